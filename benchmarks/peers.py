@@ -1,0 +1,73 @@
+"""The models that uelm is compared with, each with its own defaults and handling of categories."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from catboost import CatBoostClassifier, CatBoostRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+NUMBERS = make_column_selector(dtype_include="number")
+CATEGORIES = make_column_selector(dtype_include="category")
+
+
+def lightgbm(X: pd.DataFrame, classify: bool) -> Any:
+    return (LGBMClassifier if classify else LGBMRegressor)(verbose=-1, random_state=0)
+
+
+def hist_gradient_boosting(X: pd.DataFrame, classify: bool) -> Any:
+    kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
+    return kind(random_state=0)
+
+
+def catboost(X: pd.DataFrame, classify: bool) -> Any:
+    kind = CatBoostClassifier if classify else CatBoostRegressor
+    model = kind(
+        cat_features=tuple(CATEGORIES(X)), verbose=0, random_seed=0, allow_writing_files=False
+    )
+    return make_pipeline(FunctionTransformer(_name_missing_categories), model)
+
+
+def imputer_catboost(X: pd.DataFrame, classify: bool) -> Any:
+    fill = make_column_transformer(
+        (_imputer(), NUMBERS), remainder="passthrough", verbose_feature_names_out=False
+    )
+    return make_pipeline(fill.set_output(transform="pandas"), catboost(X, classify))
+
+
+def imputer_linear(X: pd.DataFrame, classify: bool) -> Any:
+    encode = make_column_transformer(
+        (_imputer(), NUMBERS),
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), CATEGORIES),
+    )
+    if classify:
+        return make_pipeline(encode, LogisticRegressionCV(scoring="neg_log_loss", max_iter=1000))
+    return make_pipeline(encode, RidgeCV(np.logspace(-6, 4, 21)))
+
+
+def _imputer() -> Any:
+    return make_pipeline(
+        StandardScaler(), IterativeImputer(random_state=0, keep_empty_features=True)
+    )
+
+
+def _name_missing_categories(X: pd.DataFrame) -> pd.DataFrame:
+    """CatBoost takes no missing category, and its manual advises a label for it."""
+    return X.assign(**{name: X[name].astype(object).fillna("(missing)") for name in CATEGORIES(X)})
+
+
+PEERS: dict[str, Callable[[pd.DataFrame, bool], Any]] = {
+    "CatBoost": catboost,
+    "LightGBM": lightgbm,
+    "HistGradientBoosting": hist_gradient_boosting,
+    "Imputer + CatBoost": imputer_catboost,
+    "Imputer + linear": imputer_linear,
+}

@@ -1,0 +1,92 @@
+"""The benchmark's cases: which rows of which table train and test, and where the holes are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from uelm import ampute
+
+SUITES = ("mcar", "mar", "mnar", "native", "outage", "classes")
+HOLE_RATE = 0.2
+MOST_TRAIN, MOST_TEST = 3000, 2000
+SMALL_TABLE = 1500  # tables below this get three splits
+
+SENSORS = ["PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08.S5(O3)"]
+WEATHER = ["T", "RH", "AH"]
+DEAD_SENSORS = [[0], [1], [2], [3], [4], [0, 1], [1, 4], [2, 3]]
+
+
+@dataclass(frozen=True)
+class Case:
+    suite: str
+    table: str
+    split: int
+    X_train: pd.DataFrame
+    y_train: np.ndarray
+    X_test: pd.DataFrame
+    y_test: np.ndarray
+
+    @property
+    def is_classification(self) -> bool:
+        return self.suite == "classes"
+
+
+def cases(data: Path, suite: str) -> Iterator[Case]:
+    if suite == "outage":
+        yield from _outages(data)
+    elif suite == "native":
+        for path in tables(data, "native"):
+            yield from splits(suite, path, None, capped=False)
+    elif suite == "classes":
+        for path in tables(data, "native_clf"):
+            yield from splits(suite, path, None)
+        for path in tables(data, "complete_clf"):
+            yield from splits(suite, path, "mcar")
+    else:
+        for path in tables(data, "paper", "complete"):
+            yield from splits(suite, path, suite)
+
+
+def tables(data: Path, *folders: str) -> list[Path]:
+    paths = [path for folder in folders for path in sorted((data / folder).glob("*.csv"))]
+    if not paths:
+        raise SystemExit(f"No tables under {data}/{folders[0]}; see docs/development.md.")
+    return paths
+
+
+def splits(suite: str, path: Path, mechanism: str | None, *, capped: bool = True) -> Iterator[Case]:
+    """Two thirds train. A split's rows depend on the table alone, not on the suite."""
+    X = pd.read_csv(path, keep_default_na=False, na_values=[""])
+    y = X.pop("target").to_numpy()
+    X = X.astype({name: "category" for name in X if not pd.api.types.is_numeric_dtype(X[name])})
+    for split in range(3 if len(X) < SMALL_TABLE else 1):
+        rng = np.random.default_rng([crc32(path.stem.encode()), split])
+        train, test = np.split(rng.permutation(len(X)), [2 * len(X) // 3])
+        if capped:
+            train, test = train[:MOST_TRAIN], test[:MOST_TEST]
+        holed = ampute(X, HOLE_RATE, mechanism=mechanism, random_state=rng) if mechanism else X
+        yield Case(suite, path.stem, split, holed.iloc[train], y[train], holed.iloc[test], y[test])
+
+
+def air_quality(data: Path, target: str) -> tuple[pd.DataFrame, np.ndarray, pd.Series]:
+    """The hourly sensor log's inputs, target and dates, for the hours that have the target."""
+    log = pd.read_csv(data / "raw" / "AirQualityUCI.csv", sep=";", decimal=",")
+    log = log.replace(-200, np.nan).dropna(subset=["Date", target])
+    X = log[SENSORS + WEATHER].assign(hour=log["Time"].str[:2].astype(float))
+    return X, log[target].to_numpy(), pd.to_datetime(log["Date"], format="%d/%m/%Y")
+
+
+def _outages(data: Path) -> Iterator[Case]:
+    """Train on the months before July or October 2004; then gas sensors die for good."""
+    for target in ("CO(GT)", "NO2(GT)"):
+        X, y, dates = air_quality(data, target)
+        for month in ("2004-07", "2004-10"):
+            past = (dates < month).to_numpy()
+            for split, dead in enumerate(DEAD_SENSORS):
+                later = X[~past].assign(**{SENSORS[sensor]: np.nan for sensor in dead})
+                name = f"{target.removesuffix('(GT)')} from {month}"
+                yield Case("outage", name, split, X[past], y[past], later, y[~past])

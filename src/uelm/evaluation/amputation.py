@@ -1,0 +1,166 @@
+"""Punch holes into a table, by one of Rubin's three mechanisms."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from scipy.stats import rankdata
+
+from uelm._typing import Floats, Mask, Seed
+
+_SLOPE = 4.0  # log-odds of a hole gained from a driver's lowest value to its highest
+
+
+def ampute(
+    X: Any,
+    rate: float,
+    *,
+    mechanism: Literal["mcar", "mar", "mnar"] = "mcar",
+    per: Literal["cell", "row"] = "cell",
+    random_state: Seed = None,
+) -> Any:
+    """Return a copy of a table with new holes.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n_rows, n_columns)
+        Holes that it already has stay.
+    rate : float
+        The expected share of all cells that are hit or, with ``per="row"``, the share of rows.
+    mechanism : {"mcar", "mar", "mnar"}
+        ``"mcar"`` hits at random. Under ``"mar"`` a third of the columns (one, with ``per="row"``)
+        stay, and their ranks raise the others' odds. Under ``"mnar"`` a cell's own rank does.
+    per : {"cell", "row"}
+        With ``"row"``, each chosen row loses from one cell up to half of its cells.
+    random_state : int, Generator, RandomState or None
+
+    Returns
+    -------
+    A float array with NaN for an array; a frame of the same library with nulls for a frame.
+
+    Examples
+    --------
+    >>> holed = ampute(np.ones((100, 4)), 0.3, per="row", random_state=0)
+    >>> int(np.isnan(holed).any(axis=1).sum())
+    30
+    """
+    if not 0 <= rate <= 1:
+        raise ValueError(f"rate must lie between 0 and 1, got {rate}.")
+    if (mechanism, per) not in _MECHANISMS:
+        raise ValueError(
+            "mechanism must be 'mcar', 'mar' or 'mnar', and per 'cell' or 'row'; "
+            f"got {mechanism!r} and {per!r}."
+        )
+    draw, rng = _MECHANISMS[mechanism, per], np.random.default_rng(random_state)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        values = np.ma.filled(np.ma.array(X, dtype=float, copy=True), np.nan)
+        if values.ndim != 2:
+            raise ValueError(f"X must have rows and columns, got the shape {values.shape}.")
+        return np.where(draw(_ranks(values), rate, rng), np.nan, values)
+    values = np.column_stack([_ordinal(column) for column in frame.iter_columns()])
+    holes = draw(_ranks(values), rate, rng)
+    return frame.with_columns(map(_punch, frame.iter_columns(), holes.T)).to_native()
+
+
+def _ordinal(column: nw.Series[Any]) -> Floats:
+    if not column.dtype.is_numeric():
+        column = column.cast(nw.String).rank("dense")
+    return np.asarray(column.cast(nw.Float64).to_numpy(), dtype=float)
+
+
+def _punch(column: nw.Series[Any], holes: Mask) -> nw.Series[Any]:
+    if column.implementation.is_pandas_like():
+        # pandas widens an integer or boolean column as needed only through its own method.
+        return nw.from_native(column.to_native().mask(holes), series_only=True)
+    kept = nw.new_series("kept", ~holes, backend=column.implementation)
+    return column.to_frame().select(nw.when(kept).then(nw.col(column.name)))[column.name]
+
+
+def _ranks(values: Floats) -> Floats:
+    """Each cell's rank in its column, from 0 to 1; a hole stands in the middle."""
+    counts = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    return np.nan_to_num((rankdata(values, axis=0, nan_policy="omit") - 0.5) / counts, nan=0.5)
+
+
+def _chances(drivers: Floats, rate: float) -> Floats:
+    """Probabilities whose odds rise with the drivers, and whose mean is the rate."""
+    if rate in (0, 1):
+        return np.full(drivers.shape, float(rate))
+    shift = brentq(
+        lambda s: expit(_SLOPE * drivers + s).mean() - rate,
+        logit(rate) - _SLOPE - 1,
+        logit(rate) + 1,
+    )
+    return np.asarray(expit(_SLOPE * drivers + shift))
+
+
+def _split_columns(
+    n_columns: int, n_staying: int, rng: np.random.Generator
+) -> list[NDArray[np.intp]]:
+    if n_columns < 2:
+        raise ValueError("mechanism='mar' needs two columns or more: one stays to drive the holes.")
+    return np.split(rng.permutation(n_columns), [n_staying])
+
+
+def _mcar_cells(ranks: Floats, rate: float, rng: np.random.Generator) -> Mask:
+    return rng.random(ranks.shape) < rate
+
+
+def _mar_cells(ranks: Floats, rate: float, rng: np.random.Generator) -> Mask:
+    n_columns = ranks.shape[1]
+    staying, exposed = _split_columns(n_columns, max(1, round(n_columns / 3)), rng)
+    most = len(exposed) / n_columns
+    if rate > most:
+        raise ValueError(
+            f"Under 'mar' {len(staying)} of {n_columns} columns stay, so rate is at most {most:.2f}."
+        )
+    drivers = ranks[:, rng.choice(staying, len(exposed))]
+    holes = np.zeros(ranks.shape, dtype=bool)
+    holes[:, exposed] = rng.random(drivers.shape) < _chances(drivers, rate / most)
+    return holes
+
+
+def _mnar_cells(ranks: Floats, rate: float, rng: np.random.Generator) -> Mask:
+    return rng.random(ranks.shape) < _chances(ranks, rate)
+
+
+def _hit_rows(drivers: Floats, order: Floats, rate: float, rng: np.random.Generator) -> Mask:
+    """Draw rows with odds rising in the drivers; each loses its cells that are first in order."""
+    n_rows, n_columns = order.shape
+    # The largest Gumbel-perturbed log-odds are a weighted draw without replacement.
+    rows = np.argsort(-_SLOPE * drivers - rng.gumbel(size=n_rows))[: round(rate * n_rows)]
+    lost = np.zeros(n_rows, dtype=int)
+    lost[rows] = rng.integers(1, max(1, n_columns // 2) + 1, len(rows))
+    return np.argsort(np.argsort(order, axis=1), axis=1) < lost[:, None]
+
+
+def _mcar_rows(ranks: Floats, rate: float, rng: np.random.Generator) -> Mask:
+    return _hit_rows(np.zeros(len(ranks)), rng.random(ranks.shape), rate, rng)
+
+
+def _mar_rows(ranks: Floats, rate: float, rng: np.random.Generator) -> Mask:
+    (driver,), _ = _split_columns(ranks.shape[1], 1, rng)
+    order = rng.random(ranks.shape)
+    order[:, driver] = np.inf
+    return _hit_rows(ranks[:, driver], order, rate, rng)
+
+
+def _mnar_rows(ranks: Floats, rate: float, rng: np.random.Generator) -> Mask:
+    order = -_SLOPE * ranks - rng.gumbel(size=ranks.shape)
+    first_lost = ranks[np.arange(len(ranks)), order.argmin(axis=1)]
+    return _hit_rows(first_lost, order, rate, rng)
+
+
+_MECHANISMS: dict[tuple[str, str], Callable[[Floats, float, np.random.Generator], Mask]] = {
+    ("mcar", "cell"): _mcar_cells,
+    ("mar", "cell"): _mar_cells,
+    ("mnar", "cell"): _mnar_cells,
+    ("mcar", "row"): _mcar_rows,
+    ("mar", "row"): _mar_rows,
+    ("mnar", "row"): _mnar_rows,
+}
