@@ -62,6 +62,7 @@ def splits(suite: str, path: Path, mechanism: str | None, *, capped: bool = True
     """Two thirds train. A split's rows depend on the table alone, not on the suite."""
     X = pd.read_csv(path, keep_default_na=False, na_values=[""])
     y = X.pop("target").to_numpy()
+    X.columns = [f"x{j}" for j in range(X.shape[1])]  # LightGBM refuses punctuation in names
     X = X.astype({name: "category" for name in X if not pd.api.types.is_numeric_dtype(X[name])})
     for split in range(3 if len(X) < SMALL_TABLE else 1):
         rng = np.random.default_rng([crc32(path.stem.encode()), split])

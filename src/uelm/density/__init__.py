@@ -1,0 +1,1 @@
+"""Gaussian mixtures on rows with holes: conditioning, EM, and points that stand for a row."""

@@ -1,0 +1,1 @@
+"""Hidden layers, their expected outputs, and the least-squares readout."""

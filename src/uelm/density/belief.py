@@ -1,0 +1,88 @@
+"""Rows with holes, and what a mixture believes that the holes hold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from uelm._typing import Floats, Ints
+from uelm.engine.compiler import kernel
+
+
+class HoledRows(NamedTuple):
+    """n rows of p cells, taken apart for the kernels."""
+
+    values: Floats  # (n, p), zero at the holes
+    holes: Ints  # (n, p): a row starts with the columns of its holes, in rising order
+    n_holes: Ints  # (n,)
+    order: Ints  # (n,): the rows by rising number of holes
+
+
+class Belief(NamedTuple):
+    """For each row, a weighted set of Gaussian *atoms* over its d holes.
+
+    Row i owns the atoms ``first[i]`` to ``first[i] + count[i]``. An atom's numbers start at
+    ``moments[offset[atom]]``: d means and then, unless the atoms are mere points, the lower
+    triangle of the covariance, row by row. Space that no row owns holds nothing meaningful.
+    """
+
+    rows: HoledRows
+    first: Ints  # (n,)
+    count: Ints  # (n,)
+    weight: Floats  # (atoms,), summing to one over a row
+    component: Ints  # (atoms,)
+    offset: Ints  # (atoms,)
+    moments: Floats
+    has_covariance: bool
+
+
+def find_holes(X: Floats) -> HoledRows:
+    values = np.array(X, dtype=np.float64, order="C")
+    holes, n_holes = _take_out_holes(values)
+    # NumPy sorts 16-bit keys by radix, ten times faster than wider ones.
+    return HoledRows(values, holes, n_holes, np.argsort(n_holes.astype(np.uint16), kind="stable"))
+
+
+@kernel
+def _take_out_holes(values: Floats) -> tuple[Ints, Ints]:
+    n, p = values.shape
+    holes = np.zeros((n, p), np.uint16)
+    n_holes = np.zeros(n, np.int64)
+    for i in range(n):
+        d = 0
+        for j in range(p):
+            is_hole = np.isnan(values[i, j])
+            holes[i, d] = j
+            d += is_hole
+            values[i, j] = 0.0 if is_hole else values[i, j]
+        n_holes[i] = d
+    return holes, n_holes
+
+
+@kernel
+def cell_moments(belief: Belief) -> tuple[Floats, Floats]:
+    """The mean and the variance of every cell, each of shape (n, p)."""
+    values, holes, n_holes, _ = belief.rows
+    _, first, count, weight, _, offset, moments, has_covariance = belief
+    means, variances = values.copy(), np.zeros(values.shape)
+    for i in range(len(values)):
+        d = n_holes[i]
+        for a in range(d):
+            mean = square = 0.0
+            for atom in range(first[i], first[i] + count[i]):
+                centre = moments[offset[atom] + a]
+                spread = moments[offset[atom] + d + a * (a + 3) // 2] if has_covariance else 0.0
+                mean += weight[atom] * centre
+                square += weight[atom] * (centre * centre + spread)
+            means[i, holes[i, a]] = mean
+            variances[i, holes[i, a]] = max(square - mean * mean, 0.0)
+    return means, variances
+
+
+@kernel
+def responsibilities(belief: Belief, n_components: int) -> Floats:
+    """The probability of each component given a row's observed cells, of shape (n, K)."""
+    result = np.zeros((len(belief.first), n_components))
+    for i in range(len(result)):
+        for atom in range(belief.first[i], belief.first[i] + belief.count[i]):
+            result[i, belief.component[atom]] += belief.weight[atom]
+    return result

@@ -1,0 +1,155 @@
+"""Expectation-maximisation: the E-step maps chunks to sums, and the M-step sees only the sums."""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from uelm._typing import Floats
+from uelm.density.belief import Belief, HoledRows, find_holes
+from uelm.density.conditioning import condition, rows_per_belief
+from uelm.density.mixture import Mixture
+from uelm.engine.compiler import kernel
+from uelm.engine.threads import ordered_map, row_slices
+
+_TINY = 1e-12  # keeps a component that no row chose from dividing by zero
+
+
+class WeightedRows(NamedTuple):
+    rows: HoledRows
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Weighted sums over rows, taken about each component's current mean."""
+
+    log_likelihood: float
+    counts: Floats  # (K,)
+    sums: Floats  # (K, p)
+    scatters: Floats  # (K, p, p)
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(
+            self.log_likelihood + other.log_likelihood,
+            self.counts + other.counts,
+            self.sums + other.sums,
+            self.scatters + other.scatters,
+        )
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Each covariance also sees ``strength`` rows of ``covariance``, and gains ``floor`` times I."""
+
+    floor: float = 0.0
+    strength: float = 0.0
+    covariance: Floats | float = 0.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    mixture: Mixture
+    log_likelihoods: list[float]  # per unit of weight, at the start of each step
+    converged: bool
+
+
+def split_rows(X: Floats, weights: Floats, n_components: int) -> list[WeightedRows]:
+    def prepare(rows: slice) -> WeightedRows:
+        return WeightedRows(find_holes(X[rows]), np.array(weights[rows], dtype=np.float64))
+
+    size = rows_per_belief(X.shape[1], n_components)
+    return list(ordered_map(prepare, row_slices(len(X), size)))
+
+
+def run_em(
+    start: Mixture,
+    chunks: list[WeightedRows],
+    prior: Prior,
+    *,
+    max_iter: int,
+    tol: float,
+    cutoff: float = 0.0,
+) -> Fit:
+    """Step until the mean log-likelihood changes by less than ``tol``."""
+    mixture, path = start, list[float]()
+    for _ in range(max_iter):
+        statistics = reduce(operator.add, _expect(mixture, chunks, cutoff))
+        mixture = maximise(mixture, statistics, prior)
+        path.append(statistics.log_likelihood / statistics.counts.sum())
+        if len(path) > 1 and abs(path[-1] - path[-2]) < tol:
+            return Fit(mixture, path, converged=True)
+    return Fit(mixture, path, converged=False)
+
+
+def _expect(mixture: Mixture, chunks: list[WeightedRows], cutoff: float) -> Iterator[Statistics]:
+    return ordered_map(partial(_expect_chunk, mixture, cutoff), chunks)
+
+
+def _expect_chunk(mixture: Mixture, cutoff: float, chunk: WeightedRows) -> Statistics:
+    belief, log_likelihood = condition(mixture, chunk.rows, cutoff)
+    return summarise(mixture, belief, log_likelihood, chunk.weights)
+
+
+def summarise(mixture: Mixture, belief: Belief, log_likelihood: Floats, weights: Floats) -> Statistics:
+    moments = _moments(belief, mixture.means, weights)
+    moments = (moments + moments.mT) / 2
+    total = float(weights @ log_likelihood)
+    return Statistics(total, moments[:, -1, -1], moments[:, -1, :-1], moments[:, :-1, :-1])
+
+
+def maximise(previous: Mixture, statistics: Statistics, prior: Prior) -> Mixture:
+    counts = statistics.counts + _TINY * statistics.counts.sum()
+    shifts = statistics.sums / counts[:, None]
+    scatters = statistics.scatters - counts[:, None, None] * (shifts[..., None] * shifts[:, None])
+    pooled = scatters + prior.strength * prior.covariance
+    covariances = pooled / (counts + prior.strength)[:, None, None]
+    floor = prior.floor * np.eye(shifts.shape[1])
+    return Mixture(counts / counts.sum(), previous.means + shifts, covariances + floor)
+
+
+@kernel
+def _moments(belief: Belief, means: Floats, weights: Floats) -> Floats:
+    """Σ weight · E[u uᵀ] for each component, where u = (x - μ, 1), up to symmetrising."""
+    values, holes, n_holes, order = belief.rows
+    _, first, count, weight, component, offset, moments, _ = belief
+    n_components, p = means.shape
+    result = np.zeros((n_components, p + 1, p + 1))
+    # Rows queue up by component, so that their outer products become one matrix product.
+    queue = np.empty((n_components, 128, p + 1))
+    queued = np.zeros(n_components, np.uint64)
+    for i in order:
+        d = n_holes[i]
+        for atom in range(first[i], first[i] + count[i]):
+            k, cell = np.uint64(component[atom]), offset[atom] + d
+            share, slot = weights[i] * weight[atom], queued[k]
+            root = np.sqrt(share)
+            for j in range(p):
+                queue[k, slot, j] = root * (values[i, j] - means[k, j])
+            queue[k, slot, p] = root
+            for a in range(d):
+                column = holes[i, a]
+                queue[k, slot, column] = root * (moments[offset[atom] + a] - means[k, column])
+                for b in range(a):
+                    result[k, column, holes[i, b]] += 2 * share * moments[cell + b]
+                result[k, column, column] += share * moments[cell + a]
+                cell += a + 1
+            queued[k] += 1
+            if queued[k] == queue.shape[1]:
+                _add_products(queue[k], result[k])
+                queued[k] = 0
+    for k in range(n_components):
+        if queued[k]:
+            _add_products(queue[k, : queued[k]], result[k])
+    return result
+
+
+@kernel
+def _add_products(rows: Floats, total: Floats) -> None:
+    products = np.dot(rows.T, rows)
+    for i in range(len(total)):
+        for j in range(len(total)):
+            total[i, j] += products[i, j]

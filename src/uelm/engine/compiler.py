@@ -1,0 +1,26 @@
+"""The numba settings that every kernel shares."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels are serial and release the GIL: numba's own thread layers survive neither a fork nor two
+# calling threads. Full fastmath would erase the NaN tests that find the holes.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, and keep the result on disk wherever a folder is writable."""
+    try:
+        return cast(Function, njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        return cast(Function, njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a helper into the kernels that call it. Python cannot call the result."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, njit(**options, **_OPTIONS)(function))

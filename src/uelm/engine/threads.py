@@ -1,0 +1,98 @@
+"""An ordered map over a thread pool, with BLAS held to one thread meanwhile."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import chain, islice
+from typing import TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Pool threads start with the default, so a map inside a map runs in line.
+_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=1)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve ``n_jobs``: -1 and None are the cores that this process may use, -2 one fewer."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = joblib.cpu_count()
+    # joblib and Dask tell their worker processes their share of the machine through this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    if share.isdecimal() and int(share) > 0:
+        cores = min(cores, int(share))
+    elif joblib.parallel.get_active_backend()[0].nesting_level:
+        cores = 1
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """The limit is process-wide, so it lifts only when the last of several callers leaves."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit.enter_context(_blas().limit(limits=1))
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.close()
+
+
+_serial_blas = _SerialBlas()
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Within this block, `ordered_map` uses ``n_jobs`` threads and BLAS uses one."""
+    token = _n_jobs.set(n_jobs)
+    try:
+        with _serial_blas:
+            yield
+    finally:
+        _n_jobs.reset(token)
+
+
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield ``work(item)`` in order, reading only a few items ahead."""
+    rest = iter(items)
+    head = list(islice(rest, 2))
+    count = thread_count(_n_jobs.get()) if len(head) > 1 else 1
+    if count == 1:
+        yield from map(work, chain(head, rest))
+        return
+    pool = ThreadPoolExecutor(count, thread_name_prefix="uelm")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in chain(head, rest):
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def row_slices(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
