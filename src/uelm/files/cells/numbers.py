@@ -1,0 +1,105 @@
+"""Numbers as people write them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+
+from uelm.files.errors import CellError
+from uelm.files.names import quoted
+
+_CURRENCY = r"(?:(?:US|[ACR])?[$€£¥₹₩₽₺¢]|USD|EUR|GBP|CHF)"
+_TIDYING = (
+    ("[\N{MINUS SIGN}\N{EN DASH}]", "-"),
+    (rf"^([-+(]?) *{_CURRENCY} *", "${1}"),
+    (rf" *(?:{_CURRENCY}|%)(\)?)$", "${1}"),
+    (r"^\((.+)\)$", "-${1}"),
+    (r"^([^-+].*)-$", "-${1}"),
+    (r"^([-+]) +", "${1}"),
+)
+_GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """How a column writes its numbers.
+
+    With no `mark`, any cell is read that has a single reading. `plain_points` says that a bare
+    1.234 is a fraction whatever the mark, as where a workbook has stored a number.
+    """
+
+    mark: str | None = None
+    plain_points: bool = True
+
+
+def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
+    """Float64, with null where a cell is no number in this style."""
+    if style.plain_points:
+        values = text.cast(pl.Float64, strict=False)
+    else:
+        swapped = text.str.replace_many([".", ","], ["_", "."])
+        values = swapped.cast(pl.Float64, strict=False)
+    left = (values.is_null() & text.is_not_null()).arg_true()
+    if left.is_empty():
+        return values
+    rest = _tidy(text.gather(left))
+    if style.mark:
+        return values.scatter(left, _read(rest, style.mark))
+    point, comma = _read(rest, "."), _read(rest, ",")
+    if (unsettled := (point != comma) & rest.str.contains(",")).any():
+        index = int(left[unsettled.arg_true()[0]])
+        raise CellError(
+            index,
+            f"the comma in {quoted(text[index])} could be a decimal mark or separate thousands; "
+            "pass --decimal , or --thousands ,",
+        )
+    return values.scatter(left, point.fill_null(comma))
+
+
+def are_numbers(text: pl.Series) -> pl.Series:
+    """Which cells are numbers in some style."""
+    plain = text.cast(pl.Float64, strict=False).is_not_null()
+    if plain.all():
+        return plain
+    return plain | _tidy(text).str.contains(f"{_pattern('.')}|{_pattern(',')}")
+
+
+def mark_shown(text: pl.Series, *, stored: bool) -> str | None:
+    """The decimal mark of the cells that can be read one way only, if there are any.
+
+    Where the format has `stored` numbers, their points say nothing about the typed-in text.
+    """
+    marked = text.filter(text.str.contains_any([".", ","]))
+    if stored:
+        marked = marked.filter(marked.cast(pl.Float64, strict=False).is_null())
+    if marked.is_empty():
+        return None
+    if not marked.str.contains(r"[^-+0-9.eE]|\..*\.").any():
+        return None if marked.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").all() else "."
+    tidy = _tidy(marked)
+    point, comma = (tidy.str.contains(_pattern(mark)) for mark in ".,")
+    votes = Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
+    return votes.most_common(1)[0][0] if votes.total() else None
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    """Text without currency and percent signs, and with any minus as a leading hyphen."""
+    # Full-width digits become digits, but a raised 2 must not.
+    expression = pl.first().str.replace_all(r"\p{No}", "^").str.normalize("NFKC")
+    for pattern, replacement in _TIDYING:
+        expression = expression.str.replace_all(pattern, replacement)
+    return text.to_frame().select(expression).to_series()
+
+
+def _pattern(mark: str) -> str:
+    group = f"[{_OTHER_MARK[mark]}{_GROUPING}]"
+    western = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
+    indian = f"[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
+    whole = f"(?:[0-9]+|{western}{f'|{indian}' if mark == '.' else ''})"
+    return f"^[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
+
+
+def _read(tidy: pl.Series, mark: str) -> pl.Series:
+    digits = tidy.str.replace_all(f"[{_OTHER_MARK[mark]}{_GROUPING}]", "").str.replace(",", ".")
+    return digits.cast(pl.Float64, strict=False).set(~tidy.str.contains(_pattern(mark)), None)

@@ -1,0 +1,69 @@
+"""JSON Lines, one object to a row; or one JSON array of such objects."""
+
+import json
+
+from uelm.files import limits
+from uelm.files.errors import TableError
+from uelm.files.formats.decoding import check_line_lengths, open_text
+from uelm.files.formats.raw import RawTable, Request, text_cells
+from uelm.files.names import quoted, tidy
+
+
+def open_json_lines(request: Request) -> RawTable:
+    text = open_text(request.source, request.options.encoding)
+    data = text.source.read_all()
+    content = text.decode(data)
+    if content.lstrip().startswith("["):
+        array = _parse(content, 1)
+        items = dict(enumerate(array if isinstance(array, list) else [], 1))
+    else:
+        check_line_lengths(data, 1)
+        lines = enumerate(content.split("\n"), 1)
+        items = {number: _parse(line, number) for number, line in lines if line.strip()}
+    objects = [_as_object(item, number) for number, item in items.items()]
+    names = list(dict.fromkeys(name for item in objects for name in item))
+    limits.check_columns(len(names))
+    limits.check_grid(len(objects), len(names))
+    rows = [[_as_cell(item.get(name)) for name in names] for item in objects]
+    cells = text_cells(request.source.name, rows, list(items), len(names))
+    names = [tidy(_encodable(name)) for name in names]
+    return RawTable(names, [cells], notes=["JSON", *text.notes])
+
+
+def _parse(text: str, line: int) -> object:
+    try:
+        # Numbers keep their text, so that a long id loses no digit.
+        return json.loads(
+            text, parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_unique
+        )
+    except json.JSONDecodeError as error:
+        problem, line = error.msg, line + error.lineno - 1
+    except RecursionError:
+        problem = "nested too deeply"
+    except KeyError as error:
+        problem = f"the name {quoted(error.args[0])} appears twice"
+    raise TableError(f"bad JSON ({problem}); correct it, or check --format", f"line {line}")
+
+
+def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    item = dict(pairs)
+    if len(item) < len(pairs):
+        raise KeyError(next(name for name, value in pairs if item.pop(name, item) is item))
+    return item
+
+
+def _as_object(item: object, number: int) -> dict[str, object]:
+    if not isinstance(item, dict):
+        raise TableError('each row must be an object, such as {"x": 1}', f"row {number}")
+    return item
+
+
+def _as_cell(value: object) -> str | None:
+    if value is None:
+        return None
+    return _encodable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,107 @@
+"""What every format hands over: names, and rows of raw cells in chunks."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+import polars as pl
+
+from uelm.files import limits
+from uelm.files.options import Kind, ReadOptions
+from uelm.files.source import Source
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a format is asked to open."""
+
+    source: Source
+    options: ReadOptions
+    expected: Collection[str] = ()
+    """The names that a model knows, which show where the header is."""
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """Columns whose sample was plain numbers, which a format may parse itself for speed."""
+
+    holes: Mapping[int, str] = field(default_factory=dict)
+    """For each such column's position, the one way in which it spells a hole."""
+    decimal_comma: bool = False
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Rows of a table, as strings or in the types that the file stores."""
+
+    file: str
+    columns: list[pl.Series]
+    rows: pl.Series
+    """The number by which a user finds each row in the file."""
+    empty_rows: int = 0
+
+    def cells(self, shortcut: Shortcut) -> "Cells":
+        """Cells in memory are their own chunk."""
+        return self
+
+
+class Chunk(Protocol):
+    """Rows that can be fetched alone, in any process."""
+
+    def cells(self, shortcut: Shortcut) -> Cells: ...
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """A table that has been found but not yet typed."""
+
+    names: Sequence[str]
+    """Empty for a column with no name."""
+    chunks: Sequence[Chunk]
+    samples: Sequence[Chunk] = ()
+    """A bounded part of the rows, where there are several chunks."""
+    notes: Sequence[str] = ()
+    separator: str | None = None
+    """`None` where the format stores numbers itself, and not as text between separators."""
+    on_disk: bool = False
+    """Whether the chunks point into files, rather than into memory."""
+    declared: Mapping[str, Kind] = field(default_factory=dict)
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Declared labels, which are no holes however they are spelt."""
+
+
+def spread(items: Sequence[_Item]) -> list[_Item]:
+    """A few items at even steps, so that a sorted file is sampled fairly."""
+    count = min(len(items), limits.SAMPLED_PARTS)
+    return [items[step * (len(items) - 1) // max(count - 1, 1)] for step in range(count)]
+
+
+def text_cells(
+    file: str, rows: Sequence[Sequence[str | None]], numbers: Sequence[int], width: int
+) -> Cells:
+    """Rows of equal length as columns of strings."""
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    series = [stripped(pl.Series(column, dtype=pl.String)) for column in columns]
+    return Cells(file, series, pl.Series(numbers, dtype=pl.Int64))
+
+
+def stripped(column: pl.Series) -> pl.Series:
+    """Strings with no padding, and null where nothing else was there."""
+    if column.dtype != pl.String:
+        return column
+    text = column.str.strip_chars(" \t\r\n\x00\N{NO-BREAK SPACE}\u2009\u200b\u202f\u3000\ufeff")
+    empty = text.str.len_bytes() == 0
+    return text.set(empty, None) if empty.any() else text
+
+
+def without_empty_rows(cells: Cells) -> Cells:
+    """Drop the rows with nothing in them. In a table of one column, those are its holes."""
+    if len(cells.columns) == 1 or not all(column.has_nulls() for column in cells.columns):
+        return cells
+    filled = pl.select(pl.any_horizontal(c.is_not_null() for c in cells.columns)).to_series()
+    if filled.all():
+        return cells
+    columns = [column.filter(filled) for column in cells.columns]
+    return Cells(cells.file, columns, cells.rows.filter(filled), int((~filled).sum()))

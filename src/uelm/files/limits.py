@@ -1,0 +1,48 @@
+"""Sizes past which a file is refused, and the sizes in which a large one is read."""
+
+from uelm.files.errors import TableError
+
+MAX_COLUMNS = 10_000
+MAX_LINE_BYTES = 4 * 2**20
+MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_GRID_CELLS = 100_000_000
+
+PART_BYTES = 8 * 2**20
+PART_CELLS = 2_000_000
+# The kinds of a file in parts are settled from the start of this many, spread over the file.
+SAMPLED_PARTS = 16
+SAMPLE_BYTES = 64 * 2**10
+SAMPLE_CELLS = 20_000
+
+
+def check_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise TableError(
+            f"has {count:,} columns, and the limit is {MAX_COLUMNS:,}; "
+            "check --separator, and that each row is one observation"
+        )
+
+
+def check_grid(rows: int, columns: int) -> None:
+    """Refuse a sparse source whose few cells span a huge rectangle."""
+    if rows * columns > MAX_GRID_CELLS:
+        raise TableError(
+            f"spans {rows:,} rows and {columns:,} columns, and the limit is {MAX_GRID_CELLS:,} "
+            "cells; delete stray cells, or save the table as CSV"
+        )
+
+
+def check_unpacked(size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise TableError(
+            f"unpacks to more than the limit of {MAX_UNPACKED_BYTES / 2**30:g} GiB in memory; "
+            "save it as a plain UTF-8 CSV file, which may have any size"
+        )
+
+
+def line_too_long(line: int) -> TableError:
+    return TableError(
+        f"the row is longer than the limit of {MAX_LINE_BYTES / 2**20:g} MiB; "
+        "look for a quote that is never closed",
+        f"line {line}",
+    )
