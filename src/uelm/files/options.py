@@ -86,7 +86,8 @@ class ReadOptions:
         for kind, names in _TYPES.items():
             for name in names:
                 value = getattr(self, name)
-                if value is not None and (type(value) is not kind or (kind is int and value < 0)):
+                negative = isinstance(value, int) and value < 0
+                if value is not None and (type(value) is not kind or negative):
                     raise TableError(f"--{name.replace('_', '-')} cannot be {value!r}")
 
     def _check_text(self) -> None:

@@ -1,14 +1,16 @@
 """Reading a table, whole or in parts."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
+from itertools import groupby
 
 import polars as pl
 
 from uelm.files.cells.rules import Rule
 from uelm.files.errors import TableError, naming
 from uelm.files.formats import open_table
-from uelm.files.formats.raw import Cells, RawTable, Request, Shortcut
+from uelm.files.formats.raw import Cells, RawTable, Request, Shortcut, joined
 from uelm.files.names import resolve_column
 from uelm.files.options import Kind, ReadOptions
 from uelm.files.parts import LoadedPart, Part, Plan, StoredPart
@@ -61,7 +63,7 @@ def read(
 ) -> Table:
     """Read a whole table. The arguments are those of `scan`."""
     found = scan(source, options, kinds=kinds, allow_absent=allow_absent, drop=drop)
-    frame = pl.concat([part.load() for part in found.parts])
+    frame = _load_all(found.parts)
     return Table(**{f.name: getattr(found, f.name) for f in fields(_Reading)}, frame=frame)
 
 
@@ -92,7 +94,7 @@ def scan(
     with naming(name := name_of(source)):
         raw = open_table(Request(open_source(source), options, tuple(kinds or ())))
         samples = _fetch_samples(raw)
-        sample = [pl.concat(pieces) for pieces in zip(*(s.columns for s in samples), strict=True)]
+        sample = joined(samples).columns
         selection = select_columns(raw.names, sample, kinds or ())
         check_absent(selection, kinds or (), allowed=allow_absent)
         setting = _setting(raw, options, selection, kinds, drop)
@@ -116,10 +118,11 @@ def scan(
 
 
 def _fetch_samples(raw: RawTable) -> list[Cells]:
+    """The sampled rows of each file."""
     samples = [chunk.cells(Shortcut()) for chunk in raw.samples or raw.chunks]
     if not raw.names or not any(len(cells.rows) for cells in samples):
         raise TableError("has no rows of data; check the file, --header and --skip-rows")
-    return samples
+    return [joined(list(pieces)) for _, pieces in groupby(samples, lambda cells: cells.file)]
 
 
 def _setting(
@@ -156,4 +159,10 @@ def _parts(raw: RawTable, plan: Plan, sample: pl.DataFrame) -> list[Part]:
     if raw.on_disk:
         return parts
     # Each part would drag all the bytes along.
-    return [LoadedPart(pl.concat([part.load() for part in parts]))]
+    return [LoadedPart(_load_all(parts))]
+
+
+def _load_all(parts: Sequence[Part]) -> pl.DataFrame:
+    # polars spreads the parsing over the cores, and threads overlap the steps around it.
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), 8)) as pool:
+        return pl.concat(pool.map(lambda part: part.load(), parts))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from uelm.files.cells.kinds import ZERO_PADDED
 from uelm.files.cells.rules import Rule
 from uelm.files.names import counted, listed, quoted
 from uelm.files.options import ReadOptions
@@ -10,7 +9,7 @@ from uelm.files.settling import Column, agreed
 
 _NUMBER_NOTES = {
     "%": "dropped percent signs in {}, so 5% is 5",
-    ZERO_PADDED: "dropped leading zeros in {} (--categorical)",
+    "^0[0-9]{2,}$": "dropped leading zeros in {} (--categorical)",
 }
 
 

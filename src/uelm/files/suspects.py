@@ -11,6 +11,7 @@ _SENTINEL = re.compile(
     r"|-?3276[78]|65535|-?214748364[78]"
 )
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|index|serial)$)|[a-z]I[Dd]$")
+_DATE_NAME = re.compile(r"(?i)date|datum|day|time|when|visit|birth")
 _ID_ROWS = 20
 
 
@@ -20,9 +21,10 @@ def suspected_sentinels(frame: pl.DataFrame) -> dict[str, list[str]]:
     for column in frame:
         if column.dtype.is_numeric() and column.count():
             values = column.alias("").drop_nulls().cast(pl.Float64)
-            for extreme in dict.fromkeys((values.min(), values.max())):
-                text = f"{extreme!r}".removesuffix(".0")
-                if _SENTINEL.fullmatch(text) and _lies_apart(float(text), values):
+            extremes = (repr(value).removesuffix(".0") for value in (values.min(), values.max()))
+            candidates = [text for text in dict.fromkeys(extremes) if _SENTINEL.fullmatch(text)]
+            for text in candidates:
+                if _lies_apart(float(text), values, list(map(float, candidates))):
                     suspects.setdefault(text, []).append(column.name)
     return suspects
 
@@ -43,18 +45,23 @@ def find_warnings(frame: pl.DataFrame) -> list[str]:
                 f"{listed(twins)} count as different labels in {quoted(column.name)}; "
                 "if they are one, spell them alike"
             )
+        if _holds_day_counts(column):
+            warnings.append(
+                f"{quoted(column.name)} seems to hold a spreadsheet's counts of days, and is read "
+                "as numbers; if so, format it as dates and save it again"
+            )
     return warnings
 
 
-def _lies_apart(value: float, values: pl.Series) -> bool:
-    rest = values.filter(values != value).sort()
+def _lies_apart(value: float, values: pl.Series, candidates: list[float]) -> bool:
+    rest = values.filter(~values.is_in(candidates)).sort()
     distinct = rest.n_unique()
     if distinct < 2:
         return False
     low, high = float(rest[0]), float(rest[-1])
     if value == -1:
         # It is also an ordinary point on a short scale.
-        return low >= 0 and distinct > 10 and len(values) - len(rest) > 1
+        return low >= 0 and distinct > 10 and (values == value).sum() > 1
     gap = max(low - value, value - high)
     return (value < 0 <= low) or gap > high - low
 
@@ -68,6 +75,13 @@ def _is_id(values: pl.Series, name: str) -> bool:
     if not values.dtype.is_numeric() or (values != values.floor()).any():
         return False
     return named or (len(values) >= _ID_ROWS and (values.diff().drop_nulls() == 1).all())
+
+
+def _holds_day_counts(column: pl.Series) -> bool:
+    """Whether a column is named like a date, and spans days from 1954 to 2064 as numbers."""
+    if not (_DATE_NAME.search(column.name) and column.dtype.is_numeric() and column.count()):
+        return False
+    return column.alias("").is_between(20_000, 60_000).all()
 
 
 def _twin_labels(column: pl.Series) -> list[str]:

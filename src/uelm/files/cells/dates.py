@@ -101,6 +101,8 @@ def _by_spelling(text: pl.Series, read_like_first: _Reader, dtype: pl.DataType) 
     left = text.is_not_null().arg_true()
     while len(left) and (found := read_like_first(text.gather(left))):
         alike, parsed = found
+        if len(parsed) == len(text):
+            return parsed
         values = values.scatter(left.filter(alike), parsed)
         left = left.filter(~alike)
     return values
@@ -110,10 +112,10 @@ def _dates_like_first(text: pl.Series, day_first: bool) -> tuple[pl.Series, pl.S
     if not (spelling := _date_spelling(text[0])):
         return None
     pattern, template = spelling
-    alike = text.str.contains(f"(?i)^{pattern}$")
+    alike = text.str.contains(f"(?i-u)^{pattern}$")
     day, month = ("%d", "%m") if day_first else ("%m", "%d")
     parsed = text.filter(alike).str.to_datetime(
-        template.format(a=day, b=month), time_unit="us", strict=False
+        template.format(a=day, b=month), time_unit="us", strict=False, cache=False
     )
     return alike, parsed.dt.replace_time_zone(None)
 

@@ -34,9 +34,9 @@ class Holes:
         """The text with null for each marker, in any letter case."""
         spellings = markers - {kept.lower() for kept in self.kept}
         spellings |= {extra.strip().lower() for extra in self.extra}
-        short = text.filter(text.str.len_bytes() <= 3 * max(map(len, spellings))).unique()
-        found = short.filter(short.str.to_lowercase().is_in(list(spellings)))
-        return text if found.is_empty() else text.set(text.is_in(found.to_list()), None)
+        pattern = f"^(?i:{'|'.join(map(pl.escape_regex, sorted(spellings)))})$"
+        found = text.str.contains(pattern)
+        return text.set(found, None) if found.any() else text
 
 
 def markers_that_are_labels(text: pl.Series) -> tuple[str, ...]:

@@ -9,7 +9,6 @@ from uelm.files.options import Kind
 _FEW_STRAYS = 3
 _FEW_LABELS = 20
 _CENSORED = r"^(?:[<>≤≥~]=? ?-?[0-9]*[.,]?[0-9]+|-?[0-9]+[.,]{2}[0-9]+)$"
-ZERO_PADDED = "^0[0-9]+$"
 
 
 def stored_kind(dtype: pl.DataType) -> Kind | None:
@@ -62,12 +61,8 @@ def _has_only_strays(cells: pl.Series, fits: pl.Series) -> bool:
 
 def _are_codes(cells: pl.Series) -> bool:
     """Whether digits name things: they are too long for a float, or zero-padded and distinct."""
-    if cells.is_empty() or not cells.str.contains("^[0-9]{3,}$").all():
-        return bool(len(cells)) and _are_long_codes(cells)
-    padded = cells.str.contains(ZERO_PADDED).any() and cells.n_unique() > 0.9 * len(cells)
-    return padded or _are_long_codes(cells)
-
-
-def _are_long_codes(cells: pl.Series) -> bool:
+    if not cells.str.contains("^[0-9]+$").all():
+        return False
+    padded = cells.str.contains("^0[0-9]{2}").any() and cells.n_unique() > 0.9 * len(cells)
     # Trailing zeros mark a large quantity, which a float holds well enough.
-    return cells.str.contains("^[0-9]{15,}[1-9]$").any() and cells.str.contains("^[0-9]+$").all()
+    return padded or cells.str.contains("^[0-9]{15,}[1-9]$").any()

@@ -19,10 +19,11 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def canonical(labels: pl.Series) -> pl.Series:
+def canonical(labels: pl.Series, decimal_mark: str | None) -> pl.Series:
     """One spelling for each label: 1.0 is 1, TRUE is true, and accents are composed."""
     label = pl.first().str.normalize("NFC")
-    label = label.str.replace(r"^(-?[0-9]+),([0-9]{1,2}|[0-9]{4,})$", "${1}.${2}")
+    if decimal_mark == ",":
+        label = label.str.replace(r"^(-?[0-9]+),([0-9]+)$", "${1}.${2}")
     label = label.str.replace(r"^(-?[0-9]+)(?:\.0*|(\.[0-9]*[1-9])0+)$", "${1}${2}")
     label = label.str.replace("(?i)^true$", "true").str.replace("(?i)^false$", "false")
     return labels.to_frame().select(label).to_series()

@@ -18,6 +18,7 @@ _TIDYING = (
     (r"^([-+]) +", "${1}"),
 )
 _GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}"
+_TWO_READINGS = "^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -38,11 +39,10 @@ def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
     if style.plain_points:
         values = text.cast(pl.Float64, strict=False)
     else:
-        swapped = text.str.replace_many([".", ","], ["_", "."])
-        values = swapped.cast(pl.Float64, strict=False)
-    left = (values.is_null() & text.is_not_null()).arg_true()
-    if left.is_empty():
+        values = _either_mark(text.set(text.str.contains(".", literal=True), None))
+    if values.null_count() == text.null_count():
         return values
+    left = (values.is_null() & text.is_not_null()).arg_true()
     rest = _tidy(text.gather(left))
     if style.mark:
         return values.scatter(left, _read(rest, style.mark))
@@ -59,7 +59,7 @@ def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
 
 def are_numbers(text: pl.Series) -> pl.Series:
     """Which cells are numbers in some style."""
-    plain = text.cast(pl.Float64, strict=False).is_not_null()
+    plain = _either_mark(text).is_not_null()
     if plain.all():
         return plain
     return plain | _tidy(text).str.contains(f"{_pattern('.')}|{_pattern(',')}")
@@ -75,12 +75,18 @@ def mark_shown(text: pl.Series, *, stored: bool) -> str | None:
         marked = marked.filter(marked.cast(pl.Float64, strict=False).is_null())
     if marked.is_empty():
         return None
-    if not marked.str.contains(r"[^-+0-9.eE]|\..*\.").any():
-        return None if marked.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").all() else "."
+    for mark, other in _OTHER_MARK.items():
+        bare = not _either_mark(marked).has_nulls()
+        if bare and not marked.str.contains(other, literal=True).any():
+            return None if marked.str.contains(_TWO_READINGS).all() else mark
     tidy = _tidy(marked)
     point, comma = (tidy.str.contains(_pattern(mark)) for mark in ".,")
     votes = Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
     return votes.most_common(1)[0][0] if votes.total() else None
+
+
+def _either_mark(text: pl.Series) -> pl.Series:
+    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _tidy(text: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """A rule says how one column is read, and gives the same type for any chunk of it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -45,7 +46,9 @@ class Rule:
 def _numbers(column: pl.Series, rule: Rule) -> pl.Series:
     if column.dtype == pl.Duration:
         column = column.dt.total_microseconds() / 1e6
-    if column.dtype.is_integer() and rule.whole:
+    if column.dtype == pl.Float64:
+        values = _finite(column, rule)
+    elif column.dtype.is_integer() and rule.whole:
         values = column.cast(pl.Int64, strict=False)
         _require(values, column, "too large", rule)
     elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
@@ -62,7 +65,7 @@ def _numbers(column: pl.Series, rule: Rule) -> pl.Series:
 
 
 def _finite(values: pl.Series, rule: Rule) -> pl.Series:
-    if values.is_finite().all():
+    if math.isfinite(values.sum()):
         return values
     spelt = as_text(values)
     finite = values.set(values.is_infinite(), None).fill_nan(None)
@@ -73,7 +76,7 @@ def _finite(values: pl.Series, rule: Rule) -> pl.Series:
 def _categories(column: pl.Series, rule: Rule) -> pl.Series:
     text = as_text(column)
     spellings = text.drop_nulls().unique()
-    labels = canonical(unguard(rule.holes.blank(spellings, MARKERS)))
+    labels = canonical(unguard(rule.holes.blank(spellings, MARKERS)), rule.style.mark)
     if rule.holes.sentinels:
         labels = labels.set(labels.cast(pl.Float64, strict=False).is_in(rule.holes.sentinels), None)
     if (changed := labels.ne_missing(spellings)).any():

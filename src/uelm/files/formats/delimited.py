@@ -9,7 +9,7 @@ from uelm.files.formats.cutting import cut, first_span
 from uelm.files.formats.decoding import Text, check_line_lengths, open_text
 from uelm.files.formats.layout import HEAD_ROWS, Layout, count_footer, find_layout
 from uelm.files.formats.raw import RawTable, Request, spread
-from uelm.files.formats.records import Record, is_spaced, whole_records
+from uelm.files.formats.records import Record, is_spaced, records, whole_records
 from uelm.files.formats.separators import describe, find_separator
 from uelm.files.formats.shapes import filled
 from uelm.files.formats.text_chunk import TextChunk
@@ -58,11 +58,13 @@ def _split_head(text: Text, lines: list[bytes], options: ReadOptions) -> tuple[s
     head = text.decode(b"".join(lines[skipped:]), skipped + 1)
     separator = options.separator_text or (hint[1] if hint else find_separator(head))
     found = whole_records(head, separator, skipped + 1)
-    records = list(islice((record for record in found if filled(record.cells)), HEAD_ROWS))
-    if is_spaced(separator) and records and records[0].cells[0] == "#":
-        records[0] = _without_hash(records[0], records[-1])
+    rows = list(islice((record for record in found if filled(record.cells)), HEAD_ROWS))
+    if not rows:
+        rows = list(records(head, separator, skipped + 1))  # Raises for an unclosed quote.
+    elif is_spaced(separator) and rows[0].cells[0] == "#":
+        rows[0] = _without_hash(rows[0], rows[-1])
     # The layout counts the rows above the table from the first record.
-    return separator, [Record(skipped + 1, [""]), *records]
+    return separator, [Record(skipped + 1, [""]), *rows]
 
 
 def _without_hash(first: Record, other: Record) -> Record:
@@ -80,16 +82,12 @@ def _aligned_names(layout: Layout, head: list[Record], lines: list[bytes]) -> li
     if len(lengths) != 1 or not any(names):
         return names
     length = lengths.pop()
-    if length == len(names) + 1 and all(_has_row_name(row, lines) for row in rows):
-        return ["", *names]
     if not any(names[length:]) and not any(filled(row.cells[len(names) :]) for row in rows):
         return (names + [""] * length)[:length]
+    # R's `write.table` starts each row with a quoted name, and gives it no header.
+    if length == len(names) + 1 and all(lines[row.line - 1].startswith(b'"') for row in rows):
+        return ["", *names]
     return names
-
-
-def _has_row_name(row: Record, lines: list[bytes]) -> bool:
-    """R's `write.table` starts each row with a quoted name, and gives it no header."""
-    return lines[row.line - 1].startswith(b'"') and bool(row.cells[-1].strip())
 
 
 def _find_end(

@@ -57,7 +57,8 @@ class _Body:
         return {position: cell.strip() for position, cell in cells.items() if shape(cell) != "hole"}
 
     def is_full(self, row: list[str]) -> bool:
-        return len(filled(row)) > self.used / 2
+        # The header of an index is often left blank.
+        return len(filled(row[1:])) + 1 > self.used / 2
 
     def is_data(self, row: list[str]) -> bool:
         cells = self.above_values(row)
@@ -164,11 +165,10 @@ def _is_header(row: list[str], body: _Body, expected: Collection[str]) -> bool:
         return True
     if _names_values(row, body) or _is_scale(row, body):
         return True
-    if body.shapes:
-        # Columns of values may start late, below a header that only the words give away.
-        return not body.above_values(row) and all(shape(cell) == "word" for cell in filled(row))
-    if expected and all(re.fullmatch(r"column_\d+", name) for name in expected):
+    unnamed = expected and all(re.fullmatch(r"column_\d+", name) for name in expected)
+    if body.shapes or unnamed:
         return False
+    # In a table of words alone, labels recur and names do not.
     others = [other for other in body.rows if other is not row]
     repeats = sum(a in b for a, b in zip(row, zip(*others, strict=True), strict=False))
     return repeats <= len(row) / 2
@@ -177,8 +177,10 @@ def _is_header(row: list[str], body: _Body, expected: Collection[str]) -> bool:
 def _names_values(row: list[str], body: _Body) -> bool:
     """Whether a row has words where the data have values."""
     cells = body.above_values(row).values()
-    words = sum(not is_value(cell) and any(map(str.isalpha, cell)) for cell in cells)
-    return words > 0 and words >= sum(map(is_value, cells)) + (len(cells) == 2 and words == 1)
+    # A mistyped number, such as 12..3, is no name, but a range such as 18-24 is.
+    words = sum(not is_value(cell) and not re.fullmatch(r"\W*\d[\W\d]*", cell) for cell in cells)
+    ranges = sum(re.fullmatch(r"\d+ ?- ?\d+|\d+\+", cell) is not None for cell in cells)
+    return words + ranges > sum(map(is_value, cells))
 
 
 def _is_scale(row: list[str], body: _Body) -> bool:
@@ -214,12 +216,13 @@ def _is_even(cells: list[str]) -> bool:
 def _is_units_row(row: list[str], below: list[Record], body: _Body, given: bool | None) -> bool:
     if given is not None:
         return given
-    if all(re.fullmatch(":?-{3,}:?", cell) for cell in filled(row)):
-        return True
-    units = set(body.above_values(row).values())
-    if not below or not units or any(is_value(unit) or unit[0].isdigit() for unit in units):
+    # Dashes stand for "no unit", or rule off the header.
+    dashes = len(row) > 1 and all(re.fullmatch(":?-+:?", cell) for cell in filled(row))
+    units = set(filled(row) if dashes else body.above_values(row).values())
+    if not below or not units or any(is_value(unit) or unit[0] in "<>" for unit in units):
         return False
-    if any(units.intersection(other.cells) for other in below):
+    if any(units.intersection(filled(other.cells)) for other in below):
         return False
     # A single word, such as "unknown", is more likely a stray in the first row of data.
-    return len(units) > 1 or all(unit[0] in "[(°%" for unit in units)
+    words = [unit for unit in units if not unit[0].isdigit()]
+    return dashes or len(words) > 1 or all(unit[0] in "[(°%" for unit in units)

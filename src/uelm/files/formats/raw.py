@@ -78,6 +78,13 @@ def spread(items: Sequence[_Item]) -> list[_Item]:
     return [items[step * (len(items) - 1) // max(count - 1, 1)] for step in range(count)]
 
 
+def joined(pieces: Sequence[Cells]) -> Cells:
+    """Several pieces as one, under the name of the first one's file."""
+    columns = [pl.concat(column) for column in zip(*(p.columns for p in pieces), strict=True)]
+    rows = pl.concat([piece.rows for piece in pieces])
+    return Cells(pieces[0].file, columns, rows, sum(piece.empty_rows for piece in pieces))
+
+
 def text_cells(
     file: str, rows: Sequence[Sequence[str | None]], numbers: Sequence[int], width: int
 ) -> Cells:
@@ -100,8 +107,10 @@ def without_empty_rows(cells: Cells) -> Cells:
     """Drop the rows with nothing in them. In a table of one column, those are its holes."""
     if len(cells.columns) == 1 or not all(column.has_nulls() for column in cells.columns):
         return cells
-    filled = pl.select(pl.any_horizontal(c.is_not_null() for c in cells.columns)).to_series()
-    if filled.all():
-        return cells
+    filled = cells.columns[0].is_not_null()
+    for column in cells.columns[1:]:
+        filled |= column.is_not_null()
+        if filled.all():
+            return cells
     columns = [column.filter(filled) for column in cells.columns]
     return Cells(cells.file, columns, cells.rows.filter(filled), int((~filled).sum()))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -46,10 +47,8 @@ def records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
 
 def whole_records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
     """The records of a text that may have been cut inside a quoted cell."""
-    try:
+    with suppress(UnclosedQuoteError):
         yield from records(text, separator, line)
-    except UnclosedQuoteError:
-        return
 
 
 def _plain_cells(line: str, separator: str) -> list[str]:

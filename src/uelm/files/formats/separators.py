@@ -38,8 +38,8 @@ def _score(text: str, separator: str) -> float:
     rows = _rows(text, separator)
     width = commonest_length(rows[len(rows) // 2 :]) if rows else 0
     if width < 2:
-        # A table whose last rows are cut short should still be told so.
-        return 0.01 if rows and len(rows[0]) > 1 and not is_spaced(separator) else 0
+        # Rows cut short, or an unclosed quote, should end in an error and not in one column.
+        return 0.01 if (not rows or len(rows[0]) > 1) and not is_spaced(separator) else 0
     even = [row for row in rows if len(row) == width]
     cells = [cell for row in even for cell in row[:_CELLS]]
     values = sum(shape(cell) != "word" for cell in cells) / len(cells)

@@ -111,7 +111,7 @@ class TextChunk:
 
 def _count_in_text(columns: list[pl.Series], character: str) -> int:
     texts = (column for column in columns if column.dtype == pl.String)
-    return sum(int(text.str.count_matches(character, literal=True).sum()) for text in texts)
+    return sum(text.str.join().item().count(character) for text in texts)
 
 
 def _line_ends_above(columns: list[pl.Series]) -> pl.Series:

@@ -1,0 +1,106 @@
+"""Reading a later file with what a model remembers."""
+
+import io
+import json
+from datetime import date
+
+import polars as pl
+import pytest
+
+from uelm.files import ReadOptions, TableError, read, write_table
+
+KINDS = {"Temp": "number", "site": "category"}
+
+
+def later(training, text):
+    """Read `text` as a model would that was trained on `training` and then saved."""
+    options = ReadOptions.from_dict(json.loads(json.dumps(training.options.to_dict())))
+    return read(io.BytesIO(text.encode()), options, kinds=training.kinds).frame
+
+
+def test_columns_match_in_any_order_and_case(parse):
+    frame = parse("SITE,extra,temp \n1,x,2\n", kinds=KINDS).frame
+    assert frame.to_dicts() == [{"site": "1", "extra": "x", "Temp": 2}]
+
+
+def test_an_empty_column_keeps_its_kind(parse):
+    kinds = {k: k for k in ("number", "category", "boolean", "date", "time", "text")}
+    frame = parse(f"id,{','.join(kinds)}\n1,,,,,,\n", kinds=kinds).frame.drop("id")
+    assert frame.dtypes == [pl.Float64, pl.Categorical, pl.Boolean, pl.Date, pl.Time, pl.String]
+
+
+def test_kinds_are_never_guessed_anew(parse):
+    with pytest.raises(TableError, match="row 2, column 'Temp': 'hot' is not a number"):
+        parse("temp,site\nhot,a\ncold,b\n", kinds=KINDS)
+
+
+def test_an_absent_column(parse):
+    with pytest.raises(TableError, match=r"lacks the column 'Temp'.*'tmp'.*--allow-absent"):
+        parse("site,tmp\na,1\n", kinds=KINDS)
+    table = parse("site,tmp\na,1\n", kinds=KINDS, allow_absent=True)
+    assert table.frame.to_dicts() == [{"site": "a", "tmp": 1, "Temp": None}]
+    assert (table.absent, table.carried) == (["Temp"], ["tmp"])
+    with pytest.raises(TableError, match="none of the model's columns"):
+        parse("a,b\n1,2\n", kinds=KINDS, allow_absent=True)
+
+
+def test_a_models_names_show_where_the_header_is(parse):
+    assert parse("1.5,7\n3,4\n", kinds={"1.5": "number", "7": "number"}).frame.rows() == [(3, 4)]
+    unnamed = {"column_1": "category", "column_2": "category", "column_3": "number"}
+    assert parse("a,b,\n", kinds=unnamed).frame.rows() == [("a", "b", None)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["007", "007"], ["12345678901234567891", "1"], ["1.5", "<0.5"], ["01/02/2024", "NA"]]
+    + [["1,234", "5"], ["1.1", "1.10"], ["+4912", "+4913"], ["12E3", "5%"]],
+)
+def test_extra_and_dropped_columns_keep_their_text(column, cells):
+    assert column(*cells, kinds={"n": "number"}) == cells
+    assert column(*cells, drop=["X"]) == cells
+
+
+def test_plain_extra_numbers_are_numbers(column):
+    assert column("1,5", "-200", "", kinds={"n": "number"}, na_values=-200) == [1.5, -200, None]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.String])
+def test_labels_match_across_formats(tmp_path, suffix, dtype):
+    path = tmp_path / f"today{suffix}"
+    frame = pl.DataFrame({"site": [1.0, 20.0, None], "flag": [True, False, True]})
+    write_table(frame.cast({"site": dtype}), path)
+    table = read(path, kinds={"site": "category", "flag": "category"})
+    assert table.frame.rows() == [("1", "true"), ("20", "false"), (None, "true")]
+
+
+def test_meanings_carry_over_but_not_the_layout(parse):
+    training = parse(
+        "Title\nx;day;land\n1,5;13/02/2024;NA\n-999;14/02/2024;US\n".encode("cp1252"),
+        na_values=-999,
+        separator=";",
+        skip_rows=1,
+    )
+    frame = later(training, 'x,day,land\n"1,234",01/02/2024,NA\n-999,,\n')
+    assert frame.rows() == [(1.234, date(2024, 2, 1), "NA"), (None, None, None)]
+
+
+def test_a_later_file_may_show_other_habits(parse):
+    training = parse("x;y;day\n1,5;2;13/02/2024\n")
+    assert later(training, "x;y;day\n1.234;2.5;02/13/2024\n").row(0) == (
+        1.234,
+        2.5,
+        date(2024, 2, 13),
+    )
+    assert later(training, "x,y,day\n1.234,2,2024-02-13\n")[0, "x"] == 1.234
+
+
+def test_a_hole_in_training_stays_a_hole(parse):
+    training = parse("n,land\n1,Peru\n2,US\n3,NA\n")
+    assert later(training, "n,land\n1,US\n2,NA\n")["land"].to_list() == ["US", None]
+
+
+def test_flags_lie_over_remembered_options():
+    remembered = ReadOptions(decimal=",", day_first=False, na_values=("-9",))
+    merged = ReadOptions(thousands=",", na_values=("x",)).over(remembered)
+    assert merged == ReadOptions(thousands=",", day_first=False, na_values=("-9", "x"))

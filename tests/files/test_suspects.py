@@ -1,0 +1,62 @@
+import io
+
+import polars as pl
+import pytest
+
+from uelm.files import TableError, read_table, resolve_column, suspected_ids, suspected_sentinels
+
+
+@pytest.mark.parametrize(
+    ("values", "suspects"),
+    [
+        ([5, 80, 1200, -200], ["-200"]),
+        ([-5.5, 20.0, -999.0, 9999.0, 3.0], ["-999", "9999"]),
+        ([1, 2, 5, 99], ["99"]),
+        ([*range(20), -1, -1], ["-1"]),
+        ([-1, 0, 1, -1], []),
+        ([18, 60, 99], []),
+        ([-200, -150, 300], []),
+        ([999, 999], []),
+    ],
+)
+def test_sentinels(values, suspects):
+    assert suspected_sentinels(pl.DataFrame({"x": values})) == {text: ["x"] for text in suspects}
+
+
+def test_ids():
+    rows = range(30)
+    columns = {
+        "row": rows,
+        "PatientID": [n * n for n in rows],
+        "name": [f"p{n}" for n in rows],
+        "paid": [n * n for n in rows],
+        "site_id": [n % 3 for n in rows],
+    }
+    assert suspected_ids(pl.DataFrame(columns)) == ["row", "PatientID", "name"]
+
+
+def test_read_table_warns():
+    text = b"x,site\n1,North\n2,north.\n-999,South\n"
+    with pytest.warns(UserWarning, match="--na-values=-999|different labels") as caught:
+        read_table(io.BytesIO(text))
+    assert len(caught) == 2
+
+
+def test_dates_saved_as_counts_of_days_are_suspected(parse):
+    (warning,) = parse("date,pay\n45306,45306\n45325,45325\n").warnings
+    assert "'date' seems to hold a spreadsheet's counts of days" in warning
+
+
+def test_read_table_leaves_out_dropped_columns():
+    frame = read_table(io.BytesIO(b"a,b\n1,2\n2,<3\n-9,4\n"), drop="B", na_values=-9)
+    assert frame.to_dict(as_series=False) == {"a": [1, 2, None]}
+
+
+def test_column_names_resolve():
+    assert resolve_column("a", ["A", "a"], flag="--target") == "a"
+    with pytest.raises(TableError, match=r"t\.csv: --target 'yeild'.*did you mean 'yield'"):
+        resolve_column("yeild", ["rain", "yield"], flag="--target", file="t.csv")
+    with pytest.raises(TableError, match="the columns are 'rain'"):
+        resolve_column("zzz", ["rain"], flag="--drop")
+    with pytest.raises(TableError, match="could be 'Ab', 'AB'"):
+        resolve_column("ab", ["Ab", "AB"], flag="--drop")
