@@ -140,12 +140,18 @@ def test_header_and_columns(parse, text, names, height):
         ("x,y\nm,m\n1,2\n", {"units_row": True}, [(1, 2)]),
         ("x:y\n1:2\n", {"separator": ":"}, [(1, 2)]),
         ("x\ty\n1\t2\n", {"separator": "tab"}, [(1, 2)]),
-        ("x,y\nДа,2\n".encode("cp1251"), {"encoding": "cp1251"}, [("Да", 2)]),
+        ("x,y\nДж,2\n".encode("cp1251"), {"encoding": "cp1251"}, [("Дж", 2)]),
         ("x,y\n表,2\n".encode("shift_jis"), {"encoding": "shift_jis"}, [("表", 2)]),
     ],
 )
 def test_options_override_inference(parse, text, options, rows):
     assert parse(text, **options).frame.rows() == rows
+
+
+def test_wavelengths_are_a_header(parse):
+    names = [f"{900.5 + 1.25 * step}" for step in range(12)]
+    readings = ",".join(["0.5", "0.25"] * 6)
+    assert parse(f"{','.join(names)}\n{readings}\n{readings}\n").frame.columns == names
 
 
 def test_stray_quotes_are_text(parse):
@@ -168,7 +174,7 @@ def test_stray_quotes_are_text(parse):
         ('a,b\n"x\ny",1\nz,2\nw,bad\n', "row 5, column 'b'"),
         ("a,b,a\n1,2,3\n", "2 columns are named 'a'"),
         ("name,age\nbo,unknown\nal,3\ncy,4\n", "row 2, column 'age'"),
-        ("1,abc,3\n4,5,7\n8,9,1\n", "row 1, column 'column_2'"),
+        ("1,abc,3\n4,5,7\n8,9,1\n", "row 1, column 'column_2'.*--header"),
         ("", "is empty"),
         (HEADER, "has no rows of data"),
         ("<!DOCTYPE html><html></html>", "is a web page"),

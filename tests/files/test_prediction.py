@@ -52,8 +52,16 @@ def test_a_models_names_show_where_the_header_is(parse):
 
 @pytest.mark.parametrize(
     "cells",
-    [["007", "007"], ["12345678901234567891", "1"], ["1.5", "<0.5"], ["01/02/2024", "NA"]]
-    + [["1,234", "5"], ["1.1", "1.10"], ["+4912", "+4913"], ["12E3", "5%"]],
+    [
+        ["007", "007"],
+        ["12345678901234567891", "1"],
+        ["1.5", "<0.5"],
+        ["01/02/2024", "NA"],
+        ["1,234", "5"],
+        ["1.1", "1.10"],
+        ["+4912", "+4913"],
+        ["12E3", "5%"],
+    ],
 )
 def test_extra_and_dropped_columns_keep_their_text(column, cells):
     assert column(*cells, kinds={"n": "number"}) == cells

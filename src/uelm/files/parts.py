@@ -63,7 +63,9 @@ def _typed(cells: Cells, rule: Rule) -> pl.Series:
         return rule.apply(cells.columns[rule.position])
     except CellError as error:
         place = f"row {cells.rows[error.index]}, column {quoted(rule.name)}"
-        raise TableError(error.problem, place, cells.file) from None
+        could_be_header = rule.name == f"column_{rule.position + 1}" and not error.index
+        hint = "; if the row is no data, see --header and --skip-rows" if could_be_header else ""
+        raise TableError(error.problem + hint, place, cells.file) from None
 
 
 def _check_empty(cells: Cells, position: int) -> None:

@@ -9,6 +9,7 @@ from uelm.files.settling import Column, agreed
 
 _NUMBER_NOTES = {
     "%": "dropped percent signs in {}, so 5% is 5",
+    "[$€£¥]": "dropped currency signs in {}",
     "^0[0-9]{2,}$": "dropped leading zeros in {} (--categorical)",
 }
 

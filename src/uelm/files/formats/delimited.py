@@ -95,8 +95,9 @@ def _find_end(
 ) -> tuple[int, list[str]]:
     """The offset at which the data end."""
     size = text.source.size
-    offset = max(start, size - _GLANCE_BYTES // 4)
+    offset = max(start, size - (limits.MAX_LINE_BYTES if options.skip_footer else _GLANCE_BYTES))
     lines = text.source.read(offset).splitlines(keepends=True)[offset > start :]
+    lines = lines[-HEAD_ROWS - 2 * (options.skip_footer or 0) :]
     lenient = replace(text, errors="replace")
     tail = [_cells_of(lenient.decode(line), separator) for line in lines]
     count, notes = count_footer(tail, options)

@@ -55,7 +55,7 @@ class ParquetChunk:
         if frame.height != self.count:
             raise TableError("changed while it was being read; run the command again", file=name)
         rows = pl.int_range(self.count, eager=True) + self.start + 1
-        return Cells(name, list(map(stripped, columns)), rows)
+        return Cells(name, stripped(columns), rows)
 
 
 def open_parquet(request: Request) -> RawTable:

@@ -1,6 +1,6 @@
 """What every format hands over: names, and rows of raw cells in chunks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
@@ -11,6 +11,7 @@ from uelm.files.options import Kind, ReadOptions
 from uelm.files.source import Source
 
 _Item = TypeVar("_Item")
+_PADDING = " \t\r\n\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)
@@ -90,17 +91,17 @@ def text_cells(
 ) -> Cells:
     """Rows of equal length as columns of strings."""
     columns = zip(*rows, strict=True) if rows else [()] * width
-    series = [stripped(pl.Series(column, dtype=pl.String)) for column in columns]
+    series = stripped(pl.Series(column, dtype=pl.String) for column in columns)
     return Cells(file, series, pl.Series(numbers, dtype=pl.Int64))
 
 
-def stripped(column: pl.Series) -> pl.Series:
-    """Strings with no padding, and null where nothing else was there."""
-    if column.dtype != pl.String:
-        return column
-    text = column.str.strip_chars(" \t\r\n\x00\N{NO-BREAK SPACE}\u2009\u200b\u202f\u3000\ufeff")
-    empty = text.str.len_bytes() == 0
-    return text.set(empty, None) if empty.any() else text
+def stripped(columns: Iterable[pl.Series]) -> list[pl.Series]:
+    """The columns with no padding on their strings, and null where nothing else was there."""
+    frame = pl.DataFrame([column.alias(str(position)) for position, column in enumerate(columns)])
+    frame = frame.with_columns(pl.col(pl.String).str.strip_chars(_PADDING))
+    return frame.with_columns(
+        pl.when(pl.col(pl.String) != "").then(pl.col(pl.String))
+    ).get_columns()
 
 
 def without_empty_rows(cells: Cells) -> Cells:

@@ -76,7 +76,7 @@ class TextChunk:
         rows = pl.int_range(len(columns[0]), eager=True) + self.span.first_line
         if len(rows) < self.span.line_ends:
             rows, columns = rows + _line_ends_above(columns), list(map(_plain_line_ends, columns))
-        return Cells(self.text.source.name, list(map(stripped, columns)), rows)
+        return Cells(self.text.source.name, stripped(columns), rows)
 
     def _has_short_rows(self, data: bytes, columns: list[pl.Series]) -> bool:
         """polars pads a short row with nulls, which only a count of separators reveals."""

@@ -93,11 +93,11 @@ def _grid(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
         return pl.DataFrame()
     limits.check_columns(sheet.width)
     floats = pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float"))
-    return pl.DataFrame(list(map(_exact, pl.DataFrame(sheet), floats)))
+    return pl.DataFrame(stripped(map(_exact, pl.DataFrame(sheet), floats)))
 
 
 def _exact(text: pl.Series, floats: pl.Series) -> pl.Series:
     """Undo what the reading as text does: nine decimals, and a made-up day before a time."""
     rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
-    text = floats.cast(pl.String).zip_with(rounded, text).alias(text.name)
-    return stripped(text.str.strip_prefix("1899-12-31 "))
+    text = floats.cast(pl.String).zip_with(rounded, text)
+    return text.str.strip_prefix("1899-12-31 ")

@@ -1,0 +1,135 @@
+"""Whether a row holds names, units or data."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from uelm.files import limits
+from uelm.files.formats.records import Record
+from uelm.files.formats.shapes import Shape, commonest_length, filled, is_value, shape
+from uelm.files.names import fold
+
+
+@dataclass(frozen=True)
+class Body:
+    """What data rows look like: the later rows of the head are taken to be data."""
+
+    rows: list[list[str]]
+    width: int
+    used: int
+    shapes: dict[int, Shape]
+    """For the columns of values, that is, not of words."""
+
+    @classmethod
+    def of(cls, head: Sequence[Record]) -> "Body":
+        rows = [record.cells for record in head[len(head) // 2 :]]
+        width = commonest_length(rows)
+        limits.check_columns(width)
+        rows = [row for row in rows if len(row) == width]
+        shapes, used = {}, 0
+        for position, column in enumerate(zip(*rows, strict=True)):
+            used += bool(filled(column))
+            counts = Counter(map(shape, column))
+            words, _ = counts.pop("word", 0), counts.pop("hole", 0)
+            if counts and counts.total() >= words:
+                shapes[position] = counts.most_common(1)[0][0]
+        return cls(rows, width, used, shapes)
+
+    def above_values(self, row: list[str]) -> dict[int, str]:
+        """The cells of a row that lie in columns of values and are no holes."""
+        cells = {position: row[position] for position in self.shapes if position < len(row)}
+        return {position: cell.strip() for position, cell in cells.items() if shape(cell) != "hole"}
+
+    def is_full(self, row: list[str]) -> bool:
+        # The header of an index is often left blank.
+        return len(filled(row[1:])) + 1 > self.used / 2
+
+    def is_data(self, row: list[str]) -> bool:
+        cells = self.above_values(row)
+        alike = all(shape(cell) == self.shapes[position] for position, cell in cells.items())
+        return len(row) == self.width and self.is_full(row) and bool(cells) and alike
+
+
+def is_header(row: list[str], body: Body, expected: Collection[str]) -> bool:
+    if count_known(row, expected) > len(expected) / 2:
+        return True
+    if names_values(row, body) or _is_scale(row, body) or _is_spectrum(row, body):
+        return True
+    unnamed = expected and all(re.fullmatch(r"column_\d+", name) for name in expected)
+    if body.shapes or unnamed:
+        return False
+    # In a table of words alone, labels recur and names do not.
+    others = [other for other in body.rows if other is not row]
+    repeats = sum(a in b for a, b in zip(row, zip(*others, strict=True), strict=False))
+    return repeats <= len(row) / 2
+
+
+def count_known(row: list[str], expected: Collection[str]) -> int:
+    return len(set(map(fold, row)) & set(map(fold, expected))) if expected else 0
+
+
+def names_values(row: list[str], body: Body) -> bool:
+    """Whether a row has words where the data have values."""
+    cells = body.above_values(row).values()
+    # A mistyped number, such as 12..3, is no name, but a range such as 18-24 is.
+    words = sum(not is_value(cell) and not re.fullmatch(r"\W*\d[\W\d]*", cell) for cell in cells)
+    ranges = sum(re.fullmatch(r"\d+ ?- ?\d+|\d+\+", cell) is not None for cell in cells)
+    return words + ranges > sum(map(is_value, cells))
+
+
+def is_units_row(row: list[str], below: list[Record], body: Body, given: bool | None) -> bool:
+    if given is not None:
+        return given
+    # Dashes stand for "no unit", or rule off the header.
+    dashes = len(row) > 1 and all(re.fullmatch(":?-+:?", cell) for cell in filled(row))
+    units = set(filled(row) if dashes else body.above_values(row).values())
+    if not below or not units or any(is_value(unit) or unit[0] in "<>" for unit in units):
+        return False
+    if any(units.intersection(filled(other.cells)) for other in below):
+        return False
+    # A single word, such as "unknown", is more likely a stray in the first row of data.
+    words = [unit for unit in units if not unit[0].isdigit()]
+    return dashes or len(words) > 1 or all(unit[0] in "[(°%" for unit in units)
+
+
+def _is_scale(row: list[str], body: Body) -> bool:
+    """Whether a row names its columns by years, or by evenly spaced whole numbers."""
+    cells = {p: cell.strip() for p, cell in enumerate(row) if is_value(cell)}
+    if not cells or not all(re.fullmatch("[0-9]{1,9}", cell) for cell in cells.values()):
+        return False
+    below = [[other[p].strip() for p in cells if p < len(other)] for other in body.rows]
+    values = [cell for other in below for cell in other if is_value(cell)]
+    if all(map(_is_year, cells.values())) and values:
+        named = len(cells) > 1 or _are_new_words(row, body)
+        return named and sum(map(_is_year, values)) < len(values) / 2
+    unlike = len(cells) > 5 or not all(cell.isdigit() for cell in values)
+    return _is_even(list(cells.values())) and unlike and not any(map(_is_even, below))
+
+
+def _is_spectrum(row: list[str], body: Body) -> bool:
+    """Whether a row names many columns by numbers in order, such as wavelengths."""
+    return _is_ordered(row) and not any(map(_is_ordered, body.rows))
+
+
+def _is_ordered(row: list[str]) -> bool:
+    numbers = [float(c.replace(",", ".")) for c in filled(row) if re.fullmatch(r"\d+([.,]\d+)?", c)]
+    rising = {b > a for a, b in pairwise(numbers)}
+    return len(set(numbers)) == len(numbers) >= 12 and len(rising) == 1
+
+
+def _are_new_words(row: list[str], body: Body) -> bool:
+    words = {cell for cell in row if shape(cell) == "word"}
+    return bool(words) and not any(words.intersection(other) for other in body.rows)
+
+
+def _is_year(cell: str) -> bool:
+    return re.fullmatch("(?:19|20)[0-9]{2}", cell) is not None
+
+
+def _is_even(cells: list[str]) -> bool:
+    if len(cells) < 3 or not all(re.fullmatch("[0-9]{1,9}", cell) for cell in cells):
+        return False
+    steps = {int(b) - int(a) for a, b in pairwise(cells)}
+    return len(steps) == 1 and min(steps) > 0
