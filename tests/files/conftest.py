@@ -32,6 +32,6 @@ def column(parse):
 def small_parts(monkeypatch):
     """Make a file of a few kilobytes a large one."""
     monkeypatch.setattr(limits, "PART_BYTES", 1000)
-    monkeypatch.setattr(limits, "SAMPLE_BYTES", 200)
+    monkeypatch.setattr(limits, "SAMPLE_BYTES", 400)
     monkeypatch.setattr(limits, "PART_CELLS", 100)
     monkeypatch.setattr(limits, "SAMPLED_PARTS", 2)

@@ -167,6 +167,7 @@ def test_stray_quotes_are_text(parse):
         (PLAIN.replace("12.5,1250", "12.5"), "line 2: 2 cells"),
         (PLAIN + "West,1", "line 6: 2 cells"),
         ('a,b,c\n"x,y",1,2\n"z,w",3\n', "line 3: 2 cells"),
+        ("a,b\nx,x\ny,\rz", "line 4: 1 cell"),
         ("id,x\n1,2,5\n2,3,7\n", "line 2: 3 cells"),
         ("1,2\n3,4,5\n6,7,9\n", "line 1: 2 cells"),
         (PLAIN + '"West,1,2\n', "line 6: a quote is never closed"),

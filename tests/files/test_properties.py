@@ -8,7 +8,8 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from uelm.files import TableError, limits, read
+from uelm.files import ReadOptions, TableError, limits, read
+from uelm.files.formats import cutting
 from uelm.files.formats.records import records
 
 LABELS = st.text('abé ,;|"\n\t', max_size=6).map(lambda text: f"q{text}z")
@@ -61,6 +62,23 @@ def test_any_saved_table_reads_back(
 def test_records_agree_with_the_standard_library(rows):
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
     assert [record.cells for record in records(text.getvalue(), ",")] == rows
+
+
+def outcome_of(data):
+    try:
+        options = ReadOptions(separator=",", skip_rows=0, skip_footer=0, units_row=False)
+        return read(io.BytesIO(data), options, kinds={"a": "text", "b": "text"}).frame.rows()
+    except TableError as error:
+        return str(error)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from([*'x,," \n\r', '""', '"x"', "\r\n", "x,x\n"]), max_size=12))
+def test_the_fast_and_the_careful_parser_agree(scraps):
+    data = ("a,b\nx,x\n" + "".join(scraps)).encode()
+    with patch.object(cutting, "_is_regular", return_value=False):
+        careful = outcome_of(data)
+    assert outcome_of(data) == careful
 
 
 SCRAPS = [*',,,;\t "\n\n\n\r#%-.1207aé\0{}', "NA", "1,5", "1/2/2024", "10:30", "Total", "sep=;\n"]

@@ -10,9 +10,10 @@ MAX_GRID_CELLS = 100_000_000
 PART_BYTES = 8 * 2**20
 PART_CELLS = 2_000_000
 # The kinds of a file in parts are settled from the start of this many, spread over the file.
+# The sizes are those of the whole sample.
 SAMPLED_PARTS = 16
-SAMPLE_BYTES = 64 * 2**10
-SAMPLE_CELLS = 20_000
+SAMPLE_BYTES = 2**19
+SAMPLE_CELLS = 200_000
 
 
 def check_columns(count: int) -> None:

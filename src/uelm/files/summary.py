@@ -28,8 +28,9 @@ def describe_columns(
         notes.append("decimal commas (--decimal)")
     elif _points_are_a_guess(numbers):
         notes.append("took points for decimal marks (--decimal)")
+    noted = [c for c, _ in numbers if c.filled.str.contains("|".join(_NUMBER_NOTES)).any()]
     for pattern, note in _NUMBER_NOTES.items():
-        if names := [c.name for c, _ in numbers if c.filled.str.contains(pattern).any()]:
+        if names := [c.name for c in noted if c.filled.str.contains(pattern).any()]:
             notes.append(note.format(listed(names, 3)))
     if (day_first := agreed(column.day_first for column, _ in read)) is not None:
         notes.append("day before month" if day_first else "month before day")

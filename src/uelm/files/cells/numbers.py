@@ -70,14 +70,13 @@ def mark_shown(text: pl.Series, *, stored: bool) -> str | None:
 
     Where the format has `stored` numbers, their points say nothing about the typed-in text.
     """
-    marked = text.filter(text.str.contains_any([".", ","]))
+    marked = text.filter(text.str.contains("[.,]"))
     if stored:
         marked = marked.filter(marked.cast(pl.Float64, strict=False).is_null())
     if marked.is_empty():
         return None
-    for mark, other in _OTHER_MARK.items():
-        bare = not _either_mark(marked).has_nulls()
-        if bare and not marked.str.contains(other, literal=True).any():
+    for mark in _OTHER_MARK:
+        if marked.str.contains(f"^[-+]?[0-9]*[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?$").all():
             return None if marked.str.contains(_TWO_READINGS).all() else mark
     tidy = _tidy(marked)
     point, comma = (tidy.str.contains(_pattern(mark)) for mark in ".,")

@@ -10,6 +10,8 @@ from uelm.files.formats.decoding import check_line_lengths
 from uelm.files.formats.records import UnclosedQuoteError, is_spaced, records
 from uelm.files.source import Source
 
+_STEP = 2**17  # Small enough for the temporary arrays to stay in the cache.
+
 
 @dataclass(frozen=True)
 class Span:
@@ -50,8 +52,8 @@ def first_span(source: Source, separator: str, start: int, stop: int, line: int,
 def count_byte(data: bytes, byte: str, end: int = -1) -> int:
     """Like `bytes.count`, but several times as fast."""
     codes = np.frombuffer(data, np.uint8, end)
-    steps = range(0, len(codes), 2**18)  # Steps that stay in the cache.
-    return sum(int(np.count_nonzero(codes[step : step + 2**18] == ord(byte))) for step in steps)
+    steps = range(0, len(codes), _STEP)
+    return sum(int(np.count_nonzero(codes[step : step + _STEP] == ord(byte))) for step in steps)
 
 
 def _count_line_ends(block: bytes, end: int) -> int:
@@ -66,16 +68,20 @@ def _last_line_end(block: bytes) -> int:
 def _is_regular(block: bytes, end: int, separator: str) -> bool:
     if block.find(b'"', 0, end) < 0:
         return True
-    codes = np.frombuffer(block, np.uint8, end)
-    quotes = np.flatnonzero(codes == ord('"'))
-    if len(quotes) % 2 or is_spaced(separator):
+    if is_spaced(separator):
         return False
-    borders = np.zeros(256, bool)
-    borders[list(f'{separator}"\r\n'.encode())] = True
-    # Clipping makes a quote at either end of the block its own neighbour.
-    before = codes.take(quotes[::2] - 1, mode="clip")
-    after = codes.take(quotes[1::2] + 1, mode="clip")
-    return bool(borders.take(before).all() and borders.take(after).all())
+    codes = np.frombuffer(block, np.uint8, end)
+    borders = f'{separator}"\r\n'.encode()
+    inside = 0
+    for step in range(0, end, _STEP):
+        quotes = np.flatnonzero(codes[step : step + _STEP] == ord('"')) + step
+        # Clipping makes a quote at either end of the block its own neighbour.
+        before = codes.take(quotes[inside::2] - 1, mode="clip")
+        after = codes.take(quotes[1 - inside :: 2] + 1, mode="clip")
+        if (before.tobytes() + after.tobytes()).translate(None, borders):
+            return False
+        inside = (inside + len(quotes)) % 2
+    return not inside
 
 
 def _last_record_end(block: bytes, separator: str) -> int:

@@ -33,7 +33,8 @@ def open_delimited(request: Request) -> RawTable:
         TextChunk(text, span, separator, len(names), required, text.source.size)
         for span in cut(text.source, separator, start, stop, layout.first_line)
     ]
-    samples = [_start_of(chunk) for chunk in spread(chunks)] if len(chunks) > 1 else []
+    sampled = spread(chunks) if len(chunks) > 1 else []
+    samples = [_start_of(chunk, limits.SAMPLE_BYTES // len(sampled)) for chunk in sampled]
     notes = [describe(separator), *text.notes, *layout.notes, *footer_notes]
     return RawTable(names, chunks, samples, notes, separator, text.source.on_disk)
 
@@ -109,10 +110,8 @@ def _cells_of(line: str, separator: str) -> list[str]:
     return next(whole_records(line, separator), Record(0, [line])).cells
 
 
-def _start_of(chunk: TextChunk) -> TextChunk:
-    span = chunk.span
-    start, stop = span.start, span.start + span.size
-    source, size = chunk.text.source, limits.SAMPLE_BYTES
-    return replace(
-        chunk, span=first_span(source, chunk.separator, start, stop, span.first_line, size)
-    )
+def _start_of(chunk: TextChunk, size: int) -> TextChunk:
+    start, line = chunk.span.start, chunk.span.first_line
+    stop = start + chunk.span.size
+    span = first_span(chunk.text.source, chunk.separator, start, stop, line, size)
+    return replace(chunk, span=span)

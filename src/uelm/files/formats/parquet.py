@@ -73,10 +73,10 @@ def open_parquet(request: Request) -> RawTable:
         for file, height in zip(files, heights, strict=True)
         for start in range(0, height, step)
     ]
-    few = max(limits.SAMPLE_CELLS // max(len(schema), 1), 20)
-    samples = [replace(chunk, count=min(chunk.count, few)) for chunk in spread(chunks)]
+    sampled = spread(chunks) if len(chunks) > 1 else []
+    few = max(limits.SAMPLE_CELLS // max(len(schema) * len(sampled), 1), 20)
+    samples = [replace(chunk, count=min(chunk.count, few)) for chunk in sampled]
     note = counted(len(files), "Parquet file") if request.source.is_folder else "Parquet"
-    samples = samples if len(chunks) > 1 else []
     names = list(map(tidy, schema))
     return RawTable(names, chunks, samples, [note], on_disk=request.source.on_disk)
 

@@ -4,6 +4,7 @@ polars reads a regular span. Anything it cannot read, or might misread, goes rec
 which is slower and can name the line at fault.
 """
 
+import re
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -42,7 +43,8 @@ class TextChunk:
             return self._by_record(self.text.decode(data, self.span.first_line))
 
     def _as_utf8(self, data: bytes) -> bytes:
-        if b"\n" in data and data.isascii():
+        """The bytes as polars needs them. It takes no lone return for a line end."""
+        if data.isascii() and not (b"\r" in data and re.search(rb"\r(?!\n)", data)):
             return data
         return self.text.decode(data, self.span.first_line).encode()
 
