@@ -54,9 +54,7 @@ def imputer_linear(X: pd.DataFrame, classify: bool) -> Any:
 
 
 def _imputer() -> Any:
-    return make_pipeline(
-        StandardScaler(), IterativeImputer(random_state=0, keep_empty_features=True)
-    )
+    return make_pipeline(StandardScaler(), IterativeImputer(random_state=0))
 
 
 def _name_missing_categories(X: pd.DataFrame) -> pd.DataFrame:

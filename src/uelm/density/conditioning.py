@@ -54,9 +54,16 @@ def condition(
     priors = mixture.log_scales[None] if evidence is None else mixture.log_scales + evidence
     log_likelihood = np.empty(n_rows)
     used_atoms, used_moments = _condition(
-        mixture.means, mixture.precisions, np.ascontiguousarray(priors), cutoff, belief, log_likelihood
+        mixture.means,
+        mixture.precisions,
+        np.ascontiguousarray(priors),
+        cutoff,
+        belief,
+        log_likelihood,
     )
-    belief = belief._replace(weight=belief.weight[:used_atoms], moments=belief.moments[:used_moments])
+    belief = belief._replace(
+        weight=belief.weight[:used_atoms], moments=belief.moments[:used_moments]
+    )
     return belief, log_likelihood
 
 

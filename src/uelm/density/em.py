@@ -94,7 +94,9 @@ def _expect_chunk(mixture: Mixture, cutoff: float, chunk: WeightedRows) -> Stati
     return summarise(mixture, belief, log_likelihood, chunk.weights)
 
 
-def summarise(mixture: Mixture, belief: Belief, log_likelihood: Floats, weights: Floats) -> Statistics:
+def summarise(
+    mixture: Mixture, belief: Belief, log_likelihood: Floats, weights: Floats
+) -> Statistics:
     moments = _moments(belief, mixture.means, weights)
     moments = (moments + moments.mT) / 2
     total = float(weights @ log_likelihood)

@@ -1,0 +1,1 @@
+"""From users' columns and targets to numeric matrices, and back."""

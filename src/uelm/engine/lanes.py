@@ -16,6 +16,9 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
+from uelm._typing import Floats
+from uelm.engine.compiler import kernel
+
 Lanes: TypeAlias = Any  # exists only in compiled code
 _BYTES = 256
 _FLAGS = ("contract", "nsz")
@@ -23,6 +26,15 @@ _FLAGS = ("contract", "nsz")
 
 def lane_count(dtype: DTypeLike) -> int:
     return _BYTES // np.dtype(dtype).itemsize
+
+
+@kernel
+def aligned_lanes(n: int, like: Floats) -> Floats:
+    """Room for n rows of lanes that start on a cache line; loads across two lines cost double."""
+    width = _BYTES // like.itemsize
+    room = np.empty((n + 1) * width, like.dtype)
+    skip = np.int64(64 - room.ctypes.data % 64) // like.itemsize
+    return room[skip : skip + n * width].reshape(n, width)
 
 
 class _LanesType(types.Type):

@@ -8,8 +8,9 @@ import numpy as np
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief
 from uelm.engine.compiler import kernel
-from uelm.engine.lanes import lane_count, load, maximum, splat, store
+from uelm.engine.lanes import aligned_lanes, lane_count, load, maximum, splat, store
 from uelm.network.activations import ACTIVATIONS, activate, expect
+from uelm.network.inputs import Inputs
 
 _ROWS_PER_TILE = 32  # rows that pass over one block of weights while it is in the first-level cache
 
@@ -28,17 +29,17 @@ class Projections:
 
     @cached_property
     def _blocks(self) -> Floats:
-        return in_blocks(np.vstack([self.weights, self.biases]))
+        return _in_blocks(np.vstack([self.weights, self.biases]))
 
-    def expected(self, belief: Belief) -> Floats:
-        """Each neuron's expected output for each row, of shape (n, neurons)."""
-        blocks = self._blocks
-        out = np.empty((len(belief.first), len(blocks) * blocks.shape[2]), blocks.dtype)
-        _expected(belief, blocks, ACTIVATIONS[self.activation], out)
-        return out[:, : self.size]
+    def expected(self, inputs: Inputs, spare: int = 0) -> Floats:
+        """Each neuron's expected output, of shape (n, neurons + spare)."""
+        blocks, used = self._blocks, self.size + spare
+        out = np.empty((len(inputs), max(len(blocks) * blocks.shape[2], used)), blocks.dtype)
+        _expected(inputs.belief, blocks, ACTIVATIONS[self.activation], out)
+        return out[:, :used]
 
 
-def in_blocks(matrix: Floats) -> Floats:
+def _in_blocks(matrix: Floats) -> Floats:
     """Regroup (rows, neurons) as (blocks, rows, lanes), padding with zeros."""
     width = lane_count(matrix.dtype)
     padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % width)))
@@ -52,15 +53,19 @@ def _expected(belief: Belief, blocks: Floats, kind: int, out: Floats) -> None:
     order, width = belief.rows.order, blocks.shape[2]
     means = aligned_lanes(_ROWS_PER_TILE * belief.count.max(), blocks)
     variances = aligned_lanes(len(means), blocks)
-    for start in range(0, len(order), _ROWS_PER_TILE):
-        tile = order[start : start + _ROWS_PER_TILE]
+    start, n_complete = 0, np.count_nonzero(belief.rows.n_holes == 0)
+    while start < len(order):
+        # Complete rows never share a tile with others, or their rounding would depend on the batch.
+        is_complete = start < n_complete
+        tile = order[start : min(start + _ROWS_PER_TILE, n_complete if is_complete else len(order))]
+        start += len(tile)
         for block in range(len(blocks)):
             n_atoms = _project(belief, tile, blocks[block], means, variances)
-            if belief.has_covariance and belief.rows.n_holes[tile[-1]]:
+            if belief.has_covariance and not is_complete:
                 expect(kind, means, variances, n_atoms)
             else:
                 activate(kind, means, n_atoms)
-            average_atoms(belief, tile, means, out, block * width)
+            _average(belief, tile, means, out, block * width)
 
 
 @kernel
@@ -93,7 +98,7 @@ def _project(belief: Belief, tile: Ints, weights: Floats, means: Floats, varianc
 
 
 @kernel
-def average_atoms(belief: Belief, tile: Ints, outputs: Floats, out: Floats, column: int) -> None:
+def _average(belief: Belief, tile: Ints, outputs: Floats, out: Floats, column: int) -> None:
     slot = 0
     for i in tile:
         total = splat(out, 0.0)
@@ -101,12 +106,3 @@ def average_atoms(belief: Belief, tile: Ints, outputs: Floats, out: Floats, colu
             total += belief.weight[atom] * load(outputs, (slot, 0))
             slot += 1
         store(out, (i, column), total)
-
-
-@kernel
-def aligned_lanes(n: int, like: Floats) -> Floats:
-    """Room for n rows of lanes that start on a cache line; loads across two lines cost double."""
-    width = 256 // like.itemsize
-    room = np.empty((n + 1) * width, like.dtype)
-    skip = np.int64(64 - room.ctypes.data % 64) // like.itemsize
-    return room[skip : skip + n * width].reshape(n, width)

@@ -1,0 +1,156 @@
+"""Rules that turn a Gaussian belief into the atoms that a network is averaged over."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from uelm._typing import Floats, Ints
+from uelm.density.belief import Belief, cell_moments, find_holes
+from uelm.engine.compiler import kernel
+
+
+def exact(belief: Belief) -> Belief:
+    """The belief itself; a complete row needs only one of its atoms."""
+    complete = belief.rows.n_holes == 0
+    weight = belief.weight.copy()
+    weight[belief.first[complete]] = 1.0
+    return belief._replace(count=np.where(complete, 1, belief.count), weight=weight)
+
+
+def conditional_mean(belief: Belief) -> Belief:
+    """One point a row: conditional mean imputation."""
+    holes, n_holes = belief.rows.holes, belief.rows.n_holes
+    means = np.take_along_axis(cell_moments(belief)[0], holes, axis=1)
+    used = np.arange(holes.shape[1]) < n_holes[:, None]
+    return _points(belief, np.ones_like(n_holes), np.ones(len(holes)), means[used])
+
+
+def sigma_points(belief: Belief) -> Belief:
+    """The paper's 2d + 1 equally weighted points for each atom (eq. 9 to 12)."""
+    belief = exact(belief)
+    n_holes = belief.rows.n_holes
+    count = belief.count * (2 * n_holes + 1)
+    weight, moments = np.empty(count.sum()), np.empty(count @ n_holes)
+    _place_sigma_points(belief, _symmetric_roots(belief), weight, moments)
+    return _points(belief, count, weight, moments)
+
+
+RULES: dict[str, Callable[[Belief], Belief]] = {
+    "exact": exact,
+    "mean": conditional_mean,
+    "unscented": sigma_points,
+}
+
+
+def certain(X: Floats) -> Belief:
+    """The belief about rows without holes."""
+    rows, ones = find_holes(X), np.ones(len(X), np.int64)
+    return Belief(rows, rows.order, ones, np.ones(len(X)), 0 * ones, 0 * ones, np.empty(0), False)
+
+
+def _points(belief: Belief, count: Ints, weight: Floats, moments: Floats) -> Belief:
+    sizes = np.repeat(belief.rows.n_holes, count)
+    first, offset = count.cumsum() - count, sizes.cumsum() - sizes
+    return Belief(belief.rows, first, count, weight, np.zeros_like(offset), offset, moments, False)
+
+
+def symmetric_root(covariances: Floats) -> Floats:
+    """This root takes singular matrices, and does not depend on the order of the columns."""
+    spectrum, axes = np.linalg.eigh(covariances)
+    return np.asarray((axes * np.sqrt(np.maximum(spectrum, 0))[..., None, :]) @ axes.mT)
+
+
+def _symmetric_roots(belief: Belief) -> Floats:
+    """The belief's moments, with each covariance replaced by its symmetric root."""
+    roots, n_holes, count = belief.moments.copy(), belief.rows.n_holes, belief.count
+    sizes = np.repeat(n_holes, count)
+    atoms = np.repeat(belief.first - count.cumsum() + count, count) + np.arange(len(sizes))
+    for d in np.unique(n_holes[n_holes > 0]):
+        lower = np.tril_indices(d)
+        cells = belief.offset[atoms[sizes == d], None] + d + np.arange(len(lower[0]))
+        covariances = np.zeros((len(cells), d, d))
+        covariances[:, *lower] = roots[cells]
+        roots[cells] = symmetric_root(covariances)[:, *lower]
+    return roots
+
+
+@kernel
+def _place_sigma_points(belief: Belief, roots: Floats, weight: Floats, out: Floats) -> None:
+    point = used = 0
+    for i in range(len(belief.first)):
+        d = belief.rows.n_holes[i]
+        for atom in range(belief.first[i], belief.first[i] + belief.count[i]):
+            start = belief.offset[atom]
+            for k in range(2 * d + 1):
+                b, step = (k - 1) // 2, 0.0 if k == 0 else np.sqrt(d) * (1 if k % 2 else -1)
+                for a in range(d):
+                    high, low = max(a, b), max(min(a, b), 0)
+                    root = roots[start + d + high * (high + 1) // 2 + low]
+                    out[used + a] = roots[start + a] + step * root
+                weight[point] = belief.weight[atom] / (2 * d + 1)
+                point, used = point + 1, used + d
+
+
+@cache
+def fixed_design(n_points: int, n_columns: int, seed: int) -> tuple[Floats, Floats]:
+    """Quantiles (points,) that choose a component, and normal scores (points, columns).
+
+    Points come in opposite pairs. Each column has variance one, and is uncorrelated with its
+    neighbours as far as the number of pairs allows, so a linear function's variance is exact.
+    """
+    rng, pairs = np.random.default_rng(seed), n_points // 2
+    scores = ndtri((np.arange(2 * pairs) + 0.5) / (2 * pairs))
+    blocks = []
+    for _ in range(0, n_columns, pairs):
+        shuffled = rng.permuted(np.tile(scores[pairs:], (pairs, 1)), axis=1).T
+        left, _, right = np.linalg.svd(shuffled * rng.choice([-1, 1], shuffled.shape))
+        blocks.append(left @ right * np.sqrt(pairs))
+    half = np.hstack(blocks)[:, :n_columns]
+    quantiles = (np.arange(pairs) + rng.random()) / pairs
+    return np.tile(quantiles, 2)[None], np.vstack([half, -half])[None]
+
+
+@kernel
+def complete_rows(belief: Belief, quantiles: Floats, scores: Floats) -> Floats:
+    """Fill each row's holes once for each point, giving the shape (n, points, p).
+
+    ``quantiles`` (n or 1, points) choose the atom, and ``scores`` (n or 1, points, p) are standard
+    normal: a row's a-th hole reads column a.
+    """
+    values, holes, n_holes, _ = belief.rows
+    (n, p), n_points = values.shape, quantiles.shape[1]
+    out, factor = np.empty((n, n_points, p)), np.empty(p * (p + 1) // 2)
+    for i in range(n):
+        d, own, factored = n_holes[i], min(i, len(quantiles) - 1), -1
+        for s in range(n_points):
+            atom, left = belief.first[i], quantiles[own, s]
+            while left >= belief.weight[atom] and atom < belief.first[i] + belief.count[i] - 1:
+                atom, left = atom + 1, left - belief.weight[atom]
+            start = belief.offset[atom]
+            if atom != factored:
+                _cholesky(belief.moments, start + d, d, factor)
+                factored = atom
+            for j in range(p):
+                out[i, s, j] = values[i, j]
+            for a in range(d):
+                value = belief.moments[start + a]
+                for b in range(a + 1):
+                    value += factor[a * (a + 1) // 2 + b] * scores[own, s, b]
+                out[i, s, holes[i, a]] = value
+    return out
+
+
+@kernel
+def _cholesky(packed: Floats, start: int, d: int, factor: Floats) -> None:
+    for a in range(d):
+        row = a * (a + 1) // 2
+        for b in range(a + 1):
+            other, rest = b * (b + 1) // 2, packed[start + row + b]
+            for c in range(b):
+                rest -= factor[row + c] * factor[other + c]
+            if a == b:
+                factor[row + b] = np.sqrt(max(rest, 0.0))
+            else:
+                factor[row + b] = rest / factor[other + b] if factor[other + b] > 0 else 0.0

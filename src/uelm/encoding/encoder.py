@@ -1,0 +1,103 @@
+"""From a matrix of cells to the standardised inputs that the mixture and the network see."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from uelm._tune import TUNE
+from uelm._typing import Floats, Ints
+from uelm.encoding.calendar import CALENDAR, calendar_features
+from uelm.encoding.schema import Column, Schema
+from uelm.encoding.warp import Warp
+
+N_FOLDS = 5  # for cross-fitting a category's mean target; the table after these saw every row
+_SMOOTHING = 5.0  # rows of the overall mean that each category is given
+_COMMON = 30  # a category with this many rows leaks too little to need cross-fitting
+
+
+@dataclass(frozen=True)
+class Feature:
+    source: int  # the column of cells
+    kind: str  # "plain", "category", "era", or a name in CALENDAR
+    table: Floats = field(default_factory=lambda: np.empty(0))  # (folds + 1, levels); an era's ends
+
+    def __call__(self, cells: Floats, folds: Ints | int) -> Floats:
+        if self.kind == "category":
+            codes = np.nan_to_num(cells).astype(np.intp)
+            return np.where(np.isnan(cells), np.nan, self.table[folds, codes])
+        if self.kind == "era":
+            return np.clip(cells, *self.table)
+        return cells if self.kind == "plain" else CALENDAR[self.kind](cells)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    features: tuple[Feature, ...]
+    warp: Warp
+
+    @cached_property
+    def sources(self) -> Ints:
+        return np.array([feature.source for feature in self.features])
+
+    def __call__(self, cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
+        """Training rows pass their ``folds``, so that no row's own target encodes its category."""
+        return self.warp(_extract(self.features, cells, folds))
+
+
+def fit_encoder(
+    schema: Schema,
+    cells: Floats,
+    guide: Floats,
+    weights: Floats,
+    folds: Ints,
+    fit_warp: Callable[[Floats], Warp],
+) -> Encoder:
+    """``guide`` holds a few centred target columns; a category becomes its mean of each."""
+    features = [
+        feature
+        for j, column in enumerate(schema.columns)
+        if column.is_used
+        for feature in _features(j, column, cells[:, j], guide, weights, folds)
+    ]
+    raw = _extract(tuple(features), cells, folds)
+    varies = np.fmax.reduce(raw, axis=0) > np.fmin.reduce(raw, axis=0)
+    if not varies.any():  # the network still needs one input; this one is always zero
+        return Encoder((Feature(0, "plain"),), fit_warp(np.zeros((1, 1))))
+    kept = tuple(features[j] for j in np.flatnonzero(varies))
+    return Encoder(kept, fit_warp(raw[:, varies]))
+
+
+def _extract(features: tuple[Feature, ...], cells: Floats, folds: Ints | int) -> Floats:
+    raw = cells.take([feature.source for feature in features], axis=1)
+    for j, feature in enumerate(features):
+        if feature.kind != "plain":
+            raw[:, j] = feature(raw[:, j], folds)
+    return raw
+
+
+def _features(
+    source: int, column: Column, cells: Floats, guide: Floats, weights: Floats, folds: Ints
+) -> Iterator[Feature]:
+    if column.kind in ("date", "time"):
+        ends = np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)])
+        yield from (Feature(source, kind, ends) for kind in calendar_features(column.kind, cells))
+    elif len(column.levels) > 2:
+        seen = ~np.isnan(cells)
+        slots = folds[seen] * len(column.levels) + cells[seen].astype(np.intp)
+        for target in guide.T[: len(column.levels) - 1]:
+            table = _category_means(slots, target[seen], weights[seen], len(column.levels))
+            yield Feature(source, "category", table)
+    else:
+        yield Feature(source, "plain")
+
+
+def _category_means(slots: Ints, target: Floats, weights: Floats, n_levels: int) -> Floats:
+    def outside_each_fold(values: Floats) -> Floats:
+        inside = np.bincount(slots, values, (N_FOLDS + 1) * n_levels).reshape(-1, n_levels)
+        return np.asarray(inside.sum(axis=0) - inside)
+
+    counts = outside_each_fold(weights)
+    means = outside_each_fold(weights * target) / (counts + _SMOOTHING)
+    return np.where(counts[-1] >= TUNE.get("common", _COMMON), means[-1], means)

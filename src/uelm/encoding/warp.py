@@ -1,0 +1,96 @@
+"""Monotone, piecewise linear maps that bring each column to a common scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from uelm._tune import TUNE
+from uelm._typing import Floats
+from uelm.engine.compiler import kernel
+
+_KNOTS = 32  # a power of two, for the search
+_TAME = 4.0  # z-scores beyond this grow as a logarithm
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Past its last knots a map runs straight for ``reach`` units, then grows as a logarithm."""
+
+    knots: Floats  # (p, 32), rising, padded with copies of the last
+    images: Floats  # (p, 32)
+    slopes: Floats  # (p, 33): before each knot, and after the last
+    reach: float
+
+    def __call__(self, X: Floats) -> Floats:
+        return _apply(np.ascontiguousarray(X), self.knots, self.images, self.slopes, self.reach)
+
+
+def z_scores(X: Floats) -> Warp:
+    return _assemble([_line(_observed(column)) for column in X.T], reach=1e6)
+
+
+def fit_warp(X: Floats, strength: float) -> Warp:
+    """Move skewed and heavy-tailed columns from their z-scores toward their normal scores."""
+    return _assemble([_bend(_observed(column), strength) for column in X.T], reach=2.0)
+
+
+def _observed(column: Floats) -> Floats:
+    values = column[~np.isnan(column)]
+    return values if len(values) else np.zeros(1)
+
+
+def _standardise(points: Floats, values: Floats) -> Floats:
+    size = np.abs(values).max() or 1.0  # so that squares neither overflow nor vanish
+    unit = values / size
+    return np.asarray((points / size - unit.mean()) / (unit.std() or 1.0))
+
+
+def _line(values: Floats) -> tuple[Floats, Floats]:
+    knots = np.unique([values.min(), values.max()])
+    return knots, _standardise(knots, values)
+
+
+def _bend(values: Floats, strength: float) -> tuple[Floats, Floats]:
+    distinct, counts = np.unique(values, return_counts=True)
+    shares = counts / len(values)
+    z, normal = _standardise(distinct, values), ndtri(shares.cumsum() - shares / 2)
+    # A symmetric, light-tailed column stays as it is, and keeps its linear relations.
+    skew, excess = shares @ (z * z * z), shares @ (z * z) ** 2 - 3
+    strength *= np.clip(
+        TUNE.get("wa", 1.5) * max(abs(skew), excess / 3) - 0.3 + TUNE.get("wb", 0), 0, 1
+    )
+    z = np.clip(z, -_TAME, _TAME) + np.sign(z) * np.log(np.maximum(np.abs(z) - _TAME + 1, 1))
+    images = (1 - strength) * z + strength * normal
+    images = (images - shares @ images) / (np.sqrt(shares @ (images - shares @ images) ** 2) or 1.0)
+    kept = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], _KNOTS)))
+    return distinct[kept], images[kept]
+
+
+def _assemble(maps: list[tuple[Floats, Floats]], reach: float) -> Warp:
+    knots, images = np.empty((2, len(maps), _KNOTS))
+    slopes = np.zeros((len(maps), _KNOTS + 1))
+    for j, (x, y) in enumerate(maps):
+        knots[j], images[j] = x[-1], y[-1]
+        knots[j, : len(x)], images[j, : len(x)] = x, y
+        if len(x) > 1:
+            inner, overall = np.diff(y) / np.diff(x), (y[-1] - y[0]) / (x[-1] - x[0])
+            slopes[j, 1 : len(x)] = inner
+            slopes[j, 0], slopes[j, -1] = min(inner[0], overall), min(inner[-1], overall)
+    return Warp(knots, images, slopes, reach)
+
+
+@kernel
+def _apply(X: Floats, knots: Floats, images: Floats, slopes: Floats, reach: float) -> Floats:
+    out = np.empty(X.shape)
+    for i in range(len(X)):
+        for j in range(X.shape[1]):
+            x, k = X[i, j], np.uint64(0)
+            for step in (16, 8, 4, 2, 1):
+                k += np.uint64(step * (x >= knots[j, k + np.uint64(step)]))
+            slope = slopes[j, k + np.uint64(not x < knots[j, 0])]
+            rise = (x - knots[j, k]) * slope
+            if abs(rise) > reach and (x < knots[j, 0] or k == _KNOTS - 1):
+                rise = np.copysign(reach + np.log1p(min(abs(rise) - reach, 1e6)), rise)
+            out[i, j] = images[j, k] + rise
+    return out

@@ -1,0 +1,118 @@
+"""Training rows as a sequence of chunks: the one seam under threads, streaming and clusters.
+
+A pass maps each chunk to a small record, and merges the records in order. Chunks start at multiples
+of `CHUNK_ROWS` wherever the rows live, so every source gives the same sums.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import partial, reduce
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from uelm._typing import Ints
+from uelm.engine.threads import ordered_map, row_slices
+
+CHUNK_ROWS = 8192
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows. Each field is None, an array, or a table with an array's ``[]`` and ``concatenate``."""
+
+    X: Any
+    y: Any
+    weights: Any = None
+    groups: Any = None  # rows with one label are never split between fitting and calibrating
+    times: Any = None  # calibration then predicts later rows from earlier ones
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        return type(self)(*(None if part is None else part[rows] for part in self._parts()))
+
+    @classmethod
+    def concatenate(cls, batches: Sequence[Self]) -> Self:
+        if len(batches) == 1:
+            return batches[0]
+        return cls(*map(_concatenate, zip(*(batch._parts() for batch in batches), strict=True)))
+
+    def _parts(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+
+def _concatenate(parts: Sequence[Any]) -> Any:
+    if parts[0] is None:
+        return None
+    return (
+        np.concatenate(parts) if isinstance(parts[0], np.ndarray) else parts[0].concatenate(parts)
+    )
+
+
+class Rows(ABC):
+    """A source of rows that can be passed over more than once."""
+
+    @abstractmethod
+    def reduce(
+        self, work: Callable[[int, Batch], Record], merge: Callable[[Record, Record], Record]
+    ) -> Record:
+        """Merge ``work(first_row, chunk)`` over all chunks. ``merge`` may reuse its first argument."""
+
+    def take(self, indices: Ints) -> Batch:
+        """The rows at these rising indices."""
+        return Batch.concatenate(self.reduce(partial(_pick, indices), _join))
+
+
+def _pick(indices: Ints, start: int, chunk: Batch) -> list[Batch]:
+    low, high = np.searchsorted(indices, [start, start + len(chunk)])
+    return [chunk[indices[low:high] - start]]
+
+
+def _join(first: list[Batch], second: list[Batch]) -> list[Batch]:
+    first.extend(second)
+    return first
+
+
+class MemoryRows(Rows):
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+    def reduce(
+        self, work: Callable[[int, Batch], Record], merge: Callable[[Record, Record], Record]
+    ) -> Record:
+        slices = row_slices(len(self.batch), CHUNK_ROWS)
+        return reduce(merge, ordered_map(lambda rows: work(rows.start, self.batch[rows]), slices))
+
+    def take(self, indices: Ints) -> Batch:
+        return self.batch if len(indices) == len(self.batch) else self.batch[indices]
+
+
+class StreamedRows(Rows):
+    """Rows that are loaded anew, part by part, for each pass."""
+
+    def __init__(self, parts: Sequence[Callable[[], Batch]]) -> None:
+        self.parts = parts
+
+    def reduce(
+        self, work: Callable[[int, Batch], Record], merge: Callable[[Record, Record], Record]
+    ) -> Record:
+        chunks = enumerate(_recut(load() for load in self.parts))
+        return reduce(merge, ordered_map(lambda item: work(item[0] * CHUNK_ROWS, item[1]), chunks))
+
+
+def _recut(batches: Iterable[Batch]) -> Iterator[Batch]:
+    pieces: list[Batch] = []
+    room = CHUNK_ROWS
+    for batch in batches:
+        while len(batch):
+            pieces.append(batch[:room])
+            batch, room = batch[room:], room - len(pieces[-1])
+            if not room:
+                yield Batch.concatenate(pieces)
+                pieces, room = [], CHUNK_ROWS
+    if pieces:
+        yield Batch.concatenate(pieces)

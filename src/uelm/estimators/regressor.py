@@ -1,0 +1,126 @@
+"""Regression on tables with holes."""
+
+from typing import Any, Literal, cast, overload
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from uelm._typing import Floats, Seed
+from uelm.encoding.targets import Quantities
+from uelm.engine.threads import threads
+from uelm.estimators.base import UELM
+from uelm.uncertainty.spread import Spread
+
+
+class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
+    """Predict one or several numbers, averaging a network over what each hole could hold.
+
+    Parameters
+    ----------
+    preset : {"balanced", "fast", "paper"}, default="balanced"
+        The other arguments amend it; None keeps the preset's value.
+    n_estimators : int, optional
+        Networks in the ensemble.
+    n_neurons : int, optional
+        Hidden neurons in each network.
+    n_components : int, optional
+        The most mixture components that any network uses.
+    activation : {"sigmoid", "probit", "cosine", "relu"}, optional
+        The activation of every neuron, in place of the preset's mix.
+    expectation : {"exact", "unscented", "mean"}, optional
+        Average over the holes in closed form, at the paper's sigma points, or not at all (fill in
+        conditional means).
+    alpha : float, optional
+        Ridge penalty on the summed squared error; 0 is the pseudoinverse. ``balanced`` and
+        ``fast`` choose it on held-out rows.
+    cv : int, splitter or iterable of splits, optional
+        Calibrate on these splits, such as ``TimeSeriesSplit()``. Each costs one more fit.
+    categorical_features : list of names or positions, or a mask, optional
+        Columns to take as categories, besides those whose type says so.
+    random_state : int, Generator or RandomState, optional
+    n_jobs : int, default=-1
+        Threads; -1 is the cores that the process may use. It never changes a result.
+    verbose : int, default=0
+        If not 0, name each step on standard error.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+    feature_names_in_ : array of str, if X had string column names
+
+    Examples
+    --------
+    >>> a = np.linspace(280, 320, 200)
+    >>> model = UELMRegressor(random_state=0).fit(np.column_stack([a, a + 1]), a)
+    >>> model.predict([[np.nan, 316.0]]).round()
+    array([315.])
+    """
+
+    def __init__(
+        self,
+        preset: str = "balanced",
+        *,
+        n_estimators: int | None = None,
+        n_neurons: int | None = None,
+        n_components: int | None = None,
+        activation: str | None = None,
+        expectation: str | None = None,
+        alpha: float | None = None,
+        cv: Any = None,
+        categorical_features: Any = None,
+        random_state: Seed = None,
+        n_jobs: int | None = -1,
+        verbose: int = 0,
+    ) -> None:
+        self.preset = preset
+        self.n_estimators = n_estimators
+        self.n_neurons = n_neurons
+        self.n_components = n_components
+        self.activation = activation
+        self.expectation = expectation
+        self.alpha = alpha
+        self.cv = cv
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @overload
+    def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+    def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """The expected target of each row, of shape (n_rows,) or (n_rows, n_targets).
+
+        With ``return_std``, also the standard deviation of its error, which counts the noise, the
+        row's holes and the model's own doubt.
+        """
+        cells = self._cells(X)
+        if return_std:
+            predictions, deviations = self._with_deviations(cells)
+            return self._squeeze(predictions), self._squeeze(deviations)
+        with threads(self.n_jobs):
+            return self._squeeze(self._model.ensemble.predict(cells))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Lower and upper bounds that hold the target with this probability.
+
+        That holds for rows like the calibration rows; drift voids it. See `recalibrate`.
+
+        Returns
+        -------
+        array of shape (n_rows, 2), or (n_rows, 2, n_targets)
+        """
+        cells, model = self._cells(X), self._model
+        multiples = model.calibration.conformal.thresholds(np.isnan(cells).sum(axis=1), coverage)
+        predictions, deviations = self._with_deviations(cells)
+        ends = [predictions - multiples * deviations, predictions + multiples * deviations]
+        bounds = cast(Quantities, model.ensemble.target).bounds
+        return self._squeeze(np.clip(np.stack(ends, axis=1), *bounds))
+
+    def _with_deviations(self, cells: Floats) -> tuple[Floats, Floats]:
+        ensemble, spread = self._model.ensemble, cast(Spread, self._model.calibration.spread)
+        with threads(self.n_jobs):
+            doubts = ensemble.doubts(cells)
+        units = cast(Quantities, ensemble.target).units
+        return ensemble.decode(doubts.outputs), np.sqrt(spread.variance(doubts)) * units

@@ -1,0 +1,71 @@
+"""A block of neurons with its own readout."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uelm._typing import Floats
+from uelm.engine.compiler import reduction
+from uelm.network.boxes import Boxes
+from uelm.network.inputs import Inputs
+from uelm.network.projections import Projections
+
+
+@dataclass(frozen=True)
+class Block:
+    """Hidden neurons, beside the inputs themselves as linear terms."""
+
+    neurons: Projections | Boxes
+    linear_scales: Floats  # one a linear term, or none; a larger scale means a weaker penalty
+
+    def design(self, inputs: Inputs, Y: Floats, weights: Floats) -> Floats:
+        """The rows ``[H | 1 | Y]``, each times the root of its weight."""
+        size, n_linear = self.neurons.size, len(self.linear_scales)
+        design = self.neurons.expected(inputs, spare=n_linear + 1 + Y.shape[1])
+        if n_linear:
+            design[:, size : size + n_linear] = inputs.linear_terms * self.linear_scales
+        design[:, size + n_linear] = 1
+        design[:, size + n_linear + 1 :] = Y
+        design *= np.sqrt(weights).astype(design.dtype)[:, None]
+        return design
+
+    def predict(self, inputs: Inputs, coefficients: Floats) -> Floats:
+        size = self.neurons.size
+        result = coefficients[-1] + _product(self.neurons.expected(inputs), coefficients[:size])
+        if len(self.linear_scales):
+            result += _product(
+                inputs.linear_terms, coefficients[size:-1] * self.linear_scales[:, None]
+            )
+        return np.asarray(result)
+
+
+def _product(H: Floats, coefficients: Floats) -> Floats:
+    """H @ coefficients, summed in double precision: in single, rounding would depend on the batch."""
+    if H.dtype == np.float64 or coefficients.shape[1] > 4 or not H.size:
+        return H.astype(np.float64, copy=False) @ coefficients
+    whole, transposed = H if H.base is None else H.base, np.ascontiguousarray(coefficients.T)
+    if H.strides[0] < H.strides[1]:
+        return _by_columns(whole, transposed)[:, : len(H)].T
+    return _by_rows(whole, transposed)
+
+
+@reduction
+def _by_rows(H: Floats, coefficients: Floats) -> Floats:
+    out = np.empty((len(H), len(coefficients)))
+    for i in range(len(H)):
+        for c in range(len(coefficients)):
+            total = 0.0
+            for j in range(coefficients.shape[1]):
+                total += H[i, j] * coefficients[c, j]
+            out[i, c] = total
+    return out
+
+
+@reduction
+def _by_columns(Ht: Floats, coefficients: Floats) -> Floats:
+    out = np.zeros((len(coefficients), Ht.shape[1]))
+    for j in range(coefficients.shape[1]):
+        for c in range(len(coefficients)):
+            for i in range(Ht.shape[1]):
+                out[c, i] += Ht[j, i] * coefficients[c, j]
+    return out

@@ -1,0 +1,67 @@
+"""Box neurons: products of soft steps, each in a single input.
+
+They hold the thresholds and sharp interactions that smooth neurons blur. A neuron splits a box in
+two, and either half may be split again by a later neuron. Its output is
+``P(in the box) · (P(below the threshold) - share)``, which is zero on average over the box. The
+probabilities take each input as an independent normal with its conditional mean and variance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uelm._tune import TUNE
+from uelm._typing import Floats, Ints
+from uelm.engine.compiler import kernel
+from uelm.engine.lanes import aligned_lanes, lane_count, load, splat, sqrt, store
+from uelm.engine.special import normal_cdf
+from uelm.network.inputs import Inputs
+
+_WIDTH = lane_count(np.float32)
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Box 0 is the whole space. Neuron s leaves box 2s + 1 below its threshold and 2s + 2 above."""
+
+    parents: Ints
+    columns: Ints
+    thresholds: Floats
+    softness: Floats  # the step's own standard deviation
+    shares: Floats
+    scales: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.parents)
+
+    def expected(self, inputs: Inputs, spare: int = 0) -> Floats:
+        """Each neuron's expected output, of shape (n, neurons + spare)."""
+        n = len(inputs)
+        out = np.empty((self.size + spare, n + -n % _WIDTH), np.float32)
+        steps = np.column_stack([self.thresholds, self.softness**2, self.shares, self.scales])
+        _expected(*inputs.moments, self.parents, self.columns, steps, out)
+        return out.T[:n]
+
+
+@kernel
+def _expected(
+    means: Floats, variances: Floats, parents: Ints, columns: Ints, steps: Floats, out: Floats
+) -> None:
+    n, p = means.shape
+    centres, spreads = aligned_lanes(p, out), aligned_lanes(p, out)
+    boxes = aligned_lanes(2 * len(parents) + 1, out)
+    store(boxes, (0, 0), splat(out, 1.0))
+    for start in range(0, n, _WIDTH):
+        for lane in range(_WIDTH):
+            row = min(start + lane, n - 1)
+            for j in range(p):
+                centres[j, lane], spreads[j, lane] = means[row, j], variances[row, j]
+        for s in range(len(parents)):
+            distance = steps[s, 0] - load(centres, (columns[s], 0))
+            below = normal_cdf(distance / sqrt(load(spreads, (columns[s], 0)) + steps[s, 1]))
+            # Deep boxes would otherwise turn denormal, which is slow.
+            inside = (load(boxes, (parents[s], 0)) + 1.0) - 1.0
+            store(boxes, (2 * s + 1, 0), inside * below)
+            store(boxes, (2 * s + 2, 0), inside - inside * below)
+            store(out, (s, start), inside * (below - steps[s, 2]) * steps[s, 3])

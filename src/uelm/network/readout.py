@@ -1,0 +1,83 @@
+"""Least squares from records that merge: a Gram matrix, or a triangular factor.
+
+Both summarise the weighted rows of a design ``[H | 1 | Y]``, and return coefficients of shape
+(columns of H + 1, targets), the intercept last.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from uelm._typing import Floats
+from uelm.engine.lapack import solve_shifted, triangular_factor
+
+
+@dataclass(frozen=True)
+class Gram:
+    """The fast record. It squares the condition number, so it needs a ridge penalty."""
+
+    products: Floats
+    n_targets: int
+
+    @classmethod
+    def of(cls, design: Floats, n_targets: int) -> "Gram":
+        return cls((design.T @ design).astype(np.float64), n_targets)
+
+    def __add__(self, other: "Gram") -> "Gram":
+        return Gram(self.products + other.products, self.n_targets)
+
+    @cached_property
+    def _centred(self) -> tuple[Floats, Floats, Floats]:
+        """The columns' means, HᵀH and HᵀY about them."""
+        one = -self.n_targets - 1
+        means = self.products[one] / max(self.products[one, one], 1e-300)
+        centred = np.outer(-self.products[one, :one], means)
+        centred += self.products[:one]
+        return means, centred[:, :one], centred[:, one + 1 :]
+
+    @property
+    def scale(self) -> float:
+        """The mean of the diagonal, against which a penalty is large or small."""
+        return float(np.diag(self._centred[1]).mean())
+
+    def solve(self, alpha: float) -> Floats:
+        means, gram, right = self._centred
+        slopes = solve_shifted(gram, alpha, right)
+        if slopes is None:  # rounding in the single-precision products outweighed the penalty
+            return self.solve(max(10 * alpha, 1e-6))
+        return np.vstack([slopes, means[-self.n_targets :] - means[: len(gram)] @ slopes])
+
+    def squared_errors(self, coefficients: Floats) -> Floats:
+        """The weighted sum over this record's rows, for each target."""
+        full = np.vstack([coefficients, -np.eye(self.n_targets)])
+        return np.asarray((full * (self.products @ full)).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """The exact record: R of a QR factorisation."""
+
+    factor: Floats
+    n_targets: int
+    n_rows: int
+
+    @classmethod
+    def of(cls, design: Floats, n_targets: int) -> "Triangle":
+        return cls(triangular_factor(design), n_targets, len(design))
+
+    def __add__(self, other: "Triangle") -> "Triangle":
+        factor = triangular_factor(np.vstack([self.factor, other.factor]))
+        return Triangle(factor, self.n_targets, self.n_rows + other.n_rows)
+
+    def solve(self, alpha: float, *, intercept: bool = True) -> Floats:
+        """Ridge regression; at ``alpha=0`` the pseudoinverse, with MATLAB's cutoff."""
+        one = -self.n_targets - 1
+        ones = self.factor[:, one]
+        means = intercept * (ones @ self.factor) / max(ones @ ones, 1e-300)
+        centred = self.factor - np.outer(ones, means)
+        left, singular, right = np.linalg.svd(centred[:, :one], full_matrices=False)
+        cutoff = max(self.n_rows, right.shape[1]) * np.finfo(float).eps * singular.max(initial=0)
+        gains = np.divide(singular, singular**2 + alpha, out=0 * singular, where=singular > cutoff)
+        slopes = (right.T * gains) @ (left.T @ centred[:, one + 1 :])
+        return np.vstack([slopes, means[one + 1 :] - means[:one] @ slopes])

@@ -1,0 +1,92 @@
+"""One network: the road from cells, through a belief about the holes, to its blocks of neurons."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from uelm._typing import Floats, Ints, Mask
+from uelm.density.belief import Belief, find_holes
+from uelm.density.conditioning import condition, rows_per_belief
+from uelm.density.mixture import Mixture
+from uelm.density.points import RULES, certain
+from uelm.encoding.encoder import N_FOLDS, Encoder
+from uelm.encoding.flags import HoleFlags, LevelFlags
+from uelm.network.block import Block
+from uelm.network.inputs import Inputs, with_known_columns
+
+_NEGLIGIBLE = 0.02  # a component's responsibility, beside the likeliest one's
+_MOST_ROWS = 2048  # hidden outputs for this many still fit the last-level cache
+
+
+class Encoded(NamedTuple):
+    Z: Floats  # with NaN at the holes
+    hole_flags: Floats
+    level_flags: Floats
+
+    def variants(self, Z: Floats, rows: Ints) -> "Encoded":
+        """Other values for these rows, while the flags keep telling what is really missing."""
+        return Encoded(Z, self.hole_flags[rows], self.level_flags[rows])
+
+
+@dataclass(frozen=True)
+class Network:
+    encoder: Encoder
+    hole_flags: HoleFlags
+    level_flags: LevelFlags
+    mixture: Mixture
+    expectation: str
+    blocks: tuple[Block, ...]
+    harm: Floats  # what a unit of variance in each input adds to a row's error, beside the noise
+
+    @property
+    def rows_at_once(self) -> int:
+        n_components, n_columns = self.mixture.means.shape
+        return min(_MOST_ROWS, rows_per_belief(n_columns, n_components))
+
+    def encode(
+        self, cells: Floats, holes: Mask | None = None, folds: Ints | int = N_FOLDS
+    ) -> Encoded:
+        flags = self.hole_flags(np.isnan(cells) if holes is None else holes)
+        return Encoded(self.encoder(cells, folds), flags, self.level_flags(cells))
+
+    def believe(self, Z: Floats) -> Belief:
+        return condition(self.mixture, find_holes(Z), _NEGLIGIBLE)[0]
+
+    def inputs(self, encoded: Encoded) -> Inputs:
+        if np.isnan(encoded.Z).any():
+            belief = RULES[self.expectation](self.believe(encoded.Z))
+        else:
+            belief = certain(encoded.Z)
+        return Inputs(with_known_columns(belief, encoded.hole_flags), encoded.level_flags)
+
+    def reliability(self, inputs: Inputs) -> Floats:
+        """A row's weight in the readout: noise / (noise + the variance that its holes add)."""
+        if not self.harm.any():
+            return np.ones(len(inputs))
+        return 1 / (1 + inputs.moments[1] @ self.harm)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A network with fitted readouts, and each block's share in its output."""
+
+    network: Network
+    readouts: tuple[Floats, ...]
+    shares: Floats
+
+    def block_outputs(self, encoded: Encoded) -> Floats:
+        """Of shape (n, targets, blocks)."""
+        inputs, pairs = (
+            self.network.inputs(encoded),
+            zip(self.network.blocks, self.readouts, strict=True),
+        )
+        return np.stack([block.predict(inputs, readout) for block, readout in pairs], axis=-1)
+
+    def outputs(self, encoded: Encoded) -> Floats:
+        size = self.network.rows_at_once
+        if len(encoded.Z) <= size:
+            return self.block_outputs(encoded) @ self.shares
+        starts = range(0, len(encoded.Z), size)
+        pieces = (Encoded(*(part[start : start + size] for part in encoded)) for start in starts)
+        return np.concatenate([self.outputs(piece) for piece in pieces])

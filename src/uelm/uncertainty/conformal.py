@@ -1,0 +1,49 @@
+"""Conformal thresholds, kept apart for rows with few, some and many holes."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from uelm._typing import Floats, Ints
+
+_SMALLEST_GROUP = 150  # a smaller group's own quantile is noisier than the pooled one is biased
+
+
+@dataclass(frozen=True)
+class Conformal:
+    """How badly the model did on each row that it had not seen, and those rows' hole counts."""
+
+    scores: Floats  # (rows, targets)
+    n_holes: Ints
+
+    def thresholds(self, n_holes: Ints, coverage: float) -> Floats:
+        """For each new row, the score that it stays under with this probability."""
+        pooled = _quantile(self.scores, check_coverage(coverage))
+        if pooled is None:
+            needed = math.ceil(coverage / (1 - coverage) - 1e-9)
+            raise ValueError(
+                f"A coverage of {coverage} needs at least {needed} calibration rows, and this "
+                f"model has {len(self.scores)}. Ask for less, or recalibrate on more rows."
+            )
+        own, table = self._groups(self.n_holes), np.tile(pooled, (3, 1))
+        for group in np.flatnonzero(np.bincount(own) >= _SMALLEST_GROUP):
+            if (threshold := _quantile(self.scores[own == group], coverage)) is not None:
+                table[group] = threshold
+        return table[self._groups(n_holes)]
+
+    def _groups(self, n_holes: Ints) -> Ints:
+        few, many = np.quantile(self.n_holes, [0.15, 0.85], method="nearest")
+        return (n_holes > few).astype(int) + (n_holes >= max(many, few + 1))
+
+
+def check_coverage(coverage: float) -> float:
+    if not isinstance(coverage, Real) or not 0 < coverage < 1:
+        raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage!r}.")
+    return float(coverage)
+
+
+def _quantile(scores: Floats, coverage: float) -> Floats | None:
+    rank = max(math.ceil((len(scores) + 1) * coverage - 1e-9), 1)
+    return np.partition(scores, rank - 1, axis=0)[rank - 1] if rank <= len(scores) else None
