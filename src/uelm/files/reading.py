@@ -165,4 +165,5 @@ def _parts(raw: RawTable, plan: Plan, sample: pl.DataFrame) -> list[Part]:
 def _load_all(parts: Sequence[Part]) -> pl.DataFrame:
     # polars spreads the parsing over the cores, and threads overlap the steps around it.
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 8)) as pool:
-        return pl.concat(list(pool.map(lambda part: part.load(), parts)))
+        frames: list[pl.DataFrame] = list(pool.map(lambda part: part.load(), parts))
+    return pl.concat(frames)

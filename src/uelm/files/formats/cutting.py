@@ -20,7 +20,7 @@ class Span:
     start: int
     size: int
     first_line: int
-    line_ends: int
+    lines: int
     regular: bool
     """Every quote opens, closes or doubles, so any CSV parser reads the range alike."""
 
@@ -29,7 +29,7 @@ def cut(source: Source, separator: str, start: int, stop: int, line: int) -> Ite
     while start < stop:
         span = first_span(source, separator, start, stop, line, limits.PART_BYTES)
         yield span
-        start, line = start + span.size, line + span.line_ends
+        start, line = start + span.size, line + span.lines
 
 
 def first_span(source: Source, separator: str, start: int, stop: int, line: int, size: int) -> Span:
@@ -43,7 +43,7 @@ def first_span(source: Source, separator: str, start: int, stop: int, line: int,
         if not regular and not is_last:
             end = _last_record_end(block[:end], separator)
         if end or is_last:
-            return Span(start, end, line, _count_line_ends(block, end), regular)
+            return Span(start, end, line, _count_lines(block, end), regular)
         if size > limits.MAX_LINE_BYTES:
             raise limits.line_too_long(line)
         size *= 2
@@ -56,8 +56,9 @@ def count_byte(data: bytes, byte: str, end: int = -1) -> int:
     return sum(int(np.count_nonzero(codes[step : step + _STEP] == ord(byte))) for step in steps)
 
 
-def _count_line_ends(block: bytes, end: int) -> int:
-    return count_byte(block, "\n" if b"\n" in block else "\r", end)
+def _count_lines(block: bytes, end: int) -> int:
+    unfinished = not block.endswith((b"\n", b"\r"), 0, end)
+    return count_byte(block, "\n" if b"\n" in block else "\r", end) + unfinished
 
 
 def _last_line_end(block: bytes) -> int:

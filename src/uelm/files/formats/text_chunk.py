@@ -43,7 +43,8 @@ class TextChunk:
             return self._by_record(self.text.decode(data, self.span.first_line))
 
     def _as_utf8(self, data: bytes) -> bytes:
-        """The bytes as polars needs them. It takes no lone return for a line end."""
+        """The bytes as polars needs them: it overlooks a lone return, and a last empty cell."""
+        data += b"" if data.endswith((b"\n", b"\r")) else b"\n"
         if data.isascii() and not (b"\r" in data and re.search(rb"\r(?!\n)", data)):
             return data
         return self.text.decode(data, self.span.first_line).encode()
@@ -76,7 +77,7 @@ class TextChunk:
         if self._has_short_rows(data, columns):
             return None
         rows = pl.int_range(len(columns[0]), eager=True) + self.span.first_line
-        if len(rows) < self.span.line_ends:
+        if len(rows) < self.span.lines:
             rows, columns = rows + _line_ends_above(columns), list(map(_plain_line_ends, columns))
         return Cells(self.text.source.name, stripped(columns), rows)
 
