@@ -1,0 +1,9 @@
+"""The `uelm` command: one module for each of its commands, and what they share.
+
+A command's module imports NumPy, polars and scikit-learn only inside its function, so that
+``--help`` answers at once.
+"""
+
+from uelm.cli.app import main
+
+__all__ = ["main"]

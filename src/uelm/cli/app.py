@@ -1,0 +1,65 @@
+"""The table of commands, and how a run ends."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from uelm import __version__
+from uelm.cli import console
+
+COMMANDS = ("inspect", "fit", "predict", "evaluate", "report", "impute", "reproduce")
+_HELP = """Predict from tables with missing values.
+
+Examples:
+  uelm inspect plant.csv
+  uelm fit plant.csv --target yield -o plant.uelm
+  uelm predict plant.uelm today.csv --interval 0.9
+  uelm fit --help
+"""
+_FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. An ordinary mistake is one line, no traceback."""
+    try:
+        with console.plain_warnings():
+            _app()(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _fail(f"{' '.join(str(error).split())} See --help.", _MISUSED)
+    except KeyboardInterrupt:
+        console.note("interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python would flush the closed pipe once more as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ValueError as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("out of memory; try fewer columns, or --preset fast")
+    return 0
+
+
+def _app() -> App:
+    app = App(
+        name="uelm",
+        help=_HELP,
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for order, name in enumerate(COMMANDS):
+        app.command(f"uelm.cli.{name}:{name}", name=name, sort_key=order)
+    return app
+
+
+def _fail(message: str, status: int = _FAILED) -> int:
+    console.note(f"error: {message}")
+    return status
