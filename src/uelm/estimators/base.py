@@ -80,6 +80,7 @@ class UELM(BaseEstimator):
     }
 
     _model: Model
+    _notes: dict[str, Any]  # of the model file that it was loaded from
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from a table with holes, and calibrate on held-out rows.
@@ -119,6 +120,7 @@ class UELM(BaseEstimator):
         with threads(self.n_jobs):
             self._model, sample = fit_model(rows, plan)
         remember_columns(self, sample.X)
+        vars(self).pop("_notes", None)  # they described the earlier fit
         return self
 
     def _report(self, step: str) -> None:

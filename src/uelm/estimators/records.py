@@ -1,0 +1,168 @@
+"""Records, labels and parameters as JSON beside a list of arrays, and back.
+
+Whatever JSON cannot hold becomes an object with a single key, its tag. The tags in the tables below
+are part of the file format: a class may be renamed or moved, but its tag stays.
+"""
+
+import datetime as dt
+import math
+from collections.abc import Callable
+from dataclasses import fields
+from decimal import Decimal
+from functools import cache
+from types import UnionType
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._typing import Floats, Ints
+from uelm.density.mixture import Mixture
+from uelm.encoding.encoder import Encoder, Feature
+from uelm.encoding.flags import HoleFlags, LevelFlags
+from uelm.encoding.profile import Profile
+from uelm.encoding.schema import Column, Schema
+from uelm.encoding.targets import Classes, Quantities
+from uelm.encoding.warp import Warp
+from uelm.network.block import Block
+from uelm.network.boxes import Boxes
+from uelm.network.projections import Projections
+from uelm.training.model import Calibration, Ensemble, Holdout, Model
+from uelm.training.network import Member, Network
+from uelm.uncertainty.conformal import Conformal
+from uelm.uncertainty.link import Link
+from uelm.uncertainty.spread import Spread
+
+RECORDS: dict[str, type] = {
+    "block": Block,
+    "boxes": Boxes,
+    "calibration": Calibration,
+    "classes": Classes,
+    "column": Column,
+    "conformal": Conformal,
+    "encoder": Encoder,
+    "ensemble": Ensemble,
+    "feature": Feature,
+    "holdout": Holdout,
+    "hole_flags": HoleFlags,
+    "level_flags": LevelFlags,
+    "link": Link,
+    "member": Member,
+    "mixture": Mixture,
+    "model": Model,
+    "network": Network,
+    "profile": Profile,
+    "projections": Projections,
+    "quantities": Quantities,
+    "schema": Schema,
+    "spread": Spread,
+    "warp": Warp,
+}
+_TAGS = {record: tag for tag, record in RECORDS.items()}
+
+
+class _Scalar(NamedTuple):
+    kind: type
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+_SCALARS = {
+    "float": _Scalar(float, repr, float),  # infinities and NaN
+    "bytes": _Scalar(bytes, bytes.hex, bytes.fromhex),
+    "decimal": _Scalar(Decimal, str, Decimal),
+    "datetime": _Scalar(dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
+    "date": _Scalar(dt.date, dt.date.isoformat, dt.date.fromisoformat),  # after its subclass
+    "time": _Scalar(dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "duration": _Scalar(
+        dt.timedelta, lambda span: span // span.resolution, lambda n: n * dt.timedelta.resolution
+    ),
+}
+
+
+def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+    """The value as JSON. Its arrays are appended to ``arrays``, and named by their position."""
+    if type(value) in _TAGS:
+        own = {field.name: encode(getattr(value, field.name), arrays) for field in fields(value)}
+        return {_TAGS[type(value)]: own}
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        return {"objects": encode(list(value), arrays)}
+    if isinstance(value, np.ndarray | np.generic):
+        arrays.append(np.asarray(value))
+        return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
+    if isinstance(value, list):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, dict):
+        return {"pairs": encode([list(pair) for pair in value.items()], arrays)}
+    return _encode_scalar(value)
+
+
+def _encode_scalar(value: Any) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    for tag, scalar in _SCALARS.items():
+        if isinstance(value, scalar.kind):
+            return {tag: scalar.write(value)}
+    raise TypeError(
+        f"A model file cannot hold {value!r}, a {type(value).__name__}. "
+        "Use strings, numbers or dates as class labels."
+    )
+
+
+def decode(stored: Any, arrays: list[NDArray[Any]]) -> Any:
+    """The inverse of `encode`. It builds nothing but the types in this module's tables."""
+    if isinstance(stored, list):
+        return [decode(item, arrays) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    [(tag, content)] = stored.items()
+    if tag in RECORDS:
+        return _build(tag, {name: decode(item, arrays) for name, item in dict(content).items()})
+    if tag in _SCALARS:
+        return _SCALARS[tag].read(content)
+    if tag in ("array", "scalar"):
+        return arrays[content] if tag == "array" else arrays[content][()]
+    collect = {"objects": lambda items: np.fromiter(items, object), "tuple": tuple, "pairs": dict}
+    return collect[tag](decode(content, arrays))  # type: ignore[operator]
+
+
+def _build(tag: str, values: dict[str, Any]) -> Any:
+    record = RECORDS[tag](**values)
+    for name, value in values.items():
+        if not _conforms(value, _annotations(tag)[name]):
+            raise ValueError(f"{tag}.{name} has the wrong type")
+    return record
+
+
+@cache
+def _annotations(tag: str) -> dict[str, Any]:
+    return get_type_hints(RECORDS[tag])
+
+
+_DTYPES: dict[object, tuple[type, ...] | None] = {
+    Floats: (np.float32, np.float64),
+    Ints: (np.int32, np.int64),
+    NDArray[Any]: None,
+}
+_NUMBERS: dict[object, tuple[type, ...]] = {
+    int: (int, np.integer),
+    float: (int, float, np.floating),
+    bool: (bool, np.bool_),
+}
+
+
+def _conforms(value: Any, annotation: Any) -> bool:
+    if annotation in _DTYPES:
+        allowed = _DTYPES[annotation]
+        return isinstance(value, np.ndarray) and (allowed is None or value.dtype in allowed)
+    if isinstance(annotation, UnionType):
+        return any(_conforms(value, option) for option in get_args(annotation))
+    if get_origin(annotation) is tuple:
+        return isinstance(value, tuple) and all(
+            _conforms(v, get_args(annotation)[0]) for v in value
+        )
+    return isinstance(value, _NUMBERS.get(annotation, annotation))
