@@ -1,0 +1,34 @@
+"""The synthetic table of the speed and scale benchmarks."""
+
+import numpy as np
+
+from uelm._typing import Floats
+
+NOISE = 0.3  # the standard deviation of the target's noise
+_BLOCK_ROWS = 16_384  # rows are made in place, so the table's own size is the peak of memory
+
+
+def table(
+    n_rows: int, n_columns: int = 20, missing: float = 0.2, seed: int = 0
+) -> tuple[Floats, Floats]:
+    """Correlated standard normal columns with random holes, and y = sin(x0) + x1 x2 + noise.
+
+    The correlation depends on ``n_columns`` alone, so another seed gives a test set.
+    """
+    rng, mixing = np.random.default_rng(seed), _mixing(n_columns)
+    X, y = np.empty((n_rows, n_columns)), np.empty(n_rows)
+    for start in range(0, n_rows, _BLOCK_ROWS):
+        rows = X[start : start + _BLOCK_ROWS]
+        rows[:] = rng.standard_normal(rows.shape) @ mixing
+        signal = np.sin(rows[:, 0]) + rows[:, 1] * rows[:, 2]
+        y[start : start + _BLOCK_ROWS] = signal + rng.normal(0, NOISE, len(rows))
+        rows[rng.random(rows.shape) < missing] = np.nan
+    return X, y
+
+
+def _mixing(n_columns: int) -> Floats:
+    """Five factors that all columns share, and noise of its own for each."""
+    loadings = np.random.default_rng(n_columns).standard_normal((n_columns, 5))
+    covariance = loadings @ loadings.T + np.eye(n_columns)
+    deviations = np.sqrt(np.diag(covariance))
+    return np.linalg.cholesky(covariance / np.outer(deviations, deviations)).T
