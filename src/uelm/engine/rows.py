@@ -6,7 +6,7 @@ of `CHUNK_ROWS` wherever the rows live, so every source gives the same sums.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from functools import partial, reduce
 from typing import Any, Self, TypeVar
 
@@ -16,6 +16,7 @@ from uelm._typing import Ints
 from uelm.engine.threads import ordered_map, row_slices
 
 CHUNK_ROWS = 8192
+_OBJECT_BYTES = 64  # a short string and the pointer to it
 Record = TypeVar("Record")
 
 
@@ -35,6 +36,10 @@ class Batch:
     def __getitem__(self, rows: slice | Ints) -> Self:
         return type(self)(*(None if part is None else part[rows] for part in self._parts()))
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this to decide where a task runs, and when to spill rows to disk."""
+        return _count_bytes(tuple(self._parts()))
+
     @classmethod
     def concatenate(cls, batches: Sequence[Self]) -> Self:
         if len(batches) == 1:
@@ -43,6 +48,14 @@ class Batch:
 
     def _parts(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
+
+
+def _count_bytes(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.size * _OBJECT_BYTES if value.dtype.hasobject else value.nbytes
+    if is_dataclass(value):
+        value = tuple(vars(value).values())
+    return sum(map(_count_bytes, value)) if isinstance(value, tuple) else 0
 
 
 def _concatenate(parts: Sequence[Any]) -> Any:
@@ -100,11 +113,12 @@ class StreamedRows(Rows):
     def reduce(
         self, work: Callable[[int, Batch], Record], merge: Callable[[Record, Record], Record]
     ) -> Record:
-        chunks = enumerate(_recut(load() for load in self.parts))
+        chunks = enumerate(in_chunks(load() for load in self.parts))
         return reduce(merge, ordered_map(lambda item: work(item[0] * CHUNK_ROWS, item[1]), chunks))
 
 
-def _recut(batches: Iterable[Batch]) -> Iterator[Batch]:
+def in_chunks(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same rows, `CHUNK_ROWS` at a time."""
     pieces: list[Batch] = []
     room = CHUNK_ROWS
     for batch in batches:

@@ -1,6 +1,7 @@
 """An ordered map over a thread pool, with BLAS held to one thread meanwhile."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -25,14 +26,24 @@ def thread_count(n_jobs: int | None) -> int:
     """Resolve ``n_jobs``: -1 and None are the cores that this process may use, -2 one fewer."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
+    if _in_dask_task():  # the worker already runs one task on each of its cores
+        return 1
     cores = joblib.cpu_count()
-    # joblib and Dask tell their worker processes their share of the machine through this variable.
+    # joblib tells its worker processes their share of the machine through this variable.
     share = os.environ.get("OMP_NUM_THREADS", "")
     if share.isdecimal() and int(share) > 0:
         cores = min(cores, int(share))
     elif joblib.parallel.get_active_backend()[0].nesting_level:
         cores = 1
     return max(1, cores + 1 + (n_jobs or -1))
+
+
+def _in_dask_task() -> bool:
+    try:
+        sys.modules["distributed"].get_worker()
+    except (KeyError, AttributeError, ValueError):  # not imported, being imported, not a worker
+        return False
+    return True
 
 
 @cache

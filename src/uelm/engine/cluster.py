@@ -1,0 +1,105 @@
+"""Work on a running Dask cluster. Importing this module does not import Dask."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from uelm import __version__
+from uelm.engine.dask_rows import Client, DaskRows, compute, shared, task
+from uelm.engine.rows import Batch
+from uelm.engine.threads import Item, Result, threads
+
+CONNECT_SECONDS = 5
+FIRST_WORKER_SECONDS = 30
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Client]:
+    """A client of the scheduler at this address. Every failure of the cluster is a ValueError."""
+    if not find_spec("distributed"):
+        raise ValueError("A cluster needs Dask. Install it with: pip install 'uelm[dask]'")
+    import dask.config
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    # Networks travel inside the graph, since a lost worker would take scattered data with it.
+    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
+    with quiet, _open_client(address) as client:
+        try:
+            _check_workers(client, address)
+            yield client
+        except KilledWorker:
+            raise ValueError(
+                f"Workers at {address} died again and again on one task. They may need more "
+                "memory; see their logs."
+            ) from None
+        except (CancelledError, CommClosedError):
+            raise ValueError(f"The connection to the Dask scheduler {address} was lost.") from None
+
+
+def _open_client(address: str) -> Client:
+    from distributed import Client
+
+    try:
+        if not address.strip():
+            raise ValueError("The address is empty.")
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise ValueError(
+            f"Cannot reach a Dask scheduler at {address!r}. Start one with `dask scheduler`, and "
+            "give the address that it prints, such as tcp://127.0.0.1:8786."
+        ) from error
+
+
+def _check_workers(client: Client, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
+    except TimeoutError:
+        raise ValueError(
+            f"The Dask scheduler at {address} has no workers. Start some: dask worker {address}"
+        ) from None
+
+    def version() -> str:  # a local function travels whole, so it runs where uelm is missing
+        import uelm
+
+        return uelm.__version__
+
+    for worker, found in client.run(version, on_error="return").items():
+        if isinstance(found, ImportError | str) and found != __version__:
+            raise ValueError(f"The worker {worker} needs uelm {__version__}, and says: {found}")
+
+
+class ClusterRows(DaskRows):
+    """Rows that the workers load once and keep. They load a lost worker's parts again."""
+
+    def __init__(self, client: Client, loaders: Sequence[Callable[[], Batch]]) -> None:
+        parts = client.persist([task(partial(_run_alone, load)) for load in loaders])
+        super().__init__(parts, compute([task(len, part) for part in parts], client), client)
+
+
+def cluster_map(
+    client: Client, function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
+    """Yield ``function(item)`` in order, with at most two results waiting for each worker thread."""
+    on_workers = client.compute(shared(function))
+    most_pending = 2 * max(1, sum(client.nthreads().values()))
+    pending: deque[Any] = deque()
+    for item in items:
+        pending.append(client.submit(partial(_apply, item), on_workers, pure=False))
+        if len(pending) > most_pending:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def _apply(item: Item, function: Callable[[Item], Result]) -> Result:
+    return _run_alone(partial(function, item))
+
+
+def _run_alone(function: Callable[[], Result]) -> Result:
+    with threads(1):
+        return function()
