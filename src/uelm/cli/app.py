@@ -1,8 +1,12 @@
 """The table of commands, and how a run ends."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from inspect import cleandoc
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -10,14 +14,11 @@ from uelm import __version__
 from uelm.cli import console
 
 COMMANDS = ("inspect", "fit", "predict", "evaluate", "report", "impute", "reproduce")
-_HELP = """Predict from tables with missing values.
-
-Examples:
+_EXAMPLES = """Examples:
   uelm inspect plant.csv
   uelm fit plant.csv --target yield -o plant.uelm
   uelm predict plant.uelm today.csv --interval 0.9
-  uelm fit --help
-"""
+  uelm fit --help"""
 _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 
@@ -48,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _app() -> App:
     app = App(
         name="uelm",
-        help=_HELP,
+        help="Predict from tables with missing values.",
+        help_epilogue=_EXAMPLES,
         version=__version__,
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
@@ -56,8 +58,18 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
     )
     for order, name in enumerate(COMMANDS):
-        app.command(f"uelm.cli.{name}:{name}", name=name, sort_key=order)
+        if not find_spec(f"uelm.cli.{name}"):
+            continue
+        command = getattr(import_module(f"uelm.cli.{name}"), name)
+        text, examples = _cut_examples(cleandoc(command.__doc__))
+        app.command(command, help=text, help_epilogue=examples, sort_key=order)
     return app
+
+
+def _cut_examples(docstring: str) -> tuple[str, str]:
+    """cyclopts hides a docstring's examples, so they go below the list of options."""
+    found = re.search(r"Examples:(\n  .*)+", docstring)
+    return (docstring.replace(found[0], ""), found[0]) if found else (docstring, "")
 
 
 def _fail(message: str, status: int = _FAILED) -> int:

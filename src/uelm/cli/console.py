@@ -7,12 +7,14 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import TypeVar
 
 from rich.cells import cell_len
 
 from uelm.files import terminal_safe
 
+Item = TypeVar("Item")
 _PATIENCE = 1.0  # seconds of work before a bar appears
 
 
@@ -39,6 +41,15 @@ def warn(line: str) -> None:
     note(f"warning: {line}")
 
 
+def note_written(output: str | None) -> None:
+    if output not in (None, "-"):
+        note(f"wrote {output}")
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
 @contextmanager
 def plain_warnings(reword: Callable[[str], str] = str) -> Iterator[None]:
     """Print Python's warnings as plain lines, each once."""
@@ -56,7 +67,7 @@ def plain_warnings(reword: Callable[[str], str] = str) -> Iterator[None]:
 
 
 class Bar:
-    """A progress bar on standard error. `progress` shows and removes it."""
+    """A progress bar on standard error. It appears on a terminal, once the work has lasted."""
 
     def __init__(self, description: str, total: float | None) -> None:
         from rich.console import Console
@@ -64,31 +75,34 @@ class Bar:
 
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
         console = Console(stderr=True, soft_wrap=True)
-        self.display = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-        self._task = self.display.add_task(terminal_safe(description), total=total)
+        self._display = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+        self._task = self._display.add_task(terminal_safe(description), total=total)
+        self._timer = threading.Timer(_PATIENCE, self._display.start)
+        if sys.stderr.isatty():
+            self._timer.start()
 
     def describe(self, description: str) -> None:
-        self.display.update(self._task, description=terminal_safe(description))
+        self._display.update(self._task, description=terminal_safe(description))
 
     def advance(self, amount: float = 1) -> None:
-        self.display.advance(self._task, amount)
+        self._display.advance(self._task, amount)
 
     def update(self, done: float, total: float) -> None:
-        self.display.update(self._task, completed=done, total=total)
+        self._display.update(self._task, completed=done, total=total)
+
+    def track(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            self.advance()
+            yield item
+
+    def close(self) -> None:
+        """Remove the bar, and leave no trace of it."""
+        self._timer.cancel()
+        if self._timer.is_alive():
+            self._timer.join()
+        self._display.live.stop()
 
 
-@contextmanager
-def progress(description: str, total: float | None = None) -> Iterator[Bar]:
-    """Show a bar if standard error is a terminal and the block lasts. It leaves no trace."""
-    bar = Bar(description, total)
-    if not sys.stderr.isatty():
-        yield bar
-        return
-    timer = threading.Timer(_PATIENCE, bar.display.start)
-    timer.start()
-    try:
-        yield bar
-    finally:
-        timer.cancel()
-        timer.join()
-        bar.display.live.stop()
+def progress(description: str, total: float | None = None) -> AbstractContextManager[Bar]:
+    """A bar for the length of a block. Without a total, or with a single step, it pulses."""
+    return closing(Bar(description, None if total == 1 else total))

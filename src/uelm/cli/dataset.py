@@ -14,7 +14,7 @@ from uelm.cli import console
 from uelm.cli.library import library_messages
 from uelm.cli.options import Reading, Roles
 from uelm.cli.problem import Problem, pose_problem
-from uelm.files import Part, Scan, TableError, scan
+from uelm.files import Part, Scan, Table, TableError, scan
 from uelm.files.names import counted, quoted
 
 
@@ -74,7 +74,7 @@ def open_problem(data: str, roles: Roles, reading: Reading) -> tuple[Scan, Probl
     return table, pose_problem(table, roles, reading.categorical)
 
 
-def announce(table: Scan) -> None:
+def announce(table: Scan | Table) -> None:
     """Say what the reader inferred, and what it suspects."""
     for line in table.notes:
         console.note(line)

@@ -4,11 +4,18 @@ from dataclasses import asdict, dataclass
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
+from cyclopts.validators import Number
 
 from uelm.files import ReadOptions
 
 _COLUMNS = Group("Columns", sort_key=1)
 _READING = Group("Reading (inferred unless given)", sort_key=2)
+
+
+def _not_zero(_: object, value: int) -> None:
+    if not value:
+        raise ValueError("Must not be 0.")
+
 
 Data = Annotated[
     str,
@@ -22,13 +29,31 @@ Preset = Annotated[
     Literal["balanced", "fast", "paper"],
     Parameter(help="The most accurate model, a quicker one, or the published method."),
 ]
-Seed = Annotated[int, Parameter(help="One seed always gives one result.")]
-Jobs = Annotated[int, Parameter(help="Threads; -1 is every core that the process may use.")]
-Scheduler = Annotated[
-    str | None, Parameter(help="Work on the Dask cluster whose scheduler has this address.")
+Output = Annotated[
+    str | None,
+    Parameter(
+        alias="-o",
+        metavar="FILE",
+        allow_leading_hyphen=True,
+        help="A .csv, .parquet or .xlsx file to write. By default, CSV goes to standard output.",
+    ),
 ]
-# One value for each use of the flag, so that a file name after it is not swallowed.
-_Values = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
+Seed = Annotated[
+    int, Parameter(validator=Number(gte=0, lt=2**32), help="One seed always gives one result.")
+]
+Jobs = Annotated[
+    int, Parameter(validator=_not_zero, help="Threads; -1 is every core that the process may use.")
+]
+Scheduler = Annotated[
+    str | None,
+    Parameter(metavar="ADDRESS", help="Work on the Dask cluster whose scheduler has this address."),
+]
+ColumnNames = Annotated[tuple[str, ...], Parameter(metavar="COLUMN", show_default=False)]
+_Cells = Annotated[
+    tuple[str, ...], Parameter(metavar="TEXT", allow_leading_hyphen=True, show_default=False)
+]
+_ColumnName = Annotated[str | None, Parameter(metavar="COLUMN")]
+Switch = Annotated[bool, Parameter(show_default=False)]
 
 
 @Parameter(name="*", group=_COLUMNS)
@@ -52,12 +77,12 @@ class Roles:
         A column that orders the rows, so that only later rows are held out. It stays an input.
     """
 
-    target: _Values
+    target: ColumnNames
     task: Literal["regression", "classification"] | None = None
-    drop: _Values = ()
-    weight: str | None = None
-    group: str | None = None
-    time: str | None = None
+    drop: ColumnNames = ()
+    weight: _ColumnName = None
+    group: _ColumnName = None
+    time: _ColumnName = None
 
 
 @Parameter(name="*", group=_READING)
@@ -97,9 +122,9 @@ class Reading:
         Whether 01/02/2024 is the first of February.
     """
 
-    na_values: _Values = ()
-    not_na: _Values = ()
-    categorical: _Values = ()
+    na_values: _Cells = ()
+    not_na: _Cells = ()
+    categorical: ColumnNames = ()
     format: str | None = None
     encoding: str | None = None
     separator: str | None = None

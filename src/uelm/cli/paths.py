@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from uelm import files
+
 
 def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
     """Refuse a file that cannot be written, or that is one of the command's inputs."""
@@ -20,6 +22,12 @@ def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
             raise ValueError(f"{output}: is also an input; choose another name for -o")
         if source.is_dir() and path.suffix == ".parquet" and _lies_in(path, source):
             raise ValueError(f"{output}: would become part of the input; write it elsewhere")
+
+
+def check_table_output(output: str | None, *inputs: str | None) -> None:
+    """Also refuse an extension that names no format."""
+    check_output(output, *inputs)
+    files.check_destination(output)
 
 
 def _is_writable(path: Path) -> bool:

@@ -13,7 +13,7 @@ from uelm.cli import console
 from uelm.cli.options import Roles
 from uelm.encoding.cells import labels
 from uelm.encoding.table import as_array
-from uelm.files import Scan, TableError, resolve_column
+from uelm.files import Scan, TableError, resolve_column, suspected_ids
 from uelm.files.errors import naming
 from uelm.files.names import listed, quoted
 
@@ -67,12 +67,17 @@ class Problem:
 def pose_problem(table: Scan, roles: Roles, categorical: Sequence[str]) -> Problem:
     """Find the named columns, pick the task and say which."""
     with naming(table.name):
-        problem = _find_columns(table, roles, categorical)
+        problem = _without_ids(table, _find_columns(table, roles, categorical))
         _check_roles(table, problem)
         first = table.sample[problem.targets[0]].drop_nulls()
         guess = len(problem.targets) == 1 and _holds_classes(first)
         classify = roles.task == "classification" if roles.task else guess
         _check_task(table, problem.targets, classify)
+        if not roles.task and table.kinds[first.name] == "text":
+            raise TableError(
+                f"--target {quoted(first.name)} looks like ids or free text; "
+                "if it holds classes, pass --task classification"
+            )
     if not roles.task:
         console.note(_describe_task(problem.targets, first, classify))
     is_plain = first.dtype == pl.Boolean or _holds_whole_numbers(first)
@@ -98,6 +103,14 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
         group=group,
         time=find_one("--time", roles.time),
     )
+
+
+def _without_ids(table: Scan, problem: Problem) -> Problem:
+    """The library would take a code such as 007 for a number."""
+    texts = [name for name in problem.inputs if table.kinds[name] == "text"]
+    if ids := suspected_ids(table.sample[texts]):
+        console.note(f"left out {listed(ids)}, as ids or free text (or pass --categorical)")
+    return replace(problem, inputs=tuple(name for name in problem.inputs if name not in ids))
 
 
 def _check_roles(table: Scan, problem: Problem) -> None:

@@ -1,0 +1,84 @@
+"""``uelm predict``"""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from uelm.cli import console
+from uelm.cli.options import INFERRED, ColumnNames, Data, Jobs, Output, Reading, Scheduler, Switch
+from uelm.cli.paths import check_table_output
+
+
+def predict(
+    model: str,
+    data: Data,
+    /,
+    *,
+    output: Output = None,
+    interval: float | None = None,
+    suggest: Switch = False,
+    explain: Switch = False,
+    recalibrate: Annotated[str | None, Parameter(metavar="LABELLED")] = None,
+    target: ColumnNames = (),
+    prefix: Annotated[str, Parameter(metavar="TEXT", show_default=False)] = "",
+    allow_absent: Switch = False,
+    jobs: Jobs = -1,
+    scheduler: Scheduler = None,
+    reading: Reading = INFERRED,
+) -> None:
+    """Write a table's rows in order, each with its prediction.
+
+    Columns are matched by name, and read as they were in training.
+
+    Examples:
+      uelm predict plant.uelm today.csv
+      uelm predict plant.uelm today.csv --interval 0.9 --suggest -o today.xlsx
+      uelm predict plant.uelm today.csv --interval 0.9 --recalibrate last_week.csv
+
+    Parameters
+    ----------
+    model
+        A file from uelm fit, or from a model's save() in Python.
+    interval
+        Add bounds, or a set of classes, that hold the truth with this probability, such as 0.9.
+    suggest
+        Add measure_next: the row's missing column that is most worth measuring.
+    explain
+        Add each column's contribution to the prediction, and the base_value they start from.
+    recalibrate
+        Renew the intervals first, from this table of recent rows with known targets.
+    target
+        The target's column in that table, if the model does not know its name.
+    prefix
+        Put this before the name of each added column.
+    allow_absent
+        Take a column that the table lacks for a column of holes.
+    """
+    _check_flags(interval, recalibrate, target)
+    check_table_output(output, model, data, recalibrate)
+
+    from uelm.cli.answers import Questions
+    from uelm.cli.predicting import open_for_model, renew_calibration, write_predictions
+    from uelm.cli.saved import SavedModel
+    from uelm.cli.workers import workers
+
+    saved = SavedModel.read(model)
+    saved.estimator.set_params(n_jobs=jobs, verbose=0)
+    if recalibrate:
+        renew_calibration(saved, recalibrate, target, reading, allow_absent)
+    questions = Questions(interval, suggest, explain, prefix)
+    table, inputs = open_for_model(saved, data, reading, allow_absent)
+    with workers(scheduler) as pool:
+        write_predictions(table, inputs, questions, pool, output)
+    console.note_written(output)
+
+
+def _check_flags(interval: float | None, recalibrate: str | None, target: tuple[str, ...]) -> None:
+    if interval is not None and not 0 < interval < 1:
+        raise ValueError(
+            f"--interval takes a coverage between 0 and 1, such as 0.9, not {interval:g}"
+        )
+    if recalibrate and interval is None:
+        raise ValueError("--recalibrate changes only intervals and sets; add --interval 0.9")
+    if target and not recalibrate:
+        raise ValueError("the model knows what it predicts; --target is only for --recalibrate")
