@@ -1,0 +1,144 @@
+"""Fill holes once, or several times for multiple imputation."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from uelm._typing import Floats, Mask, Seed
+from uelm.encoding.completion import collect_specimens, complete, fillable
+from uelm.encoding.schema import infer_schema
+from uelm.encoding.table import as_table
+from uelm.engine.threads import threads
+from uelm.estimators.arguments import categorical_positions, check_not_empty, seed_from
+from uelm.estimators.base import SHARED_CONSTRAINTS, checked_table, remember_columns
+from uelm.training.imputation import fit_pool
+
+
+class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Fill the holes of a table of numbers, categories, booleans, dates and times.
+
+    A table comes back as the type that it came in, with its observed cells and its column types as
+    they were. Ids and free text pass through, holes included.
+
+    Parameters
+    ----------
+    n_estimators : int, default=10
+        Mixtures, each fitted on its own bootstrap weights. `transform` averages them, and they
+        take turns in `sample`.
+    n_components : int, default=32
+        The most components in a mixture. Held-out rows decide how many are used.
+    categorical_features : list of names or positions, or a mask, optional
+        Columns to take as categories, besides those whose type says so.
+    random_state : int, Generator or RandomState, optional
+    n_jobs : int, default=-1
+        Threads; -1 is the cores that the process may use. It never changes a result.
+
+    Attributes
+    ----------
+    n_components_ : int
+        The components in each mixture.
+    n_features_in_ : int
+    feature_names_in_ : array of str, if X had string column names
+
+    Examples
+    --------
+    >>> celsius = np.linspace(-10, 30, 100)
+    >>> imputer = MixtureImputer(random_state=0).fit(np.column_stack([celsius, 1.8 * celsius + 32]))
+    >>> imputer.transform([[np.nan, 68.0]]).round()
+    array([[20., 68.]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = SHARED_CONSTRAINTS | {
+        "n_estimators": [Interval(Integral, 1, None, closed="left")],
+        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 10,
+        n_components: int = 32,
+        categorical_features: Any = None,
+        random_state: Seed = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.n_components = n_components
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the joint distribution of the columns.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            NaN, None, ``pd.NA`` and masked cells are holes.
+        y : ignored
+            For multiple imputation, make the analysis's outcome a column of X.
+        """
+        self._validate_params()
+        table, seed = check_not_empty(as_table(X)), seed_from(self.random_state)
+        schema = infer_schema(table, categorical_positions(self.categorical_features, table))
+        with threads(self.n_jobs):
+            pool = fit_pool(schema, schema.read(table), self.n_estimators, self.n_components, seed)
+        self._schema, self._pool, self._specimens = schema, pool, collect_specimens(schema, table)
+        self.n_components_ = len(pool.members[0].mixture.gaussians.weights)
+        remember_columns(self, table)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A copy of X whose holes hold their conditional mean, or their likeliest category.
+
+        A mean is rounded only where the column's type asks for it.
+        """
+        cells, holes = self._read(X)
+        exact = [j for j, column in enumerate(self._schema.columns) if column.kind != "number"]
+        with threads(self.n_jobs):
+            filled = self._pool.fill(cells, exact)
+        return complete(X, holes, filled, self._schema, self._specimens)
+
+    def sample(self, X: Any, n_draws: int = 5, *, random_state: Seed = None) -> list[Any]:
+        """Copies of X whose holes hold random draws, to analyse apart and pool by Rubin's rules.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+        n_draws : int, default=5
+        random_state : int, Generator or RandomState, optional
+            None takes the imputer's own.
+
+        Returns
+        -------
+        list of ``n_draws`` tables of the type of X
+        """
+        if not isinstance(n_draws, Integral) or n_draws < 1:
+            raise ValueError(f"n_draws must be a whole number, 1 or more; got {n_draws!r}.")
+        cells, holes = self._read(X)
+        seed = seed_from(self.random_state if random_state is None else random_state)
+        with threads(self.n_jobs):
+            draws = self._pool.draws(cells, n_draws, seed)
+            return [complete(X, holes, drawn, self._schema, self._specimens) for drawn in draws]
+
+    def _read(self, X: Any) -> tuple[Floats, Mask]:
+        table = checked_table(self, X)
+        for name, labels in self._schema.new_labels(table).items():
+            warnings.warn(
+                f"Column {name!r} has categories that training never saw, such as {labels[0]!r}; "
+                "they stay, but tell nothing about their rows.",
+                stacklevel=3,
+            )
+        cells = self._schema.read(table)
+        return cells, fillable(self._schema, table, cells)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
