@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from inspect import cleandoc
 
 from cyclopts import App, CycloptsError, Parameter
@@ -58,8 +57,6 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
     )
     for order, name in enumerate(COMMANDS):
-        if not find_spec(f"uelm.cli.{name}"):
-            continue
         command = getattr(import_module(f"uelm.cli.{name}"), name)
         text, examples = _cut_examples(cleandoc(command.__doc__))
         app.command(command, help=text, help_epilogue=examples, sort_key=order)

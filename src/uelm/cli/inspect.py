@@ -82,8 +82,8 @@ def _show_table(found: "Inspection") -> None:
     console.show_table(("column", "kind", "missing", "share"), lines, n_left=2)
     if found.missing_cells:
         console.show()
-        lines = [(listed(p.missing, 4) or "nothing", *share(p.rows)) for p in found.patterns]
-        console.show_table(("missing together", "rows", "share"), lines)
+        patterns = [(listed(p.missing, 4) or "nothing", *share(p.rows)) for p in found.patterns]
+        console.show_table(("missing together", "rows", "share"), patterns)
         console.show()
         _show_little(found.little)
     if found.suspected_sentinels or found.suspected_ids:
@@ -96,9 +96,7 @@ def _show_table(found: "Inspection") -> None:
 
 def _show_little(test: "LittleTest | None") -> None:
     if test is None:
-        console.show(
-            "Little's MCAR test needs holes among 2 to 200 columns of numbers, and more rows than those."
-        )
+        console.show("Little's MCAR test needs 2 to 200 columns of numbers, with holes.")
         return
     p_value = "< 0.0001" if test.p_value < 1e-4 else f"= {test.p_value:.2g}"
     console.show(

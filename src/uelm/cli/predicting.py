@@ -104,10 +104,11 @@ def write_predictions(
             seen.append(signs)
             if output in (None, "-") and sys.stdout.isatty():
                 bar.close()  # The rows themselves show the progress from here on.
-            yield frame
+            if frame is not None:
+                yield frame
 
     with library_messages(table.name), console.progress("Predicting", len(parts)) as bar:
-        write_table((frame for frame in frames(bar) if frame is not None), output)
+        write_table(frames(bar), output)
     for line in drift_warnings(inputs.saved.model, seen, inputs.sources, inputs.absent):
         console.warn(f"{table.name}: {line}")
 

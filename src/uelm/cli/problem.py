@@ -49,7 +49,7 @@ class Problem:
         return [*self.targets, *filter(None, (self.weight, self.group, self.time))]
 
     def usable(self, frame: pl.DataFrame) -> Mask:
-        return ~np.any([frame[name].is_null().to_numpy() for name in self.required], axis=0)
+        return np.array([frame[name].is_not_null().to_numpy() for name in self.required]).all(0)
 
     def split(self, frame: pl.DataFrame) -> Columns:
         """The usable rows, by role."""

@@ -72,7 +72,9 @@ class SavedModel:
     @property
     def target_kind(self) -> Kind:
         target = self.model.ensemble.target
-        values = target.labels.tolist() if isinstance(target, Classes) else [0.0]
+        if not isinstance(target, Classes):
+            return "number"
+        values = target.labels.tolist()
         if isinstance(values[0], str):
             return _kind_of_labels(values)
         return "boolean" if isinstance(values[0], bool) else "number"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -84,7 +85,7 @@ def _holes(frame: pl.DataFrame) -> Mask:
 
 
 def _unpack(pattern: bytes, names: Sequence[str]) -> list[str]:
-    return [names[j] for j in np.flatnonzero(np.unpackbits(np.frombuffer(pattern, np.uint8)))]
+    return list(compress(names, np.unpackbits(np.frombuffer(pattern, np.uint8))))
 
 
 def _test_randomness(numbers: pl.DataFrame) -> LittleTest | None:
