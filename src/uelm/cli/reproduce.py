@@ -1,0 +1,64 @@
+"""`uelm reproduce`: the experiment of the U-ELM paper."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from uelm.cli import console
+from uelm.cli.options import Seed
+from uelm.cli.paths import check_output
+
+
+def reproduce(
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    data: Path | None = None,
+    rounds: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 10,
+    seed: Seed = 0,
+) -> None:
+    """Repeat the experiment of the U-ELM paper, with the balanced preset as a further line.
+
+    Examples:
+      uelm reproduce --data tables -o results
+      uelm reproduce --rounds 2 -o results
+
+    Parameters
+    ----------
+    output
+        The folder for the tables, the plots and summary.md.
+    data
+        The folder of bank.csv, stocks.csv, housing.csv and concrete.csv, or its parent. Without
+        it, only the two synthetic sets are run.
+    rounds
+        Random splits of each set.
+    """
+    from uelm.cli.library import compiling_noted
+    from uelm.evaluation.reproduction.datasets import WHERE_PUBLISHED, load_datasets
+    from uelm.evaluation.reproduction.experiment import RATES, run_experiment
+    from uelm.report.reproduction.folder import write_results
+    from uelm.report.reproduction.summary import headline
+
+    datasets = load_datasets(data)
+    _prepare(output)
+    if data is None:
+        console.note(f"running the two synthetic sets only. Of the real ones, {WHERE_PUBLISHED}")
+    n_cases = len(datasets) * len(RATES) * rounds
+    with compiling_noted(), console.progress("Reproducing", n_cases) as bar:
+
+        def begin(case: str) -> None:
+            bar.describe(case)
+            bar.advance()
+
+        runs = run_experiment(datasets, rounds, seed, begin)
+    write_results(runs, seed, output)
+    console.show(headline(runs))
+    console.note(f"wrote the tables and plots to {output}; start with summary.md")
+
+
+def _prepare(folder: Path) -> None:
+    """Fail now, rather than after the experiment."""
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder}: is a file; -o names a folder for the results")
+    folder.mkdir(parents=True, exist_ok=True)
+    check_output(folder / "summary.md")

@@ -1,0 +1,107 @@
+"""The report: one page that needs no other file and no network."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from uelm import __version__
+from uelm.encoding.targets import Classes
+from uelm.evaluation import insight, tables
+from uelm.evaluation.comparison import Comparison
+from uelm.evaluation.scores import METRICS, score, with_error
+from uelm.report import plots, sections
+from uelm.report.style import styled
+
+
+def render_report(
+    comparison: Comparison,
+    source: str,
+    n_rows: int,
+    progress: Callable[[str], None] = lambda step: None,
+) -> str:
+    """``source`` names the table, and ``n_rows`` counts its rows before any were left out."""
+    study = comparison.study
+    with styled():
+        targets = _targets(comparison, progress)
+        hole_map = study.holes.any() and sections.embedded(
+            plots.hole_map(study.holes, sections.column_names(study))
+        )
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            source=source,
+            n_rows=n_rows,
+            study=study,
+            comparison=comparison,
+            unused=[column.name for column in study.schema.columns if not column.is_used],
+            hole_map=hole_map,
+            targets=targets,
+        )
+    )
+
+
+def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[dict[str, Any]]:
+    study, scores = comparison.study, score(comparison)
+    progress("Explaining predictions")
+    importance = insight.importance(comparison)
+    progress("Valuing the holes")
+    costs = insight.cost_of_holes(comparison)
+    progress("Drawing")
+    return [
+        {
+            "name": name,
+            "scores": sections.main_scores(scores, name),
+            "overall": tables.overall_table(scores, name),
+            "by_holes": tables.holes_table(scores, name),
+            "predictions": predictions,
+            "importance": sections.importance_bars(study, importance, t),
+            "n_explained": importance.n_rows,
+            "costs": sections.cost_bars(comparison, costs, t),
+            "n_valued": costs.n_rows,
+        }
+        for t, (name, predictions) in enumerate(
+            zip(study.target_names, _predictions(comparison), strict=True)
+        )
+    ]
+
+
+def _predictions(comparison: Comparison) -> Sequence[sections.Fit | sections.Confusion]:
+    study = comparison.study
+    if isinstance(study.target, Classes):
+        return [sections.confusion(comparison, study.target)]
+    bounds = insight.intervals(comparison)
+    return [sections.fit(comparison, bounds, t) for t in range(len(study.target_names))]
+
+
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("uelm.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"whole": "{:,}".format, "percent": _percent, "number": _number}
+    environment.globals |= {
+        "version": __version__,
+        "metrics": METRICS,
+        "coverage": insight.COVERAGE,
+        "with_error": with_error,
+    }
+    return environment
+
+
+def _percent(share: float) -> str:
+    """
+    >>> [_percent(share) for share in (0, 0.0002, 0.034, 0.9, 0.998, 1)]
+    ['0%', '<0.1%', '3.4%', '90%', '99.8%', '100%']
+    """
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}"

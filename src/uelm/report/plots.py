@@ -1,0 +1,114 @@
+"""The report's plots. Tables and bars are left to the page, where long names can wrap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+
+from uelm._typing import Floats, Ints, Mask
+from uelm.files import terminal_safe
+from uelm.report.style import BLUE, FAINT, GREEN, GREY, INK, ORANGE, PURPLE
+
+_WIDTH = 9.6
+_MOST_STRIPES, _MOST_NAMES = 600, 40
+_MOST_POINTS, _MOST_INTERVALS = 2000, 70
+_CLASS_COLORS = (BLUE, ORANGE, GREEN, PURPLE, GREY)
+
+
+def hole_map(holes: Mask, names: Sequence[str]) -> Figure:
+    """A line for each column. Where rows outnumber the stripes, a stripe shows their share."""
+    n_rows, n_columns = holes.shape
+    stripes = np.array_split(holes, min(n_rows, _MOST_STRIPES))
+    shares = np.column_stack([stripe.mean(axis=0) for stripe in stripes])
+    figure = Figure((_WIDTH, 0.6 + 0.2 * min(n_columns, _MOST_NAMES)))
+    axes = figure.subplots()
+    colors = LinearSegmentedColormap.from_list("holes", [FAINT, ORANGE])
+    extent = (0, n_rows, n_columns - 0.5, -0.5)
+    axes.imshow(
+        shares, colors, vmin=0, vmax=1, aspect="auto", extent=extent, interpolation="nearest"
+    )
+    named = range(0, n_columns, (n_columns - 1) // _MOST_NAMES + 1)
+    axes.set_yticks(named, [_short(names[j]) for j in named], color=INK)
+    if n_columns <= _MOST_NAMES:
+        axes.hlines(np.arange(n_columns - 1) + 0.5, 0, n_rows, color="white", lw=2)
+    axes.set_xlabel("Rows, in the table's order")
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.tick_params(axis="y", length=0)
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+def predictions(actual: Floats, predicted: Floats, bounds: Floats | None, holed: Mask) -> Figure:
+    """Predicted against actual and, beside it, the intervals of some rows."""
+    figure = Figure((_WIDTH, 3.7))
+    panels = figure.subplots(1, 1 if bounds is None else 2, squeeze=False)[0]
+    shown = _spread_out(np.arange(len(actual)), _MOST_POINTS)
+    for label, color, rows in ("rows with holes", ORANGE, holed), ("complete rows", BLUE, ~holed):
+        if len(own := shown[rows[shown]]):
+            style = {"color": color, "alpha": 0.45, "lw": 0, "rasterized": True}
+            panels[0].scatter(actual[own], predicted[own], 11, label=label, **style)
+    middle = float(np.median(actual))
+    panels[0].axline((middle, middle), slope=1, color=INK, lw=0.8)
+    panels[0].set(xlabel="Actual", ylabel="Predicted")
+    panels[0].legend(loc="upper left", markerscale=1.8, handletextpad=0)
+    if bounds is not None:
+        some = _spread_out(np.argsort(predicted), _MOST_INTERVALS)
+        _intervals(panels[1], actual[some], predicted[some], bounds[some])
+    return figure
+
+
+def _intervals(axes: Axes, actual: Floats, predicted: Floats, bounds: Floats) -> None:
+    places, (lower, upper) = np.arange(len(actual)), bounds.T
+    inside = (lower <= actual) & (actual <= upper)
+    axes.vlines(places, lower, upper, color=BLUE, alpha=0.25, lw=3, label="interval")
+    axes.plot(places, predicted, color=BLUE, lw=1, label="predicted")
+    axes.plot(places[inside], actual[inside], ".", color=INK, ms=4, label="actual, inside")
+    axes.plot(places[~inside], actual[~inside], "x", color=INK, ms=5, label="actual, outside")
+    axes.set(xticks=[], xlabel=f"{len(actual)} rows, by rising prediction")
+    axes.legend(loc="upper left", ncols=2, columnspacing=1, handlelength=1.2)
+    axes.margins(x=0.02, y=0.14)
+
+
+def calibration(
+    probabilities: Floats, codes: Ints, weights: Floats, names: Sequence[str]
+) -> Figure:
+    """How often a class came true, against the probability that it was given."""
+    figure = Figure((4.6, 3.9))
+    axes = figure.subplots()
+    axes.axline((0, 0), slope=1, color=INK, lw=0.8)
+    commonest = np.argsort(-np.bincount(codes), kind="stable")[: len(_CLASS_COLORS)]
+    classes = [1] if len(names) == 2 else commonest.tolist()  # of two, one mirrors the other
+    lines = []
+    for code, color in zip(classes, _CLASS_COLORS, strict=False):
+        given, true, errors = reliability(probabilities[:, code], codes == code, weights)
+        lines.append(axes.errorbar(given, true, errors, fmt="o-", color=color, ms=4, lw=1.1))
+    # Given like this, a label that starts with an underscore is not taken for a hidden one.
+    axes.legend(lines, [_short(names[code]) for code in classes], loc="upper left")
+    axes.set(xlabel="Probability given", ylabel="Share that came true")
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def reliability(given: Floats, came_true: Mask, weights: Floats) -> Floats:
+    """In bins of probability: the mean one given, the share that came true, its standard error."""
+    n_bins = int(np.clip(np.sqrt(len(given)) / 4, 3, 10))
+    bins = np.unique(np.minimum(given * n_bins // 1, n_bins - 1), return_inverse=True)[1]
+    totals = np.bincount(bins, weights)
+    means, shares = (np.bincount(bins, weights * values) / totals for values in (given, came_true))
+    sizes = totals**2 / np.bincount(bins, weights**2)
+    return np.array([means, shares, np.sqrt(means * (1 - means) / sizes)])
+
+
+def _spread_out(rows: Ints, most: int) -> Ints:
+    return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), most), dtype=np.intp))
+
+
+def _short(name: str, most: int = 32) -> str:
+    """Long names often differ only at their end, so the middle goes."""
+    name = terminal_safe(name)
+    return name if len(name) <= most else f"{name[: most - 13]}…{name[-12:]}"

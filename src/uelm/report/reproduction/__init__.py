@@ -1,0 +1,1 @@
+"""What `uelm reproduce` writes: tables as CSV, the paper's three figures, and a summary."""

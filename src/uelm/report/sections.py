@@ -1,0 +1,117 @@
+"""The contents of the report's sections, ready for the template."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from uelm._typing import Floats, Ints
+from uelm.encoding.cells import labels
+from uelm.encoding.targets import Classes, quantities
+from uelm.evaluation.comparison import Comparison
+from uelm.evaluation.insight import ColumnScores
+from uelm.evaluation.scores import ALL_ROWS, Score, hole_bands
+from uelm.evaluation.study import Study
+from uelm.report import plots
+from uelm.report.style import as_svg
+from uelm.training.examples import weights_of
+
+_MOST_CLASSES = 12
+
+
+class Bar(NamedTuple):
+    name: str
+    length: float  # from 0 to 1
+    value: float
+    missing: float  # the column's share of holes
+
+
+class Coverage(NamedTuple):
+    holes: str
+    share: float
+    width: float
+
+
+class Fit(NamedTuple):
+    """Predictions of a quantity against the truth."""
+
+    picture: str
+    coverages: list[Coverage]
+
+
+class Confusion(NamedTuple):
+    """Predicted classes against the true ones."""
+
+    names: list[str]
+    counts: Ints  # (actual, predicted)
+    calibration: str
+
+
+def embedded(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + b64encode(as_svg(figure)).decode()
+
+
+def column_names(study: Study) -> list[str]:
+    return [study.schema.columns[j].name for j in study.used_columns]
+
+
+def main_scores(scores: Sequence[Score], target: str) -> list[Score]:
+    """Each method's main metric over all rows."""
+    wanted = target, scores[0].metric, ALL_ROWS
+    return [s for s in scores if (s.target, s.metric, s.holes) == wanted]
+
+
+def fit(comparison: Comparison, bounds: Floats | None, target: int) -> Fit:
+    study, tested = comparison.study, comparison.tested
+    actual, n_holes = quantities(study.rows.y[tested])[:, target], study.holes[tested].sum(axis=1)
+    own = None if bounds is None else bounds[:, :, target]
+    picture = embedded(plots.predictions(actual, comparison.answers[:, target], own, n_holes > 0))
+    if own is None:
+        return Fit(picture, [])
+    measures = np.array([(own[:, 0] <= actual) & (actual <= own[:, 1]), own[:, 1] - own[:, 0]])
+    weights = weights_of(study.rows)[tested]
+    coverages = [
+        Coverage(band, *np.average(measures[:, rows], axis=1, weights=weights[rows]))
+        for band, rows in hole_bands(n_holes).items()
+    ]
+    return Fit(picture, coverages)
+
+
+def confusion(comparison: Comparison, classes: Classes) -> Confusion:
+    """Beyond a number of classes that a page can show, the rarest are pooled."""
+    rows = comparison.study.rows[comparison.tested]
+    actual, names = classes.codes(rows.y), [str(label) for label in labels(classes.labels)]
+    picture = embedded(plots.calibration(comparison.answers, actual, weights_of(rows), names))
+    places = np.arange(len(names))
+    if len(names) > _MOST_CLASSES:
+        commonest = np.argsort(-classes.shares, kind="stable")
+        places = np.minimum(np.argsort(commonest), _MOST_CLASSES - 1)
+        kept = [names[code] for code in commonest[: _MOST_CLASSES - 1]]
+        names = [*kept, f"{len(names) - len(kept)} others"]
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (places[actual], places[comparison.answers.argmax(axis=1)]), 1)
+    return Confusion(names, counts, picture)
+
+
+def importance_bars(study: Study, importance: ColumnScores, target: int) -> list[Bar]:
+    return _bars(study, importance.values[:, target])
+
+
+def cost_bars(comparison: Comparison, costs: ColumnScores, target: int) -> list[Bar]:
+    """For each column with holes, their cost as a share of the squared error on unseen rows."""
+    study, rows = comparison.study, comparison.study.rows[comparison.tested]
+    if isinstance(study.target, Classes):
+        truth = study.target.codes(rows.y)[:, None] == np.arange(len(study.classes))
+        squares = ((comparison.answers - truth) ** 2).sum(axis=1)
+    else:
+        squares = (comparison.answers - quantities(rows.y))[:, target] ** 2
+    shares = costs.values[:, target] / (np.average(squares, weights=weights_of(rows)) or 1.0)
+    return [bar for bar in _bars(study, np.minimum(shares, 1)) if bar.missing]
+
+
+def _bars(study: Study, values: Floats) -> list[Bar]:
+    lengths = values / (values.max(initial=0) or 1.0)
+    bars = map(Bar, column_names(study), lengths, values, study.holes.mean(axis=0))
+    return sorted(bars, key=lambda bar: -bar.value)
