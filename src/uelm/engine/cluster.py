@@ -15,6 +15,8 @@ from uelm.engine.threads import Item, Result, threads
 
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 30
+# A part's record can outweigh its rows, so a long table's parts are joined, up to a bounded size.
+_ENOUGH_PARTS, _MOST_JOINED = 256, 32
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def connect(address: str) -> Iterator[Client]:
         raise ValueError("A cluster needs Dask. Install it with: pip install 'uelm[dask]'")
     import dask.config
     from distributed import KilledWorker
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 
     # Networks travel inside the graph, since a lost worker would take scattered data with it.
     quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
@@ -77,14 +79,22 @@ class ClusterRows(DaskRows):
     """Rows that the workers load once and keep. They load a lost worker's parts again."""
 
     def __init__(self, client: Client, loaders: Sequence[Callable[[], Batch]]) -> None:
-        parts = client.persist([task(partial(_run_alone, load)) for load in loaders])
+        size = min(len(loaders) // _ENOUGH_PARTS + 1, _MOST_JOINED)
+        runs = (loaders[start : start + size] for start in range(0, len(loaders), size))
+        parts = client.persist([task(partial(_load, run)) for run in runs])
         super().__init__(parts, compute([task(len, part) for part in parts], client), client)
+
+
+def _load(loaders: Sequence[Callable[[], Batch]]) -> Batch:
+    with threads(1):
+        batches = [load() for load in loaders]
+    return Batch.concatenate([batch for batch in batches if len(batch)] or batches[:1])
 
 
 def cluster_map(
     client: Client, function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
-    """Yield ``function(item)`` in order, with at most two results waiting for each worker thread."""
+    """Yield ``function(item)`` in order, at most two items ahead for each worker thread."""
     on_workers = client.compute(shared(function))
     most_pending = 2 * max(1, sum(client.nthreads().values()))
     pending: deque[Any] = deque()
@@ -97,9 +107,5 @@ def cluster_map(
 
 
 def _apply(item: Item, function: Callable[[Item], Result]) -> Result:
-    return _run_alone(partial(function, item))
-
-
-def _run_alone(function: Callable[[], Result]) -> Result:
     with threads(1):
-        return function()
+        return function(item)

@@ -22,7 +22,7 @@ Record = TypeVar("Record")
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows. Each field is None, an array, or a table with an array's ``[]`` and ``concatenate``."""
+    """Some rows. Each field is None, an array, or a table with ``[]`` and ``concatenate``."""
 
     X: Any
     y: Any
@@ -73,7 +73,7 @@ class Rows(ABC):
     def reduce(
         self, work: Callable[[int, Batch], Record], merge: Callable[[Record, Record], Record]
     ) -> Record:
-        """Merge ``work(first_row, chunk)`` over all chunks. ``merge`` may reuse its first argument."""
+        """Merge ``work(first_row, chunk)`` over all chunks. ``merge`` may reuse its first input."""
 
     def take(self, indices: Ints) -> Batch:
         """The rows at these rising indices."""

@@ -20,12 +20,11 @@ from uelm.engine.rows import Batch
 def make_batch(
     X: Any, y: Any, weights: Any = None, groups: Any = None, times: Any = None, *, classify: bool
 ) -> Batch:
-    if y is None:
-        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    check_has_target(y)
     table = as_table(X)
     batch = Batch(
         table,
-        _labels(y) if classify else _targets(y),
+        check_targets(y, classify),
         None if weights is None else check_weights(weights, len(table)),
         None if groups is None else as_array(groups),
         None if times is None else as_array(times),
@@ -37,6 +36,15 @@ def make_batch(
                 f"and {name} has the shape {part.shape}."
             )
     return batch
+
+
+def check_has_target(y: Any) -> None:
+    if y is None:
+        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+
+
+def check_targets(y: Any, classify: bool) -> NDArray[Any]:
+    return _labels(y) if classify else _targets(y)
 
 
 def check_weights(weights: Any, n_rows: int) -> Floats:
@@ -67,7 +75,7 @@ def _labels(y: Any) -> NDArray[Any]:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
             DataConversionWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     elif array.ndim != 1:
         raise ValueError(f"y should be a 1d array of labels; got the shape {array.shape}.")

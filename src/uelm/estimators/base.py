@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -27,6 +27,8 @@ from uelm.estimators.arguments import (
     make_batch,
     seed_from,
 )
+from uelm.estimators.dask_input import dask_rows, example_of, is_dask
+from uelm.estimators.dask_output import Answer, lazily
 from uelm.estimators.presets import PRESETS, recipe_for
 from uelm.network.activations import ACTIVATIONS
 from uelm.training.calibration import calibrate, try_out
@@ -88,12 +90,18 @@ class UELM(BaseEstimator):
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
-            NaN, None, ``pd.NA`` and masked cells are holes.
+            NaN, None, ``pd.NA`` and masked cells are holes. A Dask array or frame stays where it
+            is, and the methods that predict answer one with lazy Dask arrays.
         y : array of shape (n_rows,), or (n_rows, n_targets) for a regressor
         sample_weight : array of shape (n_rows,), optional
         groups : array of shape (n_rows,), optional
             Rows with one label, such as a patient's visits, are held out together.
         """
+        if is_dask(X):
+            if isinstance(self.cv, Iterable):
+                raise ValueError("With a Dask table, cv must be a splitter, which gets a sample.")
+            rows = dask_rows(X, y, sample_weight, groups, classify=is_classifier(self))
+            return self._fit_rows(rows)
         batch = make_batch(X, y, sample_weight, groups, classify=is_classifier(self))
         check_not_empty(batch.X)
         return self._fit_rows(MemoryRows(batch))
@@ -104,7 +112,7 @@ class UELM(BaseEstimator):
         splitter: Splitter | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> Self:
-        """Fit on rows from any source. ``splitter`` replaces ``cv``; ``progress`` hears each step."""
+        """Fit on any source of rows. ``splitter`` replaces ``cv``; ``progress`` hears each step."""
         self._validate_params()
         if splitter is None and self.cv is not None:
             splitter = partial(cv_splits, self.cv, is_classifier(self))
@@ -141,6 +149,9 @@ class UELM(BaseEstimator):
             )
         return self._model.schema.read(table)
 
+    def _lazily(self, method: Callable[..., Answer], X: Any, *options: Any) -> Answer:
+        return lazily(method, X, checked_table(self, example_of(X)), *options)
+
     def _squeeze(self, result: Floats) -> Floats:
         """Drop the last axis if the target was a single column."""
         return (
@@ -173,6 +184,8 @@ class UELM(BaseEstimator):
             Var over x_j of E[prediction | observed cells, x_j], in squared target units; for
             classes, summed over the probabilities. Observed cells get 0.
         """
+        if is_dask(X):
+            return self._lazily(self.value_of_measuring, X)
         cells = self._cells(X)
         with threads(self.n_jobs):
             values = self._model.ensemble.value_of_measuring(cells)
@@ -191,6 +204,8 @@ class UELM(BaseEstimator):
             ``values`` of shape (n_rows, n_columns) and ``base_values`` of shape (n_rows,), each
             with a last axis for several targets, or for the classes' probabilities.
         """
+        if is_dask(X):
+            return self._lazily(self.explain, X)
         cells = self._cells(X)
         with threads(self.n_jobs):
             return Explanation(*map(self._squeeze, self._model.ensemble.explain(cells)))

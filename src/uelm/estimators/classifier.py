@@ -11,6 +11,7 @@ from uelm._typing import Floats, Mask, Seed
 from uelm.encoding.targets import Classes
 from uelm.engine.threads import threads
 from uelm.estimators.base import UELM
+from uelm.estimators.dask_input import is_dask
 
 
 class UELMClassifier(ClassifierMixin, UELM):
@@ -80,11 +81,15 @@ class UELMClassifier(ClassifierMixin, UELM):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likeliest class."""
+        if is_dask(X):
+            return self._lazily(self.predict, X)
         likeliest = self._probabilities(self._cells(X)).argmax(axis=1)
         return np.take(self.classes_, likeliest)
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (n_rows, n_classes), in the order of ``classes_``."""
+        if is_dask(X):
+            return self._lazily(self.predict_proba, X)
         return self._probabilities(self._cells(X))
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
@@ -97,6 +102,8 @@ class UELMClassifier(ClassifierMixin, UELM):
         -------
         boolean array of shape (n_rows, n_classes)
         """
+        if is_dask(X):
+            return self._lazily(self.predict_set, X, coverage)
         cells = self._cells(X)
         least = -self._model.calibration.conformal.thresholds(np.isnan(cells).sum(axis=1), coverage)
         probabilities = self._probabilities(cells)

@@ -9,6 +9,7 @@ from uelm._typing import Floats, Seed
 from uelm.encoding.targets import Quantities
 from uelm.engine.threads import threads
 from uelm.estimators.base import UELM
+from uelm.estimators.dask_input import is_dask
 from uelm.uncertainty.spread import Spread
 
 
@@ -95,6 +96,8 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         With ``return_std``, also the standard deviation of its error, which counts the noise, the
         row's holes and the model's own doubt.
         """
+        if is_dask(X):
+            return self._lazily(self.predict, X, return_std)
         cells = self._cells(X)
         if return_std:
             predictions, deviations = self._with_deviations(cells)
@@ -111,6 +114,8 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         -------
         array of shape (n_rows, 2), or (n_rows, 2, n_targets)
         """
+        if is_dask(X):
+            return self._lazily(self.predict_interval, X, coverage)
         cells, model = self._cells(X), self._model
         multiples = model.calibration.conformal.thresholds(np.isnan(cells).sum(axis=1), coverage)
         predictions, deviations = self._with_deviations(cells)
