@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby, islice
 from pathlib import Path
 from zlib import crc32
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from uelm import ampute
 
-SUITES = ("mcar", "mar", "mnar", "native", "outage", "classes")
+SUITES = ("mcar", "mar", "mnar", "native", "outage", "classes", "complete")
 HOLE_RATE = 0.2
 MOST_TRAIN, MOST_TEST = 3000, 2000
 SMALL_TABLE = 1500  # tables below this get three splits
@@ -48,7 +49,7 @@ def cases(data: Path, suite: str) -> Iterator[Case]:
             yield from splits(suite, path, "mcar")
     else:
         for path in tables(data, "paper", "complete"):
-            yield from splits(suite, path, suite)
+            yield from splits(suite, path, None if suite == "complete" else suite)
 
 
 def tables(data: Path, *folders: str) -> list[Path]:
@@ -91,3 +92,9 @@ def _outages(data: Path) -> Iterator[Case]:
                 later = X[~past].assign(**{SENSORS[sensor]: np.nan for sensor in dead})
                 name = f"{target.removesuffix('(GT)')} from {month}"
                 yield Case("outage", name, split, X[past], y[past], later, y[~past])
+
+
+def by_table(data: Path, suite: str, quick: bool = False) -> Iterator[list[Case]]:
+    """The suite's cases, one list a table. ``quick`` keeps every third table."""
+    groups = (list(group) for _, group in groupby(cases(data, suite), lambda case: case.table))
+    return islice(groups, 0, None, 3 if quick else 1)
