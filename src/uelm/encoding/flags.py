@@ -1,15 +1,16 @@
-"""Inputs that are always known: which cells are holes, and which category a cell is."""
+"""Inputs that say which cells are holes, for tables where that tells something."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
-from uelm._typing import Floats, Ints, Mask
-from uelm.encoding.schema import Schema
+from uelm._tune import TUNE
+from uelm._typing import Floats, Mask
 
 _FEWEST_ROWS = 5
 _TOGETHER = 0.97
-_MOST_LEVELS = 256
+_FALSE_ALARMS = 0.1  # expected, in a table whose holes are random
 
 
 @dataclass(frozen=True)
@@ -23,37 +24,33 @@ class HoleFlags:
 
     groups: Floats  # (columns, flags) of zeros and ones
 
+    @classmethod
+    def none(cls, n_columns: int) -> "HoleFlags":
+        return cls(np.zeros((n_columns, 0), np.float32))
+
     def __call__(self, holes: Mask) -> Floats:
         counts = holes.astype(np.float32) @ self.groups
         return np.asarray(counts == self.groups.sum(axis=0), dtype=np.float64)
 
 
-def fit_hole_flags(holes: Mask) -> HoleFlags:
+def informative_flags(holes: Mask, fitted: Floats, errors: Floats) -> HoleFlags:
+    """The flags under which a model without them errs to one side, or with a wrong slope."""
+    candidates = _candidates(holes)
+    if not (n_flags := candidates.groups.shape[1]):
+        return candidates
+    flags, effects = candidates(holes), np.hstack([errors, errors * (fitted - fitted.mean(axis=0))])
+    flags -= flags.mean(axis=0)
+    # Score tests, with variances that allow for larger errors in the flagged rows.
+    evidence = ((flags.T @ effects) ** 2 / ((flags**2).T @ effects**2 + 1e-300)).sum(axis=1)
+    alarms = TUNE.get("fa", _FALSE_ALARMS)
+    return HoleFlags(
+        candidates.groups[:, evidence > chdtri(effects.shape[1], min(1, alarms / n_flags))].copy()
+    )
+
+
+def _candidates(holes: Mask) -> HoleFlags:
     together = holes.T.astype(np.float32) @ holes.astype(np.float32)
     counts = np.diag(together)
     enough = np.minimum(counts, len(holes) - counts) >= _FEWEST_ROWS
     groups = (together >= _TOGETHER * counts)[:, enough] & enough[:, None]
     return HoleFlags(np.unique(groups, axis=1).astype(np.float32))
-
-
-@dataclass(frozen=True)
-class LevelFlags:
-    """One-hot columns for the commonest categories. A hole gets each category's share."""
-
-    sources: Ints
-    codes: Floats
-    shares: Floats
-
-    def __call__(self, cells: Floats) -> Floats:
-        chosen = cells[:, self.sources]
-        return np.where(np.isnan(chosen), self.shares, chosen == self.codes)
-
-
-def fit_level_flags(schema: Schema, cells: Floats) -> LevelFlags:
-    found = []
-    for j, column in enumerate(schema.columns):
-        if len(column.levels) > 2:
-            counts = np.bincount(cells[~np.isnan(cells[:, j]), j].astype(np.intp))
-            found += [(n, j, code, n / counts.sum()) for code, n in enumerate(counts) if n >= 3]
-    _, sources, codes, shares = np.reshape(sorted(found)[-_MOST_LEVELS:], (-1, 4)).T.copy()
-    return LevelFlags(sources.astype(np.intp), codes, shares)

@@ -97,17 +97,15 @@ def _check_member(member: Member, schema: Schema, n_outputs: int) -> None:
 
 def _check_network(network: Network, schema: Schema) -> None:
     n_columns, n_features = len(schema.columns), len(network.encoder.features)
-    n_flags, n_levels = network.hole_flags.groups.shape[-1], network.level_flags.sources.size
+    n_flags = network.hole_flags.groups.shape[-1]
     n_inputs = n_features + n_flags
     _require(n_features and n_inputs <= _MOST_INPUTS, "the number of inputs")
     _require(network.expectation in RULES, "the expectation rule")
     _check_encoder(network.encoder, schema)
     _check_mixture(network.mixture, n_features)
     _finite(network.hole_flags, (n_columns, n_flags), "groups")
-    _finite(network.level_flags, (n_levels,), "sources", "codes", "shares")
-    _below(network.level_flags.sources, n_columns, "a category's column")
     for block in network.blocks:
-        _finite(block, (block.linear_scales.size and n_inputs + n_levels,), "linear_scales")
+        _finite(block, (block.linear_scales.size and n_inputs,), "linear_scales")
         _check_neurons(block.neurons, n_inputs)
 
 

@@ -13,7 +13,7 @@ PRESETS = {
         expectation="exact",
         neurons=(384, 1152, 1280),
         box_share=0.55,
-        redraws=2,
+        pilot_neurons=192,
     ),
     "fast": Recipe(
         n_estimators=1,
@@ -22,7 +22,7 @@ PRESETS = {
         expectation="exact",
         neurons=(256, 448, 256),
         box_share=0.5,
-        redraws=2,
+        pilot_neurons=96,
         effort=24,
     ),
     "paper": Recipe(

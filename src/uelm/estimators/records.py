@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints
 from uelm.density.mixture import Mixture
 from uelm.encoding.encoder import Encoder, Feature
-from uelm.encoding.flags import HoleFlags, LevelFlags
+from uelm.encoding.flags import HoleFlags
 from uelm.encoding.profile import Profile
 from uelm.encoding.schema import Column, Schema
 from uelm.encoding.targets import Classes, Quantities
@@ -45,7 +45,6 @@ RECORDS: dict[str, type] = {
     "feature": Feature,
     "holdout": Holdout,
     "hole_flags": HoleFlags,
-    "level_flags": LevelFlags,
     "link": Link,
     "member": Member,
     "mixture": Mixture,

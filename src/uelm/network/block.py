@@ -23,7 +23,7 @@ class Block:
         size, n_linear = self.neurons.size, len(self.linear_scales)
         design = self.neurons.expected(inputs, spare=n_linear + 1 + Y.shape[1])
         if n_linear:
-            design[:, size : size + n_linear] = inputs.linear_terms * self.linear_scales
+            design[:, size : size + n_linear] = inputs.moments[0] * self.linear_scales
         design[:, size + n_linear] = 1
         design[:, size + n_linear + 1 :] = Y
         design *= np.sqrt(weights).astype(design.dtype)[:, None]
@@ -34,7 +34,7 @@ class Block:
         result = coefficients[-1] + _product(self.neurons.expected(inputs), coefficients[:size])
         if len(self.linear_scales):
             result += _product(
-                inputs.linear_terms, coefficients[size:-1] * self.linear_scales[:, None]
+                inputs.moments[0], coefficients[size:-1] * self.linear_scales[:, None]
             )
         return np.asarray(result)
 

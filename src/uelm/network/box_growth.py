@@ -35,7 +35,7 @@ def grow_boxes(X: Floats, Y: Floats, weights: Floats, size: int, rng: np.random.
     depth = int(np.clip(np.log2(len(X)) - TUNE.get("d0", 5), 2, TUNE.get("dmax", 6)))
     pool = int(size * TUNE.get("pool", 1))
     rate = min(0.5, TUNE.get("rate", 3.5) * 2**depth / pool)
-    n_columns = int(np.ceil(TUNE.get("cf", 0.4) * X.shape[1]))
+    n_columns = int(np.ceil(TUNE.get("cf", 0.6) * X.shape[1]))
     search = _Search(
         depth,
         rate,

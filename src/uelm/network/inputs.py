@@ -11,24 +11,19 @@ from uelm.density.belief import Belief, cell_moments
 
 @dataclass(frozen=True)
 class Inputs:
-    belief: Belief  # its last columns are the flags of holes, which are always known
-    levels: Floats  # (n, flags) of categories; they reach the readout only
+    belief: Belief
 
     def __len__(self) -> int:
-        return len(self.levels)
+        return len(self.belief.first)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
         """Each input's mean and variance."""
         return cell_moments(self.belief)
 
-    @cached_property
-    def linear_terms(self) -> Floats:
-        return np.hstack([self.moments[0], self.levels], dtype=np.float32)
-
-
-def with_known_columns(belief: Belief, known: Floats) -> Belief:
-    if not known.shape[1]:
-        return belief
-    rows = belief.rows._replace(values=np.hstack([belief.rows.values, known]))
-    return belief._replace(rows=rows)
+    def beside(self, known: Floats) -> "Inputs":
+        """With further columns, which have no holes."""
+        if not known.shape[1]:
+            return self
+        rows = self.belief.rows._replace(values=np.hstack([self.belief.rows.values, known]))
+        return Inputs(self.belief._replace(rows=rows))

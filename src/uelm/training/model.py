@@ -54,19 +54,14 @@ class Ensemble:
 
     def explain(self, cells: Floats) -> Explanation:
         holes = np.isnan(cells)
-        used = np.isin(np.arange(cells.shape[1]), self._sources())
+        sources = np.concatenate([member.network.encoder.sources for member in self.members])
+        used = np.isin(np.arange(cells.shape[1]), sources)
 
         def value(masked: Floats, rows: Ints) -> Floats:
             return self.decode(self.outputs(masked, holes[rows]))
 
         n_outputs = self.predict(cells[:1]).shape[1]
         return shapley(value, np.where(used, cells, np.nan), n_outputs)
-
-    def _sources(self) -> Ints:
-        networks = [member.network for member in self.members]
-        return np.concatenate(
-            [part.sources for n in networks for part in (n.encoder, n.level_flags)]
-        )
 
     def _average(self, run: Callable[[Member, slice, int], Floats], n_rows: int) -> Floats:
         def average(rows: slice) -> Floats:

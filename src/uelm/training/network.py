@@ -11,9 +11,9 @@ from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.mixture import Mixture
 from uelm.density.points import RULES, certain
 from uelm.encoding.encoder import N_FOLDS, Encoder
-from uelm.encoding.flags import HoleFlags, LevelFlags
+from uelm.encoding.flags import HoleFlags
 from uelm.network.block import Block
-from uelm.network.inputs import Inputs, with_known_columns
+from uelm.network.inputs import Inputs
 
 _NEGLIGIBLE = 0.02  # a component's responsibility, beside the likeliest one's
 _MOST_ROWS = 2048  # hidden outputs for this many still fit the last-level cache
@@ -22,18 +22,16 @@ _MOST_ROWS = 2048  # hidden outputs for this many still fit the last-level cache
 class Encoded(NamedTuple):
     Z: Floats  # with NaN at the holes
     hole_flags: Floats
-    level_flags: Floats
 
     def variants(self, Z: Floats, rows: Ints) -> "Encoded":
         """Other values for these rows, while the flags keep telling what is really missing."""
-        return Encoded(Z, self.hole_flags[rows], self.level_flags[rows])
+        return Encoded(Z, self.hole_flags[rows])
 
 
 @dataclass(frozen=True)
 class Network:
     encoder: Encoder
     hole_flags: HoleFlags
-    level_flags: LevelFlags
     mixture: Mixture
     expectation: str
     blocks: tuple[Block, ...]
@@ -48,17 +46,17 @@ class Network:
         self, cells: Floats, holes: Mask | None = None, folds: Ints | int = N_FOLDS
     ) -> Encoded:
         flags = self.hole_flags(np.isnan(cells) if holes is None else holes)
-        return Encoded(self.encoder(cells, folds), flags, self.level_flags(cells))
+        return Encoded(self.encoder(cells, folds), flags)
 
     def believe(self, Z: Floats) -> Belief:
         return condition(self.mixture, find_holes(Z), _NEGLIGIBLE)[0]
 
+    def average_over(self, Z: Floats) -> Inputs:
+        """The atoms that the neurons are averaged over, under this network's rule."""
+        return Inputs(RULES[self.expectation](self.believe(Z)) if np.isnan(Z).any() else certain(Z))
+
     def inputs(self, encoded: Encoded) -> Inputs:
-        if np.isnan(encoded.Z).any():
-            belief = RULES[self.expectation](self.believe(encoded.Z))
-        else:
-            belief = certain(encoded.Z)
-        return Inputs(with_known_columns(belief, encoded.hole_flags), encoded.level_flags)
+        return self.average_over(encoded.Z).beside(encoded.hole_flags)
 
     def reliability(self, inputs: Inputs) -> Floats:
         """A row's weight in the readout: noise / (noise + the variance that its holes add)."""

@@ -15,7 +15,7 @@ class Recipe:
     expectation: str
     neurons: tuple[int, int, int]  # at 100, 3,000 and 100,000 rows
     box_share: float = 0.0  # of the neurons
-    redraws: int = 0
+    pilot_neurons: int = 0
     alpha: float | None = None  # None chooses it on held-out rows
     effort: float = 100.0  # structure is chosen on effort · sqrt(rows) rows
     literal: bool = False  # the paper's method, with none of the additions

@@ -4,18 +4,22 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from uelm._tune import TUNE
 from uelm._typing import Floats
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.growth import fit_shrunk_mixture, simplest, split_gaussian, standard_normal
+from uelm.density.mixture import Mixture
 from uelm.encoding.encoder import fit_encoder
-from uelm.encoding.flags import fit_hole_flags, fit_level_flags
+from uelm.encoding.flags import HoleFlags, informative_flags
 from uelm.encoding.schema import Schema
 from uelm.encoding.warp import fit_warp, z_scores
-from uelm.network.adaptation import adapt, draw_projections
+from uelm.engine.threads import ordered_map, row_slices
+from uelm.network.adaptation import Pilot, draw_projections, fly_pilot, linear_scales
 from uelm.network.block import Block
 from uelm.network.box_growth import grow_boxes
+from uelm.network.inputs import Inputs
 from uelm.network.projections import Projections
 from uelm.training.examples import Examples
 from uelm.training.folds import encoding_folds
@@ -45,13 +49,11 @@ def paper_network(
     em = partial(run_em, chunks=chunks, prior=Prior(floor=1e-6), tol=1e-4)
     mixture = em(standard_normal(p), max_iter=200 if np.isnan(Z).any() else 1).mixture
     if recipe.n_components > 1:
-        mixture = em(
-            split_gaussian(mixture, chunks, recipe.n_components, rng), max_iter=200
-        ).mixture
+        start = split_gaussian(mixture, chunks, recipe.n_components, rng)
+        mixture = em(start, max_iter=200).mixture
     block = Block(Projections(weights, biases, recipe.activations[0]), np.empty(0))
-    no_rows = rows.cells[:0]
-    flags = fit_hole_flags(np.isnan(no_rows)), fit_level_flags(schema, no_rows)
-    return Network(encoder, *flags, mixture, recipe.expectation, (block,), np.zeros(p))
+    flags = HoleFlags.none(len(schema.columns))
+    return Network(encoder, flags, mixture, recipe.expectation, (block,), np.zeros(p))
 
 
 def adapted_network(
@@ -61,63 +63,116 @@ def adapted_network(
     n_neurons: int,
     turn: int,
     rng: np.random.Generator,
+    others=None,
 ) -> Network:
-    """A mixture of the inputs and the target, and neurons that follow what the target needs."""
+    """A mixture of the inputs and the target, and neurons that follow what the target needs.
+
+    The rows come shuffled, so any leading part of them is a fair sample.
+    """
     warp, share = _VARIATIONS[turn % len(_VARIATIONS)]
     folds, guide = encoding_folds(rows.indices), _principal(rows.Y, _GUIDES_FOR_DENSITY)
     encoder = fit_encoder(
         schema, rows.cells, guide, rows.weights, folds, partial(fit_warp, strength=warp)
     )
     Z = encoder(rows.cells, folds)
-    n, p = Z.shape
-    n_components = max(
-        1, round(share * min(recipe.n_components, n / (TUNE.get("Kn", _ROWS_PER_COLUMN) * p)))
-    )
-    few = slice(max(n // 2, 3000))
-    joint = fit_shrunk_mixture(np.hstack([Z, guide])[few], rows.weights[few], n_components, rng)
-    flags = (
-        fit_hole_flags(np.isnan(rows.cells[: None if TUNE.get("flags", 1) else 0])),
-        fit_level_flags(schema, rows.cells[: None if TUNE.get("oh", 1) else 0]),
-    )
-    network = Network(encoder, *flags, simplest(joint.leading(p), Z[few]), "exact", (), np.zeros(0))
-    size = network.rows_at_once
-    pieces = [
-        network.inputs(
-            network.encode(rows.cells[start : start + size], folds=folds[start : start + size])
+    if TUNE.get("semi"):
+        O = encoder(others)
+        mixture = _joint_mixture(
+            np.vstack([O, Z]),
+            np.vstack([np.full((len(O), guide.shape[1]), np.nan), guide]),
+            np.r_[np.ones(len(O)), rows.weights],
+            recipe.n_components,
+            share,
+            rng,
         )
-        for start in range(0, n, size)
-    ]
-    Y = _principal(rows.Y, _GUIDES_FOR_NEURONS)
-    pilot = adapt(pieces[: few.stop // size + 1], Y, rows.weights, p, recipe.redraws, rng)
-    network = replace(
-        network, expectation=recipe.expectation, harm=pilot.harm * TUNE.get("roww", 1)
+    else:
+        mixture = _joint_mixture(
+            Z,
+            guide[:, : TUNE.get("ny", (3,))[turn % len(TUNE.get("ny", (3,)))]],
+            rows.weights,
+            recipe.n_components,
+            share,
+            rng,
+        )
+    network = Network(
+        encoder, HoleFlags.none(len(schema.columns)), mixture, "exact", (), np.empty(0)
     )
-    means = np.vstack([piece.moments[0] for piece in pieces])
-    n_boxes = round(n_neurons * recipe.box_share)
-    activation = recipe.activations[turn % len(recipe.activations)]
+    slices, holes = row_slices(len(Z), network.rows_at_once), np.isnan(rows.cells)
+    pieces = list(ordered_map(lambda part: network.average_over(Z[part]), slices))
+
+    Y = _principal(rows.Y, _GUIDES_FOR_NEURONS)
+    fly = partial(fly_pilot, Y=Y, weights=rows.weights, size=recipe.pilot_neurons, rng=rng)
+    pilot = fly(pieces, relevance=np.eye(Z.shape[1]))
+    flags = informative_flags(holes, Y - pilot.errors, pilot.errors)
+    pieces = [piece.beside(flags(holes[part])) for piece, part in zip(pieces, slices, strict=True)]
+    typical = np.diag(pilot.relevance).mean() * np.eye(flags.groups.shape[1])
+    pilot = fly(pieces, relevance=block_diag(pilot.relevance, typical))
+    for _ in range(TUNE.get("more", 0)):
+        pilot = fly(pieces, relevance=pilot.relevance)
+
+    network = replace(
+        network,
+        hole_flags=flags,
+        expectation=recipe.expectation,
+        harm=pilot.harm * TUNE.get("roww", 1),
+    )
+    weights = rows.weights * np.concatenate([network.reliability(piece) for piece in pieces])
+    blocks = _blocks(pieces, Y, weights / weights.mean(), pilot, recipe, n_neurons, turn, rng)
+    return replace(network, blocks=blocks)
+
+
+def _joint_mixture(
+    Z: Floats, guide: Floats, weights: Floats, most: int, share: float, rng: np.random.Generator
+) -> Mixture:
+    """With the target among its columns, the mixture spends its components where they matter."""
+    n, p = Z.shape
+    n_components = max(1, round(share * min(most, n / (TUNE.get("Kn", _ROWS_PER_COLUMN) * p))))
+    some = slice(max(n // 2, 3000))
+    joint = fit_shrunk_mixture(np.hstack([Z[some], guide[some]]), weights[some], n_components, rng)
+    mixture = simplest(joint.leading(p), Z[some])
+    if TUNE.get("broad") and len(mixture.weights) > 1:
+        b, mean = TUNE["broad"], mixture.weights @ mixture.means
+        o = mixture.means - mean
+        C = np.tensordot(mixture.weights, mixture.covariances + o[:, :, None] * o[:, None, :], 1)
+        mixture = Mixture(
+            np.r_[mixture.weights * (1 - b), b],
+            np.vstack([mixture.means, mean]),
+            np.vstack([mixture.covariances, C[None] * TUNE.get("bs", 1.5)]),
+        )
+    return mixture
+
+
+def _blocks(
+    pieces: list[Inputs],
+    Y: Floats,
+    weights: Floats,
+    pilot: Pilot,
+    recipe: Recipe,
+    n_neurons: int,
+    turn: int,
+    rng: np.random.Generator,
+) -> tuple[Block, ...]:
+    means, scales = (
+        np.vstack([piece.moments[0] for piece in pieces]),
+        linear_scales(pilot.relevance),
+    )
+    n_boxes, activation = (
+        int(n_neurons * recipe.box_share),
+        recipe.activations[turn % len(recipe.activations)],
+    )
     smooth = draw_projections(
         means,
-        pilot.root,
+        pilot.relevance,
         n_neurons - n_boxes,
         activation,
         rng,
-        TUNE.get("gam", 1.0),
-        TUNE.get("sp", 0.3),
+        sharpness=TUNE.get("gam", 1.0),
+        sparse_share=TUNE.get("sp", 0.3),
     )
-    scales = np.r_[
-        np.ones(p),
-        np.full(means.shape[1] - p, TUNE.get("fl", 1.0)),
-        np.full(len(flags[1].sources), TUNE.get("ohs", 1.0)),
-    ].astype(np.float32)
-    blocks = [Block(smooth, TUNE.get("sl", 0.5) * scales)]
-    if n_boxes:
-        weights = rows.weights * np.concatenate([network.reliability(piece) for piece in pieces])
-        if TUNE.get("lin"):
-            A = np.c_[means, np.ones(n)]
-            Y = Y - TUNE["lin"] * A @ np.linalg.solve(A.T @ A + 10 * np.eye(A.shape[1]), A.T @ Y)
-        boxes = grow_boxes(means, Y, weights / weights.mean(), n_boxes, rng)
-        blocks.append(Block(boxes, TUNE.get("bl", 0.1) * scales))
-    return replace(network, blocks=tuple(blocks))
+    if not n_boxes:
+        return (Block(smooth, scales),)
+    boxes = grow_boxes(means, Y, weights, n_boxes, rng)
+    return Block(smooth, TUNE.get("sl", 1.0) * scales), Block(boxes, TUNE.get("bl", 0.3) * scales)
 
 
 def _principal(Y: Floats, most: int) -> Floats:
