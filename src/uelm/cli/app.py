@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from inspect import cleandoc
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
 
 from uelm import __version__
 from uelm.cli import console
+from uelm.cli.interrupts import prompt_interrupts
 
 COMMANDS = ("inspect", "fit", "predict", "evaluate", "report", "impute", "reproduce")
 _EXAMPLES = """Examples:
@@ -28,16 +29,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _app()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        return _fail(f"{' '.join(str(error).split())} See --help.", _MISUSED)
+        return _fail(_misuse(error), _MISUSED)
     except KeyboardInterrupt:
-        console.note("interrupted")
         return _INTERRUPTED
     except BrokenPipeError:
         # Python would flush the closed pipe once more as it exits, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        why = error.strerror or str(error)
+        return _fail(f"{error.filename}: {why}" if error.filename else why)
     except ValueError as error:
         return _fail(str(error))
     except MemoryError:
@@ -59,7 +60,7 @@ def _app() -> App:
     for order, name in enumerate(COMMANDS):
         command = getattr(import_module(f"uelm.cli.{name}"), name)
         text, examples = _cut_examples(cleandoc(command.__doc__))
-        app.command(command, help=text, help_epilogue=examples, sort_key=order)
+        app.command(prompt_interrupts()(command), help=text, help_epilogue=examples, sort_key=order)
     return app
 
 
@@ -67,6 +68,17 @@ def _cut_examples(docstring: str) -> tuple[str, str]:
     """cyclopts hides a docstring's examples, so they go below the list of options."""
     found = re.search(r"Examples:(\n  .*)+", docstring)
     return (docstring.replace(found[0], ""), found[0]) if found else (docstring, "")
+
+
+def _misuse(error: CycloptsError) -> str:
+    """The parser's complaint, in plainer words where it has a programmer's."""
+    command, extra = " ".join(["uelm", *(error.command_chain or ())]), error.unused_tokens
+    text = " ".join(str(error).split())
+    if isinstance(error, MissingArgumentError) and error.argument and not extra:
+        text = f"{error.argument.name} is required."
+    if isinstance(error, UnusedCliTokensError) and extra:
+        text = f"Unexpected {extra[0]!r}. Quote a name with spaces; repeat a flag for each value."
+    return f"{text} See {command} --help."
 
 
 def _fail(message: str, status: int = _FAILED) -> int:

@@ -17,10 +17,17 @@ def _not_zero(_: object, value: int) -> None:
         raise ValueError("Must not be 0.")
 
 
+def _not_a_flag(_: object, value: str) -> None:
+    """A lone hyphen has to pass as a file name, which lets unknown flags pass too."""
+    if value.startswith("-") and value != "-":
+        raise ValueError("There is no such option.")
+
+
 Data = Annotated[
     str,
     Parameter(
         allow_leading_hyphen=True,
+        validator=_not_a_flag,
         help="A table: CSV or other text, xlsx, xls, Parquet (a file or a folder), ARFF or "
         "JSON Lines. - is standard input.",
     ),

@@ -66,6 +66,8 @@ def predict(
     saved.estimator.set_params(n_jobs=jobs, verbose=0)
     if recalibrate:
         renew_calibration(saved, recalibrate, target, reading, allow_absent)
+    if interval is not None:
+        saved.check_coverage(interval)
     questions = Questions(interval, suggest, explain, prefix)
     table, inputs = open_for_model(saved, data, reading, allow_absent)
     with workers(scheduler) as pool:

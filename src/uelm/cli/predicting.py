@@ -45,9 +45,10 @@ def open_for_model(
 ) -> tuple[Scan, Inputs]:
     kinds = saved.kinds | dict.fromkeys(targets, saved.target_kind) if saved.has_names else None
     with console.progress("Reading"):
-        table = scan(data, saved.options(reading.options), kinds=kinds, allow_absent=allow_absent)
+        options = saved.options(reading.options)
+        table = scan(data, options, kinds=kinds, allow_absent=allow_absent or bool(targets))
     announce(table)
-    if lacking := [name for name in targets if name in table.absent]:
+    if lacking := [name for name in table.absent if name in targets or not allow_absent]:
         raise TableError(f"lacks {listed(lacking)}, which --recalibrate needs", file=table.name)
     if table.absent:
         console.warn(f"{table.name}: lacks {listed(table.absent)}, taken as missing in every row")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self, cast
 
+import numpy as np
 import polars as pl
 
 from uelm.encoding.cells import labels
@@ -30,9 +31,6 @@ class SavedModel:
     @classmethod
     def read(cls, path: str) -> Self:
         estimator, notes = model_file.load_with_notes(path)
-        if not isinstance(estimator, UELM):
-            raise ValueError(f"{path}: holds no regressor or classifier; make one with uelm fit")
-        notes = notes or {}
         reading = ReadOptions.from_dict(notes.get("reading", {}))
         targets = tuple(notes.get("targets", ()))
         return cls(estimator, targets, reading, notes.get("group"), notes.get("time"))
@@ -87,6 +85,10 @@ class SavedModel:
             for c in self.columns
             if c.is_used
         }
+
+    def check_coverage(self, coverage: float) -> None:
+        """Raise if the model was calibrated on too few rows to promise this much."""
+        self.model.calibration.conformal.thresholds(np.zeros(1, np.intp), coverage)
 
     def options(self, given: ReadOptions) -> ReadOptions:
         """The given options over the remembered ones. A label such as NA stays a label."""
