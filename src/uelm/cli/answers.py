@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from uelm.cli.saved import SavedModel
+from uelm.cli.inputs import Inputs
 from uelm.encoding.table import Table
 from uelm.estimators.classifier import UELMClassifier
 from uelm.estimators.regressor import UELMRegressor
@@ -24,12 +24,10 @@ class Questions:
     prefix: str = ""
 
 
-def with_answers(
-    frame: pl.DataFrame, X: Table, saved: SavedModel, asked: Questions
-) -> pl.DataFrame:
+def with_answers(frame: pl.DataFrame, X: Table, inputs: Inputs, asked: Questions) -> pl.DataFrame:
     """`frame` with the model's answers about `X`, which holds the same rows."""
-    answer = _about_classes if saved.classes else _about_quantities
-    added = [column.alias(asked.prefix + column.name) for column in answer(X, saved, asked)]
+    answer = _about_classes if inputs.saved.classes else _about_quantities
+    added = [column.alias(asked.prefix + column.name) for column in answer(X, inputs, asked)]
     for name, count in Counter([*frame.columns, *(column.name for column in added)]).items():
         if count > 1:
             raise ValueError(
@@ -39,15 +37,15 @@ def with_answers(
     return frame.hstack(added)
 
 
-def _about_quantities(X: Table, saved: SavedModel, asked: Questions) -> Iterator[pl.Series]:
-    regressor, n_targets = cast(UELMRegressor, saved.estimator), len(saved.targets)
+def _about_quantities(X: Table, inputs: Inputs, asked: Questions) -> Iterator[pl.Series]:
+    regressor, targets = cast(UELMRegressor, inputs.saved.estimator), inputs.saved.targets
 
     def by_target(result: NDArray[Any]) -> NDArray[Any]:
-        return np.moveaxis(result.reshape(len(X), -1, n_targets), -1, 0)
+        return np.moveaxis(result.reshape(len(X), -1, len(targets)), -1, 0)
 
     def named(per_target: Iterator[list[pl.Series]]) -> Iterator[pl.Series]:
-        for target, columns in zip(saved.targets, per_target, strict=True):
-            yield from (c.alias(f"{c.name}_{target}") if n_targets > 1 else c for c in columns)
+        for target, columns in zip(targets, per_target, strict=True):
+            yield from (c.alias(f"{c.name}_{target}") if len(targets) > 1 else c for c in columns)
 
     yield from named([pl.Series("prediction", p[:, 0])] for p in by_target(regressor.predict(X)))
     if asked.coverage is not None:
@@ -55,42 +53,42 @@ def _about_quantities(X: Table, saved: SavedModel, asked: Questions) -> Iterator
         yield from named([pl.Series("lower", b[:, 0]), pl.Series("upper", b[:, 1])] for b in bounds)
     if asked.suggest:
         yield from named(
-            [_suggestion(saved, v)] for v in by_target(regressor.value_of_measuring(X))
+            [_suggestion(inputs, v)] for v in by_target(regressor.value_of_measuring(X))
         )
     if asked.explain:
         explanation = regressor.explain(X)
         pairs = zip(by_target(explanation.values), by_target(explanation.base_values), strict=True)
-        yield from named(_contributions(saved, values, base[:, 0]) for values, base in pairs)
+        yield from named(_contributions(inputs, values, base[:, 0]) for values, base in pairs)
 
 
-def _about_classes(X: Table, saved: SavedModel, asked: Questions) -> Iterator[pl.Series]:
-    classifier = cast(UELMClassifier, saved.estimator)
+def _about_classes(X: Table, inputs: Inputs, asked: Questions) -> Iterator[pl.Series]:
+    classifier, classes = cast(UELMClassifier, inputs.saved.estimator), inputs.saved.classes
     probabilities = classifier.predict_proba(X)
     likeliest = probabilities.argmax(axis=1)
     yield pl.Series("prediction", classifier.classes_.tolist()).gather(likeliest)
-    for label, column in zip(saved.classes, probabilities.T, strict=True):
+    for label, column in zip(classes, probabilities.T, strict=True):
         yield pl.Series(f"probability_{label}", column)
     if asked.coverage is not None:
         sets, which = np.unique(
             classifier.predict_set(X, asked.coverage), axis=0, return_inverse=True
         )
-        spelt = ["|".join(np.array(saved.classes)[members]) for members in sets]
+        spelt = ["|".join(np.array(classes)[members]) for members in sets]
         yield pl.Series("prediction_set", spelt).gather(which.ravel())
     if asked.suggest:
-        yield _suggestion(saved, classifier.value_of_measuring(X))
+        yield _suggestion(inputs, classifier.value_of_measuring(X))
     if asked.explain:
         explanation, rows = classifier.explain(X), np.arange(len(X))
         base = explanation.base_values[rows, likeliest]
-        yield from _contributions(saved, explanation.values[rows, :, likeliest], base)
+        yield from _contributions(inputs, explanation.values[rows, :, likeliest], base)
 
 
-def _suggestion(saved: SavedModel, values: NDArray[Any]) -> pl.Series:
+def _suggestion(inputs: Inputs, values: NDArray[Any]) -> pl.Series:
     """Each row's most valuable hole, or nothing where no measurement would help."""
-    names = pl.Series("measure_next", [*(column.name for column in saved.columns), None])
+    names = pl.Series("measure_next", [*inputs.sources, None])
     return names.gather(np.where(values.max(axis=1) > 0, values.argmax(axis=1), -1))
 
 
-def _contributions(saved: SavedModel, values: NDArray[Any], base: NDArray[Any]) -> list[pl.Series]:
-    pairs = zip(saved.columns, values.T, strict=True)
-    own = [pl.Series(f"contribution_{column.name}", v) for column, v in pairs if column.is_used]
+def _contributions(inputs: Inputs, values: NDArray[Any], base: NDArray[Any]) -> list[pl.Series]:
+    pairs = zip(inputs.sources, values.T, strict=True)
+    own = [pl.Series(f"contribution_{name}", column) for name, column in pairs if name]
     return [pl.Series("base_value", base), *own]

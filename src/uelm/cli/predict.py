@@ -58,7 +58,8 @@ def predict(
     check_table_output(output, model, data, recalibrate)
 
     from uelm.cli.answers import Questions
-    from uelm.cli.predicting import open_for_model, renew_calibration, write_predictions
+    from uelm.cli.inputs import open_for_model, renew_calibration
+    from uelm.cli.predicting import write_predictions
     from uelm.cli.saved import SavedModel
     from uelm.cli.workers import workers
 

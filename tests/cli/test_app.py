@@ -1,0 +1,147 @@
+"""How a run starts and ends, whatever the command."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+from numba import njit
+
+import uelm
+from uelm.cli import console, library
+from uelm.cli.app import COMMANDS, _app
+
+pytestmark = pytest.mark.usefixtures("workspace")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
+
+
+def start(*arguments, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    return subprocess.Popen([sys.executable, *map(str, arguments)], text=True, **streams)
+
+
+def test_version(succeed):
+    assert succeed("--version").out.strip() == uelm.__version__
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_examples_that_parse(succeed, monkeypatch, command):
+    monkeypatch.setenv("COLUMNS", "200")
+    examples = re.findall(r"^  uelm (.*)", succeed(command, "--help").out, re.MULTILINE)
+    parsed = [_app().parse_args(shlex.split(line), exit_on_error=False)[0] for line in examples]
+    assert {function.__name__ for function in parsed} == {command}
+
+
+def test_help_imports_nothing_heavy():
+    _, imports = start("-X", "importtime", "-m", "uelm", "fit", "--help").communicate()
+    names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "cyclopts" in names
+    assert not names & {"numpy", "polars", "numba", "sklearn", "matplotlib"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fti", 'Did you mean "fit"?'),
+        ("fit sensors.csv -o m.uelm", "--target is required"),
+        ("fit sensors.csv --target yield ph -o m.uelm", "Unexpected 'ph'"),
+        ("fit --quick sensors.csv --target yield -o m.uelm", "no such option"),
+        ("fit sensors.csv --target yield -o m.uelm --seed -1", "--seed"),
+        ("fit sensors.csv --target yield -o m.uelm --jobs 0", "--jobs"),
+        ("inspect absent.csv", "absent.csv: No such file"),
+        ("inspect sensors.csv --decimal x", "--decimal takes"),
+        ("predict absent.uelm today.csv", "absent.uelm: No such file"),
+    ],
+)
+def test_a_mistake_is_one_line(refuse, line, message):
+    assert message in refuse(*line.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv --target y -o nowhere/m.uelm", "its folder does not exist"),
+        ("fit absent.csv --target y -o .", "is a folder"),
+        ("fit absent.csv --target y -o today.csv", "-o names the model file"),
+        ("predict absent.uelm today.csv -o out.pdf", "end the name in .csv"),
+        ("predict absent.uelm today.csv -o ./today.csv", "is also an input"),
+        ("predict absent.uelm . -o out.parquet", "would become part of the input"),
+        ("impute today.csv -o today.csv", "is also an input"),
+    ],
+)
+def test_a_bad_output_is_refused_before_anything_is_read(refuse, line, message):
+    assert message in refuse(*line.split())
+
+
+def test_a_late_failure_leaves_the_output_as_it_was(refuse, sensor_model, workspace, small_parts):
+    with (workspace / "sensors.csv").open("a") as file:
+        file.write("2025-04-01 00:00,nickel,12..3,150,4,55,3,7,70\n")
+    for name in "out.csv", "m.uelm":
+        (workspace / name).write_text("before")
+    present = set(workspace.iterdir())
+    assert "row 1502" in refuse("predict", sensor_model, "sensors.csv", "-o", "out.csv")
+    assert "row 1502" in refuse("fit", "sensors.csv", "--target", "yield", "-o", "m.uelm")
+    assert {(workspace / name).read_text() for name in ("out.csv", "m.uelm")} == {"before"}
+    assert set(workspace.iterdir()) == present
+
+
+@posix_only
+def test_a_closed_pipe_ends_the_run_quietly(sensor_model):
+    with start("-m", "uelm", "predict", sensor_model, "sensors.csv") as process:
+        process.stdout.close()
+        assert process.stderr.read() == "sensors.csv: comma-separated\n"
+    assert process.returncode == 141
+
+
+STUCK = """
+import signal, sys, threading
+from uelm._atomic import atomic_path
+from uelm.cli.interrupts import prompt_interrupts
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with prompt_interrupts(), atomic_path("out.csv"):
+    from uelm.engine.threads import ordered_map, threads
+
+    def work(item):
+        print(item, flush=True)
+        threading.Event().wait()
+
+    with threads(2):
+        list(ordered_map(work, range(2)))
+"""
+
+
+@posix_only
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_does_not_wait_for_busy_threads(workspace, number):
+    present = set(workspace.iterdir())
+    process = start("-c", STUCK)
+    try:
+        process.stdout.readline()
+        process.send_signal(number)
+        _, said = process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert (process.returncode, said) == (128 + number, "interrupted\n")
+    assert set(workspace.iterdir()) == present
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_terminal_gets_a_bar(monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr(console, "_PATIENCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with console.progress("[red]Working") as bar:
+        if is_terminal:
+            bar._timer.join()
+    assert ("[red]Working" in capsys.readouterr().err) == is_terminal
+
+
+def test_compiling_is_noted_once(monkeypatch, capsys):
+    monkeypatch.setattr(library, "_FIRST_COMPILATION", library._FirstCompilation())
+    with library.compiling_noted():
+        assert njit(lambda: 1)() + njit(lambda: 2)() == 3
+    assert capsys.readouterr().err.count("compiling") == 1

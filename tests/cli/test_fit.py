@@ -1,0 +1,136 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import uelm
+from uelm.files import scan
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+
+def inputs_of(path="m.uelm"):
+    return uelm.load(path).feature_names_in_.tolist()
+
+
+def test_error_is_printed_beside_that_of_the_mean(fit_fast, sensors):
+    result = fit_fast("sensors.csv", "--target", "yield")
+    own, constant = map(float, result.out.splitlines()[-1].split()[-2:])
+    assert "predicting the mean" in result.out
+    assert constant == pytest.approx(sensors["yield"].std(), rel=0.1)
+    assert 1 < own < constant / 2  # The simulation's noise is 1.
+
+
+def test_command_and_library_give_one_model(sensor_model):
+    table = uelm.read_table("sensors.csv")
+    X = table.drop("yield")
+    expected = uelm.UELMRegressor("fast", random_state=0).fit(X, table["yield"]).predict(X)
+    np.testing.assert_allclose(uelm.load(sensor_model).predict(X), expected, rtol=1e-9)
+
+
+def test_parts_and_threads_do_not_change_the_model(fit_fast, sensor_model, small_parts):
+    fit_fast("sensors.csv", "--target", "yield", "--jobs", 1)
+    X = uelm.read_table("today.csv")
+    assert len(scan("sensors.csv").parts) > 3
+    np.testing.assert_allclose(uelm.load("m.uelm").predict(X), uelm.load(sensor_model).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "task"),
+    [
+        (["low", "high"], [], "classification"),
+        ([True, False], [], "classification"),
+        ([-1, 1], [], "classification"),
+        ([1, 2, 3], [], "classification"),
+        ([3, 4, 5, 6, 7, 8], [], "regression"),
+        ([0.5, 1.5, 4.0], [], "regression"),
+        ([0, 1], ["--task", "regression"], "regression"),
+        ([0.5, 1.5, 4.0], ["--task", "classification"], "classification"),
+        ([10, 20, 50], ["--categorical", "y"], "classification"),
+    ],
+)
+def test_task_follows_the_target(fit_fast, succeed, values, flags, task):
+    frame = pl.DataFrame({"x": np.arange(20 * len(values)) % len(values) + 0.5, "y": values * 20})
+    said = fit_fast(frame, "--target", "y", *flags).err
+    assert json.loads(succeed("inspect", "m.uelm", "--json").out)["task"] == task
+    assert (f"task: {task} of 'y'" in said) == ("--task" not in flags)
+    if task == "classification":
+        assert succeed("predict", "m.uelm", "train.csv").table["prediction"].equals(frame["y"])
+
+
+def test_rows_without_a_target_are_counted_and_shift_no_row_number(fit_fast, sensors, small_parts):
+    holed = sensors["yield"].clone().scatter(range(0, 1000, 10), None)
+    typo = sensors["flow"].clone().scatter(1200, 1e9)
+    result = fit_fast(sensors.with_columns(holed, typo), "--target", "yield")
+    assert "left out 100 rows with no value in 'yield'" in result.err
+    assert [line.rpartition(": ")[2] for line in result.warnings] == ["data row 1201 in 'flow'."]
+
+
+def test_a_part_with_no_target_at_all_is_passed_over(fit_fast, sensors, small_parts):
+    holed = sensors["yield"].clone().scatter(range(800), None)
+    fit_fast(sensors.with_columns(holed), "--target", "yield")
+    assert uelm.load("m.uelm")._model.profile.n_rows == 700
+
+
+def test_columns_with_a_role_are_not_inputs(fit_fast, sensors):
+    frame = sensors.with_columns(w=1.0, batch=pl.int_range(pl.len()) // 50, code=pl.int_range(1500))
+    frame = frame.with_columns(pl.col("code").cast(pl.String).str.zfill(6))
+    flags = ["--weight", "W", "--group", "batch", "--drop", "ph", "--drop", "time"]
+    result = fit_fast(frame, "--target", "Yield", *flags)
+    assert inputs_of() == sensors.drop("yield", "ph", "time").columns
+    assert "left out 'code', as ids" in result.err
+
+
+def test_weights_decide_between_contradicting_rows(fit_fast, succeed):
+    x = np.tile(np.linspace(0, 1, 100), 2)
+    frame = pl.DataFrame({"x": x, "y": x + np.repeat([0, 10], 100), "w": np.repeat([9, 1], 100)})
+    fit_fast(frame, "--target", "y", "--weight", "w")
+    predictions = succeed("predict", "m.uelm", "train.csv").table["prediction"]
+    assert (predictions - x).mean() == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize("flag", ["--group", "--time"])
+def test_holding_out_subjects_or_the_future_exposes_a_leak(fit_fast, flag):
+    rng = np.random.default_rng(0)
+    subject = np.repeat(np.arange(30), 20)
+    frame = pl.DataFrame({"s": subject, "x": subject % 30 + 0.5, "y": rng.normal(size=30)[subject]})
+    leaky = fit_fast(frame, "--target", "y", "--categorical", "x")
+    honest = fit_fast(frame, "--target", "y", "--categorical", "x", flag, "s")
+    assert float(honest.out.split()[-2]) > 3 * float(leaky.out.split()[-2])
+    assert ("s" in inputs_of()) == (flag == "--time")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--target yeild", "sensors.csv: --target 'yeild' is not a column; did you mean 'yield'?"),
+        ("--target yield --drop flw", "did you mean 'flow'?"),
+        ("--target yield --drop yield", "'yield' is a target, and can have no other role"),
+        ("--target yield --weight catalyst", "--weight needs numbers"),
+        ("--target yield --time catalyst", "--time needs dates or numbers"),
+        ("--target yield --time time --group catalyst", "pass one of them"),
+        ("--target yield --target catalyst", "'catalyst' is a category column"),
+        ("--target yield --target ph --task classification", "takes one --target"),
+        ("--target time", "regression needs numbers"),
+    ],
+)
+def test_impossible_roles_are_refused(refuse, flags, message):
+    assert message in refuse("fit", "sensors.csv", *flags.split(), "-o", "m.uelm")
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("x,y\n1,\n2,\n", [], "every row lacks 'y'"),
+        ("x,y\n1,2\n", [], "two rows or more"),
+        ("y\n1\n2\n", [], "no column is left"),
+        ("x,y\n1,a\n2,a\n3,a\n", [], "only one class, 'a'"),
+        ("x,y,w\n1,,1\n2,3,1\n3,4,-1\n", ["--weight", "w"], "The weight of data row 3 is -1"),
+    ],
+)
+def test_hopeless_tables_are_refused_by_name(refuse, workspace, text, flags, message):
+    (workspace / "t.csv").write_text(text)
+    error = refuse("fit", "t.csv", "--target", "y", *flags, "-o", "m.uelm")
+    assert error.startswith("error: t.csv: ")
+    assert message in error
