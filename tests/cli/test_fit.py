@@ -22,6 +22,13 @@ def test_error_is_printed_beside_that_of_the_mean(fit_fast, sensors):
     assert 1 < own < constant / 2  # The simulation's noise is 1.
 
 
+def test_a_model_that_loses_to_the_mean_is_called_out(fit_fast):
+    reversing = [0.1, 9.9] * 80 + [9.9, 0.1] * 20
+    frame = pl.DataFrame({"t": [1] * 160 + [2] * 40, "x": [0.5, 1.5] * 100, "y": reversing})
+    result = fit_fast(frame, "--target", "y", "--time", "t", "--drop", "t")
+    assert result.warnings == ["warning: the model predicts 'y' no better than a constant does"]
+
+
 def test_command_and_library_give_one_model(sensor_model):
     table = uelm.read_table("sensors.csv")
     X = table.drop("yield")
@@ -99,6 +106,12 @@ def test_holding_out_subjects_or_the_future_exposes_a_leak(fit_fast, flag):
     honest = fit_fast(frame, "--target", "y", "--categorical", "x", flag, "s")
     assert float(honest.out.split()[-2]) > 3 * float(leaky.out.split()[-2])
     assert ("s" in inputs_of()) == (flag == "--time")
+
+
+def test_a_dropped_time_still_orders_the_rows(fit_fast):
+    result = fit_fast("sensors.csv", "--target", "yield", "--time", "time", "--drop", "Time")
+    assert "later in 'time'" in result.out
+    assert "time" not in inputs_of()
 
 
 @pytest.mark.parametrize(

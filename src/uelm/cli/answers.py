@@ -52,9 +52,8 @@ def _about_quantities(X: Table, inputs: Inputs, asked: Questions) -> Iterator[pl
         bounds = by_target(regressor.predict_interval(X, asked.coverage))
         yield from named([pl.Series("lower", b[:, 0]), pl.Series("upper", b[:, 1])] for b in bounds)
     if asked.suggest:
-        yield from named(
-            [_suggestion(inputs, v)] for v in by_target(regressor.value_of_measuring(X))
-        )
+        worths = by_target(regressor.value_of_measuring(X))
+        yield from named([_suggestion(inputs, worth)] for worth in worths)
     if asked.explain:
         explanation = regressor.explain(X)
         pairs = zip(by_target(explanation.values), by_target(explanation.base_values), strict=True)
@@ -69,9 +68,8 @@ def _about_classes(X: Table, inputs: Inputs, asked: Questions) -> Iterator[pl.Se
     for label, column in zip(classes, probabilities.T, strict=True):
         yield pl.Series(f"probability_{label}", column)
     if asked.coverage is not None:
-        sets, which = np.unique(
-            classifier.predict_set(X, asked.coverage), axis=0, return_inverse=True
-        )
+        held = classifier.predict_set(X, asked.coverage)
+        sets, which = np.unique(held, axis=0, return_inverse=True)
         spelt = ["|".join(np.array(classes)[members]) for members in sets]
         yield pl.Series("prediction_set", spelt).gather(which.ravel())
     if asked.suggest:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from inspect import cleandoc
+from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
 
@@ -24,6 +25,8 @@ _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An ordinary mistake is one line, no traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):  # Its encoding may lack a letter of some name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with console.plain_warnings():
             _app()(arguments, exit_on_error=False, print_error=False)
@@ -58,9 +61,9 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
     )
     for order, name in enumerate(COMMANDS):
-        command = getattr(import_module(f"uelm.cli.{name}"), name)
-        text, examples = _cut_examples(cleandoc(command.__doc__))
-        app.command(prompt_interrupts()(command), help=text, help_epilogue=examples, sort_key=order)
+        command = prompt_interrupts()(getattr(import_module(f"uelm.cli.{name}"), name))
+        command.__doc__, examples = _cut_examples(cleandoc(command.__doc__ or ""))
+        app.command(command, help_epilogue=examples, sort_key=order)
     return app
 
 

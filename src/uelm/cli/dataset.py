@@ -15,7 +15,7 @@ from uelm.cli.library import library_messages
 from uelm.cli.options import Reading, Roles
 from uelm.cli.problem import Problem, pose_problem
 from uelm.files import Part, Scan, Table, TableError, scan
-from uelm.files.names import counted, quoted
+from uelm.files.names import counted, fold, quoted
 
 
 class Census(NamedTuple):
@@ -68,8 +68,10 @@ def load_dataset(data: str, roles: Roles, reading: Reading) -> Dataset:
 
 def open_problem(data: str, roles: Roles, reading: Reading) -> tuple[Scan, Problem]:
     """Settle how a table is read and what is asked of it, without loading it."""
+    # A time that is dropped from the inputs must still be read, to order the rows.
+    unread = [name for name in roles.drop if fold(name) != fold(roles.time or "")]
     with console.progress("Reading"):
-        table = scan(data, reading.options, drop=roles.drop)
+        table = scan(data, reading.options, drop=unread)
     announce(table)
     return table, pose_problem(table, roles, reading.categorical)
 

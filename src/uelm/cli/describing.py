@@ -81,6 +81,14 @@ def show_holdout(saved: SavedModel) -> None:
     console.show_table(("", "this model", constant), lines)
 
 
+def warn_if_useless(saved: SavedModel) -> None:
+    holdout = saved.model.calibration.holdout
+    # Classes have one target, and are judged by their first error: the log loss.
+    for name, own, constant in zip(saved.targets, holdout.errors, holdout.baselines, strict=False):
+        if own >= constant > 0:
+            console.warn(f"the model predicts {quoted(name)} no better than a constant does")
+
+
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
 

@@ -38,7 +38,7 @@ def fit(
     check_output(output, data)
 
     from uelm.cli.dataset import open_problem
-    from uelm.cli.describing import show_holdout
+    from uelm.cli.describing import show_holdout, warn_if_useless
     from uelm.cli.saved import SavedModel
     from uelm.cli.training import train
     from uelm.cli.workers import workers
@@ -49,4 +49,5 @@ def fit(
     saved = SavedModel(estimator, problem.targets, table.options, problem.group, problem.time)
     saved.write(output)
     show_holdout(saved)
+    warn_if_useless(saved)
     console.note_written(output)

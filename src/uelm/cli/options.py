@@ -81,7 +81,8 @@ class Roles:
     group
         A column of subjects or batches, whose rows are held out together.
     time
-        A column that orders the rows, so that only later rows are held out. It stays an input.
+        A column that orders the rows, so that only later rows are held out. It stays an input,
+        unless it is dropped.
     """
 
     target: ColumnNames

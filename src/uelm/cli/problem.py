@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +51,7 @@ class Problem:
         return [*self.targets, *filter(None, (self.weight, self.group, self.time))]
 
     def usable(self, frame: pl.DataFrame) -> Mask:
-        return np.array([frame[name].is_not_null().to_numpy() for name in self.required]).all(0)
+        return reduce(and_, (frame[name].is_not_null() for name in self.required)).to_numpy()
 
     def split(self, frame: pl.DataFrame) -> Columns:
         """The usable rows, by role."""
@@ -94,7 +96,8 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
 
     targets = find("--target", *roles.target)
     weight, group = find_one("--weight", roles.weight), find_one("--group", roles.group)
-    inputs = tuple(n for n in table.kinds if n not in (*targets, weight, group, *table.carried))
+    others = (*targets, weight, group, *find("--drop", *roles.drop))
+    inputs = tuple(name for name in table.kinds if name not in others)
     return Problem(
         inputs,
         targets,
