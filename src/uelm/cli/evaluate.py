@@ -77,3 +77,4 @@ def _write(comparison: "Comparison", scores: Sequence["Score"], output: str) -> 
     write_table(pl.DataFrame([score._asdict() for score in scores]), output)
     for name, failure in comparison.failures.items():
         console.warn(f"{name} could not run ({failure})")
+    console.note_written(output)

@@ -49,10 +49,11 @@ def report(
         with console.progress("Reporting") as bar:
             # The page is for other people, who need not learn the folders of this machine.
             source, n_rows = Path(kept.name).name, kept.n_rows + len(kept.left_out)
-            page = render_report(comparison, source, n_rows, bar.describe).encode()
+            page = render_report(comparison, source, n_rows, bar.describe)
     if output == "-":
-        sys.stdout.buffer.write(page)
+        # Character references are right whatever the encoding of the pipe.
+        sys.stdout.write(page.encode("ascii", "xmlcharrefreplace").decode())
         return
     with atomic_path(output) as path:
-        path.write_bytes(page)
-    console.note(f"wrote {output}")
+        path.write_text(page, encoding="utf-8")
+    console.note_written(output)

@@ -100,18 +100,14 @@ def methods_for(presets: Sequence[str]) -> list[Method]:
 
 
 def _fit_filler(schema: Schema, train: Table) -> Callable[[Table], Table]:
-    """A label that training never saw is a hole too."""
     fillings = list(map(_filling, schema.columns, train.columns))
+    return lambda X: replace(X, columns=tuple(map(_fill, X.columns, fillings)))
 
-    def fill(X: Table) -> Table:
-        holes = np.isnan(schema.read(X)).T
-        columns = (
-            values if filling is None else np.where(own, filling, values)
-            for values, own, filling in zip(X.columns, holes, fillings, strict=True)
-        )
-        return replace(X, columns=tuple(columns))
 
-    return fill
+def _fill(values: NDArray[Any], filling: NDArray[Any] | None) -> NDArray[Any]:
+    """A label that training never saw is no hole: the commonest one would mislead in its place."""
+    holes = np.equal(values, np.array(None)) if values.dtype == object else values != values
+    return values if filling is None else np.where(holes, filling, values)
 
 
 def _filling(column: Column, values: NDArray[Any]) -> NDArray[Any] | None:

@@ -76,7 +76,7 @@ def with_error(value: float, standard_error: float, sign: str = "") -> str:
     >>> with_error(3.14159, 0.0271), with_error(-1234.5, 150.0, "+"), with_error(2.0, np.nan)
     ('3.142 ± 0.027', '-1,234 ± 150', '2')
     """
-    if not standard_error > 0:
+    if not 0 < standard_error < np.inf:
         return f"{value:{sign}.3g}"
     decimals = max(0, 1 - int(np.floor(np.log10(standard_error))))
     if decimals > 6 or abs(value) >= 1e9:

@@ -51,8 +51,8 @@ def _by_group(groups: Ints, n_folds: int, seed: int) -> list[Split]:
     n_groups = groups.max() + 1
     if n_groups < max(n_folds, 4 if n_folds == 2 else 3):
         raise ValueError(
-            f"{n_groups} group(s) are too few for {n_folds} folds: each fold needs one to test on "
-            "and two others to train on."
+            f"Too few groups ({n_groups}) for {n_folds} folds: each fold needs its own to test on, "
+            "and two others to train on. Change the number of folds, or pass no groups."
         )
     splitter = GroupKFold(n_folds, shuffle=True, random_state=seed)
     return [Split(*sides) for sides in splitter.split(groups, groups=groups)]

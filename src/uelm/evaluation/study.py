@@ -48,6 +48,8 @@ class Study:
         target = fit_target(rows, whole, classify, robust=True)
         reader = fit_reader(rows, indices, target, declared, robust=True)
         warn_about_input(reader.schema, reader.read(rows, indices)[1])
+        if not any(column.is_used for column in reader.schema.columns):
+            raise ValueError("No column is left to predict from: all are empty, ids or free text.")
         return cls(rows[weighted], target_names, target, reader.schema, declared, seed)
 
     @property

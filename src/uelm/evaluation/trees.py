@@ -1,4 +1,4 @@
-"""HistGradientBoosting as a baseline: its defaults, and its own handling of holes and labels."""
+"""HistGradientBoosting as a baseline, with its own handling of holes and categories."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 from uelm.encoding.calendar import CALENDAR, calendar_features
 from uelm.encoding.encoder import Feature
 from uelm.encoding.schema import Schema, infer_schema
@@ -33,13 +33,16 @@ def fit_trees(study: Study, train: Batch) -> Callable[[Table], Floats]:
         matrix = np.column_stack([feature(cells[:, feature.source], 0) for feature in features])
         return np.where(categories, np.minimum(matrix, _MOST_LEVELS - 1), matrix)
 
-    def fit(kind: Any, y: Any) -> Any:
-        trees = kind(categorical_features=categories, random_state=study.seed)
+    def fit(kind: Any, y: Any, **settings: Any) -> Any:
+        trees = kind(categorical_features=categories, random_state=study.seed, **settings)
         with _suitable_threads(train.X):
             return trees.fit(encode(train.X), y, train.weights)
 
     if isinstance(study.target, Classes):
-        models = [fit(HistGradientBoostingClassifier, study.target.codes(train.y))]
+        # By default the trees never stop early on a small table, and grow so sure of themselves
+        # that their log loss would flatter every other method.
+        codes = study.target.codes(train.y)
+        models = [fit(HistGradientBoostingClassifier, codes, early_stopping=_can_validate(codes))]
     else:
         models = [fit(HistGradientBoostingRegressor, y) for y in quantities(train.y).T]
 
@@ -61,6 +64,12 @@ def _features(schema: Schema, cells: Floats) -> Iterator[Feature]:
         if column.kind in ("date", "time"):
             kinds = calendar_features(column.kind, cells[:, j])
             yield from (Feature(j, kind) for kind in kinds if kind in CALENDAR)
+
+
+def _can_validate(codes: Ints) -> bool:
+    """Early stopping holds out a tenth of the rows, class by class."""
+    counts = np.unique(codes, return_counts=True)[1]
+    return bool(counts.min() >= 2 and len(codes) >= max(100, 10 * len(counts)))
 
 
 def _suitable_threads(X: Table) -> AbstractContextManager[Any]:

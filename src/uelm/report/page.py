@@ -83,7 +83,12 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"whole": "{:,}".format, "percent": _percent, "number": _number}
+    environment.filters |= {
+        "whole": "{:,}".format,
+        "percent": _percent,
+        "number": _number,
+        "shortened": plots.shortened,
+    }
     environment.globals |= {
         "version": __version__,
         "metrics": METRICS,

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.engine.threads import row_slices
 from uelm.files import terminal_safe
 from uelm.report.style import BLUE, FAINT, GREEN, GREY, INK, ORANGE, PURPLE
 
 _WIDTH = 9.6
-_MOST_STRIPES, _MOST_NAMES = 600, 40
+_MOST_STRIPES, _MOST_NAMES = 600, 80
 _MOST_POINTS, _MOST_INTERVALS = 2000, 70
 _CLASS_COLORS = (BLUE, ORANGE, GREEN, PURPLE, GREY)
 
@@ -21,9 +22,9 @@ _CLASS_COLORS = (BLUE, ORANGE, GREEN, PURPLE, GREY)
 def hole_map(holes: Mask, names: Sequence[str]) -> Figure:
     """A line for each column. Where rows outnumber the stripes, a stripe shows their share."""
     n_rows, n_columns = holes.shape
-    stripes = np.array_split(holes, min(n_rows, _MOST_STRIPES))
-    shares = np.column_stack([stripe.mean(axis=0) for stripe in stripes])
-    figure = Figure((_WIDTH, 0.6 + 0.2 * min(n_columns, _MOST_NAMES)))
+    stripes = row_slices(n_rows, (n_rows - 1) // _MOST_STRIPES + 1)
+    shares = np.column_stack([holes[stripe].mean(axis=0) for stripe in stripes])
+    figure = Figure((_WIDTH, np.interp(n_columns, [1, 15, _MOST_NAMES], [0.8, 3.6, 11.5])))
     axes = figure.subplots()
     colors = LinearSegmentedColormap.from_list("holes", [FAINT, ORANGE])
     extent = (0, n_rows, n_columns - 0.5, -0.5)
@@ -31,9 +32,9 @@ def hole_map(holes: Mask, names: Sequence[str]) -> Figure:
         shares, colors, vmin=0, vmax=1, aspect="auto", extent=extent, interpolation="nearest"
     )
     named = range(0, n_columns, (n_columns - 1) // _MOST_NAMES + 1)
-    axes.set_yticks(named, [_short(names[j]) for j in named], color=INK)
+    axes.set_yticks(named, [shortened(names[j]) for j in named], color=INK, size=8.5)
     if n_columns <= _MOST_NAMES:
-        axes.hlines(np.arange(n_columns - 1) + 0.5, 0, n_rows, color="white", lw=2)
+        axes.hlines(np.arange(n_columns - 1) + 0.5, 0, n_rows, color="white", lw=1.5)
     axes.set_xlabel("Rows, in the table's order")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.tick_params(axis="y", length=0)
@@ -86,7 +87,8 @@ def calibration(
         given, true, errors = reliability(probabilities[:, code], codes == code, weights)
         lines.append(axes.errorbar(given, true, errors, fmt="o-", color=color, ms=4, lw=1.1))
     # Given like this, a label that starts with an underscore is not taken for a hidden one.
-    axes.legend(lines, [_short(names[code]) for code in classes], loc="upper left")
+    shown = [shortened(names[code], 24) for code in classes]
+    figure.legend(lines, shown, loc="outside upper center", ncols=2)
     axes.set(xlabel="Probability given", ylabel="Share that came true")
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in axes.xaxis, axes.yaxis:
@@ -108,7 +110,7 @@ def _spread_out(rows: Ints, most: int) -> Ints:
     return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), most), dtype=np.intp))
 
 
-def _short(name: str, most: int = 32) -> str:
+def shortened(name: str, most: int = 32) -> str:
     """Long names often differ only at their end, so the middle goes."""
     name = terminal_safe(name)
-    return name if len(name) <= most else f"{name[: most - 13]}…{name[-12:]}"
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from zlib import crc32
 
 import numpy as np
@@ -16,12 +17,14 @@ from uelm.engine.threads import threads
 from uelm.estimators.regressor import UELMRegressor
 from uelm.evaluation.amputation import ampute
 from uelm.evaluation.reproduction.datasets import Dataset, draw_split
-from uelm.evaluation.reproduction.methods import METHODS, Setup, solve
+from uelm.evaluation.reproduction.methods import METHODS, Method, Setup, solve
+from uelm.network.readout import Triangle
 
 RATES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # shares of incomplete rows
 MATLAB = "MATLAB"
 CUTOFFS = {"1e-15": 1e-15, MATLAB: None, "1e-9": 1e-9, "1e-6": 1e-6, "1e-3": 1e-3}
 TEST_ROWS = ("complete", "incomplete")
+Result = TypeVar("Result")
 
 
 class Case(NamedTuple):
@@ -83,19 +86,30 @@ def _run_case(case: Case) -> list[Run]:
 
 
 def _run_paper_methods(case: Case) -> Iterator[Run]:
-    rng, start = np.random.default_rng(case.seed), perf_counter()
-    setup = Setup.fit(case.train.X, case.train.y, rng)
-    setup_seconds = perf_counter() - start
+    setup, setup_seconds = _timed(partial(Setup.fit, case.train.X, case.train.y), case.seed)
     for name, method in METHODS.items():
-        em_seconds, start = 0.0 if method.deletes else setup_seconds, perf_counter()
-        triangle = method.summarise(setup, rng)
-        readout = solve(triangle)
-        seconds = em_seconds + perf_counter() - start
+        (triangle, readout), seconds = _timed(partial(_fit_readout, method, setup), case.seed)
+        em_seconds = 0.0 if method.deletes else setup_seconds
         readouts = np.hstack([solve(triangle, c) if c else readout for c in CUTOFFS.values()])
         for test_rows, X in case.tests.items():
-            columns = method.predict(setup, readouts, X, rng).T
+            columns = method.predict(setup, readouts, X, np.random.default_rng(case.seed + 1)).T
             for cutoff, predictions in zip(CUTOFFS, columns, strict=True):
-                yield Run(name, cutoff, test_rows, seconds, em_seconds, predictions)
+                yield Run(name, cutoff, test_rows, em_seconds + seconds, em_seconds, predictions)
+
+
+def _fit_readout(method: Method, setup: Setup, rng: np.random.Generator) -> tuple[Triangle, Floats]:
+    triangle = method.summarise(setup, rng)
+    return triangle, solve(triangle)
+
+
+def _timed(work: Callable[[np.random.Generator], Result], seed: int) -> tuple[Result, float]:
+    """The best of three like runs: these last milliseconds, so any interruption would show."""
+    durations = []
+    for _ in range(3):
+        start = perf_counter()
+        result = work(np.random.default_rng(seed))
+        durations.append(perf_counter() - start)
+    return result, min(durations)
 
 
 def _run_balanced(case: Case) -> Iterator[Run]:

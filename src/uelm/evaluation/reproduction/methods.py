@@ -72,7 +72,7 @@ class Method:
     ) -> Iterator[tuple[slice, Inputs]]:
         for piece in row_slices(len(cells), network.rows_at_once):
             encoded = network.encode(cells[piece])
-            yield piece, Inputs(self.believe(network, encoded.Z, rng), encoded.level_flags)
+            yield piece, Inputs(self.believe(network, encoded.Z, rng))
 
 
 def solve(triangle: Triangle, cutoff: float | None = None) -> Floats:

@@ -27,6 +27,7 @@ def summary(runs: pl.DataFrame, seed: int) -> str:
         "### Fit time",
         f"Median milliseconds with {_SHOWN_RATE:.0%} of the rows incomplete. CMI, U-ELM and Monte "
         f"Carlo ({MONTE_CARLO_DRAWS} draws) include the first line, and run on one thread. "
+        "They and deletion count the best of three runs. "
         "`balanced` uses every core, and includes its calibration.",
         _time_table(runs),
         f"Over all cases, U-ELM takes {results.time_ratio(runs, 'U-ELM', 'CMI'):.2f} times as long "

@@ -1,0 +1,138 @@
+import re
+from base64 import b64decode
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+from uelm import ampute
+from uelm.estimators.arguments import make_batch
+from uelm.evaluation.comparison import cross_validate
+from uelm.evaluation.methods import methods_for
+from uelm.evaluation.splits import make_splits
+from uelm.evaluation.study import Study
+from uelm.report import plots, sections
+from uelm.report.page import render_report
+
+NAMES = ["<b>bold</b>", "$x^{$", '" onload="x', "温度\x07"]
+FULL = np.random.default_rng(0).normal(size=(150, len(NAMES)))
+HOLED = ampute(FULL, 0.15, random_state=0)
+
+
+class Page(HTMLParser):
+    """What a browser would find in the page, and in its pictures."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.texts = set(), [], []
+        self.feed(html)
+        self.text = " ".join(" ".join(self.texts).split())
+        sources = [value for name, value in self.attributes if name == "src"]
+        self.pictures = [ElementTree.fromstring(b64decode(s.partition(",")[2])) for s in sources]
+        self.drawn = {text for picture in self.pictures for text in picture.itertext()}
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def compare(X, y, targets=("y",), classify=False):
+    frame = pl.DataFrame(X, NAMES, orient="row", nan_to_null=True)
+    study = Study.of(make_batch(frame, y, classify=classify), targets, classify=classify)
+    return cross_validate(study, make_splits(study, 2), methods_for(["fast"]))
+
+
+def page_of(comparison):
+    return Page(render_report(comparison, "<u>plant</u>.csv", len(comparison.study.rows)))
+
+
+@pytest.fixture(scope="module")
+def regression():
+    return compare(HOLED, FULL[:, :2] * [5, 2], ("<i>first</i>", "second"))
+
+
+@pytest.fixture(scope="module")
+def page(regression):
+    return page_of(regression)
+
+
+def test_each_target_has_its_sections(page):
+    for heading in "How the methods compare", "Predicted against actual", "What the holes cost":
+        assert f"{heading}: <i>first</i>" in page.text
+        assert f"{heading}: second" in page.text
+    assert re.findall(r"a hole earns none\. column effect (\S+)", page.text) == NAMES[:2]
+    assert re.findall(r"column cost missing (\S+)", page.text) == NAMES[:2]
+    shares = re.findall(r"held the actual value in ([\d.]+)%", page.text)
+    assert [float(share) > 75 for share in shares] == [True, True]
+    assert len(page.pictures) == 3
+
+
+def test_a_users_text_stays_text(page):
+    assert not page.tags & {"b", "i", "u", "script"}
+    assert "onload" not in dict(page.attributes)
+    assert all(name in page.text for name in NAMES[:3])
+    assert page.drawn >= set(NAMES[:3])
+
+
+def test_the_page_refers_to_nothing_outside(page):
+    drawn = [item for p in page.pictures for node in p.iter() for item in node.attrib.items()]
+    links = [value for name, value in page.attributes + drawn if name.endswith(("src", "href"))]
+    assert {link[0] if link[0] == "#" else link[:5] for link in links} == {"#", "data:"}
+    assert not re.search(r"url\(|@import", page.text)
+
+
+def test_the_page_repeats_itself_whatever_matplotlibs_settings(regression):
+    plain = render_report(regression, "a.csv", 150)
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
+        assert render_report(regression, "a.csv", 150) == plain
+        assert matplotlib.rcParams["font.size"] == 30
+
+
+def test_classes_get_confusion_and_calibration():
+    y = np.array(["$a$", "<b>", "_low"])[np.digitize(FULL[:, 0], [-0.5, 0.5])]
+    comparison = compare(HOLED, y, classify=True)
+    counts = sections.confusion(comparison, comparison.study.target).counts
+    assert counts.sum(axis=1).tolist() == np.unique(y, return_counts=True)[1].tolist()
+    assert np.trace(counts) > 100
+    page = page_of(comparison)
+    assert f"<b> {' '.join(map(str, counts[1]))} _low" in page.text
+    assert page.drawn >= {"$a$", "<b>", "_low", "Probability given"}
+
+
+def test_the_rarest_of_many_classes_are_pooled():
+    comparison = compare(FULL, np.r_[np.arange(120) % 15, [14] * 30], classify=True)
+    names, counts, _ = sections.confusion(comparison, comparison.study.target)
+    assert (names[0], names[-1]) == ("14", "4 others")
+    assert counts.sum(axis=1).tolist() == [38, *[8] * 10, 32]
+
+
+def test_a_tiny_complete_table_with_a_constant_target_says_what_is_lacking():
+    text = page_of(compare(FULL[:12], np.ones(12))).text
+    assert "have no holes" in text
+    assert "too few rows for 90% intervals" in text
+    assert "nan" not in text.split()
+
+
+def test_the_map_shows_an_outage_where_it_was():
+    holes = np.zeros((3000, 200), bool)
+    holes[1500:, 7] = True
+    (axes,) = plots.hole_map(holes, [f"{'long ' * 20}{j}" for j in range(200)]).axes
+    shares = axes.images[0].get_array()
+    assert_allclose(shares[7], np.repeat([0, 1], 300))
+    assert shares.sum() == 300
+    names = [label.get_text() for label in axes.get_yticklabels()]
+    assert len(set(names)) == len(names) <= 80
+    assert max(map(len, names)) <= 32
+
+
+def test_reliability_uses_the_weights():
+    given, came_true = np.array([0.1, 0.1, 0.9, 1.0]), np.array([True, False, True, True])
+    means, shares, _ = plots.reliability(given, came_true, np.array([1.0, 3, 1, 1]))
+    assert_allclose([means, shares], [[0.1, 0.95], [0.25, 1]])
