@@ -102,8 +102,10 @@ def _complete_series(series: nw.Series[Any], holes: Mask, new: NDArray[Any]) -> 
     library = series.implementation.to_native_namespace()
     if holes.all() and _is_placeholder(series.dtype, new[0]):
         return nw.new_series(series.name, new.tolist(), backend=library).to_native()
-    write = _WRITERS.get(library.__name__, _write_pandas)
-    return write(library, series.to_native(), holes, _conform(new, series.dtype))
+    native, write = series.to_native(), _WRITERS.get(library.__name__, _write_pandas)
+    takes_anything = write is _write_pandas and native.dtype == object
+    values = new.tolist() if takes_anything else _conform(new, series.dtype)
+    return write(library, native, holes, values)
 
 
 def _is_placeholder(dtype: Any, value: object) -> bool:
@@ -140,9 +142,8 @@ def _write_pandas(pd: Any, series: Any, holes: Mask, new: Any) -> Any:
     if series.dtype == "category":
         known = series.cat.categories
         series = series.cat.add_categories([v for v in dict.fromkeys(new) if v not in known])
-    array = series.array.copy()
-    array[holes] = pd.Series(new, dtype=object).astype(series.dtype).array
-    return pd.Series(array, index=series.index, dtype=series.dtype)
+    added = pd.Series(new, dtype=object).astype(series.dtype)
+    return pd.concat([series, added]).iloc[_sources(holes)].set_axis(series.index)
 
 
 def _write_polars(pl: Any, series: Any, holes: Mask, new: Any) -> Any:

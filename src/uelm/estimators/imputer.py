@@ -4,9 +4,10 @@ import warnings
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import numpy as np
+import narwhals.stable.v2 as nw
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._set_output import _get_output_config
 
 from uelm._typing import Floats, Mask, Seed
 from uelm.encoding.completion import collect_specimens, complete, fillable
@@ -46,6 +47,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> celsius = np.linspace(-10, 30, 100)
     >>> imputer = MixtureImputer(random_state=0).fit(np.column_stack([celsius, 1.8 * celsius + 32]))
     >>> imputer.transform([[np.nan, 68.0]]).round()
@@ -102,7 +104,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         exact = [j for j, column in enumerate(self._schema.columns) if column.kind != "number"]
         with threads(self.n_jobs):
             filled = self._pool.fill(cells, exact)
-        return complete(X, holes, filled, self._schema, self._specimens)
+        return self._as_output(complete(X, holes, filled, self._schema, self._specimens))
 
     def sample(self, X: Any, n_draws: int = 5, *, random_state: Seed = None) -> list[Any]:
         """Copies of X whose holes hold random draws, to analyse apart and pool by Rubin's rules.
@@ -136,6 +138,18 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         cells = self._schema.read(table)
         return cells, fillable(self._schema, table, cells)
+
+    def _as_output(self, table: Any) -> Any:
+        """Give a frame the names of `get_feature_names_out`, and the library of `set_output`."""
+        frame = nw.from_native(table, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            return table
+        if not hasattr(self, "feature_names_in_") and isinstance(frame.columns[0], str):
+            names = self.get_feature_names_out()
+            frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
+        # scikit-learn's own conversion would turn a mixed frame's columns into objects.
+        wanted = _get_output_config("transform", self)["dense"]
+        return frame.to_native() if wanted == "default" else getattr(frame, f"to_{wanted}")()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

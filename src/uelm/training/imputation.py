@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 
-from uelm._tune import TUNE
 from uelm._typing import Floats, Ints
 from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
 from uelm.density.em import Prior, run_em, split_rows
@@ -18,6 +17,8 @@ from uelm.training.pool import Member, Pool
 
 _MOST_ROWS = 20_000  # for one member; each takes its own sample of a larger table
 _FLOOR = 1e-6  # of a column's variance, added to every covariance's diagonal
+_WARPS = (0.0, 0.7)  # members alternate: no warp keeps linear relations, and a warp suits skew
+_MOST_GAIN = 5.0  # in log-likelihood for one held-out row, so that no outlier decides
 
 
 def fit_pool(
@@ -36,8 +37,7 @@ def fit_pool(
     varying = [j for j, domain in domains.items() if domain.low < domain.high]
     numbers = np.array([j for j in varying if n_levels[j] <= 2], dtype=np.intp)
     categories = np.flatnonzero(n_levels > 2)
-    warps = TUNE.get("i_warps", (0.0, 0.7))
-    encoders = [fit_mixed_encoder(cells, numbers, categories, strength) for strength in warps]
+    encoders = [fit_mixed_encoder(cells, numbers, categories, strength) for strength in _WARPS]
     first, *streams = np.random.default_rng(seed).spawn(n_members + 1)
     trial = encoders[0](_sample(cells, first))
     size = _choose_size(trial, n_levels[categories], most_components, first)
@@ -92,10 +92,11 @@ def _choose_size(data: MixedRows, n_levels: Ints, most: int, rng: np.random.Gene
     while size < min(most, 4 * best, len(kept.Z) // 10):
         size = min(2 * size, most)
         scores = _grow(single, kept, size, rng).log_likelihoods(held)
-        gains = np.clip(scores - best_scores, -TUNE.get("i_clip", 5), TUNE.get("i_clip", 5))
+        gains = np.clip(scores - best_scores, -_MOST_GAIN, _MOST_GAIN)
         if gains.mean() > gains.std() / np.sqrt(n_held):
             best, best_scores = size, scores
-    return TUNE.get("i_size") or (best if best == 1 else min(most, best * TUNE.get("i_mul", 2)))
+    # An average of mixtures overfits less than one does, so it can take another doubling.
+    return 1 if best == 1 else min(most, 2 * best)
 
 
 def _fit_single(data: MixedRows, n_levels: Ints) -> MixedMixture:
@@ -114,9 +115,5 @@ def _grow(
     """Each component is shrunk toward a smaller copy of the single Gaussian."""
     if size == 1:
         return single
-    prior = Prior(
-        _FLOOR,
-        TUNE.get("i_nu", 1) * data.Z.shape[1],
-        TUNE.get("i_sc", 0.25) * single.gaussians.covariances[0],
-    )
+    prior = Prior(_FLOOR, data.Z.shape[1], 0.25 * single.gaussians.covariances[0])
     return grow(single, data, size, prior, rng)
