@@ -73,7 +73,9 @@ def load_with_notes(path: str | PathLike[str]) -> tuple[Estimator, Notes]:
         arrays = archive.arrays()
         try:
             estimator = _restore(header, arrays)
-        except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        except KeyError as error:
+            raise damaged(f"the name {error} is missing or unknown") from None
+        except (ValueError, TypeError, IndexError, ArithmeticError, RecursionError) as error:
             raise damaged(error) from None
     return estimator, estimator._notes
 

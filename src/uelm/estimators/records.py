@@ -77,6 +77,11 @@ _SCALARS = {
         dt.timedelta, lambda span: span // span.resolution, lambda n: n * dt.timedelta.resolution
     ),
 }
+_CONTAINERS: dict[str, Callable[[list[Any]], Any]] = {
+    "objects": lambda items: np.fromiter(items, object),
+    "pairs": dict,
+    "tuple": tuple,
+}
 
 
 def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
@@ -125,8 +130,7 @@ def decode(stored: Any, arrays: list[NDArray[Any]]) -> Any:
         return _SCALARS[tag].read(content)
     if tag in ("array", "scalar"):
         return arrays[content] if tag == "array" else arrays[content][()]
-    collect = {"objects": lambda items: np.fromiter(items, object), "tuple": tuple, "pairs": dict}
-    return collect[tag](decode(content, arrays))  # type: ignore[operator]
+    return _CONTAINERS[tag](decode(content, arrays))
 
 
 def _build(tag: str, values: dict[str, Any]) -> Any:

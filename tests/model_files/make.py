@@ -1,0 +1,64 @@
+"""Write the model files that every later release must open: ``python -m tests.model_files.make``.
+
+Run it once for each new format. A file that a release has kept is never written again.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from uelm import UELMClassifier, UELMRegressor
+from uelm.estimators.model_file import FORMAT_VERSION, save
+
+FOLDER = Path(__file__).parent
+N_ROWS, N_KEPT = 240, 12
+SMALL = {"n_estimators": 2, "n_neurons": 16, "n_components": 2, "random_state": 0}
+
+
+def plant_log():
+    """A column of every kind, each with holes, and a quantity that depends on them."""
+    rng = np.random.default_rng(0)
+    heat, site, is_open = rng.normal(size=N_ROWS), rng.integers(3, size=N_ROWS), rng.random(N_ROWS)
+    columns = {
+        "heat": heat.round(3),
+        "flow": np.exp(heat + rng.normal(0, 0.5, N_ROWS)).round(3),
+        "site": np.array(["north", "south", "Åland"])[site],
+        "is_open": is_open > 0.5,
+        "day": (np.datetime64("2020-01-01") + rng.integers(900, size=N_ROWS)).astype(str),
+    }
+    with_holes = {
+        name: np.where(rng.random(N_ROWS) < 0.15, None, cells).tolist()
+        for name, cells in columns.items()
+    }
+    return pl.DataFrame(with_holes), np.sin(heat) + site + is_open + rng.normal(0, 0.1, N_ROWS)
+
+
+def fitted_estimators():
+    X, y = plant_log()
+    grades = np.array(["low", "middle", "high"])[np.digitize(y, [1, 2])]
+    return {
+        "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
+        "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
+        "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),
+    }
+
+
+def main():
+    inputs = plant_log()[0].head(N_KEPT)
+    if kept := sorted(FOLDER.glob(f"format_{FORMAT_VERSION}_*")):
+        raise SystemExit(f"{kept[0]} exists, and kept files are never replaced.")
+    for name, estimator in fitted_estimators().items():
+        path = FOLDER / f"format_{FORMAT_VERSION}_{name}.uelm"
+        methods = ("predict", "predict_interval", "predict_proba", "predict_set")
+        answers = {
+            m: getattr(estimator, m)(inputs).tolist() for m in methods if hasattr(estimator, m)
+        }
+        save(estimator, path, {"name": name})
+        expected = {"inputs": inputs.to_dict(as_series=False), "answers": answers}
+        path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    main()
