@@ -38,9 +38,10 @@ def sorted_table():
 
 
 @pytest.mark.parametrize(
-    "cuts", [CUTS, [0, 5], [0, CHUNK_ROWS, 2 * CHUNK_ROWS], range(0, 9 * CHUNK_ROWS, 271)]
+    "cuts", [CUTS, [0, 5], [0, CHUNK_ROWS, 2 * CHUNK_ROWS], range(0, 9 * CHUNK_ROWS, 1201)]
 )
-def test_chunks_and_their_order_do_not_depend_on_the_parts(client, cuts):
+def test_chunks_and_their_order_do_not_depend_on_the_parts(client, cuts, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_ENOUGH_PARTS", 25)  # the last case joins parts
     batch = Batch(np.arange(cuts[-1]), None)
 
     def describe(start, chunk):

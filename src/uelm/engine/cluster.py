@@ -16,7 +16,7 @@ from uelm.engine.threads import Item, Result, threads
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 30
 # A part's record can outweigh its rows, so a long table's parts are joined, up to a bounded size.
-_ENOUGH_PARTS, _MOST_JOINED = 256, 32
+_ENOUGH_PARTS, _MOST_JOINED = 1000, 8
 
 
 @contextmanager
