@@ -27,7 +27,7 @@ class MixedRows(NamedTuple):
     weights: Floats  # (n,)
 
     def where(self, rows: Ints | slice) -> "MixedRows":
-        return MixedRows(*(part[rows] for part in self))
+        return MixedRows(self.Z[rows], self.codes[rows], self.weights[rows])
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _expect(mixture: MixedMixture, chunks: list[_Chunk]) -> _Sums:
 def _tally(codes: Ints, shares: Floats, n_levels: Ints) -> list[Floats]:
     """Sum the rows' shares (n, K) by level, for each column."""
     width = shares.shape[1]
-    tables = []
+    tables: list[Floats] = []
     for column, size in zip(codes.T, n_levels, strict=True):
         slots = (column[:, None] + 1) * width + np.arange(width)
         sums = np.bincount(slots.ravel(), shares.ravel(), (size + 1) * width)

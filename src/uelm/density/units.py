@@ -25,7 +25,7 @@ class Units:
 
     @property
     def is_empty(self) -> Mask:
-        return self.shares == 0
+        return ~(self.shares > 0)
 
     def z_scores(self, X: Floats) -> Floats:
         """An empty column stays empty, whatever X holds there."""
@@ -33,7 +33,7 @@ class Units:
 
     def log_jacobian(self, observed: Floats | Mask) -> Floats:
         """What a log-density of z-scores gains in the data's units, given the observed columns."""
-        return np.asarray(-(observed @ np.log(self.scales)))
+        return np.asarray(observed @ -np.log(self.scales))
 
 
 def measure_units(X: Floats, weights: Floats) -> Units:

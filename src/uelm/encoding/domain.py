@@ -9,7 +9,7 @@ from uelm.encoding.cells import DAY
 
 _MOST_GRADES = 12
 _ROWS_PER_GRADE = 5  # with fewer, the values seen say little about those that are possible
-_CLOCK_STEPS = (DAY, 3600.0, 60.0, 1.0, 1e-3)
+_CLOCK_STEPS = (DAY, 3600.0, 60.0, 1.0)
 
 
 @dataclass(frozen=True)

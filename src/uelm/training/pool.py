@@ -40,7 +40,7 @@ class Member:
         """Draw a two-valued column. Rounding a normal draw instead would distort a rare value."""
         position = int(np.searchsorted(self.encoder.numbers, j))
         means = self.encoder.decode(position, cell_moments(self.believe(cells))[0][:, position])
-        return grades[(rng.uniform(*grades, len(cells)) < means).astype(np.intp)]
+        return grades[(rng.uniform(grades[0], grades[1], len(cells)) < means).astype(np.intp)]
 
     def draw(self, cells: Floats, rng: np.random.Generator) -> Floats:
         """Fill each row from one component, picked by its responsibility."""
