@@ -14,6 +14,7 @@ from uelm.estimators.arguments import make_batch
 from uelm.evaluation import insight, methods
 from uelm.evaluation.comparison import cross_validate
 from uelm.evaluation.methods import BASELINES, methods_for
+from uelm.evaluation.scores import score
 from uelm.evaluation.splits import make_splits
 from uelm.evaluation.study import Study
 from uelm.evaluation.trees import fit_trees
@@ -150,6 +151,13 @@ def test_every_method_takes_mixed_columns_and_a_class_that_training_lacks():
         assert_allclose(answers.sum(axis=1), 1)
         assert answers[comparison.tested == 0, 0] == 0
         assert (right.mean() > 0.8) == (name != "constant")
+
+
+def test_the_trees_are_not_overconfident_on_noise_even_with_a_lone_class():
+    y = np.r_[2, np.random.default_rng(0).integers(2, size=N - 1)]
+    trees, *_, constant = BASELINES
+    losses = score(compare(study_of(y=y, classify=True), [constant, trees]))
+    assert losses[1].difference < 0.15
 
 
 def test_the_trees_take_more_categories_than_their_limit():

@@ -28,8 +28,8 @@ def reproduce(
     output
         The folder for the tables, the plots and summary.md.
     data
-        The folder of bank.csv, stocks.csv, housing.csv and concrete.csv, or its parent. Without
-        it, only the two synthetic sets are run.
+        The folder of bank.csv, stocks.csv, housing.csv and concrete.csv, or its parent.
+        Without it, only the two synthetic sets are run.
     rounds
         Random splits of each set.
     """

@@ -16,6 +16,7 @@ from uelm.encoding.table import Table
 from uelm.encoding.targets import Classes, quantities
 from uelm.engine.rows import Batch
 from uelm.evaluation.study import Study
+from uelm.training.examples import weights_of
 
 _MOST_LEVELS = 255  # the trees' limit; the rarest labels share the last one
 _FEWEST_CELLS_FOR_THREADS = 500_000
@@ -33,18 +34,16 @@ def fit_trees(study: Study, train: Batch) -> Callable[[Table], Floats]:
         matrix = np.column_stack([feature(cells[:, feature.source], 0) for feature in features])
         return np.where(categories, np.minimum(matrix, _MOST_LEVELS - 1), matrix)
 
-    def fit(kind: Any, y: Any, **settings: Any) -> Any:
-        trees = kind(categorical_features=categories, random_state=study.seed, **settings)
-        with _suitable_threads(train.X):
-            return trees.fit(encode(train.X), y, train.weights)
-
-    if isinstance(study.target, Classes):
-        # By default the trees never stop early on a small table, and grow so sure of themselves
-        # that their log loss would flatter every other method.
-        codes = study.target.codes(train.y)
-        models = [fit(HistGradientBoostingClassifier, codes, early_stopping=_can_validate(codes))]
-    else:
-        models = [fit(HistGradientBoostingRegressor, y) for y in quantities(train.y).T]
+    settings = {"categorical_features": categories, "random_state": study.seed}
+    matrix, weights = encode(train.X), weights_of(train)
+    with _suitable_threads(train.X):
+        if isinstance(study.target, Classes):
+            models = [_fit_classifier(matrix, study.target.codes(train.y), weights, settings)]
+        else:
+            models = [
+                HistGradientBoostingRegressor(**settings).fit(matrix, y, train.weights)
+                for y in quantities(train.y).T
+            ]
 
     def predict(X: Table) -> Floats:
         with _suitable_threads(X):
@@ -66,10 +65,18 @@ def _features(schema: Schema, cells: Floats) -> Iterator[Feature]:
             yield from (Feature(j, kind) for kind in kinds if kind in CALENDAR)
 
 
-def _can_validate(codes: Ints) -> bool:
-    """Early stopping holds out a tenth of the rows, class by class."""
-    counts = np.unique(codes, return_counts=True)[1]
-    return bool(counts.min() >= 2 and len(codes) >= max(100, 10 * len(counts)))
+def _fit_classifier(X: Floats, codes: Ints, weights: Floats, settings: dict[str, Any]) -> Any:
+    """Stop early where a tenth of the rows can be spared, which by default only large tables do.
+
+    Otherwise the trees grow so sure of themselves that their log loss flatters every other method.
+    """
+    counts = np.bincount(codes)
+    stops = len(codes) >= 10 * max(10, len(counts))
+    # Rows are spared class by class, which needs two of each; a lone row enters as two halves.
+    copies = np.where(counts[codes] == 1, 2, 1)
+    rows = np.repeat(np.arange(len(codes)), copies)
+    trees = HistGradientBoostingClassifier(early_stopping=stops, **settings)
+    return trees.fit(X[rows], codes[rows], (weights / copies)[rows])
 
 
 def _suitable_threads(X: Table) -> AbstractContextManager[Any]:

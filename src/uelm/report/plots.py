@@ -85,7 +85,8 @@ def calibration(
     lines = []
     for code, color in zip(classes, _CLASS_COLORS, strict=False):
         given, true, errors = reliability(probabilities[:, code], codes == code, weights)
-        lines.append(axes.errorbar(given, true, errors, fmt="o-", color=color, ms=4, lw=1.1))
+        axes.vlines(given, true - errors, true + errors, color=color, lw=0.8)
+        lines += axes.plot(given, true, "o-", color=color, ms=4, lw=1.1)
     # Given like this, a label that starts with an underscore is not taken for a hidden one.
     shown = [shortened(names[code], 24) for code in classes]
     figure.legend(lines, shown, loc="outside upper center", ncols=2)

@@ -25,6 +25,7 @@ def surface(dataset: SyntheticSet) -> Figure:
     x, y = np.meshgrid(line, line)
     axes = figure.add_subplot(projection="3d", title=dataset.name, xlabel="x", ylabel="y")
     axes.plot_surface(x, y, dataset.function(x, y), cmap="viridis", rcount=101, ccount=101)
+    axes.set(xticks=line[::25], yticks=line[::25])
     return figure
 
 
