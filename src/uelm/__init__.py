@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from uelm._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from uelm.estimators.classifier import UELMClassifier
     from uelm.estimators.imputer import MixtureImputer
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
     from uelm.files import read_table
     from uelm.network.unscented import unscented_transform
 
-__version__ = "0.1.0"
 __all__ = [
     "IncompleteGaussianMixture",
     "MixtureImputer",

@@ -10,7 +10,7 @@ from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
 
-from uelm import __version__
+from uelm._version import __version__
 from uelm.cli import console
 from uelm.cli.interrupts import prompt_interrupts
 

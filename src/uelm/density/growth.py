@@ -68,7 +68,7 @@ def _spread_seeds(points: Floats, weights: Floats, count: int, rng: np.random.Ge
 
 
 def fit_shrunk_mixture(
-    Z: Floats, weights: Floats, n_components: int, rng: np.random.Generator, steps: int = 15
+    Z: Floats, weights: Floats, start: Mixture, n_components: int, rng: np.random.Generator, steps: int = 15
 ) -> Mixture:
     """Fit standardised columns, each component shrunk toward a scaled copy of one Gaussian."""
     (n, p), floor = Z.shape, TUNE.get("floor", 1e-4)
@@ -78,7 +78,7 @@ def fit_shrunk_mixture(
         floor / 10, TUNE.get("ind", 1) * min(p, p**3 / n, 50 * (p / n) ** 2 * p), np.eye(p)
     )
     gaussian = run_em(
-        pairwise_start(Z), chunks, independence, max_iter=steps, tol=TUNE.get("tol1", 2e-3)
+        start, chunks, independence, max_iter=steps, tol=TUNE.get("tol1", 2e-3)
     ).mixture
     if n_components == 1:
         return gaussian

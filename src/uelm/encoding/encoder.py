@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from uelm._tune import TUNE
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.encoding.calendar import CALENDAR, calendar_features
 from uelm.encoding.schema import Column, Schema
 from uelm.encoding.warp import Warp
@@ -44,6 +45,9 @@ class Encoder:
     def __call__(self, cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
         """Training rows pass their ``folds``, so that no row's own target encodes its category."""
         return self.warp(_extract(self.features, cells, folds))
+
+    def only(self, kept: Mask) -> "Encoder":
+        return Encoder(tuple(compress(self.features, kept)), self.warp.only(kept))
 
 
 def fit_encoder(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from uelm._tune import TUNE
-from uelm._typing import Floats
+from uelm._typing import Floats, Mask
 from uelm.engine.compiler import kernel
 
 _KNOTS = 32  # a power of two, for the search
@@ -24,6 +24,9 @@ class Warp:
 
     def __call__(self, X: Floats) -> Floats:
         return _apply(np.ascontiguousarray(X), self.knots, self.images, self.slopes, self.reach)
+
+    def only(self, kept: Mask) -> "Warp":
+        return Warp(self.knots[kept], self.images[kept], self.slopes[kept], self.reach)
 
 
 def z_scores(X: Floats) -> Warp:

@@ -8,7 +8,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from uelm import __version__
+from uelm._version import __version__
 from uelm.engine.dask_rows import Client, DaskRows, compute, shared, task
 from uelm.engine.rows import Batch
 from uelm.engine.threads import Item, Result, threads
@@ -66,9 +66,9 @@ def _check_workers(client: Client, address: str) -> None:
         ) from None
 
     def version() -> str:  # a local function travels whole, so it runs where uelm is missing
-        import uelm
+        from uelm import _version
 
-        return uelm.__version__
+        return _version.__version__
 
     for worker, found in client.run(version, on_error="return").items():
         if isinstance(found, ImportError | str) and found != __version__:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from uelm import __version__
+from uelm._version import __version__
 from uelm._atomic import atomic_path
 from uelm.encoding.targets import Classes
 from uelm.estimators.archive import Archive, RefusedError, damaged, pack, starts_like_archive

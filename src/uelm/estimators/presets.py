@@ -7,12 +7,12 @@ from uelm.training.recipe import Recipe
 
 PRESETS = {
     "balanced": Recipe(
-        n_estimators=4,
-        n_components=16,
+        n_estimators=6,
+        n_components=32,
         activations=("probit",),
         expectation="exact",
         neurons=(384, 1152, 1280),
-        box_share=0.55,
+        box_share=0.6,
         pilot_neurons=192,
     ),
     "fast": Recipe(

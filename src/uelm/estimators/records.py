@@ -87,6 +87,7 @@ _CONTAINERS: dict[str, Callable[[list[Any]], Any]] = {
 def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
     """The value as JSON. Its arrays are appended to ``arrays``, and named by their position."""
     if type(value) in _TAGS:
+        _checked(value)
         own = {field.name: encode(getattr(value, field.name), arrays) for field in fields(value)}
         return {_TAGS[type(value)]: own}
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
@@ -125,7 +126,8 @@ def decode(stored: Any, arrays: list[NDArray[Any]]) -> Any:
         return stored
     [(tag, content)] = stored.items()
     if tag in RECORDS:
-        return _build(tag, {name: decode(item, arrays) for name, item in dict(content).items()})
+        values = {name: decode(item, arrays) for name, item in dict(content).items()}
+        return _checked(RECORDS[tag](**values))
     if tag in _SCALARS:
         return _SCALARS[tag].read(content)
     if tag in ("array", "scalar"):
@@ -133,17 +135,17 @@ def decode(stored: Any, arrays: list[NDArray[Any]]) -> Any:
     return _CONTAINERS[tag](decode(content, arrays))
 
 
-def _build(tag: str, values: dict[str, Any]) -> Any:
-    record = RECORDS[tag](**values)
-    for name, value in values.items():
-        if not _conforms(value, _annotations(tag)[name]):
-            raise ValueError(f"{tag}.{name} has the wrong type")
+def _checked(record: Any) -> Any:
+    for name, annotation in _annotations(_TAGS[type(record)]).items():
+        if not _conforms(getattr(record, name), annotation):
+            raise ValueError(f"{type(record).__name__}.{name} has the wrong type")
     return record
 
 
 @cache
 def _annotations(tag: str) -> dict[str, Any]:
-    return get_type_hints(RECORDS[tag])
+    hints = get_type_hints(RECORDS[tag])
+    return {field.name: hints[field.name] for field in fields(RECORDS[tag])}
 
 
 _DTYPES: dict[object, tuple[type, ...] | None] = {
@@ -168,4 +170,5 @@ def _conforms(value: Any, annotation: Any) -> bool:
         return isinstance(value, tuple) and all(
             _conforms(v, get_args(annotation)[0]) for v in value
         )
-    return isinstance(value, _NUMBERS.get(annotation, annotation))
+    overflows = isinstance(value, int) and abs(value) >= 2**63
+    return isinstance(value, _NUMBERS.get(annotation, annotation)) and not overflows

@@ -55,9 +55,14 @@ def draw_projections(
 
 def linear_scales(relevance: Floats) -> Floats:
     """Scales for the inputs as linear terms, so that the ridge spares the relevant ones."""
-    return ((np.diag(relevance) / np.diag(relevance).max()) ** TUNE.get("lp", 0.5)).astype(
-        np.float32
-    )
+    return np.sqrt(np.diag(relevance) / np.diag(relevance).max()).astype(np.float32)
+
+
+def trend_scales(X: Floats, Y: Floats, weights: Floats) -> Floats:
+    """Scales that leave a clear trend to its linear term, which goes on where neurons level off."""
+    slopes, errors = _ridge(X.astype(np.float32), Y, weights)
+    clarity = np.sqrt((slopes**2).sum(axis=1) / ((errors**2).sum(axis=1).mean() + 1e-12))
+    return np.minimum(TUNE.get("tr", 2) * clarity, 30).astype(np.float32)
 
 
 def fly_pilot(

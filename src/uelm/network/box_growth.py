@@ -34,14 +34,14 @@ def grow_boxes(X: Floats, Y: Floats, weights: Floats, size: int, rng: np.random.
         table[j, : len(own)] = own
     depth = int(np.clip(np.log2(len(X)) - TUNE.get("d0", 5), 2, TUNE.get("dmax", 6)))
     pool = int(size * TUNE.get("pool", 1))
-    rate = min(0.5, TUNE.get("rate", 3.5) * 2**depth / pool)
-    n_columns = int(np.ceil(TUNE.get("cf", 0.6) * X.shape[1]))
+    rate = min(0.5, TUNE.get("rate", 4.5) * 2**depth / pool)
+    n_columns = int(np.ceil(TUNE.get("cf", 0.75) * X.shape[1]))
     search = _Search(
         depth,
         rate,
         n_columns,
         TUNE.get("sub", 0.7),
-        TUNE.get("rand", 0.3),
+        TUNE.get("rand", 1),
         float(TUNE.get("ml", 3.0)),
         float(TUNE.get("lam", 3.0)),
     )

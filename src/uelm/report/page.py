@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from uelm import __version__
+from uelm._version import __version__
 from uelm.encoding.targets import Classes
 from uelm.evaluation import insight, tables
 from uelm.evaluation.comparison import Comparison

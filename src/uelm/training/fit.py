@@ -145,15 +145,7 @@ def _choose_networks(
             allowed = own_rng.permutation(allowed)[: recipe.n_structure_rows(n_rows)]
         rows = examples.where(allowed)
         rows = rows._replace(weights=rows.weights / rows.weights.mean())
-        return build(
-            reader.schema,
-            rows,
-            recipe,
-            recipe.n_neurons(n_rows),
-            turn,
-            own_rng,
-            **({} if recipe.literal else {"others": examples.cells[holders == turn]}),
-        )
+        return build(reader.schema, rows, recipe, recipe.n_neurons(n_rows), turn, own_rng)
 
     return list(ordered_map(choose, enumerate(rng.spawn(folds.count))))
 

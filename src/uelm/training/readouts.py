@@ -113,7 +113,10 @@ def solve_block(sums: Sequence[Sums], recipe: Recipe) -> Readouts:
         while 0 <= step + direction < len(_PENALTIES) and loss(step + direction) < loss(step):
             step += direction
     # Averaging the networks removes variance that the penalty would otherwise have to.
-    penalty = _PENALTIES[step] * (TUNE.get("am", 0.35) if recipe.n_estimators > 1 else 1)
+    TUNE.setdefault("log", []).append(step)
+    penalty = _PENALTIES[step]
+    if recipe.n_estimators > 1:
+        penalty *= np.clip(penalty / TUNE.get("a0", 8), TUNE.get("am", 0.1), 1)
     final = ordered_map(lambda whole: whole.solve(penalty * whole.scale), wholes)
     return Readouts(provisional(step), list(final))
 

@@ -9,14 +9,15 @@ from scipy.linalg import block_diag
 from uelm._tune import TUNE
 from uelm._typing import Floats
 from uelm.density.em import Prior, run_em, split_rows
-from uelm.density.growth import fit_shrunk_mixture, simplest, split_gaussian, standard_normal
+from uelm.density.growth import fit_shrunk_mixture, pairwise_start, simplest, split_gaussian, standard_normal
 from uelm.density.mixture import Mixture
 from uelm.encoding.encoder import fit_encoder
 from uelm.encoding.flags import HoleFlags, informative_flags
 from uelm.encoding.schema import Schema
+from uelm.encoding.screening import useful_inputs
 from uelm.encoding.warp import fit_warp, z_scores
 from uelm.engine.threads import ordered_map, row_slices
-from uelm.network.adaptation import Pilot, draw_projections, fly_pilot, linear_scales
+from uelm.network.adaptation import Pilot, draw_projections, fly_pilot, linear_scales, trend_scales
 from uelm.network.block import Block
 from uelm.network.box_growth import grow_boxes
 from uelm.network.inputs import Inputs
@@ -27,8 +28,8 @@ from uelm.training.network import Network
 from uelm.training.recipe import Recipe
 
 # Networks take these in turn, so that their errors differ: (warp, share of the components).
-_VARIATIONS = ((0.5, 1.0), (0.9, 0.5), (0.2, 0.75), (0.7, 1.0))
-_ROWS_PER_COLUMN = 4  # that a component needs
+_VARIATIONS = ((0.5, 1.0), (0.9, 0.35), (0.2, 0.7), (0.7, 1.0), (0.3, 0.5), (0.8, 0.7))
+_ROWS_PER_COLUMN = 2.5  # that a component needs
 _GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS = 3, 8
 
 
@@ -63,7 +64,6 @@ def adapted_network(
     n_neurons: int,
     turn: int,
     rng: np.random.Generator,
-    others=None,
 ) -> Network:
     """A mixture of the inputs and the target, and neurons that follow what the target needs.
 
@@ -75,25 +75,11 @@ def adapted_network(
         schema, rows.cells, guide, rows.weights, folds, partial(fit_warp, strength=warp)
     )
     Z = encoder(rows.cells, folds)
-    if TUNE.get("semi"):
-        O = encoder(others)
-        mixture = _joint_mixture(
-            np.vstack([O, Z]),
-            np.vstack([np.full((len(O), guide.shape[1]), np.nan), guide]),
-            np.r_[np.ones(len(O)), rows.weights],
-            recipe.n_components,
-            share,
-            rng,
-        )
-    else:
-        mixture = _joint_mixture(
-            Z,
-            guide[:, : TUNE.get("ny", (3,))[turn % len(TUNE.get("ny", (3,)))]],
-            rows.weights,
-            recipe.n_components,
-            share,
-            rng,
-        )
+    kept = useful_inputs(Z, guide)
+    if not kept.all() and TUNE.get("scr", 1):
+        encoder, Z = encoder.only(kept), Z[:, kept]
+    ny = TUNE.get("ny", (3,3,0))
+    mixture = _joint_mixture(Z, guide, ny[turn % len(ny)], rows.weights, recipe.n_components, share, rng)
     network = Network(
         encoder, HoleFlags.none(len(schema.columns)), mixture, "exact", (), np.empty(0)
     )
@@ -122,24 +108,16 @@ def adapted_network(
 
 
 def _joint_mixture(
-    Z: Floats, guide: Floats, weights: Floats, most: int, share: float, rng: np.random.Generator
+    Z: Floats, guide: Floats, ny, weights: Floats, most: int, share: float, rng: np.random.Generator
 ) -> Mixture:
     """With the target among its columns, the mixture spends its components where they matter."""
     n, p = Z.shape
     n_components = max(1, round(share * min(most, n / (TUNE.get("Kn", _ROWS_PER_COLUMN) * p))))
     some = slice(max(n // 2, 3000))
-    joint = fit_shrunk_mixture(np.hstack([Z[some], guide[some]]), weights[some], n_components, rng)
-    mixture = simplest(joint.leading(p), Z[some])
-    if TUNE.get("broad") and len(mixture.weights) > 1:
-        b, mean = TUNE["broad"], mixture.weights @ mixture.means
-        o = mixture.means - mean
-        C = np.tensordot(mixture.weights, mixture.covariances + o[:, :, None] * o[:, None, :], 1)
-        mixture = Mixture(
-            np.r_[mixture.weights * (1 - b), b],
-            np.vstack([mixture.means, mean]),
-            np.vstack([mixture.covariances, C[None] * TUNE.get("bs", 1.5)]),
-        )
-    return mixture
+    both = np.hstack([Z[some], guide[some]])
+    start = pairwise_start(both).leading(p + ny)
+    joint = fit_shrunk_mixture(both[:, : p + ny], weights[some], start, n_components, rng)
+    return simplest(joint.leading(p), Z[some])
 
 
 def _blocks(
@@ -166,13 +144,14 @@ def _blocks(
         n_neurons - n_boxes,
         activation,
         rng,
-        sharpness=TUNE.get("gam", 1.0),
+        sharpness=TUNE.get("gam", 1.4),
         sparse_share=TUNE.get("sp", 0.3),
     )
+    trends = trend_scales(means, Y, weights)
     if not n_boxes:
-        return (Block(smooth, scales),)
+        return (Block(smooth, np.maximum(scales, trends)),)
     boxes = grow_boxes(means, Y, weights, n_boxes, rng)
-    return Block(smooth, TUNE.get("sl", 1.0) * scales), Block(boxes, TUNE.get("bl", 0.3) * scales)
+    return Block(smooth, np.maximum(scales, trends)), Block(boxes, TUNE.get("bl", 0.3) * np.maximum(scales, trends))
 
 
 def _principal(Y: Floats, most: int) -> Floats:

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.tables import sensors
+from uelm import UELMRegressor
+from uelm.training.folds import MOST_HELD_ROWS, deal_folds
+
+
+def dealt(n, n_networks, target=None, groups=None):
+    rows, rng = np.arange(n), np.random.default_rng(0)
+    target = rng.normal(size=n) if target is None else target
+    return deal_folds(rows, target, groups, n_networks, rng).of(rows, groups)
+
+
+def test_a_small_table_is_held_out_whole_and_a_rare_class_spread():
+    holders = dealt(400, 1, target=np.arange(400) < 8)
+    assert_array_equal(np.bincount(holders), [100] * 4)
+    assert_array_equal(np.bincount(holders[:8]), [2] * 4)
+
+
+def test_a_large_table_gives_up_a_bounded_number_of_rows():
+    assert_array_equal(np.bincount(dealt(50_000, 2) + 1)[1:], [MOST_HELD_ROWS] * 2)
+
+
+def test_a_group_is_never_split():
+    groups = np.arange(600) % 17
+    assert (dealt(600, 4, groups=groups) == dealt(600, 4, groups=groups)[groups]).all()
+    with pytest.raises(ValueError, match="one group"):
+        dealt(600, 4, groups=np.zeros(600))
+
+
+@pytest.mark.parametrize("preset", ["balanced", "fast", "paper"])
+def test_the_error_estimate_is_not_flattered_by_a_target_of_pure_noise(preset):
+    rng = np.random.default_rng(0)
+    model = UELMRegressor(preset, random_state=0).fit(sensors(rng, 500, 12)[0], rng.normal(size=500))
+    holdout = model._model.calibration.holdout
+    assert holdout.n_rows == 500
+    assert holdout.errors >= 0.995 * holdout.baselines

@@ -1,0 +1,32 @@
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+from uelm.uncertainty.conformal import Conformal
+from uelm.uncertainty.link import fit_link
+from uelm.uncertainty.spread import Doubts, fit_spread
+
+
+def test_the_threshold_has_the_finite_sample_correction():
+    conformal = Conformal(np.arange(1.0, 20)[:, None], np.zeros(19, int))
+    assert_array_equal(conformal.thresholds(np.array([0, 5]), 0.9), [[18], [18]])
+
+
+def test_rows_with_many_holes_get_their_own_threshold():
+    n_holes = np.repeat([0, 1, 2], 300)
+    conformal = Conformal(1.0 + n_holes[:, None], n_holes)
+    assert_array_equal(conformal.thresholds(np.array([0, 1, 2, 9]), 0.9)[:, 0], [1, 2, 3, 3])
+
+
+def test_the_spread_finds_each_part_of_the_variance():
+    rng = np.random.default_rng(0)
+    doubts = Doubts(rng.uniform(0, 1, (20_000, 1)), *rng.exponential(size=(2, 20_000, 1)) ** 2)
+    variance = 0.1 + doubts.outputs + 2 * doubts.over_holes + 0.5 * doubts.disagreement
+    spread = fit_spread(doubts, np.sqrt(variance) * rng.normal(size=variance.shape))
+    assert_allclose(spread.variance(doubts), variance, rtol=0.3)
+
+
+def test_the_link_keeps_the_order_even_if_the_held_rows_say_otherwise():
+    positive = np.linspace(0, 0.05, 200)
+    estimates, codes = np.column_stack([1 - positive, positive]), (np.arange(200) < 2).astype(int)
+    link = fit_link(estimates, codes, np.ones(200), np.array([0.99, 0.01]))
+    assert (np.diff(link(estimates)[:, 1]) > 0).all()
