@@ -28,7 +28,7 @@ _MOST_MOMENTS = 2**23  # numbers in one belief, were every cell of every row a h
 
 def rows_per_belief(n_columns: int, n_components: int) -> int:
     """How many rows to condition at once, so that memory stays bounded on wide tables."""
-    return int(np.clip(_MOST_MOMENTS // (n_components * n_columns**2 // 8 + 1), 256, 4096))
+    return min(max(_MOST_MOMENTS // (n_components * n_columns**2 // 8 + 1), 256), 4096)
 
 
 def condition(
@@ -122,10 +122,12 @@ def _condition(
                     continue
                 kept += scores[k, lane]
                 weight[atom], component[atom], offset[atom] = scores[k, lane], k, used
-                for a in range(d):
-                    moments[used + a] = means[k, columns[a, lane]] - swept[k, corner - d + a, lane]
-                for cell in range(corner - d):
-                    moments[used + d + cell] = -swept[k, cell, lane]
+                at, size_of_covariance = np.uint64(used), np.uint64(corner - d)  # no sign tests
+                for a in range(np.uint64(d)):
+                    shift = swept[k, size_of_covariance + a, lane]
+                    moments[at + a] = means[k, columns[a, lane]] - shift
+                for cell in range(size_of_covariance):
+                    moments[at + np.uint64(d) + cell] = -swept[k, cell, lane]
                 atom, used = atom + 1, used + corner
             count[row] = atom - first[row]
             for own in range(first[row], atom):

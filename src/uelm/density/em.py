@@ -61,7 +61,8 @@ def split_rows(X: Floats, weights: Floats, n_components: int) -> list[WeightedRo
     def prepare(rows: slice) -> WeightedRows:
         return WeightedRows(find_holes(X[rows]), np.array(weights[rows], dtype=np.float64))
 
-    size = rows_per_belief(X.shape[1], n_components)
+    # Work grows with the components, so smaller chunks then pay their way and keep threads busy.
+    size = min(rows_per_belief(X.shape[1], n_components), max(4096 // n_components, 1024))
     return list(ordered_map(prepare, row_slices(len(X), size)))
 
 
@@ -124,9 +125,10 @@ def _moments(belief: Belief, means: Floats, weights: Floats) -> Floats:
     queue = np.empty((n_components, 128, p + 1))
     queued = np.zeros(n_components, np.uint64)
     for i in order:
-        d = n_holes[i]
+        d = np.uint64(n_holes[i])  # unsigned indices need no sign tests
         for atom in range(first[i], first[i] + count[i]):
-            k, cell = np.uint64(component[atom]), offset[atom] + d
+            k, start = np.uint64(component[atom]), np.uint64(offset[atom])
+            cell = start + d
             share, slot = weights[i] * weight[atom], queued[k]
             root = np.sqrt(share)
             for j in range(p):
@@ -134,11 +136,11 @@ def _moments(belief: Belief, means: Floats, weights: Floats) -> Floats:
             queue[k, slot, p] = root
             for a in range(d):
                 column = holes[i, a]
-                queue[k, slot, column] = root * (moments[offset[atom] + a] - means[k, column])
+                queue[k, slot, column] = root * (moments[start + a] - means[k, column])
                 for b in range(a):
                     result[k, column, holes[i, b]] += 2 * share * moments[cell + b]
                 result[k, column, column] += share * moments[cell + a]
-                cell += a + 1
+                cell += a + np.uint64(1)
             queued[k] += 1
             if queued[k] == queue.shape[1]:
                 _add_products(queue[k], result[k])

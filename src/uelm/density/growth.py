@@ -1,5 +1,7 @@
 """Starting points for EM, and the mixture that a network is given."""
 
+from functools import partial
+
 import numpy as np
 
 from uelm._tune import TUNE
@@ -9,7 +11,9 @@ from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.em import Prior, WeightedRows, run_em, split_rows
 from uelm.density.mixture import Mixture
 
-_MOST_ROWS_FOR_STARTS = 20_000
+_MOST_ROWS_FOR_STARTS = 10_000
+_FLOOR = 1e-4  # on each variance
+_PRIOR_SCALE = 0.25  # of the whole covariance, toward which a component is shrunk
 
 
 def standard_normal(n_columns: int) -> Mixture:
@@ -68,36 +72,36 @@ def _spread_seeds(points: Floats, weights: Floats, count: int, rng: np.random.Ge
 
 
 def fit_shrunk_mixture(
-    Z: Floats, weights: Floats, start: Mixture, n_components: int, rng: np.random.Generator, steps: int = 15
+    Z: Floats,
+    weights: Floats,
+    start: Mixture,
+    n_components: int,
+    n_inputs: int,
+    rng: np.random.Generator,
 ) -> Mixture:
-    """Fit standardised columns, each component shrunk toward a scaled copy of one Gaussian."""
-    (n, p), floor = Z.shape, TUNE.get("floor", 1e-4)
-    chunks = split_rows(Z, weights, n_components)
+    """Fit standardised columns, and return the distribution of the first ``n_inputs`` of them.
+
+    Each component is shrunk toward a scaled copy of one Gaussian. That Gaussian is the result if
+    the components gain no more than chance would give.
+    """
+    (n, p), chunks = Z.shape, split_rows(Z, weights, n_components)
     # One Gaussian needs pulling toward independence only when rows are few beside the columns.
-    independence = Prior(
-        floor / 10, TUNE.get("ind", 1) * min(p, p**3 / n, 50 * (p / n) ** 2 * p), np.eye(p)
-    )
-    gaussian = run_em(
-        start, chunks, independence, max_iter=steps, tol=TUNE.get("tol1", 2e-3)
-    ).mixture
+    independence = Prior(_FLOOR / 10, min(p, p**3 / n, 50 * (p / n) ** 2 * p), np.eye(p))
+    whole = run_em(start, chunks, independence, max_iter=15, tol=2e-3).mixture
+    gaussian = whole.leading(n_inputs)
     if n_components == 1:
         return gaussian
-    prior = Prior(floor, TUNE.get("nu", 1) * p, TUNE.get("sc", 0.25) * gaussian.covariances[0])
-    start = split_gaussian(gaussian, chunks, n_components, rng)
-    return run_em(
-        start, chunks, prior, max_iter=TUNE.get("it", steps), tol=3e-3, cutoff=1e-3
-    ).mixture
+    prior = Prior(TUNE.get("floor", _FLOOR), TUNE.get("nu", 1) * p, TUNE.get("sc", _PRIOR_SCALE) * whole.covariances[0])
+    em = partial(run_em, chunks=chunks, prior=prior, tol=3e-3, cutoff=1e-3)
+    early = em(split_gaussian(whole, chunks, n_components, rng), max_iter=TUNE.get("it0", 5)).mixture
+    if not _beats_chance(early.leading(n_inputs), gaussian, Z[:, :n_inputs]):
+        return gaussian
+    return em(early, max_iter=TUNE.get("it", 10)).mixture.leading(n_inputs)
 
 
-def simplest(mixture: Mixture, Z: Floats) -> Mixture:
-    """One Gaussian of the same moments, if the components gain no more than chance would give."""
+def _beats_chance(mixture: Mixture, gaussian: Mixture, Z: Floats) -> bool:
+    """On normal data, each further parameter adds a little under a half to the log-likelihood."""
     (n, p), extra = Z.shape, len(mixture.weights) - 1
-    if not extra:
-        return mixture
-    mean = mixture.weights @ mixture.means
-    offsets = mixture.means - mean
-    spreads = mixture.covariances + offsets[:, :, None] * offsets[:, None, :]
-    gaussian = Mixture(np.ones(1), mean[None], np.tensordot(mixture.weights, spreads, 1)[None])
     rows = find_holes(Z[:: n // rows_per_belief(p, extra + 1) + 1])
     gain = np.mean(condition(mixture, rows, 1.0)[1] - condition(gaussian, rows)[1])
-    return mixture if gain * n > TUNE.get("aic", 0.6) * extra * p * (p + 3) / 2 else gaussian
+    return bool(gain * n > TUNE.get("aic", 0.5) * extra * p * (p + 3) / 2)

@@ -1,7 +1,7 @@
 """Explicit vector arithmetic for numba kernels.
 
-A `Lanes` value is 256 bytes of floats (32 doubles or 64 singles) that LLVM keeps in registers of
-whatever width the processor has. It supports ``+ - * /`` with its own kind and with scalars, which
+A `Lanes` value is 16 doubles or 64 singles that LLVM keeps in registers of whatever width the
+processor has. It supports ``+ - * /`` with its own kind and with scalars, which
 take the lanes' precision. Left to itself numba keeps `exp` scalar, and vectorises short loops only
 behind run-time checks that cost more than the loop.
 """
@@ -20,18 +20,20 @@ from uelm._typing import Floats
 from uelm.engine.compiler import kernel
 
 Lanes: TypeAlias = Any  # exists only in compiled code
-_BYTES = 256
+# Polynomials in singles need many lanes to hide latency, while the matrix sweeps in doubles keep
+# several values at once and would run out of registers.
+_SINGLES, _DOUBLES = 64, 16
 _FLAGS = ("contract", "nsz")
 
 
 def lane_count(dtype: DTypeLike) -> int:
-    return _BYTES // np.dtype(dtype).itemsize
+    return _SINGLES if np.dtype(dtype).itemsize == 4 else _DOUBLES
 
 
 @kernel
 def aligned_lanes(n: int, like: Floats) -> Floats:
     """Room for n rows of lanes that start on a cache line; loads across two lines cost double."""
-    width = _BYTES // like.itemsize
+    width = _SINGLES if like.itemsize == 4 else _DOUBLES
     room = np.empty((n + 1) * width, like.dtype)
     skip = np.int64(64 - room.ctypes.data % 64) // like.itemsize
     return room[skip : skip + n * width].reshape(n, width)

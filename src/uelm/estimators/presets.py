@@ -7,28 +7,28 @@ from uelm.training.recipe import Recipe
 
 PRESETS = {
     "balanced": Recipe(
-        n_estimators=6,
+        networks=(6, 4),
         n_components=32,
-        activations=("probit",),
+        activation="probit",
         expectation="exact",
         neurons=(384, 1152, 1280),
         box_share=0.6,
         pilot_neurons=192,
     ),
     "fast": Recipe(
-        n_estimators=1,
+        networks=(2, 2),
         n_components=6,
-        activations=("probit",),
+        activation="probit",
         expectation="exact",
-        neurons=(256, 448, 256),
+        neurons=(192, 256, 272),
         box_share=0.5,
         pilot_neurons=96,
         effort=24,
     ),
     "paper": Recipe(
-        n_estimators=1,
+        networks=(1, 1),
         n_components=1,
-        activations=("sigmoid",),
+        activation="sigmoid",
         expectation="unscented",
         neurons=(100, 100, 100),
         alpha=0.0,
@@ -40,10 +40,12 @@ PRESETS = {
 
 def recipe_for(arguments: dict[str, Any]) -> Recipe:
     """The preset's recipe, with every argument that is not None put in."""
-    names = ("n_estimators", "n_components", "expectation", "alpha")
+    names = ("n_components", "activation", "expectation", "alpha")
     changes = {name: arguments[name] for name in names if arguments[name] is not None}
+    if arguments["n_estimators"] is not None:
+        changes["networks"] = (arguments["n_estimators"],) * 2
     if arguments["n_neurons"] is not None:
         changes["neurons"] = (arguments["n_neurons"],) * 3
     if arguments["activation"] is not None:  # it holds for every neuron, which leaves no boxes
-        changes |= {"activations": (arguments["activation"],), "box_share": 0.0}
+        changes["box_share"] = 0.0
     return replace(PRESETS[arguments["preset"]], **changes)

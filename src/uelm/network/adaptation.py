@@ -11,6 +11,7 @@ from scipy.optimize import nnls
 
 from uelm._tune import TUNE
 from uelm._typing import Floats
+from uelm.engine.threads import ordered_map
 from uelm.network.inputs import Inputs
 from uelm.network.projections import Projections
 
@@ -77,11 +78,10 @@ def fly_pilot(
     neurons = draw_projections(
         X, relevance, size, "probit", rng, sharpness=TUNE.get("pg", _PILOT_SHARPNESS)
     )
-    H, shifted = (
-        np.vstack([layer.expected(piece) for piece in pieces])
-        for layer in (neurons, replace(neurons, biases=neurons.biases + _STEP))
-    )
-    slopes, scales = (shifted - H) / _STEP, 0.5 * linear_scales(relevance)
+    shifted = replace(neurons, biases=neurons.biases + _STEP)
+    pairs = ordered_map(lambda piece: (neurons.expected(piece), shifted.expected(piece)), pieces)
+    H, slopes = map(np.vstack, zip(*pairs, strict=True))
+    slopes, scales = (slopes - H) / _STEP, 0.5 * linear_scales(relevance)
     readout, errors = _ridge(np.hstack([H, X * scales], dtype=np.float32), Y, weights)
     outer = np.zeros_like(relevance)
     for column in readout.T.astype(np.float32):

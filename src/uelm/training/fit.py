@@ -107,7 +107,8 @@ def _fit_ensemble(
     recipe, usable = plan.recipe, np.flatnonzero(examples.weights > 0)
     batch, examples = sample.batch[usable], examples.where(usable)
     order = examples.Y @ np.arange(1, examples.Y.shape[1] + 1)
-    folds = deal_folds(examples.indices, order, batch.groups, recipe.n_estimators, rng)
+    n_networks = recipe.n_networks(sample.n_rows)
+    folds = deal_folds(examples.indices, order, batch.groups, n_networks, rng)
     holders = folds.of(examples.indices, batch.groups)
     plan.progress("Choosing mixtures and neurons")
     networks = _choose_networks(reader, examples, holders, folds, recipe, sample.n_rows, rng)
@@ -115,13 +116,13 @@ def _fit_ensemble(
     record = Gram if recipe.alpha is None else Triangle
     tally = rows.reduce(ReadoutPass(reader, networks, folds, record), lambda a, b: a.merge(b))
     plan.progress("Solving and calibrating")
-    solved = [solve_block(sums, recipe) for sums in zip(*tally.sums, strict=True)]
+    solved = [solve_block(sums, n_networks, recipe) for sums in zip(*tally.sums, strict=True)]
     provisional, final = (zip(*readouts, strict=True) for readouts in zip(*solved, strict=True))
     equal = np.full(len(solved), 1 / len(solved))
     members = [Member(n, own, equal) for n, own in zip(networks, provisional, strict=True)]
     shares = _blend_on_held_rows(members, examples, holders)
     members = [replace(member, shares=shares) for member in members]
-    trial = _try_held_rows(reader, members, examples, batch.y, holders, recipe)
+    trial = _try_held_rows(reader, members, examples, batch.y, holders, n_networks)
     kept = (replace(member, readouts=own) for member, own in zip(members, final, strict=False))
     return Ensemble(reader.target, tuple(kept)), trial, tally.wild
 
@@ -177,10 +178,10 @@ def _try_held_rows(
     examples: Examples,
     y: NDArray[Any],
     holders: Ints,
-    recipe: Recipe,
+    n_networks: int,
 ) -> Trial:
     # One network stands for the ensemble here, so it runs at as many points as they all would.
-    n_points = min(POINTS_FOR_VARIANCE * recipe.n_estimators, _MOST_POINTS)
+    n_points = min(POINTS_FOR_VARIANCE * n_networks, _MOST_POINTS)
 
     def run(job: tuple[int, Ints]) -> Trial:
         turn, rows = job

@@ -88,9 +88,9 @@ class Readouts(NamedTuple):
     final: list[Floats]
 
 
-def solve_block(sums: Sequence[Sums], recipe: Recipe) -> Readouts:
+def solve_block(sums: Sequence[Sums], n_networks: int, recipe: Recipe) -> Readouts:
     """``sums`` holds this block's records in every network; the networks share one penalty."""
-    wholes = ordered_map(lambda own: _add(*own), sums[: recipe.n_estimators])
+    wholes = ordered_map(lambda own: _add(*own), sums[:n_networks])
     if recipe.alpha is not None:
         both = [own.kept for own in sums] + list(wholes)
         solved = list(
@@ -115,7 +115,7 @@ def solve_block(sums: Sequence[Sums], recipe: Recipe) -> Readouts:
     # Averaging the networks removes variance that the penalty would otherwise have to.
     TUNE.setdefault("log", []).append(step)
     penalty = _PENALTIES[step]
-    if recipe.n_estimators > 1:
+    if n_networks > 1:
         penalty *= np.clip(penalty / TUNE.get("a0", 8), TUNE.get("am", 0.1), 1)
     final = ordered_map(lambda whole: whole.solve(penalty * whole.scale), wholes)
     return Readouts(provisional(step), list(final))

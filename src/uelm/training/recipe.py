@@ -4,21 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_LARGE_TABLE = 20_000
 _MOST_STRUCTURE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
 class Recipe:
-    n_estimators: int
+    networks: tuple[int, int]  # on ordinary tables, and on large ones
     n_components: int  # the most
-    activations: tuple[str, ...]  # taken in turn by the networks
+    activation: str  # of the smooth neurons
     expectation: str
     neurons: tuple[int, int, int]  # at 100, 3,000 and 100,000 rows
     box_share: float = 0.0  # of the neurons
     pilot_neurons: int = 0
     alpha: float | None = None  # None chooses it on held-out rows
-    effort: float = 100.0  # structure is chosen on effort · sqrt(rows) rows
+    effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
     literal: bool = False  # the paper's method, with none of the additions
+
+    def n_networks(self, n_rows: int) -> int:
+        """Many rows leave less variance for an ensemble to remove."""
+        return self.networks[n_rows > _LARGE_TABLE]
 
     def n_neurons(self, n_rows: int) -> int:
         return round(np.interp(np.log(n_rows), np.log([100, 3000, 100_000]), self.neurons))

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from uelm._tune import TUNE
 from uelm._typing import Floats
 from uelm.density.em import Prior, run_em, split_rows
-from uelm.density.growth import fit_shrunk_mixture, pairwise_start, simplest, split_gaussian, standard_normal
+from uelm.density.growth import fit_shrunk_mixture, pairwise_start, split_gaussian, standard_normal
 from uelm.density.mixture import Mixture
 from uelm.encoding.encoder import fit_encoder
 from uelm.encoding.flags import HoleFlags, informative_flags
@@ -52,7 +52,7 @@ def paper_network(
     if recipe.n_components > 1:
         start = split_gaussian(mixture, chunks, recipe.n_components, rng)
         mixture = em(start, max_iter=200).mixture
-    block = Block(Projections(weights, biases, recipe.activations[0]), np.empty(0))
+    block = Block(Projections(weights, biases, recipe.activation), np.empty(0))
     flags = HoleFlags.none(len(schema.columns))
     return Network(encoder, flags, mixture, recipe.expectation, (block,), np.zeros(p))
 
@@ -113,11 +113,10 @@ def _joint_mixture(
     """With the target among its columns, the mixture spends its components where they matter."""
     n, p = Z.shape
     n_components = max(1, round(share * min(most, n / (TUNE.get("Kn", _ROWS_PER_COLUMN) * p))))
-    some = slice(max(n // 2, 3000))
+    some = slice(max(n // 3, TUNE.get("mr", 3000)))
     both = np.hstack([Z[some], guide[some]])
     start = pairwise_start(both).leading(p + ny)
-    joint = fit_shrunk_mixture(both[:, : p + ny], weights[some], start, n_components, rng)
-    return simplest(joint.leading(p), Z[some])
+    return fit_shrunk_mixture(both[:, : p + ny], weights[some], start, n_components, p, rng)
 
 
 def _blocks(
@@ -136,7 +135,7 @@ def _blocks(
     )
     n_boxes, activation = (
         int(n_neurons * recipe.box_share),
-        recipe.activations[turn % len(recipe.activations)],
+        recipe.activation,
     )
     smooth = draw_projections(
         means,
