@@ -12,7 +12,7 @@ from uelm.density.em import Prior, WeightedRows, run_em, split_rows
 from uelm.density.mixture import Mixture
 
 _MOST_ROWS_FOR_STARTS = 10_000
-_FLOOR = 1e-4  # on each variance
+_FLOOR = 2e-5  # on each variance
 _PRIOR_SCALE = 0.25  # of the whole covariance, toward which a component is shrunk
 
 
@@ -91,7 +91,7 @@ def fit_shrunk_mixture(
     gaussian = whole.leading(n_inputs)
     if n_components == 1:
         return gaussian
-    prior = Prior(TUNE.get("floor", _FLOOR), TUNE.get("nu", 1) * p, TUNE.get("sc", _PRIOR_SCALE) * whole.covariances[0])
+    prior = Prior(TUNE.get("floor", _FLOOR), TUNE.get("nu", .4) * p, TUNE.get("sc", _PRIOR_SCALE) * whole.covariances[0])
     em = partial(run_em, chunks=chunks, prior=prior, tol=3e-3, cutoff=1e-3)
     early = em(split_gaussian(whole, chunks, n_components, rng), max_iter=TUNE.get("it0", 5)).mixture
     if not _beats_chance(early.leading(n_inputs), gaussian, Z[:, :n_inputs]):

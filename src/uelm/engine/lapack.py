@@ -1,4 +1,4 @@
-"""Two LAPACK routines, called so that other threads run meanwhile.
+"""LAPACK routines, called so that other threads run meanwhile.
 
 SciPy's own wrappers hold the GIL, which would put the pool's threads in a queue.
 """
@@ -28,11 +28,21 @@ def _call(name: str, *arguments: bytes | int | Floats) -> int:
 
 def solve_shifted(symmetric: Floats, shift: float, right: Floats) -> Floats | None:
     """Solve (A + shift·I) x = right, or return None if that matrix is not positive definite."""
-    matrix = np.array(symmetric, np.float64, order="C")
-    solution, n = np.array(right, np.float64, order="F"), len(matrix)
-    matrix.flat[:: n + 1] += shift
+    matrix, solution, n = _shifted(symmetric, shift), np.array(right, np.float64, order="F"), len(right)
     failed = n and _call("dposv", b"L", n, solution.shape[1], matrix, n, solution, n)
     return None if failed else solution
+
+
+def is_definite(symmetric: Floats, shift: float) -> bool:
+    """Whether A + shift·I is positive definite."""
+    n = len(symmetric)
+    return not (n and _call("dpotrf", b"L", n, _shifted(symmetric, shift), n))
+
+
+def _shifted(symmetric: Floats, shift: float) -> Floats:
+    matrix = np.array(symmetric, np.float64, order="C")
+    matrix.flat[:: len(matrix) + 1] += shift
+    return matrix
 
 
 def triangular_factor(matrix: Floats) -> Floats:

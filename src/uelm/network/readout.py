@@ -10,7 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from uelm._typing import Floats
-from uelm.engine.lapack import solve_shifted, triangular_factor
+from uelm.engine.lapack import is_definite, solve_shifted, triangular_factor
+from uelm._tune import TUNE
+
+_SAFE_PENALTY = 2e-3  # relative to the diagonal; rounding is about a twentieth of this
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Gram:
 
     @classmethod
     def of(cls, design: Floats, n_targets: int) -> "Gram":
+        if TUNE.get("f64"): design = design.astype(np.float64)
         return cls((design.T @ design).astype(np.float64), n_targets)
 
     def __add__(self, other: "Gram") -> "Gram":
@@ -43,9 +47,11 @@ class Gram:
 
     def solve(self, alpha: float) -> Floats:
         means, gram, right = self._centred
-        slopes = solve_shifted(gram, alpha, right)
-        if slopes is None:  # rounding in the single-precision products outweighed the penalty
-            return self.solve(max(10 * alpha, 1e-6))
+        # Rounding in the single-precision products leaves slightly negative eigenvalues. A penalty
+        # that only just cancels one would blow the solution up, so a third of it must suffice.
+        is_safe = alpha > _SAFE_PENALTY * self.scale or is_definite(gram, alpha / 3)
+        if not is_safe or (slopes := solve_shifted(gram, alpha, right)) is None:
+            return self.solve(max(3 * alpha, 1e-6))
         return np.vstack([slopes, means[-self.n_targets :] - means[: len(gram)] @ slopes])
 
     def squared_errors(self, coefficients: Floats) -> Floats:
