@@ -51,7 +51,11 @@ def print_errors(errors: pd.DataFrame) -> None:
     ratios = errors["balanced"] / errors["CatBoost"]
     losses = (ratios[suite][ratios[suite] > 1].sort_values(ascending=False) for suite in suites)
     rows = (
-        [suite, f"{len(lost)} of {len(ratios[suite])}", ", ".join(f"{t} {r:.3f}" for t, r in lost.items())]
+        [
+            suite,
+            f"{len(lost)} of {len(ratios[suite])}",
+            ", ".join(f"{t} {r:.3f}" for t, r in lost.items()),
+        ]
         for suite, lost in zip(suites, losses, strict=True)
     )
     print_table(["Suite", "Tables lost to CatBoost", "Ratios"], rows)

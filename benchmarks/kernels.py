@@ -1,1 +1,2 @@
-def report(r): pass
+def report(r):
+    pass

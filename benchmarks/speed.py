@@ -37,7 +37,8 @@ from uelm import UELMRegressor
 X, y = table(int(sys.argv[2]))
 start = time.perf_counter()
 UELMRegressor(sys.argv[1]).fit(X, y)
-print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+seconds, status = time.perf_counter() - start, Path("/proc/self/status").read_text()
+print(seconds, re.search(r"VmHWM:\\s*(\\d+)", status)[1])
 """
 
 
@@ -80,7 +81,9 @@ def main_table(rounds: int) -> Iterator[list[object]]:
     seconds = race(partial(fast.predict, X), partial(lightgbm.predict, X), rounds=rounds)
     yield line("`fast` predict", "LightGBM", *seconds)
     row, trees = X[np.isnan(X).sum(axis=1) == 4][:1], HistGradientBoostingRegressor().fit(X, y)
-    seconds = race(partial(fast.predict, row), partial(trees.predict, row), rounds=rounds, calls=200)
+    seconds = race(
+        partial(fast.predict, row), partial(trees.predict, row), rounds=rounds, calls=200
+    )
     yield line("`fast` predict, one row", "HistGradientBoosting", *seconds)
     for preset in ("paper", "fast", "balanced"):
         seconds = race(*(partial(ours(preset, n_jobs=n).fit, X, y) for n in (2, 1)), rounds=rounds)
@@ -106,9 +109,15 @@ def fresh_processes() -> Iterator[list[object]]:
         with tempfile.TemporaryDirectory() as cache:
             for kernels_are in ("compiled anew", "loaded from disk"):
                 command = [sys.executable, "-c", FRESH_FIT, preset, str(ROWS)]
-                output = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+                output = subprocess.check_output(
+                    command, env=os.environ | {"NUMBA_CACHE_DIR": cache}
+                )
                 seconds, kilobytes = map(float, output.split())
-                yield [f"`{preset}`, kernels {kernels_are}", show(seconds), f"{kilobytes / 1000:.0f} MB"]
+                yield [
+                    f"`{preset}`, kernels {kernels_are}",
+                    show(seconds),
+                    f"{kilobytes / 1000:.0f} MB",
+                ]
 
 
 def main() -> None:

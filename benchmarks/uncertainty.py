@@ -37,7 +37,10 @@ def interval_score(bounds: np.ndarray, y: np.ndarray) -> float:
 
 
 def by_holes(hits: np.ndarray, X: pd.DataFrame) -> list[float]:
-    order, n = np.argsort(X.isna().sum(axis=1).to_numpy(), kind="stable"), round(EXTREME_SHARE * len(X))
+    order, n = (
+        np.argsort(X.isna().sum(axis=1).to_numpy(), kind="stable"),
+        round(EXTREME_SHARE * len(X)),
+    )
     return [hits.mean(), hits[order[:n]].mean(), hits[order[-n:]].mean()]
 
 
@@ -88,7 +91,9 @@ def try_case(case: Case, complete: Case, preset: str) -> dict[str, float]:
 
 def random_holes(data: Path, quick: bool, preset: str) -> pd.DataFrame:
     rows = {}
-    for cases, wholes in zip(by_table(data, "mcar", quick), by_table(data, "complete", quick), strict=True):
+    for cases, wholes in zip(
+        by_table(data, "mcar", quick), by_table(data, "complete", quick), strict=True
+    ):
         print(cases[0].table, file=sys.stderr)
         tried = [try_case(*pair, preset) for pair in zip(cases, wholes, strict=True)]
         rows[cases[0].table] = pd.DataFrame(tried).mean()
@@ -137,9 +142,13 @@ def plot(tables: pd.DataFrame, weeks: pd.DataFrame, path: Path) -> None:
         axes.axhline(COVERAGE, color=GREY, linestyle=":")
         axes.legend(frameon=False, loc="lower left")
     left.set(title="Coverage of 90% intervals")
-    middle.set(title="Coverage under drift (air quality)", xlabel="Weeks after training", ylim=(0, 1.02))
+    middle.set(
+        title="Coverage under drift (air quality)", xlabel="Weeks after training", ylim=(0, 1.02)
+    )
     right.plot(REVEALS, tables[REVEALS].to_numpy().T, color=BLUE, alpha=0.15, linewidth=1)
-    right.plot(REVEALS, tables[REVEALS].apply(geometric_mean), color=BLUE, linewidth=2.5, marker="o")
+    right.plot(
+        REVEALS, tables[REVEALS].apply(geometric_mean), color=BLUE, linewidth=2.5, marker="o"
+    )
     right.set(title="Error left after revealing one hole a row")
     figure.savefig(path, dpi=100)
 
@@ -160,7 +169,10 @@ def main() -> None:
     ]
     print_table(["Coverage", *GROUPS], coverages)
     later = weeks.drop(columns="week").groupby("target").mean().stack()
-    shifts = [*means[SHIFTS].items(), *((f"air quality, {a}, {b}", c) for (a, b), c in later.items())]
+    shifts = [
+        *means[SHIFTS].items(),
+        *((f"air quality, {a}, {b}", c) for (a, b), c in later.items()),
+    ]
     print_table(["Test rows unlike training", "Coverage"], shifts)
     names = {"score": "Interval score over MAPIE's", "cost": "Time of intervals over predict's"}
     names |= {name: f"Error left after revealing the {name} hole" for name in REVEALS}

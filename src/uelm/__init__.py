@@ -26,7 +26,7 @@ __all__ = [
     "unscented_transform",
 ]
 
-# Names load on first use: scikit-learn takes a second to import, and `uelm --help` needs none of it.
+# Names load on first use: scikit-learn takes a second to import, which `uelm --help` must not.
 _HOMES = {
     "IncompleteGaussianMixture": "uelm.estimators.mixture",
     "MixtureImputer": "uelm.estimators.imputer",

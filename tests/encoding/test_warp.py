@@ -36,4 +36,6 @@ def test_a_skewed_column_is_bent_and_a_uniform_one_is_not():
 
 def test_z_scores_ignore_holes_and_run_straight():
     X = np.array([[1.0], [np.nan], [3.0]])
-    assert_allclose(z_scores(X)(np.array([[-98.0], [2.0], [102.0]]))[:, 0], [-100, 0, 100])
+    assert_allclose(
+        z_scores(X)(np.array([[-98.0], [2.0], [102.0]]))[:, 0], [-100, 0, 100], atol=1e-12
+    )

@@ -240,7 +240,7 @@ def test_many_categories_are_learnt_and_useless_ones_are_not(model, rng):
 
 def test_dates_give_calendar_features_and_are_never_extrapolated(model, rng):
     when = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.uniform(0, 900, 1500), unit="D")
-    y = (when.dayofweek >= 5) + np.sin(when.hour / 24 * 2 * np.pi) + (when.year - 2020)
+    y = (when.day_of_week >= 5) + np.sin(when.hour / 24 * 2 * np.pi) + (when.year - 2020)
     X = pd.DataFrame({"when": when}).mask(rng.random((1500, 1)) < 0.02)
     assert model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.9
     assert model.predict(pd.DataFrame({"when": pd.date_range("2200", periods=50)})).max() < 5

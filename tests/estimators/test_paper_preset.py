@@ -23,7 +23,9 @@ def conditional(model, row, train):
     z, m = (row - np.nanmean(train, axis=0)) / np.nanstd(train, axis=0), np.isnan(row)
     mean, covariance = mixture.means[0], mixture.covariances[0]
     gain = covariance[np.ix_(m, ~m)] @ np.linalg.inv(covariance[np.ix_(~m, ~m)])
-    return mean[m] + gain @ (z - mean)[~m], covariance[np.ix_(m, m)] - gain @ covariance[np.ix_(~m, m)]
+    return mean[m] + gain @ (z - mean)[~m], covariance[np.ix_(m, m)] - gain @ covariance[
+        np.ix_(~m, m)
+    ]
 
 
 def sigma_rows(model, row, train, spread=True):

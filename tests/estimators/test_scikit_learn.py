@@ -35,7 +35,9 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("check", [check_dataframe_column_names_consistency, check_param_validation])
+@pytest.mark.parametrize(
+    "check", [check_dataframe_column_names_consistency, check_param_validation]
+)
 def test_checks_that_the_usual_list_leaves_out(kind, check):
     check(kind.__name__, kind("fast"))
 
@@ -56,7 +58,9 @@ def test_weights_decide_which_rows_count(preset):
     rng = np.random.default_rng(0)
     X, side = rng.normal(size=(2000, 2)), np.arange(2000) % 2
     model = UELMRegressor(preset, n_neurons=8, random_state=0)
-    assert model.fit(X, side, sample_weight=1 + 3 * side).predict(X).mean() == pytest.approx(0.8, abs=0.02)
+    assert model.fit(X, side, sample_weight=1 + 3 * side).predict(X).mean() == pytest.approx(
+        0.8, abs=0.02
+    )
     assert_allclose(model.fit(X, side, sample_weight=side).predict(X), 1)
     with pytest.raises(ValueError, match="weight of row 0 is -1"):
         model.fit(X, side, sample_weight=side - 1)
@@ -81,7 +85,9 @@ def test_probabilities_are_close_to_the_true_ones(labels):
     y = np.array(labels)[(np.log(truth) + rng.gumbel(size=truth.shape)).argmax(axis=1)]
     model = UELMClassifier(random_state=0).fit(X[:2000], y[:2000])
     assert model.classes_.tolist() == labels
-    assert log_loss(y[2000:], model.predict_proba(X[2000:])) < 1.04 * log_loss(y[2000:], truth[2000:])
+    assert log_loss(y[2000:], model.predict_proba(X[2000:])) < 1.04 * log_loss(
+        y[2000:], truth[2000:]
+    )
 
 
 def test_balanced_class_weights_even_out_the_recall():
@@ -95,7 +101,9 @@ def test_balanced_class_weights_even_out_the_recall():
 @pytest.mark.parametrize("features", [["code"], [0], [True]])
 def test_numbers_can_be_declared_categories(features):
     X = pd.DataFrame({"code": np.arange(300) % 3 * 10})
-    model = UELMRegressor("fast", categorical_features=features, random_state=0).fit(X, X["code"] == 10)
+    model = UELMRegressor("fast", categorical_features=features, random_state=0).fit(
+        X, X["code"] == 10
+    )
     with pytest.warns(UserWarning, match="'code'.*'11'"):
         assert_allclose(model.predict(pd.DataFrame({"code": [10.0, 11.0]})), [1, 1 / 3], atol=0.1)
 

@@ -33,7 +33,9 @@ def test_a_group_is_never_split():
 @pytest.mark.parametrize("preset", ["balanced", "fast", "paper"])
 def test_the_error_estimate_is_not_flattered_by_a_target_of_pure_noise(preset):
     rng = np.random.default_rng(0)
-    model = UELMRegressor(preset, random_state=0).fit(sensors(rng, 500, 12)[0], rng.normal(size=500))
+    model = UELMRegressor(preset, random_state=0).fit(
+        sensors(rng, 500, 12)[0], rng.normal(size=500)
+    )
     holdout = model._model.calibration.holdout
     assert holdout.n_rows == 500
     assert holdout.errors >= 0.995 * holdout.baselines

@@ -27,7 +27,7 @@ class Belief(NamedTuple):
 
     rows: HoledRows
     first: Ints  # (n,)
-    count: Ints  # (n,)
+    count: Ints  # type: ignore[assignment]  # (n,); it hides tuple.count
     weight: Floats  # (atoms,), summing to one over a row
     component: Ints  # (atoms,)
     offset: Ints  # (atoms,)

@@ -43,7 +43,7 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Prior:
-    """Each covariance also sees ``strength`` rows of ``covariance``, and gains ``floor`` times I."""
+    """Each covariance also sees ``strength`` rows of ``covariance``, and gains ``floor`` · I."""
 
     floor: float = 0.0
     strength: float = 0.0
@@ -145,9 +145,9 @@ def _moments(belief: Belief, means: Floats, weights: Floats) -> Floats:
             if queued[k] == queue.shape[1]:
                 _add_products(queue[k], result[k])
                 queued[k] = 0
-    for k in range(n_components):
-        if queued[k]:
-            _add_products(queue[k, : queued[k]], result[k])
+    for own in range(n_components):
+        if queued[own]:
+            _add_products(queue[own, : queued[own]], result[own])
     return result
 
 

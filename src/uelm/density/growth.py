@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from uelm._tune import TUNE
 from uelm._typing import Floats
 from uelm.density.belief import cell_moments, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
@@ -13,6 +12,7 @@ from uelm.density.mixture import Mixture
 
 _MOST_ROWS_FOR_STARTS = 10_000
 _FLOOR = 2e-5  # on each variance
+_PRIOR_ROWS = 0.4  # for each column
 _PRIOR_SCALE = 0.25  # of the whole covariance, toward which a component is shrunk
 
 
@@ -91,12 +91,12 @@ def fit_shrunk_mixture(
     gaussian = whole.leading(n_inputs)
     if n_components == 1:
         return gaussian
-    prior = Prior(TUNE.get("floor", _FLOOR), TUNE.get("nu", .4) * p, TUNE.get("sc", _PRIOR_SCALE) * whole.covariances[0])
+    prior = Prior(_FLOOR, _PRIOR_ROWS * p, _PRIOR_SCALE * whole.covariances[0])
     em = partial(run_em, chunks=chunks, prior=prior, tol=3e-3, cutoff=1e-3)
-    early = em(split_gaussian(whole, chunks, n_components, rng), max_iter=TUNE.get("it0", 5)).mixture
+    early = em(split_gaussian(whole, chunks, n_components, rng), max_iter=5).mixture
     if not _beats_chance(early.leading(n_inputs), gaussian, Z[:, :n_inputs]):
         return gaussian
-    return em(early, max_iter=TUNE.get("it", 10)).mixture.leading(n_inputs)
+    return em(early, max_iter=10).mixture.leading(n_inputs)
 
 
 def _beats_chance(mixture: Mixture, gaussian: Mixture, Z: Floats) -> bool:
@@ -104,4 +104,4 @@ def _beats_chance(mixture: Mixture, gaussian: Mixture, Z: Floats) -> bool:
     (n, p), extra = Z.shape, len(mixture.weights) - 1
     rows = find_holes(Z[:: n // rows_per_belief(p, extra + 1) + 1])
     gain = np.mean(condition(mixture, rows, 1.0)[1] - condition(gaussian, rows)[1])
-    return bool(gain * n > TUNE.get("aic", 0.5) * extra * p * (p + 3) / 2)
+    return bool(gain * n > 0.5 * extra * p * (p + 3) / 2)

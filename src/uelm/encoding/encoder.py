@@ -7,7 +7,6 @@ from itertools import compress
 
 import numpy as np
 
-from uelm._tune import TUNE
 from uelm._typing import Floats, Ints, Mask
 from uelm.encoding.calendar import CALENDAR, calendar_features
 from uelm.encoding.schema import Column, Schema
@@ -104,4 +103,4 @@ def _category_means(slots: Ints, target: Floats, weights: Floats, n_levels: int)
 
     counts = outside_each_fold(weights)
     means = outside_each_fold(weights * target) / (counts + _SMOOTHING)
-    return np.where(counts[-1] >= TUNE.get("common", _COMMON), means[-1], means)
+    return np.where(counts[-1] >= _COMMON, means[-1], means)

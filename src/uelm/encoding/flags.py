@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from uelm._tune import TUNE
 from uelm._typing import Floats, Mask
 
 _FEWEST_ROWS = 5
@@ -42,10 +41,8 @@ def informative_flags(holes: Mask, fitted: Floats, errors: Floats) -> HoleFlags:
     flags -= flags.mean(axis=0)
     # Score tests, with variances that allow for larger errors in the flagged rows.
     evidence = ((flags.T @ effects) ** 2 / ((flags**2).T @ effects**2 + 1e-300)).sum(axis=1)
-    alarms = TUNE.get("fa", _FALSE_ALARMS)
-    return HoleFlags(
-        candidates.groups[:, evidence > chdtri(effects.shape[1], min(1, alarms / n_flags))].copy()
-    )
+    bar = chdtri(effects.shape[1], _FALSE_ALARMS / n_flags)
+    return HoleFlags(candidates.groups[:, evidence > bar].copy())
 
 
 def _candidates(holes: Mask) -> HoleFlags:

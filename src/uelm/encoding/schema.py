@@ -76,7 +76,7 @@ class Schema:
 
 
 def infer_schema(table: Table, categorical: frozenset[int] = frozenset()) -> Schema:
-    """``categorical`` holds the positions of columns that are categories whatever they look like."""
+    """``categorical`` holds the positions of columns that are categories by decree."""
     return Schema(
         tuple(
             _infer_column(table.name(j), values, j in categorical, j in table.categorical)

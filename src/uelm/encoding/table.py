@@ -69,7 +69,7 @@ def as_array(values: Any) -> NDArray[Any]:
     if array.dtype.kind in "UST":  # NumPy turns a list of numbers and strings into strings
         array = array.astype(object) if array is values else np.array(values, dtype=object)
     if isinstance(array, np.ma.MaskedArray):
-        hole = {"O": None, "M": np.datetime64("NaT")}.get(array.dtype.kind, np.nan)
+        hole: Any = {"O": None, "M": np.datetime64("NaT")}.get(array.dtype.kind, np.nan)
         array = np.where(np.ma.getmaskarray(array), hole, array.data)
     return _unify_holes(array) if array.dtype == object else np.asarray(array)
 
@@ -97,7 +97,7 @@ def _from_array(array: NDArray[Any]) -> Table:
 
 def _from_frame(frame: nw.DataFrame[Any]) -> Table:
     _check_shape(frame.shape)
-    series = list(frame.iter_columns())
+    series = [frame.get_column(name) for name in frame.columns]
     categorical = (j for j, s in enumerate(series) if s.dtype in (nw.Categorical, nw.Enum))
     named = all(isinstance(name, str) for name in frame.columns)
     names = tuple(map(str, frame.columns)) if named else None

@@ -84,7 +84,7 @@ def quantities(y: NDArray[Any], start: int = 0) -> Floats:
             f"The target, row {start + error.row}: {error.value!r} is not a number. "
             "Correct it, or use UELMClassifier for labels."
         ) from None
-    _refuse(~np.isfinite(values).all(axis=1), start)
+    _refuse(np.asarray(~np.isfinite(values).all(axis=1)), start)
     return values
 
 

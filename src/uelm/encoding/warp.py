@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from uelm._tune import TUNE
 from uelm._typing import Floats, Mask
 from uelm.engine.compiler import kernel
 
@@ -60,9 +59,7 @@ def _bend(values: Floats, strength: float) -> tuple[Floats, Floats]:
     z, normal = _standardise(distinct, values), ndtri(shares.cumsum() - shares / 2)
     # A symmetric, light-tailed column stays as it is, and keeps its linear relations.
     skew, excess = shares @ (z * z * z), shares @ (z * z) ** 2 - 3
-    strength *= np.clip(
-        TUNE.get("wa", 1.5) * max(abs(skew), excess / 3) - 0.3 + TUNE.get("wb", 0), 0, 1
-    )
+    strength *= float(np.clip(1.5 * max(abs(skew), excess / 3) - 0.3, 0, 1))
     z = np.clip(z, -_TAME, _TAME) + np.sign(z) * np.log(np.maximum(np.abs(z) - _TAME + 1, 1))
     images = (1 - strength) * z + strength * normal
     images = (images - shares @ images) / (np.sqrt(shares @ (images - shares @ images) ** 2) or 1.0)

@@ -28,7 +28,11 @@ def _call(name: str, *arguments: bytes | int | Floats) -> int:
 
 def solve_shifted(symmetric: Floats, shift: float, right: Floats) -> Floats | None:
     """Solve (A + shift·I) x = right, or return None if that matrix is not positive definite."""
-    matrix, solution, n = _shifted(symmetric, shift), np.array(right, np.float64, order="F"), len(right)
+    matrix, solution, n = (
+        _shifted(symmetric, shift),
+        np.array(right, np.float64, order="F"),
+        len(right),
+    )
     failed = n and _call("dposv", b"L", n, solution.shape[1], matrix, n, solution, n)
     return None if failed else solution
 

@@ -125,7 +125,9 @@ def forward_splits(times: NDArray[Any], n_splits: int = 4) -> list[tuple[Ints, I
     marks = np.quantile(ranks, np.linspace(1 / 3, 1, n_splits + 1)[:-1], method="higher")
     cuts = [*np.unique(np.maximum(marks, 1)), np.inf]
     periods = [(ranks < low, (low <= ranks) & (ranks < high)) for low, high in pairwise(cuts)]
-    splits = [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in periods if a.sum() > 1 and b.any()]
+    splits: list[tuple[Ints, Ints]] = [
+        (np.flatnonzero(a), np.flatnonzero(b)) for a, b in periods if a.sum() > 1 and b.any()
+    ]
     if not splits:
         raise ValueError("Too few different times to predict later rows from earlier ones.")
     return splits

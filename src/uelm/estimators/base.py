@@ -128,7 +128,7 @@ class UELM(BaseEstimator):
         with threads(self.n_jobs):
             self._model, sample = fit_model(rows, plan)
         remember_columns(self, sample.X)
-        vars(self).pop("_notes", None)  # they described the earlier fit
+        self.__dict__.pop("_notes", None)  # they described the earlier fit
         return self
 
     def _report(self, step: str) -> None:

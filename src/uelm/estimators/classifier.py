@@ -84,7 +84,7 @@ class UELMClassifier(ClassifierMixin, UELM):
         if is_dask(X):
             return self._lazily(self.predict, X)
         likeliest = self._probabilities(self._cells(X)).argmax(axis=1)
-        return np.take(self.classes_, likeliest)
+        return np.asarray(self.classes_[likeliest])
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (n_rows, n_classes), in the order of ``classes_``."""
@@ -107,7 +107,8 @@ class UELMClassifier(ClassifierMixin, UELM):
         cells = self._cells(X)
         least = -self._model.calibration.conformal.thresholds(np.isnan(cells).sum(axis=1), coverage)
         probabilities = self._probabilities(cells)
-        return probabilities >= np.minimum(least, probabilities.max(axis=1, keepdims=True))
+        likeliest = probabilities.max(axis=1, keepdims=True)
+        return np.asarray(probabilities >= np.minimum(least, likeliest))
 
     def _probabilities(self, cells: Floats) -> Floats:
         with threads(self.n_jobs):

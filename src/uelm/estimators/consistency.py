@@ -89,7 +89,8 @@ def _check_member(member: Member, schema: Schema, n_outputs: int) -> None:
     blocks = member.network.blocks
     _check_network(member.network, schema)
     _require(len(blocks) == len(member.readouts) > 0, "the number of blocks")
-    _finite(member, (len(blocks),), "shares")
+    _finite(member.blend, (n_outputs,), "reach")
+    _require(0 <= member.blend.share <= 1 and member.blend.reach.min() > 0, "the blend")
     for block, readout in zip(blocks, member.readouts, strict=True):
         shape = (block.neurons.size + len(block.linear_scales) + 1, n_outputs)
         _require(readout.shape == shape and np.isfinite(readout).all(), "a readout")
@@ -147,8 +148,7 @@ def _check_neurons(neurons: Projections | Boxes, n_inputs: int) -> None:
         _finite(neurons, (size,), "biases")
         _require(neurons.activation in ACTIVATIONS, "the activation")
     else:
-        _finite(
-            neurons, (size,), "parents", "columns", "thresholds", "softness", "shares", "scales"
-        )
+        _finite(neurons, (size,), "parents", "columns", "thresholds", "shares")
+        _require(neurons.softness > 0, "the boxes' softness")
         _below(neurons.columns, n_inputs, "a box's input")
         _below(neurons.parents, 2 * np.arange(size) + 1, "a box's parent")

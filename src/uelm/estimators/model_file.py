@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from uelm._version import __version__
 from uelm._atomic import atomic_path
+from uelm._version import __version__
 from uelm.encoding.targets import Classes
 from uelm.estimators.archive import Archive, RefusedError, damaged, pack, starts_like_archive
 from uelm.estimators.base import UELM

@@ -24,6 +24,7 @@ from uelm.encoding.profile import Profile
 from uelm.encoding.schema import Column, Schema
 from uelm.encoding.targets import Classes, Quantities
 from uelm.encoding.warp import Warp
+from uelm.network.blend import Blend
 from uelm.network.block import Block
 from uelm.network.boxes import Boxes
 from uelm.network.projections import Projections
@@ -34,6 +35,7 @@ from uelm.uncertainty.link import Link
 from uelm.uncertainty.spread import Spread
 
 RECORDS: dict[str, type] = {
+    "blend": Blend,
     "block": Block,
     "boxes": Boxes,
     "calibration": Calibration,

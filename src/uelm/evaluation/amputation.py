@@ -58,13 +58,13 @@ def ampute(
     draw, rng = _MECHANISMS[mechanism, per], np.random.default_rng(random_state)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
-        values = np.ma.filled(np.ma.array(X, dtype=float, copy=True), np.nan)
+        values: Floats = np.ma.filled(np.ma.array(X, dtype=float, copy=True), np.nan)
         if values.ndim != 2:
             raise ValueError(f"X must have rows and columns, got the shape {values.shape}.")
         return np.where(draw(_ranks(values), rate, rng), np.nan, values)
-    values = np.column_stack([_ordinal(column) for column in frame.iter_columns()])
-    holes = draw(_ranks(values), rate, rng)
-    return frame.with_columns(map(_punch, frame.iter_columns(), holes.T)).to_native()
+    columns = [frame.get_column(name) for name in frame.columns]
+    holes = draw(_ranks(np.column_stack(list(map(_ordinal, columns)))), rate, rng)
+    return frame.with_columns(map(_punch, columns, holes.T)).to_native()
 
 
 def _ordinal(column: nw.Series[Any]) -> Floats:
@@ -73,7 +73,7 @@ def _ordinal(column: nw.Series[Any]) -> Floats:
     return np.asarray(column.cast(nw.Float64).to_numpy(), dtype=float)
 
 
-def _punch(column: nw.Series[Any], holes: Mask) -> nw.Series[Any]:
+def _punch(column: nw.Series[Any], holes: Mask) -> Any:
     if column.implementation.is_pandas_like():
         # pandas widens an integer or boolean column as needed only through its own method.
         return nw.from_native(column.to_native().mask(holes), series_only=True)
@@ -84,7 +84,8 @@ def _punch(column: nw.Series[Any], holes: Mask) -> nw.Series[Any]:
 def _ranks(values: Floats) -> Floats:
     """Each cell's rank in its column, from 0 to 1; a hole stands in the middle."""
     counts = np.maximum((~np.isnan(values)).sum(axis=0), 1)
-    return np.nan_to_num((rankdata(values, axis=0, nan_policy="omit") - 0.5) / counts, nan=0.5)
+    ranks: Floats = rankdata(values, axis=0, nan_policy="omit")
+    return np.asarray(np.nan_to_num((ranks - 0.5) / counts, nan=0.5))
 
 
 def _chances(drivers: Floats, rate: float) -> Floats:
@@ -117,7 +118,7 @@ def _mar_cells(ranks: Floats, rate: float, rng: np.random.Generator) -> Mask:
     most = len(exposed) / n_columns
     if rate > most:
         raise ValueError(
-            f"Under 'mar' {len(staying)} of {n_columns} columns stay, so rate is at most {most:.2f}."
+            f"Under 'mar' {len(staying)} of {n_columns} columns stay; rate is at most {most:.2f}."
         )
     drivers = ranks[:, rng.choice(staying, len(exposed))]
     holes = np.zeros(ranks.shape, dtype=bool)

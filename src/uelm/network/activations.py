@@ -38,7 +38,7 @@ def activate(kind: int, inputs: Floats, n: int) -> None:
 
 @kernel
 def expect(kind: int, means: Floats, variances: Floats, n: int) -> None:
-    """Replace each of the first n means a by E[φ(u)], for u normal with that mean and variance v."""
+    """Replace each of the first n means a by E[φ(u)], for u normal with mean a and variance v."""
     if kind == SIGMOID:
         for i in range(n):
             a, v, total = load(means, (i, 0)), load(variances, (i, 0)), splat(means, 0.0)

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from uelm._tune import TUNE
 from uelm._typing import Floats
 from uelm.engine.threads import ordered_map
 from uelm.network.inputs import Inputs
 from uelm.network.projections import Projections
 
 _PILOT_SHARPNESS = 0.8
+_TREND_SCALE, _MOST_TREND_SCALE = 2.5, 30.0  # for a slope as large as the noise; at most
 _STEP = np.float32(0.01)  # of the biases, for the activation's slope by differences
 _LEAST_NOISE = 0.2  # as a share of the pilot's squared error, so that no row's weight explodes
 
@@ -40,13 +40,11 @@ def draw_projections(
     """Neurons centred on rows of X. A share of them look at one to three inputs only."""
     p, n_sparse = len(relevance), int(size * sparse_share)
     weights = np.linalg.cholesky(relevance) @ rng.normal(size=(p, size))
-    keys = TUNE.get("kp", 0.5) * np.log(np.diag(relevance))[:, None] + rng.gumbel(
-        size=(p, n_sparse)
-    )
+    keys = 0.5 * np.log(np.diag(relevance))[:, None] + rng.gumbel(size=(p, n_sparse))
     chosen = (-keys).argsort(axis=0).argsort(axis=0) < rng.integers(1, 4, n_sparse)
     weights[:, :n_sparse] = rng.normal(size=(p, n_sparse)) * chosen
     spreads = (X[:256] @ weights).std(axis=0) + 0.05 * np.linalg.norm(weights, axis=0)
-    weights *= sharpness * rng.lognormal(0, TUNE.get("ln", 0.5), size) / spreads
+    weights *= sharpness * rng.lognormal(0, 0.5, size) / spreads
     weights[:, :n_sparse] *= 1.5
     biases = -(X[rng.integers(len(X), size=size)] * weights.T).sum(axis=1)
     if activation == "cosine":
@@ -56,14 +54,14 @@ def draw_projections(
 
 def linear_scales(relevance: Floats) -> Floats:
     """Scales for the inputs as linear terms, so that the ridge spares the relevant ones."""
-    return np.sqrt(np.diag(relevance) / np.diag(relevance).max()).astype(np.float32)
+    return np.asarray(np.sqrt(np.diag(relevance) / np.diag(relevance).max()), np.float32)
 
 
 def trend_scales(X: Floats, Y: Floats, weights: Floats) -> Floats:
     """Scales that leave a clear trend to its linear term, which goes on where neurons level off."""
     slopes, errors = _ridge(X.astype(np.float32), Y, weights)
     clarity = np.sqrt((slopes**2).sum(axis=1) / ((errors**2).sum(axis=1).mean() + 1e-12))
-    return np.minimum(TUNE.get("tr", 2) * clarity, 30).astype(np.float32)
+    return np.asarray(np.minimum(_TREND_SCALE * clarity, _MOST_TREND_SCALE), np.float32)
 
 
 def fly_pilot(
@@ -75,9 +73,7 @@ def fly_pilot(
     rng: np.random.Generator,
 ) -> Pilot:
     X, variances = (np.vstack([piece.moments[k] for piece in pieces]) for k in (0, 1))
-    neurons = draw_projections(
-        X, relevance, size, "probit", rng, sharpness=TUNE.get("pg", _PILOT_SHARPNESS)
-    )
+    neurons = draw_projections(X, relevance, size, "probit", rng, sharpness=_PILOT_SHARPNESS)
     shifted = replace(neurons, biases=neurons.biases + _STEP)
     pairs = ordered_map(lambda piece: (neurons.expected(piece), shifted.expected(piece)), pieces)
     H, slopes = map(np.vstack, zip(*pairs, strict=True))
@@ -89,12 +85,10 @@ def fly_pilot(
         outer += gradients.T @ gradients / len(X)
     importance, squares = np.diag(outer), (errors**2).sum(axis=1)
     noise, slope = nnls(np.column_stack([np.ones(len(X)), variances @ importance]), squares)[0]
-    harm = importance * slope / max(noise, TUNE.get("nf", _LEAST_NOISE) * squares.mean(), 1e-12)
+    harm = importance * slope / max(noise, _LEAST_NOISE * squares.mean(), 1e-12)
     # Blending with the diagonal keeps directions that this pilot happened to miss.
-    d = TUNE.get("diag", 0.5)
-    return Pilot(
-        (1 - d) * outer + np.diag(d * importance + 1e-5 * importance.mean() + 1e-20), harm, errors
-    )
+    diagonal = np.diag(importance + 2e-5 * importance.mean() + 1e-20)
+    return Pilot((outer + diagonal) / 2, harm, errors)
 
 
 def _ridge(H: Floats, Y: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -40,7 +40,7 @@ class Block:
 
 
 def _product(H: Floats, coefficients: Floats) -> Floats:
-    """H @ coefficients, summed in double precision: in single, rounding would depend on the batch."""
+    """H @ coefficients, in double precision: in single, rounding would depend on the batch."""
     if H.dtype == np.float64 or coefficients.shape[1] > 4 or not H.size:
         return H.astype(np.float64, copy=False) @ coefficients
     whole, transposed = H if H.base is None else H.base, np.ascontiguousarray(coefficients.T)

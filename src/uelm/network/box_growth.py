@@ -1,6 +1,6 @@
 """Choose box neurons by how much of the remaining error each explains.
 
-Nested splits are grown in rounds, each on random subsets of the rows, columns and thresholds, and
+Nested splits are grown in rounds, each on random subsets of the rows and columns, and
 the error is reduced a little after each. Only the boxes are kept: the readout sets their weights.
 """
 
@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uelm._tune import TUNE
 from uelm._typing import Floats, Ints
 from uelm.engine.compiler import kernel
 from uelm.network.boxes import Boxes
 
+SOFTNESS = 0.05
 _BINS = 64
+_TOTAL_RATE = 4.5  # the rounds' rates add up to about this
+_COLUMN_SHARE, _ROW_SHARE = 0.75, 0.7
+_FEWEST_ROWS = 3.0  # on either side of a split
+_DAMPING = 3.0  # rows without error that each split is given
 
 
 class _Search(NamedTuple):
     depth: int
     rate: float  # the share of a split's effect that is taken off the error
     n_columns: int  # tried at each split
-    row_share: float
-    threshold_share: float
-    fewest_rows: float
-    damping: float
 
 
 def grow_boxes(X: Floats, Y: Floats, weights: Floats, size: int, rng: np.random.Generator) -> Boxes:
@@ -32,28 +32,13 @@ def grow_boxes(X: Floats, Y: Floats, weights: Floats, size: int, rng: np.random.
     table = np.full((len(edges), _BINS), np.inf)
     for j, own in enumerate(edges):
         table[j, : len(own)] = own
-    depth = int(np.clip(np.log2(len(X)) - TUNE.get("d0", 5), 2, TUNE.get("dmax", 6)))
-    pool = int(size * TUNE.get("pool", 1))
-    rate = min(0.5, TUNE.get("rate", 4.5) * 2**depth / pool)
-    n_columns = int(np.ceil(TUNE.get("cf", 0.75) * X.shape[1]))
-    search = _Search(
-        depth,
-        rate,
-        n_columns,
-        TUNE.get("sub", 0.7),
-        TUNE.get("rand", 1),
-        float(TUNE.get("ml", 3.0)),
-        float(TUNE.get("lam", 3.0)),
-    )
-    n_bins = np.array([len(own) + 1 for own in edges])
-    found = _grow(
-        _bin(X, table), n_bins, np.array(Y, order="C"), weights, pool, search, rng.integers(2**31)
-    )
+    depth = int(np.clip(np.log2(len(X)) - 5, 2, 6))
+    rate, n_columns = min(0.5, _TOTAL_RATE * 2**depth / size), np.ceil(_COLUMN_SHARE * X.shape[1])
+    search, n_bins = _Search(depth, rate, int(n_columns)), np.array([len(e) + 1 for e in edges])
+    errors, seed = np.array(Y, order="C"), int(rng.integers(2**31))
+    found = _grow(_bin(X, table), n_bins, errors, weights, size, search, seed)
     parents, columns, bins = (np.ascontiguousarray(found[:, c], np.int64) for c in range(3))
-    shares, effects = found[:, 3].copy(), found[:, 4]
-    softness = np.full(len(found), TUNE.get("tau", 0.05))
-    scales = (effects / (effects.mean() if len(effects) else 1)) ** TUNE.get("gp", 0)
-    return Boxes(parents, columns, table[columns, bins], softness, shares, scales)
+    return Boxes(parents, columns, table[columns, bins], found[:, 3].copy(), SOFTNESS)
 
 
 def _edges(column: Floats) -> Floats:
@@ -78,16 +63,16 @@ def _bin(X: Floats, edges: Floats) -> Ints:
 def _grow(
     bins: Ints, n_bins: Ints, errors: Floats, weights: Floats, size: int, search: _Search, seed: int
 ) -> Floats:
-    """One row a neuron: parent box, column, bin, share of rows below, and squared effect."""
+    """One row a neuron: parent box, column, bin, and the share of rows below."""
     np.random.seed(seed)  # noqa: NPY002 (numba's generator, which is private to the thread)
     n, q = errors.shape
-    found, count = np.empty((size, 5)), 0
+    found, count = np.empty((size, 4)), 0
     rows, spare = np.arange(n).astype(np.uint32), np.empty(n, np.uint32)
     drawn, loads, sums = np.empty(n), np.empty((n, q + 1)), np.empty((2, q + 1))
     for _ in range(size):
         for i in range(n):
             rows[i] = i
-            drawn[i] = weights[i] * (np.random.random() < search.row_share)  # noqa: NPY002
+            drawn[i] = weights[i] * (np.random.random() < _ROW_SHARE)  # noqa: NPY002
         pending = [(0, n, 0, 1)]
         while pending and count < size:
             low, high, box, depth = pending.pop(0)
@@ -99,19 +84,16 @@ def _grow(
             column, edge = _best_split(bins, n_bins, own, loads, search, sums)
             if column < 0:
                 continue
-            share, effect = sums[0, q] / sums[1, q], 0.0
+            share = sums[0, q] / sums[1, q]
             for c in range(q):
-                step = (sums[0, c] - share * sums[1, c]) / (
-                    sums[0, q] * (1 - share) + search.damping
-                )
-                effect += step * step
+                step = (sums[0, c] - share * sums[1, c]) / (sums[0, q] * (1 - share) + _DAMPING)
                 for i in own:
                     errors[i, c] -= search.rate * step * ((bins[column, i] <= edge) - share)
             middle = low + _partition(own, bins[column], edge, spare)
             if depth < search.depth:
                 pending.append((low, middle, 2 * count + 1, depth + 1))
                 pending.append((middle, high, 2 * count + 2, depth + 1))
-            for c, value in enumerate((float(box), float(column), float(edge), share, effect)):
+            for c, value in enumerate((float(box), float(column), float(edge), share)):
                 found[count, c] = value
             count += 1
         if count == size:
@@ -134,15 +116,14 @@ def _best_split(
         last = n_bins[j] - 1
         _accumulate(bins[j], rows, loads, histogram[: last + 1])
         total = histogram[last, q]
-        stride = 1 if last < 6 else int(1 / search.threshold_share)
-        for edge in range(np.random.randint(stride), last, stride):  # noqa: NPY002
+        for edge in range(last):
             below = histogram[edge, q]
-            if min(below, total - below) < search.fewest_rows:
+            if min(below, total - below) < _FEWEST_ROWS:
                 continue
             gain = 0.0
             for c in range(q):
                 gain += (histogram[edge, c] - histogram[last, c] * below / total) ** 2
-            gain /= below * (1 - below / total) + search.damping
+            gain /= below * (1 - below / total) + _DAMPING
             if gain > best:
                 best, best_column, best_edge = gain, j, edge
                 for c in range(q + 1):

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uelm._tune import TUNE
 from uelm._typing import Floats, Ints
 from uelm.engine.compiler import kernel
 from uelm.engine.lanes import aligned_lanes, lane_count, load, splat, sqrt, store
@@ -27,9 +26,8 @@ class Boxes:
     parents: Ints
     columns: Ints
     thresholds: Floats
-    softness: Floats  # the step's own standard deviation
     shares: Floats
-    scales: Floats
+    softness: float  # each step's own standard deviation
 
     @property
     def size(self) -> int:
@@ -39,16 +37,20 @@ class Boxes:
         """Each neuron's expected output, of shape (n, neurons + spare)."""
         n = len(inputs)
         out = np.empty((self.size + spare, n + -n % _WIDTH), np.float32)
-        steps = np.column_stack([self.thresholds, self.softness**2, self.shares, self.scales])
-        _expected(*inputs.moments, self.parents, self.columns, steps, out)
+        steps = self.parents, self.columns, self.thresholds, self.shares
+        _expected(*inputs.moments, steps, float(self.softness), out)
         return out.T[:n]
 
 
 @kernel
 def _expected(
-    means: Floats, variances: Floats, parents: Ints, columns: Ints, steps: Floats, out: Floats
+    means: Floats,
+    variances: Floats,
+    steps: tuple[Ints, Ints, Floats, Floats],
+    softness: float,
+    out: Floats,
 ) -> None:
-    n, p = means.shape
+    (n, p), (parents, columns, thresholds, shares) = means.shape, steps
     centres, spreads = aligned_lanes(p, out), aligned_lanes(p, out)
     boxes = aligned_lanes(2 * len(parents) + 1, out)
     store(boxes, (0, 0), splat(out, 1.0))
@@ -58,10 +60,10 @@ def _expected(
             for j in range(p):
                 centres[j, lane], spreads[j, lane] = means[row, j], variances[row, j]
         for s in range(len(parents)):
-            distance = steps[s, 0] - load(centres, (columns[s], 0))
-            below = normal_cdf(distance / sqrt(load(spreads, (columns[s], 0)) + steps[s, 1]))
+            distance = thresholds[s] - load(centres, (columns[s], 0))
+            below = normal_cdf(distance / sqrt(load(spreads, (columns[s], 0)) + softness**2))
             # Deep boxes would otherwise turn denormal, which is slow.
             inside = (load(boxes, (parents[s], 0)) + 1.0) - 1.0
             store(boxes, (2 * s + 1, 0), inside * below)
             store(boxes, (2 * s + 2, 0), inside - inside * below)
-            store(out, (s, start), inside * (below - steps[s, 2]) * steps[s, 3])
+            store(out, (s, start), inside * (below - shares[s]))

@@ -11,7 +11,6 @@ import numpy as np
 
 from uelm._typing import Floats
 from uelm.engine.lapack import is_definite, solve_shifted, triangular_factor
-from uelm._tune import TUNE
 
 _SAFE_PENALTY = 2e-3  # relative to the diagonal; rounding is about a twentieth of this
 
@@ -25,7 +24,6 @@ class Gram:
 
     @classmethod
     def of(cls, design: Floats, n_targets: int) -> "Gram":
-        if TUNE.get("f64"): design = design.astype(np.float64)
         return cls((design.T @ design).astype(np.float64), n_targets)
 
     def __add__(self, other: "Gram") -> "Gram":
@@ -80,7 +78,7 @@ class Triangle:
         """Ridge regression; at ``alpha=0`` the pseudoinverse, with MATLAB's cutoff."""
         one = -self.n_targets - 1
         ones = self.factor[:, one]
-        means = intercept * (ones @ self.factor) / max(ones @ ones, 1e-300)
+        means = intercept * (ones @ self.factor) / max(float(ones @ ones), 1e-300)
         centred = self.factor - np.outer(ones, means)
         left, singular, right = np.linalg.svd(centred[:, :one], full_matrices=False)
         cutoff = max(self.n_rows, right.shape[1]) * np.finfo(float).eps * singular.max(initial=0)

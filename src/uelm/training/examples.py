@@ -37,7 +37,10 @@ class Examples(NamedTuple):
     weights: Floats
 
     def where(self, rows: NDArray[Any] | slice) -> "Examples":
-        return Examples(*(part[rows] for part in self))
+        return Examples(self.indices[rows], self.cells[rows], self.Y[rows], self.weights[rows])
+
+    def normalised(self) -> "Examples":
+        return self._replace(weights=self.weights / self.weights.mean())
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def fit_target(sample: Batch, whole: Survey, classify: bool, robust: bool) -> Qu
 def warn_about_input(schema: Schema, wild: list[tuple[int, int]]) -> None:
     reasons = {
         "empty": "has no value in training, so its later values will have no effect",
-        "text": "looks like an id or free text, so it is left out; declare it categorical to keep it",
+        "text": "looks like an id or free text, and is left out; declare it categorical to keep it",
     }
     for column in schema.columns:
         if not column.is_used:

@@ -77,4 +77,4 @@ def encoding_folds(indices: Ints) -> Ints:
     """Folds for cross-fitting the categories, from a hash of the index that any worker can redo."""
     mixed = indices.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-    return ((mixed >> np.uint64(40)) % np.uint64(N_FOLDS)).astype(np.intp)
+    return np.asarray((mixed >> np.uint64(40)) % np.uint64(N_FOLDS), np.intp)

@@ -66,7 +66,7 @@ class Ensemble:
     def _average(self, run: Callable[[Member, slice, int], Floats], n_rows: int) -> Floats:
         def average(rows: slice) -> Floats:
             each = (run(member, rows, turn) for turn, member in enumerate(self.members))
-            return np.asarray(sum(each)) / len(self.members)
+            return np.asarray(sum(each) / len(self.members))
 
         size = min(member.network.rows_at_once for member in self.members)
         return np.concatenate(list(ordered_map(average, row_slices(n_rows, size))))

@@ -12,6 +12,8 @@ from uelm.density.mixture import Mixture
 from uelm.density.points import RULES, certain
 from uelm.encoding.encoder import N_FOLDS, Encoder
 from uelm.encoding.flags import HoleFlags
+from uelm.engine.threads import row_slices
+from uelm.network.blend import Blend
 from uelm.network.block import Block
 from uelm.network.inputs import Inputs
 
@@ -23,7 +25,7 @@ class Encoded(NamedTuple):
     Z: Floats  # with NaN at the holes
     hole_flags: Floats
 
-    def variants(self, Z: Floats, rows: Ints) -> "Encoded":
+    def variants(self, Z: Floats, rows: Ints | slice) -> "Encoded":
         """Other values for these rows, while the flags keep telling what is really missing."""
         return Encoded(Z, self.hole_flags[rows])
 
@@ -58,6 +60,15 @@ class Network:
     def inputs(self, encoded: Encoded) -> Inputs:
         return self.average_over(encoded.Z).beside(encoded.hole_flags)
 
+    def block_outputs(self, encoded: Encoded, readouts: tuple[Floats, ...]) -> Floats:
+        """Of shape (n, targets, blocks)."""
+        if len(encoded.Z) > self.rows_at_once:
+            slices = row_slices(len(encoded.Z), self.rows_at_once)
+            pieces = (encoded.variants(encoded.Z[rows], rows) for rows in slices)
+            return np.concatenate([self.block_outputs(piece, readouts) for piece in pieces])
+        inputs, pairs = self.inputs(encoded), zip(self.blocks, readouts, strict=True)
+        return np.stack([block.predict(inputs, readout) for block, readout in pairs], axis=-1)
+
     def reliability(self, inputs: Inputs) -> Floats:
         """A row's weight in the readout: noise / (noise + the variance that its holes add)."""
         if not self.harm.any():
@@ -67,24 +78,11 @@ class Network:
 
 @dataclass(frozen=True)
 class Member:
-    """A network with fitted readouts, and each block's share in its output."""
+    """A network with fitted readouts."""
 
     network: Network
-    readouts: tuple[Floats, ...]
-    shares: Floats
-
-    def block_outputs(self, encoded: Encoded) -> Floats:
-        """Of shape (n, targets, blocks)."""
-        inputs, pairs = (
-            self.network.inputs(encoded),
-            zip(self.network.blocks, self.readouts, strict=True),
-        )
-        return np.stack([block.predict(inputs, readout) for block, readout in pairs], axis=-1)
+    readouts: tuple[Floats, ...]  # one for each block
+    blend: Blend
 
     def outputs(self, encoded: Encoded) -> Floats:
-        size = self.network.rows_at_once
-        if len(encoded.Z) <= size:
-            return self.block_outputs(encoded) @ self.shares
-        starts = range(0, len(encoded.Z), size)
-        pieces = (Encoded(*(part[start : start + size] for part in encoded)) for start in starts)
-        return np.concatenate([self.outputs(piece) for piece in pieces])
+        return self.blend(self.network.block_outputs(encoded, self.readouts))

@@ -6,9 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
-from uelm._tune import TUNE
 from uelm._typing import Floats
 from uelm.encoding.encoder import N_FOLDS
 from uelm.engine.rows import Batch
@@ -21,7 +19,8 @@ from uelm.training.recipe import Recipe
 
 _PENALTIES = np.geomspace(2e-4, 200, 11)  # relative to the Gram matrix's diagonal
 _FIRST_PENALTY = 5
-_DOUBT_ABOUT_EQUAL_SHARES = 0.15
+_NOISY_PENALTY = 8.0  # one this heavy is there for the noise, and an ensemble needs it whole
+_LEAST_OF_PENALTY = 0.1
 
 Record = Any  # a Gram, a Triangle, or None for no rows
 
@@ -112,29 +111,8 @@ def solve_block(sums: Sequence[Sums], n_networks: int, recipe: Recipe) -> Readou
     for direction in (-1, 1):
         while 0 <= step + direction < len(_PENALTIES) and loss(step + direction) < loss(step):
             step += direction
-    # Averaging the networks removes variance that the penalty would otherwise have to.
-    TUNE.setdefault("log", []).append(step)
     penalty = _PENALTIES[step]
-    if n_networks > 1:
-        penalty *= np.clip(penalty / TUNE.get("a0", 8), TUNE.get("am", 0.1), 1)
+    if n_networks > 1:  # averaging removes the neurons' randomness, but not the targets' noise
+        penalty *= np.clip(penalty / _NOISY_PENALTY, _LEAST_OF_PENALTY, 1)
     final = ordered_map(lambda whole: whole.solve(penalty * whole.scale), wholes)
     return Readouts(provisional(step), list(final))
-
-
-def blend(outputs: Floats, Y: Floats, weights: Floats) -> Floats:
-    """The blocks' shares, from their outputs (n, targets, blocks) on held-out rows.
-
-    Shares are not negative and sum to one, and stay near equal unless the errors clearly differ.
-    """
-    n_blocks, roots = outputs.shape[-1], np.sqrt(weights / weights.mean())[:, None, None]
-    errors = ((outputs - Y[..., None]) * roots).reshape(-1, n_blocks)
-    errors /= np.sqrt((errors.mean(axis=1) ** 2).mean()) + 1e-30
-    pull = np.eye(n_blocks) / TUNE.get("tb", _DOUBT_ABOUT_EQUAL_SHARES) / np.sqrt(2)
-    design = np.vstack([errors, pull, np.full(n_blocks, 1e4)])
-    prior = (
-        np.array([1 - TUNE.get("pb", 0.5), TUNE.get("pb", 0.5)]) if n_blocks == 2 else np.ones(1)
-    )
-    shares = nnls(design, np.r_[np.zeros(len(errors)), pull @ prior, 1e4])[0]
-    if "force" in TUNE:
-        shares = np.array(TUNE["force"], float)
-    return np.asarray(shares / shares.sum())

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from uelm._tune import TUNE
 from uelm._typing import Floats
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.growth import fit_shrunk_mixture, pairwise_start, split_gaussian, standard_normal
 from uelm.density.mixture import Mixture
-from uelm.encoding.encoder import fit_encoder
+from uelm.encoding.encoder import Encoder, fit_encoder
 from uelm.encoding.flags import HoleFlags, informative_flags
 from uelm.encoding.schema import Schema
 from uelm.encoding.screening import useful_inputs
@@ -27,19 +27,30 @@ from uelm.training.folds import encoding_folds
 from uelm.training.network import Network
 from uelm.training.recipe import Recipe
 
-# Networks take these in turn, so that their errors differ: (warp, share of the components).
-_VARIATIONS = ((0.5, 1.0), (0.9, 0.35), (0.2, 0.7), (0.7, 1.0), (0.3, 0.5), (0.8, 0.7))
+
+class _Variation(NamedTuple):
+    warp: float
+    component_share: float
+    is_joint: bool  # whether the mixture is fitted on the target too
+
+
+# Networks take these in turn, so that their errors differ.
+_VARIATIONS = (
+    _Variation(0.5, 1.0, True),
+    _Variation(0.9, 0.35, True),
+    _Variation(0.2, 0.7, False),
+    _Variation(0.7, 1.0, True),
+    _Variation(0.3, 0.5, True),
+    _Variation(0.8, 0.7, False),
+)
 _ROWS_PER_COLUMN = 2.5  # that a component needs
 _GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS = 3, 8
+_SHARPNESS, _SPARSE_SHARE = 1.4, 0.3
+_LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
 
 
 def paper_network(
-    schema: Schema,
-    rows: Examples,
-    recipe: Recipe,
-    n_neurons: int,
-    turn: int,
-    rng: np.random.Generator,
+    schema: Schema, rows: Examples, recipe: Recipe, n_neurons: int, rng: np.random.Generator
 ) -> Network:
     """z-scores, EM on the inputs alone, and weights uniform on [-1, 1]."""
     folds, guide = encoding_folds(rows.indices), _principal(rows.Y, _GUIDES_FOR_DENSITY)
@@ -65,96 +76,91 @@ def adapted_network(
     turn: int,
     rng: np.random.Generator,
 ) -> Network:
-    """A mixture of the inputs and the target, and neurons that follow what the target needs.
+    """A mixture sized to the rows, and neurons that follow what the target needs.
 
     The rows come shuffled, so any leading part of them is a fair sample.
     """
-    warp, share = _VARIATIONS[turn % len(_VARIATIONS)]
-    folds, guide = encoding_folds(rows.indices), _principal(rows.Y, _GUIDES_FOR_DENSITY)
-    encoder = fit_encoder(
-        schema, rows.cells, guide, rows.weights, folds, partial(fit_warp, strength=warp)
-    )
-    Z = encoder(rows.cells, folds)
-    kept = useful_inputs(Z, guide)
-    if not kept.all() and TUNE.get("scr", 1):
-        encoder, Z = encoder.only(kept), Z[:, kept]
-    ny = TUNE.get("ny", (3,3,0))
-    mixture = _joint_mixture(Z, guide, ny[turn % len(ny)], rows.weights, recipe.n_components, share, rng)
-    network = Network(
-        encoder, HoleFlags.none(len(schema.columns)), mixture, "exact", (), np.empty(0)
-    )
-    slices, holes = row_slices(len(Z), network.rows_at_once), np.isnan(rows.cells)
-    pieces = list(ordered_map(lambda part: network.average_over(Z[part]), slices))
-
-    Y = _principal(rows.Y, _GUIDES_FOR_NEURONS)
-    fly = partial(fly_pilot, Y=Y, weights=rows.weights, size=recipe.pilot_neurons, rng=rng)
-    pilot = fly(pieces, relevance=np.eye(Z.shape[1]))
-    flags = informative_flags(holes, Y - pilot.errors, pilot.errors)
-    pieces = [piece.beside(flags(holes[part])) for piece, part in zip(pieces, slices, strict=True)]
-    typical = np.diag(pilot.relevance).mean() * np.eye(flags.groups.shape[1])
-    pilot = fly(pieces, relevance=block_diag(pilot.relevance, typical))
-    for _ in range(TUNE.get("more", 0)):
-        pilot = fly(pieces, relevance=pilot.relevance)
-
-    network = replace(
-        network,
-        hole_flags=flags,
-        expectation=recipe.expectation,
-        harm=pilot.harm * TUNE.get("roww", 1),
-    )
+    variation = _VARIATIONS[turn % len(_VARIATIONS)]
+    guide, Y = (_principal(rows.Y, most) for most in (_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS))
+    encoder, Z = _encode(schema, rows, guide, variation.warp)
+    mixture = _mixture(Z, guide, rows.weights, recipe.n_components, variation, rng)
+    bare = Network(encoder, HoleFlags.none(len(schema.columns)), mixture, "exact", (), np.empty(0))
+    pilot, flags, pieces = _fly_pilots(bare, Z, rows._replace(Y=Y), recipe.pilot_neurons, rng)
+    network = replace(bare, hole_flags=flags, expectation=recipe.expectation, harm=pilot.harm)
     weights = rows.weights * np.concatenate([network.reliability(piece) for piece in pieces])
-    blocks = _blocks(pieces, Y, weights / weights.mean(), pilot, recipe, n_neurons, turn, rng)
+    means = np.vstack([piece.moments[0] for piece in pieces])
+    blocks = _blocks(means, Y, weights / weights.mean(), pilot, recipe, n_neurons, rng)
     return replace(network, blocks=blocks)
 
 
-def _joint_mixture(
-    Z: Floats, guide: Floats, ny, weights: Floats, most: int, share: float, rng: np.random.Generator
+def _encode(schema: Schema, rows: Examples, guide: Floats, warp: float) -> tuple[Encoder, Floats]:
+    folds, bend = encoding_folds(rows.indices), partial(fit_warp, strength=warp)
+    encoder = fit_encoder(schema, rows.cells, guide, rows.weights, folds, bend)
+    Z = encoder(rows.cells, folds)
+    kept = useful_inputs(Z, guide)
+    return encoder.only(kept), Z[:, kept]
+
+
+def _mixture(
+    Z: Floats,
+    guide: Floats,
+    weights: Floats,
+    most: int,
+    variation: _Variation,
+    rng: np.random.Generator,
 ) -> Mixture:
-    """With the target among its columns, the mixture spends its components where they matter."""
-    n, p = Z.shape
-    n_components = max(1, round(share * min(most, n / (TUNE.get("Kn", _ROWS_PER_COLUMN) * p))))
-    some = slice(max(n // 3, TUNE.get("mr", 3000)))
+    """With the target among its columns, a mixture spends its components where they matter."""
+    (n, p), some = Z.shape, slice(max(len(Z) // 3, 3000))
+    size = max(1, round(variation.component_share * min(most, n / (_ROWS_PER_COLUMN * p))))
     both = np.hstack([Z[some], guide[some]])
-    start = pairwise_start(both).leading(p + ny)
-    return fit_shrunk_mixture(both[:, : p + ny], weights[some], start, n_components, p, rng)
+    # Every start sees the target: it may be all that links two inputs never observed together.
+    width = both.shape[1] if variation.is_joint else p
+    start = pairwise_start(both).leading(width)
+    return fit_shrunk_mixture(both[:, :width], weights[some], start, size, p, rng)
+
+
+def _fly_pilots(
+    network: Network, Z: Floats, rows: Examples, size: int, rng: np.random.Generator
+) -> tuple[Pilot, HoleFlags, list[Inputs]]:
+    """The first pilot's errors show which holes tell something; the second sees those flags."""
+    slices, holes = row_slices(len(Z), network.rows_at_once), np.isnan(rows.cells)
+    pieces = list(ordered_map(lambda part: network.average_over(Z[part]), slices))
+    fly = partial(fly_pilot, Y=rows.Y, weights=rows.weights, size=size, rng=rng)
+    first = fly(pieces, relevance=np.eye(Z.shape[1]))
+    flags = informative_flags(holes, rows.Y - first.errors, first.errors)
+    pieces = [piece.beside(flags(holes[part])) for piece, part in zip(pieces, slices, strict=True)]
+    typical = np.diag(first.relevance).mean() * np.eye(flags.groups.shape[1])
+    return fly(pieces, relevance=block_diag(first.relevance, typical)), flags, pieces
 
 
 def _blocks(
-    pieces: list[Inputs],
+    X: Floats,
     Y: Floats,
     weights: Floats,
     pilot: Pilot,
     recipe: Recipe,
     n_neurons: int,
-    turn: int,
     rng: np.random.Generator,
 ) -> tuple[Block, ...]:
-    means, scales = (
-        np.vstack([piece.moments[0] for piece in pieces]),
-        linear_scales(pilot.relevance),
-    )
-    n_boxes, activation = (
-        int(n_neurons * recipe.box_share),
-        recipe.activation,
-    )
+    n_boxes = int(n_neurons * recipe.box_share)
+    scales = np.maximum(linear_scales(pilot.relevance), trend_scales(X, Y, weights))
     smooth = draw_projections(
-        means,
+        X,
         pilot.relevance,
         n_neurons - n_boxes,
-        activation,
+        recipe.activation,
         rng,
-        sharpness=TUNE.get("gam", 1.4),
-        sparse_share=TUNE.get("sp", 0.3),
+        sharpness=_SHARPNESS,
+        sparse_share=_SPARSE_SHARE,
     )
-    trends = trend_scales(means, Y, weights)
     if not n_boxes:
-        return (Block(smooth, np.maximum(scales, trends)),)
-    boxes = grow_boxes(means, Y, weights, n_boxes, rng)
-    return Block(smooth, np.maximum(scales, trends)), Block(boxes, TUNE.get("bl", 0.3) * np.maximum(scales, trends))
+        return (Block(smooth, scales),)
+    boxes = grow_boxes(X, Y, weights, n_boxes, rng)
+    return Block(smooth, scales), Block(boxes, _LINEAR_BESIDE_BOXES * scales)
 
 
 def _principal(Y: Floats, most: int) -> Floats:
     """The targets themselves or, where they are many, their leading principal components."""
-    if Y.shape[1] <= min(most, 2):
+    if Y.shape[1] <= 2:
         return Y
-    return np.asarray(Y @ np.linalg.eigh(Y.T @ Y)[1][:, ::-1][:, : min(most, Y.shape[1])])
+    return np.asarray(Y @ np.linalg.eigh(Y.T @ Y)[1][:, ::-1][:, :most])

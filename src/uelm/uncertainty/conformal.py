@@ -35,7 +35,7 @@ class Conformal:
 
     def _groups(self, n_holes: Ints) -> Ints:
         few, many = np.quantile(self.n_holes, [0.15, 0.85], method="nearest")
-        return (n_holes > few).astype(int) + (n_holes >= max(many, few + 1))
+        return np.searchsorted([few + 1, max(many, few + 1)], n_holes, side="right")
 
 
 def check_coverage(coverage: float) -> float:

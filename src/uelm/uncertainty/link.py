@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from uelm._tune import TUNE
 from uelm._typing import Floats, Ints
 
+_SOFTNESS = 0.06  # times the root of a class's share
 _PULL_ON_SLOPES, _PULL_ON_BIASES = 1.0, 10.0
 
 
@@ -36,7 +36,7 @@ class Link:
 
 def fit_link(estimates: Floats, codes: Ints, weights: Floats, shares: Floats) -> Link:
     """Maximum likelihood on unseen rows, drawn gently toward leaving the estimates as they are."""
-    softness, rows = TUNE.get("soft", 0.06) * np.sqrt(shares), np.arange(len(codes))
+    softness, rows = _SOFTNESS * np.sqrt(shares), np.arange(len(codes))
     terms, start = _terms(estimates, softness), np.r_[0.0, 1.0, np.zeros(len(shares))]
     pull = np.r_[[_PULL_ON_SLOPES] * 2, [_PULL_ON_BIASES] * len(shares)]
 

@@ -31,7 +31,7 @@ class Spread:
 
     def variance(self, doubts: Doubts) -> Floats:
         each = [_parts(doubts, t, knots) @ self.weights[t] for t, knots in enumerate(self.knots)]
-        return np.maximum(np.column_stack(each), _FLOOR)
+        return np.column_stack(each).clip(min=_FLOOR)
 
     def rescaled(self, doubts: Doubts, errors: Floats) -> "Spread":
         """The same shape, with squared errors that average one variance."""

@@ -38,7 +38,7 @@ class Setup:
         target = fit_target(batch, whole, classify=False, robust=False)
         reader = fit_reader(batch, indices, target, frozenset(), robust=False)
         rows, recipe = reader.read(batch, indices)[0], PRESETS["paper"]
-        network = paper_network(reader.schema, rows, recipe, recipe.n_neurons(len(y)), 0, rng)
+        network = paper_network(reader.schema, rows, recipe, recipe.n_neurons(len(y)), rng)
         return cls(reader, rows, network)
 
 

@@ -1,1 +1,0 @@
-TUNE: dict = {}
