@@ -23,10 +23,8 @@ bench-env: .venv/bench.done
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/run.done: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
-	touch $@
-
+# One stamp for the plain install ("run"), and one for each extra.
 .venv/%.done: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[$*]"
+	$(INSTALL) "$(if $(filter run,$*),.,.[$*])"
+	$(BIN)/python -m compileall -q src
 	touch $@

@@ -125,8 +125,8 @@ def test_groups_keep_intervals_honest_for_new_subjects(cv):
 
 
 def test_time_series_splits_see_the_drift():
-    time = np.arange(1500.0)
-    y = np.sin(time / 25) + 0.05 * np.random.default_rng(0).normal(size=1500)
+    rng, time = np.random.default_rng(0), np.arange(1500.0)
+    y = rng.normal(size=75).repeat(20) + 0.05 * rng.normal(size=1500)  # a new level every 20 rows
     model, X = UELMRegressor("fast", random_state=0), time[:, None]
     assert coverage(model.fit(X[:1200], y[:1200]), X[1200:], y[1200:]) < 0.6
     model.set_params(cv=TimeSeriesSplit(4)).fit(X[:1200], y[:1200])

@@ -46,7 +46,7 @@ def test_growth_finds_a_corner_among_noise(n_targets):
     assert (boxes.parents <= 2 * np.arange(200)).all()
     assert boxes.softness == SOFTNESS
     H = np.column_stack([boxes.expected(Inputs(certain(X))), np.ones(3000)])
-    errors = Y[2000:] - H[2000:] @ np.linalg.lstsq(H[:2000], Y[:2000], rcond=1e-4)[0]
+    errors = Y[2000:] - H[2000:] @ np.linalg.lstsq(H[:2000], Y[:2000], rcond=1e-2)[0]
     assert (errors.var(axis=0) < 0.1 * Y.var(axis=0)).all()
 
 

@@ -21,7 +21,7 @@ class Blend:
     reach: Floats  # (targets,): the gap at which that share is halved
 
     def __call__(self, outputs: Floats) -> Floats:
-        """``outputs`` has the shape (n, targets, blocks). A single block passes through."""
+        """From the shape (n, targets, blocks). A single block passes through."""
         gap = outputs[..., 0] - outputs[..., -1]
         return np.asarray(outputs[..., -1] + self.share * gap / (1 + (gap / self.reach) ** 4))
 

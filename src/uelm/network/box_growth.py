@@ -44,7 +44,8 @@ def grow_boxes(X: Floats, Y: Floats, weights: Floats, size: int, rng: np.random.
 def _edges(column: Floats) -> Floats:
     ordered = np.sort(column)
     marks = np.unique(ordered[np.linspace(0, len(column) - 1, _BINS).astype(int)])
-    return np.asarray((marks[1:] + marks[:-1]) / 2)
+    # On a grid the exact middle is itself a value, and rounding would decide its side.
+    return np.asarray(marks[:-1] + 0.500013 * np.diff(marks))
 
 
 @kernel
@@ -124,7 +125,7 @@ def _best_split(
             for c in range(q):
                 gain += (histogram[edge, c] - histogram[last, c] * below / total) ** 2
             gain /= below * (1 - below / total) + _DAMPING
-            if gain > best:
+            if gain > best * (1 + 1e-9):  # rounding must not decide between equal splits
                 best, best_column, best_edge = gain, j, edge
                 for c in range(q + 1):
                     sums[0, c], sums[1, c] = histogram[edge, c], histogram[last, c]

@@ -56,13 +56,20 @@ def _parts(doubts: Doubts, target: int, knots: Floats) -> Floats:
 def _fit_parts(parts: Floats, squares: Floats) -> Floats:
     """Gaussian maximum likelihood by reweighted least squares, drawn gently to flat noise and 1."""
     weights, variances = np.ones(parts.shape[1]), np.full(len(parts), squares.mean() + _FLOOR)
-    weights[:-2] = variances[0]
+    weights[:-2], prior_rows = variances[0], _PRIOR_ROWS * _rows_per_fact(squares)
     for _ in range(12):
         variances = np.maximum(parts @ weights, 1e-4 * variances.mean()) + _FLOOR
         noise = np.exp(np.log(weights[:-2] + _FLOOR).mean())
         prior = np.r_[np.full(len(weights) - 2, noise), 1.0, 1.0]
-        pull = np.sqrt(_PRIOR_ROWS) * prior / np.maximum(weights, prior)
+        pull = np.sqrt(prior_rows) * prior / np.maximum(weights, prior)
         design = np.vstack([parts * prior / variances[:, None], np.diag(pull)])
         wanted = np.r_[np.minimum(squares / variances, _OUTLIER), pull]
         weights = np.sqrt(weights * np.maximum(nnls(design, wanted)[0], 0.05) * prior)
     return weights
+
+
+def _rows_per_fact(squares: Floats) -> float:
+    """Under drift, neighbouring rows err alike, and many tell no more than one independent row."""
+    offsets = squares - squares.mean()
+    echo = np.clip(offsets[1:] @ offsets[:-1] / (offsets @ offsets + _FLOOR**2), 0, 0.999)
+    return float((1 + echo) / (1 - echo))

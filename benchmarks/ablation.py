@@ -1,0 +1,75 @@
+"""What each part of `balanced` is worth: the error without it, over the error with it."""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.accuracy import ours
+from benchmarks.common import geometric_mean, parser, print_table
+from benchmarks.scoring import score
+from benchmarks.suites import Case, by_table
+from uelm.encoding.flags import HoleFlags
+from uelm.estimators.presets import PRESETS
+from uelm.training import structure
+
+SUITES = ("mcar", "mnar", "native", "outage")
+
+
+def recipe(**changes: Any) -> Any:
+    return patch.dict(PRESETS, balanced=replace(PRESETS["balanced"], **changes))
+
+
+def variations(**changes: Any) -> Any:
+    return patch.object(
+        structure, "_VARIATIONS", [own._replace(**changes) for own in structure._VARIATIONS]
+    )
+
+
+def blind_pilot(*arguments: Any, fly: Any = structure.fly_pilot, **options: Any) -> Any:
+    return replace(fly(*arguments, **options), relevance=options["relevance"])
+
+
+PARTS = {
+    "Averaging over the holes": recipe(expectation="mean"),
+    "More than one Gaussian": recipe(n_components=1),
+    "The target in the mixture": variations(is_joint=False),
+    "The warp": variations(warp=0.0),
+    "Adapted weights": patch.object(structure, "fly_pilot", blind_pilot),
+    "Box neurons": recipe(box_share=0.0),
+    "Falling back on the boxes": patch("uelm.network.blend._REACH", np.inf),
+    "Hole flags": patch.object(
+        structure, "informative_flags", lambda holes, *_: HoleFlags.none(holes.shape[1])
+    ),
+    "Row weights": patch.object(
+        structure.Network, "reliability", lambda _, inputs: np.ones(len(inputs))
+    ),
+    "More than one network": recipe(networks=(1, 1)),
+}
+
+
+def errors(tables: list[list[Case]], *patches: Any) -> np.ndarray:
+    with ExitStack() as stack:
+        for own in patches:
+            stack.enter_context(own)
+        runs = (pd.DataFrame(score("", partial(ours, "balanced"), cases)) for cases in tables)
+        return np.array([run["error"].mean() for run in runs])
+
+
+def main() -> None:
+    options, columns = parser(__doc__).parse_args(), []
+    for suite in SUITES:
+        print(suite, file=sys.stderr)
+        tables = list(by_table(options.data, suite, options.quick))
+        whole = errors(tables)
+        columns.append([geometric_mean(errors(tables, part) / whole) for part in PARTS.values()])
+    print_table(["Without", *SUITES], zip(PARTS, *columns, strict=True))
+
+
+if __name__ == "__main__":
+    main()
