@@ -65,3 +65,12 @@ def test_a_singular_single_precision_gram_matrix_still_fits():
     solution = Gram.of(design(repeated, Y).astype(np.float32), 2).solve(0)
     fitted = Ridge(1e-9).fit(H, Y).predict(H)
     assert_allclose(repeated @ solution[:-1] + solution[-1], fitted, atol=0.05)
+
+
+def test_a_penalty_that_only_just_cancels_rounding_does_not_blow_up():
+    design = np.random.default_rng(0).normal(size=(200, 5))
+    design[:, 1], design[:, 3] = design[:, 0], 1
+    products, twins = design.T @ design, np.array([1.0, -1, 0, 0, 0]) / np.sqrt(2)
+    products -= 1e-3 * np.outer(twins, twins)
+    products[0, 4] += 1e-3
+    assert np.abs(Gram(products, 1).solve(1.00001e-3)).max() < 1

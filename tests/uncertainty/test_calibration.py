@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from uelm.uncertainty.conformal import Conformal
@@ -25,8 +26,10 @@ def test_the_spread_finds_each_part_of_the_variance():
     assert_allclose(spread.variance(doubts), variance, rtol=0.3)
 
 
-def test_the_link_keeps_the_order_even_if_the_held_rows_say_otherwise():
+@pytest.mark.parametrize("n_models", [1, 2])
+def test_the_link_keeps_the_order_even_if_the_held_rows_say_otherwise(n_models):
     positive = np.linspace(0, 0.05, 200)
     estimates, codes = np.column_stack([1 - positive, positive]), (np.arange(200) < 2).astype(int)
+    estimates = np.stack([estimates] * n_models, axis=1)
     link = fit_link(estimates, codes, np.ones(200), np.array([0.99, 0.01]))
     assert (np.diff(link(estimates)[:, 1]) > 0).all()

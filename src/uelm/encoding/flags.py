@@ -39,8 +39,11 @@ def informative_flags(holes: Mask, fitted: Floats, errors: Floats) -> HoleFlags:
         return candidates
     flags, effects = candidates(holes), np.hstack([errors, errors * (fitted - fitted.mean(axis=0))])
     flags -= flags.mean(axis=0)
-    # Score tests, with variances that allow for larger errors in the flagged rows.
-    evidence = ((flags.T @ effects) ** 2 / ((flags**2).T @ effects**2 + 1e-300)).sum(axis=1)
+    # Score tests. Their variances allow for larger errors in the flagged rows, but not for smaller
+    # ones: with a rare class, the flagged rows may simply hold none of it.
+    pooled = np.outer((flags**2).sum(axis=0), (effects**2).mean(axis=0))
+    variances = np.maximum((flags**2).T @ effects**2, pooled) + 1e-300
+    evidence = ((flags.T @ effects) ** 2 / variances).sum(axis=1)
     bar = chdtri(effects.shape[1], _FALSE_ALARMS / n_flags)
     return HoleFlags(candidates.groups[:, evidence > bar].copy())
 

@@ -69,9 +69,13 @@ class Classes:
         return self._columns(indicators - self.shares) / self._scale, np.zeros(len(y), bool)
 
     def decode(self, outputs: Floats) -> Floats:
-        """Least-squares estimates of the probabilities, which may stray outside 0 to 1."""
-        both = np.hstack([-outputs, outputs]) if len(self.labels) == 2 else outputs
-        return both * self._scale + self.shares
+        """Least-squares estimates of the probabilities, which may stray outside 0 to 1.
+
+        Several models' outputs may stand side by side; the shape is (n, models, classes).
+        """
+        each = outputs.reshape(len(outputs), -1, self._columns(self.shares).size)
+        both = np.concatenate([-each, each], axis=-1) if len(self.labels) == 2 else each
+        return np.asarray(both * self._scale + self.shares)
 
 
 def quantities(y: NDArray[Any], start: int = 0) -> Floats:

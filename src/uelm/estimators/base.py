@@ -169,7 +169,7 @@ class UELM(BaseEstimator):
         with threads(self.n_jobs):
             survey(MemoryRows(batch), is_classifier(self))
             trial = try_out(model.ensemble, cells, batch.y, weights_of(batch))
-            if model.ensemble.target.encode(batch.y[:1])[0].shape[1] != trial.outputs.shape[1]:
+            if not is_classifier(self) and batch.y[:1].size != trial.outputs.shape[1]:
                 raise ValueError("y has another number of targets than the model was fitted on.")
             calibration = calibrate(model.ensemble, trial, model.calibration.spread)
         self._model = replace(model, calibration=calibration)

@@ -59,8 +59,10 @@ def _check_classes(target: Classes, ensemble: Ensemble, calibration: Calibration
     n_classes = target.labels.size
     _shaped(target, (n_classes,), "labels", "shares")
     _require(n_classes > 1 and ensemble.link, "the link to probabilities")
-    _finite(ensemble.link, (n_classes,), "biases", "softness")
-    _finite(ensemble.link, (2,), "slopes")
+    _finite(ensemble.link, (n_classes,), "biases", "shares")
+    _require(ensemble.link and ensemble.link.shares.min() > 0, "a class's share")
+    for member in ensemble.members:
+        _finite(ensemble.link, (max(len(member.readouts), 2),), "slopes")
     _check_calibration(calibration, n_scores=1, n_errors=2)
     return 1 if n_classes == 2 else n_classes
 
@@ -71,6 +73,7 @@ def _check_quantities(target: Quantities, ensemble: Ensemble, calibration: Calib
     _shaped(target, (2, n_targets), "fences", "bounds")
     _require(n_targets == 1 or (n_targets and not target.is_vector), "the number of targets")
     _require(spread and not ensemble.link, "the spread of the errors")
+    _require(all(len(member.readouts) <= 2 for member in ensemble.members), "the number of blocks")
     n_knots = spread.knots.shape[-1] if spread else 0
     _shaped(spread, (n_targets, n_knots), "knots")
     _shaped(spread, (n_targets, n_knots + 2), "weights")

@@ -18,6 +18,11 @@ class Block:
     neurons: Projections | Boxes
     linear_scales: Floats  # one a linear term, or none; a larger scale means a weaker penalty
 
+    @classmethod
+    def linear(cls, scales: Floats) -> "Block":
+        weights = np.empty((len(scales), 0), np.float32)
+        return cls(Projections(weights, weights[0], "probit"), scales)
+
     def design(self, inputs: Inputs, Y: Floats, weights: Floats) -> Floats:
         """The rows ``[H | 1 | Y]``, each times the root of its weight."""
         size, n_linear = self.neurons.size, len(self.linear_scales)

@@ -29,7 +29,7 @@ def value_of_measuring(
     """Var over x_j of E[prediction | observed cells, x_j], of shape (n, columns, outputs)."""
     encoded, sources = member.network.encode(cells), member.network.encoder.sources
     points = _points(member, encoded.Z, _POINTS_FOR_MEASURING, seed)
-    n_outputs = decode(np.zeros((1, member.readouts[0].shape[1]))).shape[1]
+    n_outputs = decode(member.outputs(member.network.encode(cells[:1]))).shape[1]
     values = np.zeros((*cells.shape, n_outputs))
     for column in np.unique(sources):
         if len(rows := np.flatnonzero(np.isnan(cells[:, column]))):

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.encoding.targets import Classes
 from uelm.engine.rows import Batch, Rows
 from uelm.engine.threads import ordered_map
 from uelm.network.blend import Blend, fit_blend
+from uelm.network.block import Block
 from uelm.network.readout import Gram, Triangle
 from uelm.training.calibration import Trial, join_trials, try_out
 from uelm.training.doubts import POINTS_FOR_VARIANCE
@@ -75,7 +77,11 @@ def _choose_networks(
             )
         allowed = rng.permutation(np.flatnonzero(holders != turn))[:n_rows]
         rows = sample.examples.where(allowed).normalised()
-        return adapted_network(reader.schema, rows, recipe, n_neurons, turn, rng)
+        network = adapted_network(reader.schema, rows, recipe, n_neurons, turn, rng)
+        if isinstance(reader.target, Classes) and len(network.blocks) == 2:
+            linear = Block.linear(network.blocks[0].linear_scales)
+            return replace(network, blocks=(*network.blocks, linear))
+        return network
 
     return list(ordered_map(choose, range(len(rngs))))
 
@@ -96,7 +102,8 @@ def _blended(
 
     def run(turn: int) -> Floats:
         network = networks[turn]
-        return network.block_outputs(network.encode(examples.cells[held[turn]]), readouts[turn])
+        encoded = network.encode(examples.cells[held[turn]])
+        return network.block_outputs(encoded, readouts[turn])[..., :2]
 
     if len(networks[0].blocks) > 1:
         rows = examples.where(np.concatenate(list(held.values())))

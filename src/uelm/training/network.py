@@ -36,7 +36,7 @@ class Network:
     hole_flags: HoleFlags
     mixture: Mixture
     expectation: str
-    blocks: tuple[Block, ...]
+    blocks: tuple[Block, ...]  # smooth neurons; then, if any, boxes; then, for classes, no neurons
     harm: Floats  # what a unit of variance in each input adds to a row's error, beside the noise
 
     @property
@@ -85,4 +85,6 @@ class Member:
     blend: Blend
 
     def outputs(self, encoded: Encoded) -> Floats:
-        return self.blend(self.network.block_outputs(encoded, self.readouts))
+        """One for each target and then, from a third block, as many of a linear model."""
+        blocks = self.network.block_outputs(encoded, self.readouts)
+        return np.hstack([self.blend(blocks[..., :2]), blocks[..., 2:].reshape(len(blocks), -1)])
