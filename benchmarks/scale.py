@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,7 @@ import numpy as np
 
 from benchmarks.synthetic import table
 
-PRESETS = ("fast", "balanced")
+PRESETS, FORMS = ("fast", "balanced"), ("array", "csv", "parquet")
 TEST_ROWS, WARM_UP_ROWS, PART_ROWS = 100_000, 2000, 250_000
 GIB = 2**30
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -91,12 +92,13 @@ def memory_lines(preset: str, n_rows: int) -> Iterator[str]:
         yield line(f"`{preset}` fit, array", f"{size:,}", seconds, f"{fit.error:.4f}", memory)
 
 
-def file_lines(preset: str, n_rows: int) -> Iterator[str]:
+def file_lines(preset: str, n_rows: int, forms: list[str]) -> Iterator[str]:
     with TemporaryDirectory() as name:
         csv, parquet, model = (Path(name, file) for file in ("rows.csv", "rows", "model.uelm"))
         in_fresh_process(write_files, csv, parquet, n_rows)
-        sources = (("CSV file", csv, "out.csv"), ("Parquet folder", parquet, "out.parquet"))
-        for label, source, output in sources:
+        sources = {"csv": ("CSV file", csv), "parquet": ("Parquet folder", parquet)}
+        for form in forms:
+            (label, source), output = sources[form], f"out.{form}"
             commands = {
                 "fit": (source, "--target", "y", "--preset", preset, "-o", model),
                 "predict": (model, source, "-o", Path(name, output)),
@@ -121,14 +123,16 @@ def main() -> None:
         help="rows in the files; the arrays have a tenth and a hundredth as many",
     )
     parser.add_argument("--preset", choices=PRESETS, help="measure only this one")
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS, help="of the table")
     options = parser.parse_args()
     presets = [options.preset] if options.preset else PRESETS
     print(line("Work", "Rows", "Time", "Test RMSE", "Peak resident memory"))
     print(line("---", "--:", "--:", "--:", "--:"))
-    for measure, n_rows in ((memory_lines, options.rows // 10), (file_lines, options.rows)):
-        for preset in presets:
-            for text in measure(preset, n_rows):
-                print(text, flush=True)
+    files = [form for form in options.forms if form != "array"]
+    for preset in presets:
+        arrays = memory_lines(preset, options.rows // 10) if "array" in options.forms else ()
+        for text in chain(arrays, file_lines(preset, options.rows, files) if files else ()):
+            print(text, flush=True)
 
 
 if __name__ == "__main__":

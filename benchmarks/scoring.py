@@ -48,7 +48,7 @@ def score(name: str, factory: Factory, cases: Iterable[Case]) -> Iterator[dict[s
 def peer_scores(name: str, cases: list[Case], *, refit: bool = False) -> list[dict[str, Any]]:
     """A peer's results on one table, kept under a key of the cells and the libraries' versions."""
     cells = [
-        pd.util.hash_pandas_object(X.assign(target=y)).to_numpy()
+        pd.util.hash_pandas_object(X.copy().assign(target=y)).to_numpy()
         for case in cases
         for X, y in ((case.X_train, case.y_train), (case.X_test, case.y_test))
     ]

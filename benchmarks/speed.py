@@ -6,8 +6,10 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 from catboost import CatBoostRegressor
@@ -21,9 +23,11 @@ from benchmarks.elm_peers import hpelm_elm, imputer_elm, norm_seconds, numpy_elm
 from benchmarks.synthetic import table
 from benchmarks.timing import race, show
 from uelm import IncompleteGaussianMixture, UELMRegressor
+from uelm.training import fit, members
 
 ROWS = 100_000
 HEADER = ["Work", "Peer", "Ours", "Peer's", "Times faster", "Our RMSE", "Peer's RMSE"]
+CALIBRATION = ["Preset", "Rows", "Fit with calibration over without", "Intervals over `predict`"]
 RIVALS = {
     "fast": ("LightGBM", partial(LGBMRegressor, verbose=-1)),
     "balanced": ("CatBoost", partial(CatBoostRegressor, verbose=0, allow_writing_files=False)),
@@ -73,8 +77,8 @@ def main_table(rounds: int) -> Iterator[list[object]]:
         print("Rscript with the package norm was not found; its line is left out.", file=sys.stderr)
     seconds = race(paper, partial(imputer_elm, X, y), rounds=min(rounds, 3))
     yield line("`paper` fit", "IterativeImputer + NumPy ELM", *seconds)
-    for peer, fit in ("hpelm", hpelm_elm), ("NumPy ELM", numpy_elm):
-        seconds = race(paper_complete, partial(fit, complete, y), rounds=2 * rounds)
+    for peer, elm in ("hpelm", hpelm_elm), ("NumPy ELM", numpy_elm):
+        seconds = race(paper_complete, partial(elm, complete, y), rounds=2 * rounds)
         yield line("`paper` fit, complete rows", peer, *seconds)
     yield from against_trees("", partial(table, ROWS), rounds)
     fast, lightgbm = ours("fast").fit(X, y), RIVALS["fast"][1]().fit(X, y)
@@ -104,6 +108,35 @@ def other_tables(rounds: int) -> Iterator[list[object]]:
     yield from against_trees(", half the cells missing", partial(table, ROWS, missing=0.5), 1)
 
 
+def calibration(rounds: int) -> Iterator[list[object]]:
+    """Against a fit whose calibration is replayed from a recording, and so costs nothing."""
+    for preset, n_rows in product(("balanced", "fast", "paper"), (1100, 10_000)):
+        (X, y), model = table(n_rows), ours(preset)
+        steps = (members, "_try_held_rows"), (fit, "calibrate")
+        recordings = [cache_first(getattr(*step)) for step in steps]
+
+        def replayed(model=model, X=X, y=y, steps=steps, recordings=recordings) -> None:
+            with patch.object(*steps[0], recordings[0]), patch.object(*steps[1], recordings[1]):
+                model.fit(X, y)
+
+        replayed()
+        whole, bare = race(partial(model.fit, X, y), replayed, rounds=rounds)
+        answers = partial(model.predict_interval, X), partial(model.predict, X)
+        interval, plain = race(*answers, rounds=rounds)
+        yield [f"`{preset}`", f"{n_rows:,}", f"{whole / bare:.2f}", f"{interval / plain:.1f}"]
+
+
+def cache_first(function: Callable[..., object]) -> Callable[..., object]:
+    results: list[object] = []
+
+    def replay(*arguments: object) -> object:
+        if not results:
+            results.append(function(*arguments))
+        return results[0]
+
+    return replay
+
+
 def fresh_processes() -> Iterator[list[object]]:
     for preset in ("paper", "fast"):
         with tempfile.TemporaryDirectory() as cache:
@@ -125,6 +158,7 @@ def main() -> None:
         "main": lambda rounds: print_table(HEADER, main_table(rounds)),
         "other": lambda rounds: print_table(HEADER, other_tables(rounds)),
         "fresh": lambda _: print_table(["First fit", "Time", "Peak memory"], fresh_processes()),
+        "calibration": lambda rounds: print_table(CALIBRATION, calibration(rounds)),
         "kernels": kernels.report,
     }
     arguments = argparse.ArgumentParser(description=__doc__)

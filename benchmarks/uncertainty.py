@@ -1,7 +1,6 @@
 """Coverage and width of the intervals, and the worth of the suggested measurements."""
 
 import sys
-import time
 import warnings
 from pathlib import Path
 
@@ -66,12 +65,6 @@ def reveal_gains(model: UELMRegressor, case: Case, complete: pd.DataFrame) -> li
     return list(np.array(errors) / rmse(case.y_test, model.predict(X)))
 
 
-def seconds(function, X: pd.DataFrame) -> float:
-    start = time.perf_counter()
-    function(X)
-    return time.perf_counter() - start
-
-
 def try_case(case: Case, complete: Case, preset: str) -> dict[str, float]:
     model = UELMRegressor(preset, random_state=0).fit(case.X_train, case.y_train)
     unprepared = UELMRegressor(preset, random_state=0).fit(complete.X_train, case.y_train)
@@ -85,7 +78,6 @@ def try_case(case: Case, complete: Case, preset: str) -> dict[str, float]:
         **{name: covered(b, y).mean() for name, b in zip(SHIFTS, shifted, strict=True)},
         **dict(zip(REVEALS, reveal_gains(model, case, complete.X_test), strict=True)),
         "score": interval_score(bounds, y) / interval_score(peer, y),
-        "cost": seconds(model.predict_interval, X) / seconds(model.predict, X),
     }
 
 
@@ -174,7 +166,7 @@ def main() -> None:
         *((f"air quality, {a}, {b}", c) for (a, b), c in later.items()),
     ]
     print_table(["Test rows unlike training", "Coverage"], shifts)
-    names = {"score": "Interval score over MAPIE's", "cost": "Time of intervals over predict's"}
+    names = {"score": "Interval score over MAPIE's"}
     names |= {name: f"Error left after revealing the {name} hole" for name in REVEALS}
     ratios = ([text, geometric_mean(tables[key]), tables[key].max()] for key, text in names.items())
     print_table(["Ratio", "Geometric mean", "Worst table"], ratios)

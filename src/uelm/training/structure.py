@@ -44,6 +44,7 @@ _VARIATIONS = (
     _Variation(0.8, 0.7, False),
 )
 _ROWS_PER_COLUMN = 2.5  # that a component needs
+_WIDE = 40  # columns; past this, a component needs rows as the square of them
 _GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS = 3, 8
 _SHARPNESS, _SPARSE_SHARE = 1.4, 0.3
 _LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
@@ -110,9 +111,10 @@ def _mixture(
     rng: np.random.Generator,
 ) -> Mixture:
     """With the target among its columns, a mixture spends its components where they matter."""
-    (n, p), some = Z.shape, slice(max(len(Z) // 3, 3000))
-    size = max(1, round(variation.component_share * min(most, n / (_ROWS_PER_COLUMN * p))))
+    some, p = slice(max(len(Z) // 3, 3000)), Z.shape[1]
     both = np.hstack([Z[some], guide[some]])
+    room = len(both) / (_ROWS_PER_COLUMN * p * max(1, p / _WIDE))
+    size = max(1, round(variation.component_share * min(most, room)))
     # Every start sees the target: it may be all that links two inputs never observed together.
     width = both.shape[1] if variation.is_joint else p
     start = pairwise_start(both).leading(width)
