@@ -1,9 +1,5 @@
-"""The imputer's error on hidden cells, and the coverage of intervals pooled by Rubin's rules.
+"""The imputer's error on hidden cells, and the coverage of intervals pooled by Rubin's rules."""
 
-python -m benchmarks.imputation --data DIR [--quick] [--plot docs/images/imputation.png]
-"""
-
-import argparse
 import json
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,6 +15,7 @@ from scipy.special import expit
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
+from benchmarks.common import parser
 from benchmarks.scoring import CACHE
 from benchmarks.suites import HOLE_RATE, splits, tables
 from uelm import MixtureImputer, ampute
@@ -90,7 +87,7 @@ def hidden_cells(data: Path, quick: bool) -> Iterator[dict]:
     """Fit on the training rows and fill the test rows; a fifth of both is hidden at random."""
     mixed = [path for path in tables(data, "native", "native_clf") if path.stem in MIXED_TABLES]
     for suite, paths in ("complete", tables(data, "paper", "complete")), ("mixed", mixed):
-        for path in paths[:: 4 if quick else 1]:
+        for path in paths[:: 3 if quick else 1]:
             holed, whole = (next(splits(suite, path, mechanism)) for mechanism in ("mcar", None))
             frames = holed.X_train, holed.X_test, whole.X_test
             case = {"suite": suite, "table": path.stem}
@@ -156,19 +153,15 @@ def plot(table: pd.DataFrame, path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--quick", action="store_true", help="a quarter of the tables, 20 rounds")
-    parser.add_argument("--plot", type=Path, help="draw each table's ratios into this file")
-    arguments = parser.parse_args()
+    arguments = parser(__doc__).parse_args()
     results = pd.DataFrame(hidden_cells(arguments.data, arguments.quick))
     for measure in "numbers", "categories":
         table = ratios(results, measure)
         means = table.groupby("suite").agg(stats.gmean)
         print(f"Error on hidden {measure}, over the peer's:\n{table.round(3).to_string()}\n")
         print(f"Geometric means:\n{means.round(3).to_string()}\n", flush=True)
-    if arguments.plot:
-        plot(ratios(results, "numbers"), arguments.plot)
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    plot(ratios(results, "numbers"), arguments.output / "imputation.png")
     n_rounds = 20 if arguments.quick else 400
     designs = "normal, MCAR", "normal, MAR on the outcome", "skewed and binary, MCAR"
     covered = pd.DataFrame({design: coverage(design, n_rounds) for design in designs}).T

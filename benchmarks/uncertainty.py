@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from mapie.regression import SplitConformalRegressor
 from matplotlib.figure import Figure
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.model_selection import train_test_split
 
@@ -46,8 +47,12 @@ def by_holes(hits: np.ndarray, X: pd.DataFrame) -> list[float]:
 @joblib.Memory(CACHE, verbose=0).cache
 def mapie_bounds(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.ndarray:
     X_fit, X_held, y_fit, y_held = train_test_split(X, y, test_size=0.2, random_state=0)
-    model = SplitConformalRegressor(catboost(X, False).fit(X_fit, y_fit), COVERAGE, prefit=True)
-    return model.conformalize(X_held, y_held).predict_interval(X_test)[1][:, :, 0]
+    trees = catboost(X, False).fit(X_fit, y_fit)
+    # MAPIE probes its model with a float array, which CatBoost refuses where there are categories.
+    # So it gets CatBoost's predictions, behind a model that passes them on.
+    held, test = (trees.predict(rows)[:, None] for rows in (X_held, X_test))
+    model = SplitConformalRegressor(LinearRegression().fit(held, held[:, 0]), COVERAGE, prefit=True)
+    return model.conformalize(held, y_held).predict_interval(test)[1][:, :, 0]
 
 
 def reveal_gains(model: UELMRegressor, case: Case, complete: pd.DataFrame) -> list[float]:

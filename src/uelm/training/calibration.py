@@ -15,6 +15,8 @@ from uelm.uncertainty.conformal import Conformal
 from uelm.uncertainty.link import fit_link
 from uelm.uncertainty.spread import Doubts, Spread, fit_spread
 
+_LEAST_LEFT = 0.6  # of one network's squared error, however much the networks differ
+
 
 class Trial(NamedTuple):
     """What a model said about rows that it had not seen, beside their true targets."""
@@ -25,6 +27,7 @@ class Trial(NamedTuple):
     outputs: Floats
     over_holes: Floats
     disagreement: Floats
+    averaged_away: Floats  # the variance of these outputs that the finished ensemble will not have
 
     @property
     def doubts(self) -> Doubts:
@@ -43,7 +46,7 @@ def try_out(
         doubts = Doubts(outputs, outputs[:, :0], outputs[:, :0])
     else:
         doubts = ensemble.doubts(cells, n_points)
-    return Trial(y, weights, np.isnan(cells).sum(axis=1), *doubts)
+    return Trial(y, weights, np.isnan(cells).sum(axis=1), *doubts, np.zeros_like(doubts.over_holes))
 
 
 def join_trials(trials: Sequence[Trial]) -> Trial:
@@ -73,7 +76,11 @@ def _calibrate_intervals(
     values = quantities(trial.y)
     errors, constant = (values - predictions) / target.units, (values - target.means) / target.units
     spread = shape.rescaled(trial.doubts, errors) if shape else fit_spread(trial.doubts, errors)
-    scores = np.abs(errors) / np.sqrt(spread.variance(trial.doubts))
+    variances = spread.variance(trial.doubts)
+    scores = np.abs(errors) / np.sqrt(variances)
+    # A mean's squared error is its members' less their variance about it.
+    left = np.maximum(1 - np.mean(trial.averaged_away / variances, axis=0), _LEAST_LEFT)
+    spread = spread.times(left)
     means = np.average([errors**2, constant**2], axis=1, weights=trial.weights)
     holdout = Holdout(len(values), *(np.sqrt(means) * target.units))
     return Calibration(spread, Conformal(scores, trial.n_holes), holdout)

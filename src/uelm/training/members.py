@@ -119,6 +119,10 @@ def _try_held_rows(
 
     def run(turn: int) -> Trial:
         alone, rows = Ensemble(reader.target, (members[turn],)), sample.examples.where(held[turn])
-        return try_out(alone, rows.cells, sample.batch.y[held[turn]], rows.weights, n_points)
+        trial = try_out(alone, rows.cells, sample.batch.y[held[turn]], rows.weights, n_points)
+        if n_networks == 1 or isinstance(reader.target, Classes):
+            return trial
+        each = [member.outputs(member.network.encode(rows.cells)) for member in members]
+        return trial._replace(averaged_away=np.var(each, axis=0, ddof=1) * (1 - 1 / n_networks))
 
     return join_trials(list(ordered_map(run, held)))

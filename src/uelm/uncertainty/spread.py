@@ -36,7 +36,10 @@ class Spread:
     def rescaled(self, doubts: Doubts, errors: Floats) -> "Spread":
         """The same shape, with squared errors that average one variance."""
         ratios = np.mean(errors**2 / self.variance(doubts), axis=0)
-        return Spread(self.knots, self.weights * np.maximum(ratios, _FLOOR)[:, None])
+        return self.times(np.maximum(ratios, _FLOOR))
+
+    def times(self, factors: Floats) -> "Spread":
+        return Spread(self.knots, self.weights * factors[:, None])
 
 
 def fit_spread(doubts: Doubts, errors: Floats) -> Spread:
