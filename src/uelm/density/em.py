@@ -22,6 +22,12 @@ class WeightedRows(NamedTuple):
     rows: HoledRows
     weights: Floats
 
+    def in_order(self) -> "WeightedRows":
+        """Laid out as the kernels visit them, so that the processor can read ahead."""
+        values, holes, n_holes, order = self.rows
+        moved = (part.take(order, axis=0) for part in (values, holes, n_holes))
+        return WeightedRows(HoledRows(*moved, np.arange(len(order))), self.weights[order])
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -77,6 +83,7 @@ def run_em(
 ) -> Fit:
     """Step until the mean log-likelihood changes by less than ``tol``."""
     mixture, path = start, list[float]()
+    chunks = [chunk.in_order() for chunk in chunks]
     for _ in range(max_iter):
         statistics = reduce(operator.add, _expect(mixture, chunks, cutoff))
         mixture = maximise(mixture, statistics, prior)
