@@ -25,8 +25,10 @@ class WeightedRows(NamedTuple):
     def in_order(self) -> "WeightedRows":
         """Laid out as the kernels visit them, so that the processor can read ahead."""
         values, holes, n_holes, order = self.rows
-        moved = (part.take(order, axis=0) for part in (values, holes, n_holes))
-        return WeightedRows(HoledRows(*moved, np.arange(len(order))), self.weights[order])
+        rows = HoledRows(
+            values.take(order, 0), holes.take(order, 0), n_holes[order], np.arange(len(order))
+        )
+        return WeightedRows(rows, self.weights[order])
 
 
 @dataclass(frozen=True)

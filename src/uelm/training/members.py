@@ -67,17 +67,14 @@ def fit_ensemble(
 def _choose_networks(
     reader: Reader, sample: Sample, holders: Ints, recipe: Recipe, rngs: list[np.random.Generator]
 ) -> list[Network]:
-    n_neurons, n_rows = recipe.n_neurons(sample.n_rows), recipe.n_structure_rows(sample.n_rows)
-
     def choose(turn: int) -> Network:
         rng = rngs[turn]
         if recipe.literal:  # the paper's EM never sees a target, so it can have held-out rows too
-            return paper_network(
-                reader.schema, sample.examples.normalised(), recipe, n_neurons, rng
-            )
-        allowed = rng.permutation(np.flatnonzero(holders != turn))[:n_rows]
-        rows = sample.examples.where(allowed).normalised()
-        network = adapted_network(reader.schema, rows, recipe, n_neurons, turn, rng)
+            rows, n_neurons = sample.examples.normalised(), recipe.n_neurons(sample.n_rows)
+            return paper_network(reader.schema, rows, recipe, n_neurons, rng)
+        allowed = rng.permutation(np.flatnonzero(holders != turn))
+        rows = sample.examples.where(allowed[: recipe.n_structure_rows(sample.n_rows)]).normalised()
+        network = adapted_network(reader.schema, rows, recipe, sample.n_rows, turn, rng)
         if isinstance(reader.target, Classes) and len(network.blocks) == 2:
             linear = Block.linear(network.blocks[0].linear_scales)
             return replace(network, blocks=(*network.blocks, linear))

@@ -28,6 +28,10 @@ class Recipe:
     def n_neurons(self, n_rows: int) -> int:
         return round(np.interp(np.log(n_rows), np.log([100, 3000, 100_000]), self.neurons))
 
+    def n_pilot_neurons(self, n_rows: int) -> int:
+        """Once the network stops growing, better directions are what more rows can still buy."""
+        return round(self.pilot_neurons * np.interp(np.log10(n_rows), [5, 6], [1, 2]))
+
     def n_structure_rows(self, n_rows: int) -> int:
         wanted = max(self.effort * np.sqrt(n_rows), 4000)
         return int(min(n_rows, wanted, _MOST_STRUCTURE_ROWS * (2 if self.literal else 1)))

@@ -46,6 +46,7 @@ _VARIATIONS = (
 _ROWS_PER_COLUMN = 2.5  # that a component needs
 _WIDE = 40  # columns; past this, a component needs rows as the square of them
 _GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS = 3, 8
+_MOST_PILOT_ROWS = 25_000  # a pilot holds its whole hidden matrix
 _SHARPNESS, _SPARSE_SHARE = 1.4, 0.3
 _LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
 
@@ -73,20 +74,21 @@ def adapted_network(
     schema: Schema,
     rows: Examples,
     recipe: Recipe,
-    n_neurons: int,
+    n_rows: int,
     turn: int,
     rng: np.random.Generator,
 ) -> Network:
     """A mixture sized to the rows, and neurons that follow what the target needs.
 
-    The rows come shuffled, so any leading part of them is a fair sample.
+    ``n_rows`` counts the whole table. The rows come shuffled, so any leading part is a fair sample.
     """
     variation = _VARIATIONS[turn % len(_VARIATIONS)]
     guide, Y = (_principal(rows.Y, most) for most in (_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS))
     encoder, Z = _encode(schema, rows, guide, variation.warp)
     mixture = _mixture(Z, guide, rows.weights, recipe.n_components, variation, rng)
     bare = Network(encoder, HoleFlags.none(len(schema.columns)), mixture, "exact", (), np.empty(0))
-    pilot, flags, pieces = _fly_pilots(bare, Z, rows._replace(Y=Y), recipe.pilot_neurons, rng)
+    n_neurons, n_pilot_neurons = recipe.n_neurons(n_rows), recipe.n_pilot_neurons(n_rows)
+    pilot, flags, pieces = _fly_pilots(bare, Z, rows._replace(Y=Y), n_pilot_neurons, rng)
     network = replace(bare, hole_flags=flags, expectation=recipe.expectation, harm=pilot.harm)
     weights = rows.weights * np.concatenate([network.reliability(piece) for piece in pieces])
     means = np.vstack([piece.moments[0] for piece in pieces])
@@ -127,12 +129,14 @@ def _fly_pilots(
     """The first pilot's errors show which holes tell something; the second sees those flags."""
     slices, holes = row_slices(len(Z), network.rows_at_once), np.isnan(rows.cells)
     pieces = list(ordered_map(lambda part: network.average_over(Z[part]), slices))
+    few = max(_MOST_PILOT_ROWS // network.rows_at_once, 1)
+    rows = rows.where(slice(few * network.rows_at_once))
     fly = partial(fly_pilot, Y=rows.Y, weights=rows.weights, size=size, rng=rng)
-    first = fly(pieces, relevance=np.eye(Z.shape[1]))
-    flags = informative_flags(holes, rows.Y - first.errors, first.errors)
+    first = fly(pieces[:few], relevance=np.eye(Z.shape[1]))
+    flags = informative_flags(np.isnan(rows.cells), rows.Y - first.errors, first.errors)
     pieces = [piece.beside(flags(holes[part])) for piece, part in zip(pieces, slices, strict=True)]
     typical = np.diag(first.relevance).mean() * np.eye(flags.groups.shape[1])
-    return fly(pieces, relevance=block_diag(first.relevance, typical)), flags, pieces
+    return fly(pieces[:few], relevance=block_diag(first.relevance, typical)), flags, pieces
 
 
 def _blocks(
