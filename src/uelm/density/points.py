@@ -24,7 +24,7 @@ def conditional_mean(belief: Belief) -> Belief:
     holes, n_holes = belief.rows.holes, belief.rows.n_holes
     means = np.take_along_axis(cell_moments(belief)[0], holes, axis=1)
     used = np.arange(holes.shape[1]) < n_holes[:, None]
-    return _points(belief, np.ones_like(n_holes), np.ones(len(holes)), means[used])
+    return as_points(belief, np.ones_like(n_holes), np.ones(len(holes)), means[used])
 
 
 def sigma_points(belief: Belief) -> Belief:
@@ -34,7 +34,7 @@ def sigma_points(belief: Belief) -> Belief:
     count = belief.count * (2 * n_holes + 1)
     weight, moments = np.empty(count.sum()), np.empty(count @ n_holes)
     _place_sigma_points(belief, _symmetric_roots(belief), weight, moments)
-    return _points(belief, count, weight, moments)
+    return as_points(belief, count, weight, moments)
 
 
 RULES: dict[str, Callable[[Belief], Belief]] = {
@@ -50,7 +50,7 @@ def certain(X: Floats) -> Belief:
     return Belief(rows, rows.order, ones, np.ones(len(X)), 0 * ones, 0 * ones, np.empty(0), False)
 
 
-def _points(belief: Belief, count: Ints, weight: Floats, moments: Floats) -> Belief:
+def as_points(belief: Belief, count: Ints, weight: Floats, moments: Floats) -> Belief:
     sizes = np.repeat(belief.rows.n_holes, count)
     first, offset = count.cumsum() - count, sizes.cumsum() - sizes
     return Belief(belief.rows, first, count, weight, np.zeros_like(offset), offset, moments, False)

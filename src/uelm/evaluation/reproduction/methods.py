@@ -8,7 +8,7 @@ import numpy as np
 
 from uelm._typing import Floats
 from uelm.density.belief import Belief
-from uelm.density.points import certain, complete_rows, conditional_mean, sigma_points
+from uelm.density.points import as_points, certain, complete_rows, conditional_mean, sigma_points
 from uelm.encoding.table import as_table
 from uelm.engine.rows import MemoryRows
 from uelm.engine.threads import row_slices
@@ -100,9 +100,7 @@ def random_points(belief: Belief, rng: np.random.Generator) -> Belief:
     filled = complete_rows(belief, np.zeros(shape[:2]), scores)
     draws = np.take_along_axis(filled, holes[:, None, : shape[2]], axis=2)[used]
     count = np.where(n_holes > 0, MONTE_CARLO_DRAWS, 1)
-    sizes, weight = np.repeat(n_holes, count), np.repeat(1 / count, count)
-    first, offset = count.cumsum() - count, sizes.cumsum() - sizes
-    return Belief(belief.rows, first, count, weight, np.zeros_like(offset), offset, draws, False)
+    return as_points(belief, count, np.repeat(1 / count, count), draws)
 
 
 METHODS = {
