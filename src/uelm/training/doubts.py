@@ -15,11 +15,11 @@ _POINTS_FOR_MEASURING = 16
 
 def doubts(member: Member, cells: Floats, n_points: int, seed: int) -> Doubts:
     encoded = member.network.encode(cells)
-    blocks = member.network.block_outputs(encoded, member.readouts)
+    blocks = member.network.block_outputs(encoded, member.readouts)[..., :2]
     outputs, over_holes = member.blend(blocks), np.zeros(blocks.shape[:2])
     if len(rows := np.flatnonzero(np.isnan(encoded.Z).any(axis=1))):
         points = _points(member, encoded.Z[rows], n_points, seed)
-        over_holes[rows] = _run(member, encoded, rows, points).var(axis=1)
+        over_holes[rows] = _run(member, encoded, rows, points).var(axis=1)[:, : outputs.shape[1]]
     return Doubts(outputs, over_holes, blocks.var(axis=-1))
 
 
