@@ -1,5 +1,6 @@
-"""Files that were written once. If one fails here, write a migration; do not write it again."""
+"""Files that were written once. If one fails here, write an upgrade; do not write it again."""
 
+import io
 import json
 from dataclasses import fields, is_dataclass
 
@@ -8,29 +9,54 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
+import uelm
 from tests.model_files import make
-from uelm.estimators.model_file import FORMAT_VERSION, load, load_with_notes
+from uelm.cli import main
+from uelm.estimators.model_file import FORMAT_VERSION
 from uelm.estimators.records import RECORDS
 
-NAMES = ("regressor", "classifier", "paper")
+BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
+BY_PYTHON = sorted(set(make.FOLDER.glob("format_*.json")) - set(BY_COMMAND))
 
 
-def kept(version, name):
-    return make.FOLDER / f"format_{version}_{name}.uelm"
+def model_of(answers):
+    return answers.with_name(answers.name.partition(".")[0] + ".uelm")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", NAMES)
-def test_a_kept_file_gives_its_kept_answers(version, name):
-    estimator, notes = load_with_notes(kept(version, name))
-    expected = json.loads(kept(version, name).with_suffix(".json").read_text())
-    assert notes == {"name": name}
-    for method, answer in expected["answers"].items():
-        found = getattr(estimator, method)(pl.DataFrame(expected["inputs"]))
-        if found.dtype.kind == "f":  # hidden layers are single precision, and processors differ
-            assert_allclose(found, answer, rtol=1e-3, atol=1e-3)
-        else:
-            assert found.tolist() == answer
+def assert_same(found, kept):
+    found = np.asarray(found)
+    if found.dtype.kind == "f":  # hidden layers are single precision, and processors differ
+        assert_allclose(found, kept, rtol=1e-3, atol=1e-4)
+    else:
+        assert found.tolist() == kept
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("answers", BY_PYTHON, ids=lambda path: path.stem)
+def test_a_kept_file_gives_its_kept_answers(answers, saved_again, tmp_path):
+    estimator, kept = uelm.load(model_of(answers)), json.loads(answers.read_text())
+    if saved_again:
+        estimator.save(tmp_path / "again.uelm")
+        estimator = uelm.load(tmp_path / "again.uelm")
+    for method, answer in kept["answers"].items():
+        found = getattr(estimator, method)(pl.DataFrame(kept["inputs"]))
+        for pair in zip(found, answer, strict=True) if method == "explain" else [(found, answer)]:
+            assert_same(*pair)
+
+
+@pytest.mark.parametrize("answers", BY_COMMAND, ids=lambda path: path.stem)
+def test_a_kept_file_of_the_command_still_knows_how_to_read_a_table(answers, tmp_path, capsys):
+    model, kept = str(model_of(answers)), json.loads(answers.read_text())
+    (table := tmp_path / "new.csv").write_text(kept["table"])
+    assert main(["predict", model, str(table), *kept["flags"]]) == 0
+    written = pl.read_csv(io.StringIO(capsys.readouterr().out))
+    for name, column in kept["added"].items():
+        assert_same(written[name].to_list(), column)
+
+    assert main(["inspect", model, "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert {key: facts[key] for key in kept["facts"]} == kept["facts"]
+    assert uelm.load(model).get_params().items() >= kept["parameters"].items()
 
 
 def record_types(value):
@@ -40,7 +66,7 @@ def record_types(value):
 
 
 def test_the_kept_files_hold_every_record():
-    models = tuple(load(kept(FORMAT_VERSION, name))._model for name in NAMES)
+    models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
     assert record_types(models) == set(RECORDS.values())
 
 
@@ -49,7 +75,7 @@ def test_the_kept_files_are_small():
 
 
 def test_the_script_refuses_to_overwrite(tmp_path, monkeypatch):
-    old = tmp_path / kept(FORMAT_VERSION, "paper").name
+    old = tmp_path / f"format_{FORMAT_VERSION}_paper.uelm"
     old.write_text("kept")
     monkeypatch.setattr(make, "FOLDER", tmp_path)
     with pytest.raises(SystemExit, match="never replaced"):

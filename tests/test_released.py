@@ -1,0 +1,54 @@
+"""Every name, argument and flag of the last release is still there, with its default.
+
+`released.json` lists them. It only ever grows.
+"""
+
+import inspect
+import json
+import re
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import uelm
+from tests.tables import sensors
+from uelm.cli import main
+
+RELEASED = json.loads(Path(__file__).with_name("released.json").read_text())
+
+
+def arguments_of(name):
+    found = inspect.signature(attrgetter(name)(uelm)).parameters.values()
+    return [
+        [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
+        for p in found
+        if p.name != "self"
+    ]
+
+
+@pytest.mark.parametrize("name", RELEASED["calls"])
+def test_a_released_call_still_binds(name):
+    released, now = RELEASED["calls"][name], arguments_of(name)
+    positional = [argument for argument in released if argument[1] != "KEYWORD_ONLY"]
+    assert now[: len(positional)] == positional
+    assert [argument for argument in released if argument not in now] == []
+    assert [own for own in now if own not in released and own[2] is None] == []
+
+
+@pytest.mark.parametrize("name", RELEASED["attributes"])
+def test_a_fitted_estimator_has_its_released_attributes(name):
+    X, y = sensors(np.random.default_rng(0), 60)
+    fitted = getattr(uelm, name)().fit(pl.DataFrame(X), y > 0)
+    assert name in uelm.__all__
+    assert [own for own in RELEASED["attributes"][name] if not hasattr(fitted, own)] == []
+
+
+@pytest.mark.parametrize("command", RELEASED["flags"])
+def test_a_command_has_its_released_flags(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    assert main([command, "--help"]) == 0
+    lines = re.findall(r"^\S [ *]*((?:--?[a-z-]+ +)+)", capsys.readouterr().out, re.MULTILINE)
+    assert set(RELEASED["flags"][command]) <= set(" ".join(lines).split())
