@@ -15,8 +15,8 @@ from benchmarks.common import geometric_mean, parser, print_table
 from benchmarks.scoring import score
 from benchmarks.suites import Case, by_table
 from uelm.encoding.flags import HoleFlags
-from uelm.estimators.presets import PRESETS
 from uelm.training import structure
+from uelm.training.presets import PRESETS
 
 SUITES = ("mcar", "mnar", "native", "outage")
 
@@ -31,8 +31,8 @@ def variations(**changes: Any) -> Any:
     )
 
 
-def blind_pilot(*arguments: Any, fly: Any = structure.fly_pilot, **options: Any) -> Any:
-    return replace(fly(*arguments, **options), relevance=options["relevance"])
+def blind_pilot(*arguments: Any, fit: Any = structure.fit_pilot, **options: Any) -> Any:
+    return replace(fit(*arguments, **options), relevance=options["relevance"])
 
 
 PARTS = {
@@ -40,9 +40,9 @@ PARTS = {
     "More than one Gaussian": recipe(n_components=1),
     "The target in the mixture": variations(is_joint=False),
     "The warp": variations(warp=0.0),
-    "Adapted weights": patch.object(structure, "fly_pilot", blind_pilot),
+    "Adapted weights": patch.object(structure, "fit_pilot", blind_pilot),
     "Box neurons": recipe(box_share=0.0),
-    "Falling back on the boxes": patch("uelm.network.blend._REACH", np.inf),
+    "Falling back on the boxes": patch("uelm.network.block._REACH", np.inf),
     "Hole flags": patch.object(
         structure, "informative_flags", lambda holes, *_: HoleFlags.none(holes.shape[1])
     ),

@@ -12,14 +12,13 @@ from benchmarks.common import print_table
 from benchmarks.synthetic import table
 from benchmarks.timing import race
 from uelm.density import conditioning, em
-from uelm.density.belief import find_holes
-from uelm.density.growth import pairwise_start
+from uelm.density.belief import Inputs, find_holes
+from uelm.density.fitting import pairwise_start
 from uelm.engine.threads import threads
 from uelm.network import boxes, projections
-from uelm.network.adaptation import draw_projections
-from uelm.network.box_growth import grow_boxes
-from uelm.network.inputs import Inputs
-from uelm.network.readout import Gram, Triangle
+from uelm.network.readout import Gram, QRFactor
+from uelm.training.adaptation import draw_projections
+from uelm.training.box_growth import grow_boxes
 
 ROWS, NEURONS, SIDE = 2048, 512, 768
 PROBIT_FLOPS = 38  # its two polynomials, and the arithmetic around them
@@ -52,7 +51,7 @@ def kernels() -> Iterator[Kernel]:
     H = smooth.expected(inputs)
     yield Kernel("Gram matrix", np.float32, ROWS * NEURONS**2, partial(Gram.of, H, 1))
     narrow = H[:, :102].astype(np.float64)
-    yield Kernel("QR factor", np.float64, 2 * ROWS * 102**2, partial(Triangle.of, narrow, 1))
+    yield Kernel("QR factor", np.float64, 2 * ROWS * 102**2, partial(QRFactor.of, narrow, 1))
 
 
 def vector_share(compiled: Any) -> str:

@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from uelm.files import read_table, scan
+from uelm.files.public import read_table
+from uelm.files.reading import scan
 
 BLOCK_ROWS = 20_000
 

@@ -23,7 +23,8 @@ from benchmarks.elm_peers import hpelm_elm, imputer_elm, norm_seconds, numpy_elm
 from benchmarks.synthetic import table
 from benchmarks.timing import race, show
 from uelm import IncompleteGaussianMixture, UELMRegressor
-from uelm.training import fit, members
+from uelm.targets.quantities import Quantities
+from uelm.training import members
 
 ROWS = 100_000
 HEADER = ["Work", "Peer", "Ours", "Peer's", "Times faster", "Our RMSE", "Peer's RMSE"]
@@ -112,7 +113,7 @@ def calibration(rounds: int) -> Iterator[list[object]]:
     """Against a fit whose calibration is replayed from a recording, and so costs nothing."""
     for preset, n_rows in product(("balanced", "fast", "paper"), (1100, 10_000)):
         (X, y), model = table(n_rows), ours(preset)
-        steps = (members, "_try_held_rows"), (fit, "calibrate")
+        steps = (members, "_try_held_rows"), (Quantities, "calibrate")
         recordings = [cache_first(getattr(*step)) for step in steps]
 
         def replayed(model=model, X=X, y=y, steps=steps, recordings=recordings) -> None:

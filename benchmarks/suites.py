@@ -83,7 +83,7 @@ def air_quality(data: Path, target: str) -> tuple[pd.DataFrame, np.ndarray, pd.S
 
 
 def _outages(data: Path) -> Iterator[Case]:
-    """Train on the months before July or October 2004; then gas sensors die for good."""
+    """Train on the months before July or October 2004; then gas sensors table for good."""
     for target in ("CO(GT)", "NO2(GT)"):
         X, y, dates = air_quality(data, target)
         for month in ("2004-07", "2004-10"):

@@ -6,25 +6,14 @@ from typing import TYPE_CHECKING
 from uelm._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from uelm.estimators.classifier import UELMClassifier
-    from uelm.estimators.imputer import MixtureImputer
-    from uelm.estimators.mixture import IncompleteGaussianMixture
-    from uelm.estimators.model_file import load
-    from uelm.estimators.regressor import UELMRegressor
-    from uelm.evaluation.amputation import ampute
-    from uelm.files import read_table
-    from uelm.network.unscented import unscented_transform
-
-__all__ = [
-    "IncompleteGaussianMixture",
-    "MixtureImputer",
-    "UELMClassifier",
-    "UELMRegressor",
-    "ampute",
-    "load",
-    "read_table",
-    "unscented_transform",
-]
+    from uelm.density.unscented import unscented_transform as unscented_transform
+    from uelm.estimators.classifier import UELMClassifier as UELMClassifier
+    from uelm.estimators.imputer import MixtureImputer as MixtureImputer
+    from uelm.estimators.loading import load as load
+    from uelm.estimators.mixture import IncompleteGaussianMixture as IncompleteGaussianMixture
+    from uelm.estimators.regressor import UELMRegressor as UELMRegressor
+    from uelm.evaluation.amputation import ampute as ampute
+    from uelm.files.public import read_table as read_table
 
 # Names load on first use: scikit-learn takes a second to import, which `uelm --help` must not.
 _HOMES = {
@@ -33,10 +22,11 @@ _HOMES = {
     "UELMClassifier": "uelm.estimators.classifier",
     "UELMRegressor": "uelm.estimators.regressor",
     "ampute": "uelm.evaluation.amputation",
-    "load": "uelm.estimators.model_file",
-    "read_table": "uelm.files",
-    "unscented_transform": "uelm.network.unscented",
+    "load": "uelm.estimators.loading",
+    "read_table": "uelm.files.public",
+    "unscented_transform": "uelm.density.unscented",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:

@@ -11,7 +11,7 @@ import pytest
 from numba import njit
 
 import uelm
-from uelm.cli import console, library
+from uelm.cli import console
 from uelm.cli.app import COMMANDS, _app
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -35,9 +35,21 @@ def test_help_has_examples_that_parse(succeed, monkeypatch, command):
     assert {function.__name__ for function in parsed} == {command}
 
 
+def imported_by(*arguments):
+    process = start("-X", "importtime", "-m", "uelm", *arguments)
+    imports = process.communicate()[1]
+    assert process.returncode == 0
+    return {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+
+
+def test_predict_does_without_scikit_learn(sensor_model):
+    names = imported_by("predict", sensor_model, "today.csv", "--interval", 0.9, "--suggest")
+    assert "polars" in names
+    assert not names & {"sklearn", "scipy.stats", "matplotlib", "pandas"}
+
+
 def test_help_imports_nothing_heavy():
-    _, imports = start("-X", "importtime", "-m", "uelm", "fit", "--help").communicate()
-    names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    names = imported_by("fit", "--help")
     assert "cyclopts" in names
     assert not names & {"numpy", "polars", "numba", "sklearn", "matplotlib"}
 
@@ -98,8 +110,8 @@ def test_a_closed_pipe_ends_the_run_quietly(sensor_model):
 
 STUCK = """
 import signal, sys, threading
-from uelm._atomic import atomic_path
-from uelm.cli.interrupts import prompt_interrupts
+from uelm._output import atomic_path
+from uelm.cli.app import prompt_interrupts
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 with prompt_interrupts(), atomic_path("out.csv"):
@@ -134,14 +146,14 @@ def test_only_a_terminal_gets_a_bar(monkeypatch, capsys, is_terminal):
     monkeypatch.setattr(console, "_PATIENCE", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     monkeypatch.setenv("TERM", "xterm")
-    with console.progress("[red]Working") as bar:
+    with console.working() as terminal:
+        terminal.step("[red]Working")
         if is_terminal:
-            bar._timer.join()
+            terminal._timer.join()
     assert ("[red]Working" in capsys.readouterr().err) == is_terminal
 
 
-def test_compiling_is_noted_once(monkeypatch, capsys):
-    monkeypatch.setattr(library, "_FIRST_COMPILATION", library._FirstCompilation())
-    with library.compiling_noted():
+def test_compiling_is_noted_once(capsys):
+    with console.working():
         assert njit(lambda: 1)() + njit(lambda: 2)() == 3
     assert capsys.readouterr().err.count("compiling") == 1

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import uelm
-from uelm.files import scan
+from uelm.files.reading import scan
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -71,7 +71,7 @@ def test_rows_without_a_target_are_counted_and_shift_no_row_number(fit_fast, sen
     typo = sensors["flow"].clone().scatter(1200, 1e9)
     result = fit_fast(sensors.with_columns(holed, typo), "--target", "yield")
     assert "left out 100 rows with no value in 'yield'" in result.err
-    assert [line.rpartition(": ")[2] for line in result.warnings] == ["data row 1201 in 'flow'."]
+    assert [line.rpartition(": ")[2] for line in result.warnings] == ["data row 1201 in 'flow'"]
 
 
 def test_a_part_with_no_target_at_all_is_passed_over(fit_fast, sensors, small_parts):
@@ -139,7 +139,7 @@ def test_impossible_roles_are_refused(refuse, flags, message):
         ("x,y\n1,2\n", [], "two rows or more"),
         ("y\n1\n2\n", [], "no column is left"),
         ("x,y\n1,a\n2,a\n3,a\n", [], "only one class, 'a'"),
-        ("x,y,w\n1,,1\n2,3,1\n3,4,-1\n", ["--weight", "w"], "The weight of data row 3 is -1"),
+        ("x,y,w\n1,,1\n2,3,1\n3,4,-1\n", ["--weight", "w"], "The weight is -1 in data row 3"),
     ],
 )
 def test_hopeless_tables_are_refused_by_name(refuse, workspace, text, flags, message):

@@ -25,7 +25,7 @@ def test_rows_come_back_in_order_with_the_librarys_answers(succeed, sensor_model
 
 
 def test_contributions_add_up(succeed, sensor_model, today, monkeypatch):
-    monkeypatch.setattr("uelm.cli.predicting._EXPLAINED_AT_ONCE", 10)
+    monkeypatch.setattr("uelm.workflow.predict._EXPLAINED_AT_ONCE", 10)
     table = succeed("predict", sensor_model, "today.csv", "--explain").table
     parts = table[["base_value", *(f"contribution_{name}" for name in today.columns)]]
     assert table.height == today.height

@@ -3,7 +3,7 @@ import re
 import polars as pl
 import pytest
 
-from uelm.evaluation.reproduction import experiment
+from uelm.paper import experiment
 
 METHODS = ["deletion", "CMI", "U-ELM", "Monte Carlo", "balanced"]
 

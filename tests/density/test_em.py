@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from tests import reference
 from uelm.density.em import Prior, run_em, split_rows
-from uelm.density.growth import pairwise_start, split_gaussian, standard_normal
+from uelm.density.fitting import pairwise_start, split_gaussian, standard_normal
 
 
 def one_step(mixture, chunks, prior):

@@ -1,9 +1,9 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from uelm.columns.schema import Column, Schema
 from uelm.encoding.encoder import fit_encoder
 from uelm.encoding.flags import informative_flags
-from uelm.encoding.schema import Column, Schema
 from uelm.encoding.warp import z_scores
 from uelm.training.folds import encoding_folds
 

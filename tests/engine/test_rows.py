@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from uelm.encoding.table import as_table
+from uelm.columns.table import as_table
 from uelm.engine.rows import CHUNK_ROWS, Batch, MemoryRows, StreamedRows
 from uelm.engine.threads import threads
 

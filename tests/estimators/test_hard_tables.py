@@ -87,14 +87,23 @@ def test_half_a_column_exactly_equal(model, rng):
     assert model.fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.9
 
 
-@pytest.mark.parametrize(("n", "p"), [(2, 3), (3, 1), (10, 30), (500, 70), (120, 400)])
+@pytest.mark.parametrize(("n", "p"), [(10, 30), (500, 70), (120, 400)])
 def test_any_shape_fits(any_model, rng, n, p):
     X = rng.normal(size=(n, 1)) + rng.normal(size=(n, p))
     y = X.mean(axis=1)
     if p > 3:
         X = ampute(X, 0.1, random_state=0)
         X[np.arange(n), np.arange(n) % p] = np.nan
-    assert any_model.fit(X, y).score(X, y) > (0.5 if n >= 10 else -0.01)
+    assert any_model.fit(X, y).score(X, y) > 0.5
+
+
+@pytest.mark.parametrize(("n", "p"), [(2, 3), (3, 1)])
+def test_the_fewest_rows_are_told_apart(any_model, rng, n, p):
+    X = rng.normal(size=(n, 1)) + rng.normal(size=(n, p))
+    y = X.mean(axis=1)
+    predictions = any_model.fit(X, y).predict(X)
+    assert_array_equal(predictions.argsort(), y.argsort())
+    assert any_model.score(X, y) > 0.5
 
 
 def test_two_sensors_never_observed_together(model, rng):

@@ -210,7 +210,7 @@ def test_one_step_warns():
         ([[1e300], [-1e300]], {}, "'x0' overflows"),
         (np.empty((0, 2)), {}, "no rows"),
         (np.eye(2), {"n_components": 3}, "needs 3 or more"),
-        (np.eye(2), {"sample_weight": [1, -1]}, "weight of row 1"),
+        (np.eye(2), {"sample_weight": [1, -1]}, "weight is -1 in row 1"),
         (np.eye(2), {"weights_init": [0.5, 0.6]}, "sum to 1"),
         (np.eye(2), {"means_init": [0, 0]}, r"expected \(2, 2\)"),
         (np.eye(2), {"means_init": np.full((2, 2), np.nan)}, "finite"),

@@ -19,8 +19,9 @@ import uelm
 from benchmarks.synthetic import table
 from tests.model_files.make import plant_log
 from uelm import UELMClassifier, UELMRegressor
-from uelm.estimators import archive
-from uelm.estimators.model_file import is_model_file, load_with_notes, save
+from uelm.storage import archive
+from uelm.storage.archive import is_model_file
+from uelm.storage.model_file import ModelFile
 
 SMALL = {"preset": "fast", "n_neurons": 12, "n_components": 1}
 X, y = table(120, 3)
@@ -70,6 +71,8 @@ def test_every_answer_is_identical(reloaded, preset, task):
 def arrays_in(value):
     if is_dataclass(value):
         value = tuple(getattr(value, field.name) for field in fields(value))
+    if isinstance(value, dict):
+        value = tuple(value.values())
     if isinstance(value, tuple):
         return [array for item in value for array in arrays_in(item)]
     return [value] if isinstance(value, np.ndarray) else []
@@ -150,12 +153,12 @@ def test_parameters_that_are_code_become_none(reloaded, generator):
 
 def test_notes_last_until_the_next_fit(model, path):
     notes = {"targets": ["yield"], "options": {"separator": ";", "header": None, "array": 0}}
-    save(model, path, notes)
+    ModelFile(model._model, model.get_params(), False, notes).save(path)
     loaded = pickle.loads(pickle.dumps(uelm.load(path))).recalibrate(*table(50, 3, seed=1))
     loaded.save(path)
-    assert load_with_notes(path)[1] == notes
+    assert ModelFile.load(path).notes == notes
     loaded.fit(X, y).save(path)
-    assert load_with_notes(path)[1] == {}
+    assert ModelFile.load(path).notes == {}
 
 
 def test_saving_again_gives_the_same_bytes(reloaded, model, path):
@@ -167,7 +170,7 @@ def test_saving_again_gives_the_same_bytes(reloaded, model, path):
 def test_numpy_reads_the_file_without_pickle(model, path):
     model.save(path)
     with np.load(path, allow_pickle=False) as npz:
-        assert npz["uelm.json"].startswith(b'{"format":1,')
+        assert npz["uelm.json"].startswith(b'{"format":2,')
         assert all(isinstance(npz[name], np.ndarray) for name in npz.files[1:])
 
 
@@ -192,7 +195,6 @@ def test_a_model_too_large_to_load_is_not_saved(model, path, monkeypatch):
 
 DIE_WHILE_SAVING = """
 import os, pathlib, sys, uelm
-from uelm.estimators.model_file import save
 
 def write_half(path, content):
     with path.open("wb", buffering=0) as file:
@@ -200,7 +202,7 @@ def write_half(path, content):
     os._exit(9)  # like a kill, this runs no clean-up
 
 pathlib.Path.write_bytes = write_half
-save(uelm.load(sys.argv[1]), sys.argv[1], {"new": True})
+uelm.load(sys.argv[1]).set_params(verbose=1).save(sys.argv[1])
 """
 
 

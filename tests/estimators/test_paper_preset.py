@@ -11,7 +11,7 @@ from uelm import IncompleteGaussianMixture, UELMRegressor
 
 
 def hidden_outputs(model, X, train):
-    neurons = model._model.ensemble.members[0].network.blocks[0].neurons
+    neurons = model._model.ensemble.members[0].network.blocks["smooth"].neurons
     assert max(np.abs(neurons.weights).max(), np.abs(neurons.biases).max()) <= 1
     Z = (X - np.nanmean(train, axis=0)) / np.nanstd(train, axis=0)
     return expit(Z @ neurons.weights + neurons.biases)
@@ -19,7 +19,7 @@ def hidden_outputs(model, X, train):
 
 def conditional(model, row, train):
     """The holes' mean and covariance, on the scale of z-scores (eq. 14, 15)."""
-    mixture = model._model.ensemble.members[0].network.mixture
+    mixture = model._model.ensemble.members[0].network.source.mixture
     z, m = (row - np.nanmean(train, axis=0)) / np.nanstd(train, axis=0), np.isnan(row)
     mean, covariance = mixture.means[0], mixture.covariances[0]
     gain = covariance[np.ix_(m, ~m)] @ np.linalg.inv(covariance[np.ix_(~m, ~m)])
@@ -65,6 +65,6 @@ def test_with_holes_it_follows_the_equations(expectation):
 
 def test_its_gaussian_is_the_maximum_likelihood_one():
     X, y = sensors(np.random.default_rng(0), 500, holes=0.25)
-    mixture = UELMRegressor("paper").fit(X, y)._model.ensemble.members[0].network.mixture
+    mixture = UELMRegressor("paper").fit(X, y)._model.ensemble.members[0].network.source.mixture
     best = IncompleteGaussianMixture(tol=1e-10, max_iter=500).fit(X / np.nanstd(X, axis=0))
     assert_allclose(mixture.covariances, best.covariances_, atol=5e-3)

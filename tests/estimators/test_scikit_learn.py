@@ -62,7 +62,7 @@ def test_weights_decide_which_rows_count(preset):
         0.8, abs=0.02
     )
     assert_allclose(model.fit(X, side, sample_weight=side).predict(X), 1)
-    with pytest.raises(ValueError, match="weight of row 0 is -1"):
+    with pytest.raises(ValueError, match="weight is -1 in row 0"):
         model.fit(X, side, sample_weight=side - 1)
 
 

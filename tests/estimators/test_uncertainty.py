@@ -121,16 +121,17 @@ def test_groups_keep_intervals_honest_for_new_subjects(cv):
     y, model = y + 0.1 * rng.normal(size=4000), UELMRegressor("fast", random_state=0)
     assert coverage(model.fit(X[:2000], y[:2000]), X[2000:], y[2000:]) < 0.6
     model.set_params(cv=cv).fit(X[:2000], y[:2000], groups=subject[:2000])
-    assert coverage(model, X[2000:], y[2000:]) > 0.8
+    assert 0.8 < coverage(model, X[2000:], y[2000:]) < 0.97
 
 
 def test_time_series_splits_see_the_drift():
-    rng, time = np.random.default_rng(0), np.arange(1500.0)
-    y = rng.normal(size=75).repeat(20) + 0.05 * rng.normal(size=1500)  # a new level every 20 rows
-    model, X = UELMRegressor("fast", random_state=0), time[:, None]
-    assert coverage(model.fit(X[:1200], y[:1200]), X[1200:], y[1200:]) < 0.6
-    model.set_params(cv=TimeSeriesSplit(4)).fit(X[:1200], y[:1200])
-    assert coverage(model, X[1200:], y[1200:]) > 0.8
+    rng, spell = np.random.default_rng(0), np.arange(9000) // 20  # a new state every 20 rows
+    X = rng.normal(size=(450, 2))[spell] + 0.001 * rng.normal(size=(9000, 2))
+    y = rng.normal(size=450)[spell] + 0.05 * rng.normal(size=9000)
+    model = UELMRegressor("fast", random_state=0)
+    assert coverage(model.fit(X[:3000], y[:3000]), X[3000:], y[3000:]) < 0.6
+    model.set_params(cv=TimeSeriesSplit(4)).fit(X[:3000], y[:3000])
+    assert 0.8 < coverage(model, X[3000:], y[3000:]) < 0.97
 
 
 @pytest.mark.parametrize("level", [0, 1, 90, -0.1, np.nan, "0.9"])

@@ -9,15 +9,14 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 from uelm import UELMRegressor, ampute
-from uelm.encoding.table import as_table
+from uelm.columns.table import as_table
+from uelm.engine.threads import threads
 from uelm.estimators.arguments import make_batch
 from uelm.evaluation import insight, methods
 from uelm.evaluation.comparison import cross_validate
-from uelm.evaluation.methods import BASELINES, methods_for
+from uelm.evaluation.methods import BASELINES, fit_trees, methods_for
 from uelm.evaluation.scores import score
-from uelm.evaluation.splits import make_splits
-from uelm.evaluation.study import Study
-from uelm.evaluation.trees import fit_trees
+from uelm.evaluation.study import Study, make_splits
 from uelm.training import fit
 
 N = 240
@@ -28,7 +27,8 @@ Y = 3 * FULL[:, 0] + FULL[:, 1] + 0.3 * RNG.normal(size=N)
 
 
 def study_of(X=X, y=Y, *, classify=False, **extras):
-    return Study.of(make_batch(X, y, classify=classify, **extras), ("y",), classify=classify)
+    task = "classification" if classify else "regression"
+    return Study.of(make_batch(X, y, classify=classify, **extras), ("y",), task=task)
 
 
 def compare(study, chosen=None):
@@ -78,8 +78,9 @@ def test_the_calibration_inside_a_fold_predicts_later_rows(monkeypatch):
 def test_the_calibration_inside_a_fold_keeps_groups_whole():
     study = study_of(groups=np.arange(N) % 12)
     wanted = UELMRegressor("fast", random_state=0).fit(X, Y, groups=study.rows.groups)
-    found = methods.fit_preset("fast", study, study.rows).estimator
-    assert_array_equal(found.predict_interval(X), wanted.predict_interval(X))
+    with threads(1):
+        found = methods.fit_preset("fast", study, study.rows).model.region(X, 0.9)
+    assert_array_equal(found[..., 0], wanted.predict_interval(X))
 
 
 def test_test_rows_do_not_touch_any_fit():
@@ -112,13 +113,12 @@ def test_filling_gives_a_hole_the_commonest_label_and_leaves_a_new_label():
     labels = ["a", "a", "b", "c"] * 30
     study = study_of(pl.DataFrame({"label": labels}), 10.0 * (np.array(labels) == "a"))
     new = as_table(pl.DataFrame({"label": [None, "a", "new"]}))
-    with pytest.warns(UserWarning, match="never saw"):
-        answers = methods.fit_mean_filling(study, study.rows)(new)[:, 0]
+    answers = methods.fit_mean_filling(study, study.rows)(new)[:, 0]
     assert_allclose(answers, [10, 10, 5], atol=2)
 
 
 def test_a_table_without_a_usable_column_is_refused():
-    with pytest.warns(UserWarning, match="has no value"), pytest.raises(ValueError, match="No col"):
+    with pytest.raises(ValueError, match="No col"):
         study_of(np.full((N, 1), np.nan))
 
 
@@ -147,7 +147,7 @@ def test_every_method_takes_mixed_columns_and_a_class_that_training_lacks():
     comparison = compare(study_of(ampute(frame, 0.1, random_state=0), y, classify=True))
     assert comparison.failures == {}
     for name, (_, answers) in comparison.outcomes.items():
-        right = comparison.study.classes[answers.argmax(axis=1)] == y[comparison.tested]
+        right = comparison.study.target.classes[answers.argmax(axis=1)] == y[comparison.tested]
         assert_allclose(answers.sum(axis=1), 1)
         assert answers[comparison.tested == 0, 0] == 0
         assert (right.mean() > 0.8) == (name != "constant")
@@ -177,8 +177,8 @@ def test_a_baseline_that_cannot_run_is_reported_and_the_first_method_raises():
 
 
 def test_an_empty_column_is_warned_of_and_makes_no_holes():
-    with pytest.warns(UserWarning, match="has no value"):
-        study = study_of(np.column_stack([X, np.full(N, np.nan)]))
+    study = study_of(np.column_stack([X, np.full(N, np.nan)]))
+    assert ["has no value" in str(warning) for warning in study.warnings] == [True]
     assert_array_equal(study.holes, np.isnan(X))
     assert compare(study, BASELINES[-2:]).failures == {}
 
@@ -188,7 +188,8 @@ def test_a_sample_keeps_rows_whole_and_weightless_rows_go():
     sample = study.at_most(50).rows
     assert (len(study.rows), len(sample), sample.weights.min()) == (N // 2, 50, 1)
     assert_array_equal(sample.y, Y[sample.times])
-    assert not np.array_equal(replace(study, seed=1).at_most(50).rows.times, sample.times)
+    reseeded = replace(study, settings=replace(study.settings, seed=1))
+    assert not np.array_equal(reseeded.at_most(50).rows.times, sample.times)
 
 
 def test_importance_and_the_cost_of_holes_match_a_linear_model():

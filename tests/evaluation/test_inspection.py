@@ -5,9 +5,8 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from uelm.evaluation.inspection import Pattern, inspect_table
-from uelm.evaluation.little import little_test
-from uelm.files import scan
+from uelm.evaluation.inspection import Pattern, inspect_table, little_test
+from uelm.files.reading import scan
 
 
 def correlated(n_rows, rng):

@@ -5,10 +5,8 @@ from sklearn.metrics import log_loss, mean_absolute_error, root_mean_squared_err
 
 from uelm.estimators.arguments import make_batch
 from uelm.evaluation.comparison import Comparison, Outcome
-from uelm.evaluation.scores import ALL_ROWS, hole_bands, score
-from uelm.evaluation.splits import Split
-from uelm.evaluation.study import Study
-from uelm.evaluation.tables import holes_table, overall_table
+from uelm.evaluation.scores import ALL_ROWS, hole_bands, holes_table, overall_table, score
+from uelm.evaluation.study import Split, Study
 
 N = 200
 
@@ -16,7 +14,8 @@ N = 200
 def scores_of(y, answers, *, X=None, names=("y",), classify=False, **extras):
     """Score made-up answers, one array for each method."""
     X = np.arange(len(y) * 1.0)[:, None] if X is None else X
-    study = Study.of(make_batch(X, y, classify=classify, **extras), names, classify=classify)
+    task = "classification" if classify else "regression"
+    study = Study.of(make_batch(X, y, classify=classify, **extras), names, task=task)
     outcomes = {str(m): Outcome([], own.reshape(len(y), -1)) for m, own in enumerate(answers)}
     return score(Comparison(study, [Split(np.arange(0), np.arange(len(y)))], [], outcomes, {}))
 

@@ -2,17 +2,23 @@ import io
 
 import pytest
 
-from uelm.files import ReadOptions, limits, read
+from uelm.files import limits
+from uelm.files.options import ReadOptions
+from uelm.files.reading import scan
+
+
+def noted(table):
+    return "; ".join(map(str, table.notes))
 
 
 @pytest.fixture
 def parse():
-    """Read text or bytes; keywords that are no arguments of `read` are options."""
+    """Read text or bytes; keywords that are no arguments of `scan` are options."""
 
     def parse(content, *, kinds=None, allow_absent=False, drop=(), **options):
         data = content.encode() if isinstance(content, str) else content
         settings = {"kinds": kinds, "allow_absent": allow_absent, "drop": drop}
-        return read(io.BytesIO(data), ReadOptions(**options), **settings)
+        return scan(io.BytesIO(data), ReadOptions(**options), **settings)
 
     return parse
 

@@ -12,7 +12,12 @@ import openpyxl
 import polars as pl
 import pytest
 
-from uelm.files import ReadOptions, TableError, limits, read, read_table
+from tests.files.conftest import noted
+from uelm.files import limits
+from uelm.files.options import ReadOptions
+from uelm.files.public import read_table
+from uelm.files.reading import scan
+from uelm.messages import InputError
 
 
 def workbook(**sheets):
@@ -47,16 +52,16 @@ def test_workbook_with_typed_in_numbers(parse):
 
 def test_late_text_in_a_workbook_is_an_error(parse):
     data = workbook(data=[["a", "b"], *([n, 0.5] for n in range(1500)), [1, "<0.5"]])
-    with pytest.raises(TableError, match=r"row 1502, column 'b': '<0\.5'"):
+    with pytest.raises(InputError, match=r"row 1502, column 'b': '<0\.5'"):
         parse(data)
 
 
 def test_choice_of_sheet(parse):
     data = workbook(Notes=[["Read me"]], First=[["a", "b"], [1, 2]], Last=[["c", "d"], [3, 5]])
-    assert "sheet 'First' of 3 (--sheet)" in parse(data).notes[0]
+    assert "sheet 'First' of 3 (sheet)" in noted(parse(data))
     assert parse(data, sheet="last").frame.columns == ["c", "d"]
     assert read_table(io.BytesIO(data), sheet=3).columns == ["c", "d"]
-    with pytest.raises(TableError, match="--sheet 'Other' is none of 'Notes', 'First', 'Last'"):
+    with pytest.raises(InputError, match="sheet 'Other' is none of 'Notes', 'First', 'Last'"):
         parse(data, sheet="Other")
 
 
@@ -125,20 +130,20 @@ FAULTS = {
 
 @pytest.mark.parametrize("message", FAULTS)
 def test_faults_are_named(parse, message):
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(InputError, match=message):
         parse(FAULTS[message])
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped("xl/a.xml", data), bytes])
 def test_limit_on_unpacked_size(parse, monkeypatch, pack):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
-    with pytest.raises(TableError, match="more than the limit"):
+    with pytest.raises(InputError, match="more than the limit"):
         parse(pack(b"1,2\n" * 1000))
 
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"a,b\n1,2\n"))))
-    table = read("-")
+    table = scan("-")
     assert (table.name, table.frame.rows()) == ("standard input", [(1, 2)])
 
 
@@ -150,12 +155,12 @@ def test_content_decides_whatever_the_name(tmp_path):
 
 
 def test_sources_that_are_no_tables(tmp_path):
-    with pytest.raises(TableError, match=r"lost\.csv: No such file"):
-        read(tmp_path / "lost.csv")
-    with pytest.raises(TableError, match=r"no \.parquet file"):
-        read(tmp_path)
+    with pytest.raises(InputError, match=r"lost\.csv: No such file"):
+        scan(tmp_path / "lost.csv")
+    with pytest.raises(InputError, match=r"no \.parquet file"):
+        scan(tmp_path)
     with pytest.raises(TypeError, match="binary mode"):
-        read(io.StringIO("a,b"))
+        scan(io.StringIO("a,b"))
 
 
 @pytest.mark.parametrize(
@@ -165,20 +170,20 @@ def test_sources_that_are_no_tables(tmp_path):
         *({"encoding": "rot13"}, {"skip_rows": -1}, {"header": "yes"}, {"format": "doc"}),
     ],
 )
-def test_bad_options_name_their_flag(parse, options):
-    with pytest.raises(TableError, match="--" + next(iter(options)).replace("_", "-")):
+def test_bad_options_are_named(parse, options):
+    with pytest.raises(InputError, match=next(iter(options))):
         parse("a,b\n1,2\n", **options)
 
 
 def test_unknown_stored_option():
-    with pytest.raises(TableError, match="unknown reading option 'colour'"):
+    with pytest.raises(InputError, match="unknown reading option 'colour'"):
         ReadOptions.from_dict({"colour": "red"})
 
 
 def test_imports_stay_light():
     script = (
-        "import sys; from uelm.files import ReadOptions; assert 'polars' not in sys.modules\n"
-        "from uelm.files import read_table, write_table; read_table('-')\n"
+        "import sys, uelm.files.options; assert 'polars' not in sys.modules\n"
+        "import uelm.files.writing; uelm.read_table('-')\n"
         "assert not {'sklearn', 'numba', 'pandas', 'pyarrow'} & set(sys.modules)"
     )
     data = workbook(data=[["a", "b"], [1, 2]])

@@ -6,7 +6,8 @@ import lzma
 
 import pytest
 
-from uelm.files import TableError
+from tests.files.conftest import noted
+from uelm.messages import InputError
 
 NAMES = ["site", "temp", "load"]
 ROWS = [("North", 12.5, 1250), ("Süd", -3.25, None), ("East", 7.0, 980), ("North", 0.5, 15)]
@@ -80,18 +81,18 @@ def test_same_table(parse, form):
     ("form", "note"),
     [
         ("semicolons", "semicolon-separated"),
-        ("cp1252", "cp1252 (--encoding)"),
-        ("title", "2 rows above the table (--skip-rows)"),
-        ("units", "units in row 2 (--no-units-row)"),
-        ("totals", "1 row at the end, from 'Total' (--skip-footer)"),
+        ("cp1252", "cp1252 (encoding)"),
+        ("title", "2 rows above the table (skip_rows)"),
+        ("units", "units in row 2 (units_row=False)"),
+        ("totals", "1 row at the end, from 'Total' (skip_footer)"),
         ("empty rows", "3 empty rows"),
         ("empty last columns", "2 empty columns"),
         ("row names", "row names"),
-        ("decimal commas", "decimal commas (--decimal)"),
+        ("decimal commas", "decimal commas (decimal)"),
     ],
 )
 def test_inferences_are_noted(parse, form, note):
-    assert note in parse(SAME_TABLE[form]).notes[0]
+    assert note in noted(parse(SAME_TABLE[form]))
 
 
 @pytest.mark.parametrize(
@@ -176,7 +177,7 @@ def test_stray_quotes_are_text(parse):
         ('a,b\n"x\ny",1\nz,2\nw,bad', "row 5, column 'b'"),
         ("a,b,a\n1,2,3\n", "2 columns are named 'a'"),
         ("name,age\nbo,unknown\nal,3\ncy,4\n", "row 2, column 'age'"),
-        ("1,abc,3\n4,5,7\n8,9,1\n", "row 1, column 'column_2'.*--header"),
+        ("1,abc,3\n4,5,7\n8,9,1\n", "row 1, column 'column_2'.*header"),
         ("", "is empty"),
         (HEADER, "has no rows of data"),
         ("<!DOCTYPE html><html></html>", "is a web page"),
@@ -185,12 +186,12 @@ def test_stray_quotes_are_text(parse):
     ],
 )
 def test_faults_are_named(parse, text, message):
-    with pytest.raises(TableError, match=message) as caught:
+    with pytest.raises(InputError, match=message) as caught:
         parse(text)
     assert str(caught.value).startswith("the stream")
     assert "\n" not in str(caught.value)
 
 
 def test_a_given_encoding_is_strict(parse):
-    with pytest.raises(TableError, match=r"line 3.*--encoding"):
+    with pytest.raises(InputError, match=r"line 3.*encoding"):
         parse(PLAIN.encode("cp1252"), encoding="utf-8")

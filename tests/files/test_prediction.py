@@ -7,7 +7,10 @@ from datetime import date
 import polars as pl
 import pytest
 
-from uelm.files import ReadOptions, TableError, read, write_table
+from uelm.files.options import ReadOptions
+from uelm.files.reading import scan
+from uelm.files.writing import write_table
+from uelm.messages import InputError
 
 KINDS = {"Temp": "number", "site": "category"}
 
@@ -15,7 +18,7 @@ KINDS = {"Temp": "number", "site": "category"}
 def later(training, text):
     """Read `text` as a model would that was trained on `training` and then saved."""
     options = ReadOptions.from_dict(json.loads(json.dumps(training.options.to_dict())))
-    return read(io.BytesIO(text.encode()), options, kinds=training.kinds).frame
+    return scan(io.BytesIO(text.encode()), options, kinds=training.kinds).frame
 
 
 def test_columns_match_in_any_order_and_case(parse):
@@ -30,17 +33,17 @@ def test_an_empty_column_keeps_its_kind(parse):
 
 
 def test_kinds_are_never_guessed_anew(parse):
-    with pytest.raises(TableError, match="row 2, column 'Temp': 'hot' is not a number"):
+    with pytest.raises(InputError, match="row 2, column 'Temp': 'hot' is not a number"):
         parse("temp,site\nhot,a\ncold,b\n", kinds=KINDS)
 
 
 def test_an_absent_column(parse):
-    with pytest.raises(TableError, match=r"lacks the column 'Temp'.*'tmp'.*--allow-absent"):
+    with pytest.raises(InputError, match=r"lacks the column 'Temp'.*'tmp'.*allow_absent"):
         parse("site,tmp\na,1\n", kinds=KINDS)
     table = parse("site,tmp\na,1\n", kinds=KINDS, allow_absent=True)
     assert table.frame.to_dicts() == [{"site": "a", "tmp": 1, "Temp": None}]
     assert (table.absent, table.carried) == (["Temp"], ["tmp"])
-    with pytest.raises(TableError, match="none of the model's columns"):
+    with pytest.raises(InputError, match="none of the model's columns"):
         parse("a,b\n1,2\n", kinds=KINDS, allow_absent=True)
 
 
@@ -78,7 +81,7 @@ def test_labels_match_across_formats(tmp_path, suffix, dtype):
     path = tmp_path / f"today{suffix}"
     frame = pl.DataFrame({"site": [1.0, 20.0, None], "flag": [True, False, True]})
     write_table(frame.cast({"site": dtype}), path)
-    table = read(path, kinds={"site": "category", "flag": "category"})
+    table = scan(path, kinds={"site": "category", "flag": "category"})
     assert table.frame.rows() == [("1", "true"), ("20", "false"), (None, "true")]
 
 

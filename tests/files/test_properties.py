@@ -8,9 +8,13 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from uelm.files import ReadOptions, TableError, limits, read
-from uelm.files.formats import cutting
+from tests.files.conftest import noted
+from uelm.files import limits
+from uelm.files.formats import text_chunks
 from uelm.files.formats.records import records
+from uelm.files.options import ReadOptions
+from uelm.files.reading import scan
+from uelm.messages import InputError
 
 LABELS = st.text('abé ,;|"\n\t', max_size=6).map(lambda text: f"q{text}z")
 CELLS = [
@@ -54,7 +58,7 @@ def test_any_saved_table_reads_back(
     )
     writer.writerows([names, *(map(spell, row) for row in rows)])
     with patch.object(limits, "PART_BYTES", part_bytes):
-        frame = read(io.BytesIO((title + text.getvalue()).encode(encoding))).frame
+        frame = scan(io.BytesIO((title + text.getvalue()).encode(encoding))).frame
     assert (frame.columns, frame.rows()) == (names, rows)
 
 
@@ -67,8 +71,8 @@ def test_records_agree_with_the_standard_library(rows):
 def outcome_of(data):
     try:
         options = ReadOptions(separator=",", skip_rows=0, skip_footer=0, units_row=False)
-        return read(io.BytesIO(data), options, kinds={"a": "text", "b": "text"}).frame.rows()
-    except TableError as error:
+        return scan(io.BytesIO(data), options, kinds={"a": "text", "b": "text"}).frame.rows()
+    except InputError as error:
         return str(error)
 
 
@@ -76,7 +80,7 @@ def outcome_of(data):
 @given(st.lists(st.sampled_from([*'x,," \n\r', '""', '"x"', "\r\n", "x,x\n"]), max_size=12))
 def test_the_fast_and_the_careful_parser_agree(scraps):
     data = ("a,b\nx,x\n" + "".join(scraps)).encode()
-    with patch.object(cutting, "_is_regular", return_value=False):
+    with patch.object(text_chunks, "_is_regular", return_value=False):
         careful = outcome_of(data)
     assert outcome_of(data) == careful
 
@@ -89,12 +93,12 @@ STARTS = ["", "", "a,b\n", "a,b\n1,2\n", '{"a":', "@relation r\n@attribute a rea
 @given(st.sampled_from(STARTS), st.lists(st.sampled_from(SCRAPS), max_size=25))
 def test_any_text_gives_a_table_or_a_one_line_error(start, scraps):
     try:
-        table = read(io.BytesIO((start + "".join(scraps)).encode()))
-    except TableError as error:
+        table = scan(io.BytesIO((start + "".join(scraps)).encode()))
+    except InputError as error:
         outcome = str(error)
     else:
         assert table.frame.height > 0
         assert list(table.kinds) == table.frame.columns
-        outcome = table.notes[0]
+        outcome = f"{table.name}: {noted(table)}"
     assert outcome.startswith("the stream")
     assert outcome.isprintable()

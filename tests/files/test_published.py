@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from uelm.files import ReadOptions, read, resolve_column
+from uelm.columns.names import resolve_column
+from uelm.files.options import ReadOptions
+from uelm.files.reading import scan
 
 FILES = [
     "API_SP.POP.TOTL_DS2_en_csv_v2.csv",
@@ -26,7 +28,7 @@ FILES = [
 def test_published_file_reads_as_expected(data_dir, name):
     expected = json.loads((data_dir / "raw" / "EXPECTED.json").read_text())[name]
     sentinels = ("-200",) if name == "AirQualityUCI.csv" else ()
-    table = read(data_dir / "raw" / name, ReadOptions(na_values=sentinels))
+    table = scan(data_dir / "raw" / name, ReadOptions(na_values=sentinels))
     frame = table.frame
     target = frame.columns[expected["target_index"]]
     texts = [frame.columns[c] if isinstance(c, int) else c for c in expected["text_columns"]]
@@ -36,13 +38,13 @@ def test_published_file_reads_as_expected(data_dir, name):
     assert frame[target].null_count() == expected["missing_in_target"]
     assert [column for column, kind in table.kinds.items() if kind != "number"] == texts
     assert (frame.columns[0] != "column_1") == expected["has_header"]
-    assert resolve_column(expected["target"] or target, frame.columns, flag="--target") == target
+    assert resolve_column(expected["target"] or target, frame.columns, "target") == target
     assert table.warnings == []
 
 
 def test_air_quality_sentinel_is_suspected_but_left_alone(data_dir):
-    table = read(data_dir / "raw" / "AirQualityUCI.csv")
+    table = scan(data_dir / "raw" / "AirQualityUCI.csv")
     assert sum(table.frame.null_count().row(0)) == 0
     assert (table.kinds["Date"], table.kinds["Time"]) == ("date", "time")
     assert len(table.warnings) == 1
-    assert "--na-values=-200" in table.warnings[0]
+    assert "na_values=-200" in str(table.warnings[0])

@@ -6,7 +6,8 @@ import pickle
 import polars as pl
 import pytest
 
-from uelm.files import ReadOptions, TableError, read, scan
+from uelm.files.reading import scan
+from uelm.messages import InputError
 
 pytestmark = pytest.mark.usefixtures("small_parts")
 
@@ -40,7 +41,7 @@ def test_parts_are_cut_at_record_ends(csv, end, written, text):
     found = scan(path)
     assert len(found.parts) > 3
     assert load_alone(found).rows() == [(n, text) for n in range(400)]
-    assert read(path).frame.equals(load_alone(found))
+    assert scan(path).frame.equals(load_alone(found))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_late_accent(tmp_path):
 )
 def test_late_faults_are_named(csv, late, message):
     found = scan(csv(late=late))
-    with pytest.raises(TableError, match=message) as caught:
+    with pytest.raises(InputError, match=message) as caught:
         load_alone(found)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
@@ -100,8 +101,8 @@ def test_late_faults_are_named(csv, late, message):
 def test_late_value_in_a_column_that_seemed_empty(tmp_path):
     path = tmp_path / "large.csv"
     path.write_text("a,b,\n" + "1,2,\n" * 300 + "1,2,3\n" + "1,2,\n" * 300)
-    with pytest.raises(TableError, match="row 302, column 3: a value in a column with no name"):
-        read(path)
+    with pytest.raises(InputError, match="row 302, column 3: a value in a column with no name"):
+        load_alone(scan(path))
 
 
 def test_carried_columns_stream_as_text(csv):
@@ -113,7 +114,7 @@ def test_carried_columns_stream_as_text(csv):
 def test_a_file_that_changes_is_refused(csv):
     found = scan(path := csv())
     path.write_text("n,x\n")
-    with pytest.raises(TableError, match="changed while"):
+    with pytest.raises(InputError, match="changed while"):
         found.parts[1].load()
 
 
@@ -122,7 +123,7 @@ def test_a_packed_file_is_one_part_and_the_same_table(csv):
     packed = plain.with_suffix(".gz")
     packed.write_bytes(gzip.compress(plain.read_bytes()))
     assert len(scan(packed).parts) == 1
-    assert read(packed).frame.equals(read(plain).frame)
+    assert scan(packed).frame.equals(scan(plain).frame)
 
 
 @pytest.fixture
@@ -147,7 +148,7 @@ def test_partition_folders_become_columns(tmp_path):
     for site in frame["site"]:
         (tmp_path / f"site={site}").mkdir()
         frame.filter(site=site).drop("site").write_parquet(tmp_path / f"site={site}" / "0.parquet")
-    assert read(tmp_path).frame.rows() == frame.rows()
+    assert scan(tmp_path).frame.rows() == frame.rows()
 
 
 @pytest.mark.parametrize(
@@ -163,5 +164,5 @@ def test_bad_part_file_is_named(folder, columns, message):
     (folder / "part-3.parquet").write_bytes(b"PAR1")
     if columns:
         pl.DataFrame(columns).write_parquet(folder / "part-3.parquet")
-    with pytest.raises(TableError, match=message):
-        read(folder, ReadOptions())
+    with pytest.raises(InputError, match=message):
+        load_alone(scan(folder))

@@ -3,7 +3,10 @@ import io
 import polars as pl
 import pytest
 
-from uelm.files import TableError, read_table, resolve_column, suspected_ids, suspected_sentinels
+from uelm.columns.names import resolve_column
+from uelm.columns.suspects import suspected_ids, suspected_sentinels
+from uelm.files.public import read_table
+from uelm.messages import InputError
 
 
 @pytest.mark.parametrize(
@@ -37,14 +40,14 @@ def test_ids():
 
 def test_read_table_warns():
     text = b"x,site\n1,North\n2,north.\n-999,South\n"
-    with pytest.warns(UserWarning, match="--na-values=-999|different labels") as caught:
+    with pytest.warns(UserWarning, match="na_values=-999|different labels") as caught:
         read_table(io.BytesIO(text))
     assert len(caught) == 2
 
 
 def test_dates_saved_as_counts_of_days_are_suspected(parse):
     (warning,) = parse("date,pay\n45306,45306\n45325,45325\n").warnings
-    assert "'date' seems to hold a spreadsheet's counts of days" in warning
+    assert "'date' seems to hold a spreadsheet's counts of days" in str(warning)
 
 
 def test_read_table_leaves_out_dropped_columns():
@@ -53,10 +56,10 @@ def test_read_table_leaves_out_dropped_columns():
 
 
 def test_column_names_resolve():
-    assert resolve_column("a", ["A", "a"], flag="--target") == "a"
-    with pytest.raises(TableError, match=r"t\.csv: --target 'yeild'.*did you mean 'yield'"):
-        resolve_column("yeild", ["rain", "yield"], flag="--target", file="t.csv")
-    with pytest.raises(TableError, match="the columns are 'rain'"):
-        resolve_column("zzz", ["rain"], flag="--drop")
-    with pytest.raises(TableError, match="could be 'Ab', 'AB'"):
-        resolve_column("ab", ["Ab", "AB"], flag="--drop")
+    assert resolve_column("a", ["A", "a"], "target") == "a"
+    with pytest.raises(InputError, match=r"target 'yeild'.*did you mean 'yield'"):
+        resolve_column("yeild", ["rain", "yield"], "target")
+    with pytest.raises(InputError, match="the columns are 'rain'"):
+        resolve_column("zzz", ["rain"], "drop")
+    with pytest.raises(InputError, match="could be 'Ab', 'AB'"):
+        resolve_column("ab", ["Ab", "AB"], "drop")

@@ -6,8 +6,10 @@ import openpyxl
 import polars as pl
 import pytest
 
-from uelm._atomic import atomic_path
-from uelm.files import TableError, read_table, terminal_safe, write_table
+from uelm._output import atomic_path
+from uelm.files.public import read_table
+from uelm.files.writing import write_table
+from uelm.messages import InputError, terminal_safe
 
 SUFFIXES = [".csv", ".parquet", ".xlsx"]
 FRAME = pl.DataFrame(
@@ -85,7 +87,7 @@ def test_a_failed_run_leaves_the_old_file(tmp_path, suffix):
     ],
 )
 def test_refusals(tmp_path, name, frame, message):
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(InputError, match=message):
         write_table(frame, tmp_path / name)
     assert not list(tmp_path.iterdir())
 

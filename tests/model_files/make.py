@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from uelm import UELMClassifier, UELMRegressor
-from uelm.estimators.model_file import FORMAT_VERSION, save
+from uelm.storage.upgrades import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 N_ROWS, N_KEPT = 240, 12
@@ -55,7 +55,7 @@ def main():
         answers = {
             m: getattr(estimator, m)(inputs).tolist() for m in methods if hasattr(estimator, m)
         }
-        save(estimator, path, {"name": name})
+        estimator.save(path)
         expected = {"inputs": inputs.to_dict(as_series=False), "answers": answers}
         path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 import uelm
 from tests.model_files.make import fitted_estimators
-from uelm.estimators import archive
-from uelm.estimators.archive import Archive, pack
+from uelm.storage import archive
+from uelm.storage.archive import Archive, pack
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +75,7 @@ def test_a_foreign_file_is_refused(path, content):
 
 
 def test_a_newer_file_says_so_whatever_else_has_changed(path):
-    assert_refused(path, pack({"format": 2}, []) + b"more", "newer format 2.*Upgrade")
+    assert_refused(path, pack({"format": 3}, []) + b"more", "newer format 3.*Upgrade")
 
 
 @pytest.mark.parametrize("header", [[], {}, {"format": "1"}, {"format": 0}, {"format": 1}])
@@ -167,7 +167,7 @@ def array_at(header, *end):
         (("warp", "knots"), lambda a: a[:, :16], "Warp.knots"),
         (("mixture", "means"), lambda a: a * np.nan, "Mixture.means"),
         (("mixture", "covariances"), np.negative, "a covariance matrix"),
-        (("readouts", "tuple", 1), lambda a: a[1:], "a readout"),
+        (("readouts", "pairs", 1, 1), lambda a: a[1:], "a readout"),
     ],
 )
 def test_parts_that_do_not_fit_each_other_are_refused(good, path, field, change, reason):
@@ -184,7 +184,7 @@ def assert_refused_or_usable(path, content):
     except ValueError:
         assert_refused(path, content)
     else:
-        assert len(ensemble.doubts(CELLS).outputs) == len(CELLS)
+        assert len(ensemble.variance_parts(CELLS).outputs) == len(CELLS)
 
 
 CELLS = np.where(np.eye(6, 5), np.nan, 1.0)

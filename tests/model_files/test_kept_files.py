@@ -12,8 +12,9 @@ from numpy.testing import assert_allclose
 import uelm
 from tests.model_files import make
 from uelm.cli import main
-from uelm.estimators.model_file import FORMAT_VERSION
-from uelm.estimators.records import RECORDS
+from uelm.columns.schema import Spelling
+from uelm.storage.records import record_classes
+from uelm.storage.upgrades import FORMAT_VERSION
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
 BY_PYTHON = sorted(set(make.FOLDER.glob("format_*.json")) - set(BY_COMMAND))
@@ -60,14 +61,16 @@ def test_a_kept_file_of_the_command_still_knows_how_to_read_a_table(answers, tmp
 
 
 def record_types(value):
+    if isinstance(value, dict):
+        return record_types(tuple(value.values()))
     if is_dataclass(value):
         return {type(value)} | record_types(tuple(getattr(value, f.name) for f in fields(value)))
     return set().union(*map(record_types, value)) if isinstance(value, tuple) else set()
 
 
-def test_the_kept_files_hold_every_record():
+def test_the_kept_files_hold_every_record_that_their_formats_had():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
-    assert record_types(models) == set(RECORDS.values())
+    assert record_types(models) == set(record_classes().values()) - {Spelling}
 
 
 def test_the_kept_files_are_small():

@@ -5,13 +5,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests import reference
-from uelm.density.belief import find_holes
+from uelm.density.belief import Inputs, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.points import RULES, certain
-from uelm.engine.lanes import lane_count
-from uelm.network.activations import ACTIVATIONS, activate, expect
-from uelm.network.inputs import Inputs
-from uelm.network.projections import Projections
+from uelm.kernels.lanes import lane_count
+from uelm.network.projections import ACTIVATIONS, Projections, activate, expect
 
 every_activation = pytest.mark.parametrize("name", ACTIVATIONS)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
-from uelm.network.readout import Gram, Triangle
+from uelm.network.readout import Gram, QRFactor
 
 
 def problem(n_rows=60, n_columns=8, seed=0):
@@ -21,7 +21,7 @@ def design(H, Y):
     return np.column_stack([H, np.ones(len(H)), Y])
 
 
-@pytest.mark.parametrize("record", [Gram, Triangle])
+@pytest.mark.parametrize("record", [Gram, QRFactor])
 @given(
     seed=st.integers(0, 999),
     n_columns=st.sampled_from([1, 8, 70]),
@@ -40,13 +40,13 @@ def test_merged_chunks_give_weighted_ridge_regression(record, seed, n_columns, c
 def test_no_penalty_is_the_pseudoinverse(shape):
     H, Y = problem(*shape)
     H[:, 1] = H[:, 0]
-    solution = Triangle.of(design(H, Y), 2).solve(0, intercept=False)
+    solution = QRFactor.of(design(H, Y), 2).solve(0, intercept=False)
     assert_allclose(solution, np.vstack([np.linalg.pinv(H) @ Y, [0, 0]]), atol=1e-10)
 
 
 def test_the_triangle_does_not_square_the_condition_number():
     H = np.vander(np.linspace(0, 1, 100), 12)  # its condition number is above 1e8
-    solution = Triangle.of(design(H, H.sum(axis=1)), 1).solve(0, intercept=False)
+    solution = QRFactor.of(design(H, H.sum(axis=1)), 1).solve(0, intercept=False)
     assert_allclose(solution[:-1], 1, atol=1e-6)
 
 

@@ -13,8 +13,7 @@ from uelm import ampute
 from uelm.estimators.arguments import make_batch
 from uelm.evaluation.comparison import cross_validate
 from uelm.evaluation.methods import methods_for
-from uelm.evaluation.splits import make_splits
-from uelm.evaluation.study import Study
+from uelm.evaluation.study import Study, make_splits
 from uelm.report import plots, sections
 from uelm.report.page import render_report
 
@@ -45,7 +44,8 @@ class Page(HTMLParser):
 
 def compare(X, y, targets=("y",), classify=False):
     frame = pl.DataFrame(X, NAMES, orient="row", nan_to_null=True)
-    study = Study.of(make_batch(frame, y, classify=classify), targets, classify=classify)
+    task = "classification" if classify else "regression"
+    study = Study.of(make_batch(frame, y, classify=classify), targets, task=task)
     return cross_validate(study, make_splits(study, 2), methods_for(["fast"]))
 
 
@@ -98,7 +98,7 @@ def test_the_page_repeats_itself_whatever_matplotlibs_settings(regression):
 def test_classes_get_confusion_and_calibration():
     y = np.array(["$a$", "<b>", "_low"])[np.digitize(FULL[:, 0], [-0.5, 0.5])]
     comparison = compare(HOLED, y, classify=True)
-    counts = sections.confusion(comparison, comparison.study.target).counts
+    counts = sections.confusion(comparison).counts
     assert counts.sum(axis=1).tolist() == np.unique(y, return_counts=True)[1].tolist()
     assert np.trace(counts) > 100
     page = page_of(comparison)
@@ -108,7 +108,7 @@ def test_classes_get_confusion_and_calibration():
 
 def test_the_rarest_of_many_classes_are_pooled():
     comparison = compare(FULL, np.r_[np.arange(120) % 15, [14] * 30], classify=True)
-    names, counts, _ = sections.confusion(comparison, comparison.study.target)
+    names, counts, _ = sections.confusion(comparison)
     assert (names[0], names[-1]) == ("14", "4 others")
     assert counts.sum(axis=1).tolist() == [38, *[8] * 10, 32]
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from uelm.uncertainty.conformal import Conformal
-from uelm.uncertainty.link import fit_link
-from uelm.uncertainty.spread import Doubts, fit_spread
+from uelm.targets.classes import fit_link
+from uelm.uncertainty.calibration import Conformal
+from uelm.uncertainty.spread import VarianceParts, fit_spread
 
 
 def test_the_threshold_has_the_finite_sample_correction():
@@ -20,7 +20,9 @@ def test_rows_with_many_holes_get_their_own_threshold():
 
 def test_the_spread_finds_each_part_of_the_variance():
     rng = np.random.default_rng(0)
-    doubts = Doubts(rng.uniform(0, 1, (20_000, 1)), *rng.exponential(size=(2, 20_000, 1)) ** 2)
+    doubts = VarianceParts(
+        rng.uniform(0, 1, (20_000, 1)), *rng.exponential(size=(2, 20_000, 1)) ** 2
+    )
     variance = 0.1 + doubts.outputs + 2 * doubts.over_holes + 0.5 * doubts.disagreement
     spread = fit_spread(doubts, np.sqrt(variance) * rng.normal(size=variance.shape))
     assert_allclose(spread.variance(doubts), variance, rtol=0.3)

@@ -1,4 +1,4 @@
-"""The `uelm` command: one module for each of its commands, and what they share.
+"""The `uelm` command: flags, printing and exit statuses.
 
 A command's module imports NumPy, polars and scikit-learn only inside its function, so that
 ``--help`` answers at once.

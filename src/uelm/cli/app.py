@@ -1,26 +1,36 @@
 """The table of commands, and how a run ends."""
 
+import _thread
 import os
 import re
+import signal
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from inspect import cleandoc
 from io import TextIOWrapper
+from typing import cast
 
 from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
 
 from uelm._version import __version__
 from uelm.cli import console
-from uelm.cli.interrupts import prompt_interrupts
+from uelm.cli.evaluate import evaluate, report
+from uelm.cli.fit import fit
+from uelm.cli.impute import impute
+from uelm.cli.inspect import inspect
+from uelm.cli.predict import predict
+from uelm.cli.reproduce import reproduce
 
-COMMANDS = ("inspect", "fit", "predict", "evaluate", "report", "impute", "reproduce")
+COMMANDS = {f.__name__: f for f in (inspect, fit, predict, evaluate, report, impute, reproduce)}
 _EXAMPLES = """Examples:
   uelm inspect plant.csv
   uelm fit plant.csv --target yield -o plant.uelm
   uelm predict plant.uelm today.csv --interval 0.9
   uelm fit --help"""
 _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+_SECOND_TRY = 0.1  # seconds, by which a callback that swallowed an interrupt has returned
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         why = error.strerror or str(error)
         return _fail(f"{error.filename}: {why}" if error.filename else why)
     except ValueError as error:
-        return _fail(str(error))
+        return _fail(console.spelt(error))
     except MemoryError:
         return _fail("out of memory; try fewer columns, or --preset fast")
     return 0
@@ -60,11 +70,41 @@ def _app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for order, name in enumerate(COMMANDS):
-        command = prompt_interrupts()(getattr(import_module(f"uelm.cli.{name}"), name))
+    for order, function in enumerate(COMMANDS.values()):
+        command = prompt_interrupts()(cast(Callable[..., None], function))
         command.__doc__, examples = _cut_examples(cleandoc(command.__doc__ or ""))
         app.command(command, help_epilogue=examples, sort_key=order)
     return app
+
+
+@contextmanager
+def prompt_interrupts() -> Iterator[None]:
+    """On Ctrl-C or SIGTERM, unwind the block and end the process, without waiting for kernels."""
+    # Importing polars sets a handler under which a waiting thread never wakes; ours must follow it.
+    import polars  # noqa: F401
+
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        # The compiler's callbacks swallow exceptions.
+        again = threading.Timer(_SECOND_TRY, _thread.interrupt_main, [number])
+        sys.unraisablehook = lambda _: again.start()
+        raise KeyboardInterrupt
+
+    # Only the main thread has signals, and a background job is meant to ignore some.
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, interrupt) for number in heeded}
+    try:
+        yield
+    finally:
+        if received:
+            console.note("interrupted")
+            os._exit(128 + received[0])
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _cut_examples(docstring: str) -> tuple[str, str]:

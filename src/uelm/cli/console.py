@@ -6,16 +6,27 @@ Text from a user's file passes through here, so nothing is ever read as markup o
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from uelm.files import terminal_safe
+from uelm._output import is_stdout
+from uelm.messages import Finding, Note, Terms, terminal_safe
+from uelm.workflow.requests import Listener
 
-Item = TypeVar("Item")
+if TYPE_CHECKING:
+    import polars as pl
+
 _PATIENCE = 1.0  # seconds of work before a bar appears
+_OTHER_FLAGS = {
+    "categorical_features": "--categorical",
+    "output": "-o",
+    "UELMClassifier": "--task classification",
+    "UELMRegressor": "--task regression",
+}
 
 
 def show(line: str = "") -> None:
@@ -37,63 +48,74 @@ def note(line: str) -> None:
     print(terminal_safe(line), file=sys.stderr, flush=True)
 
 
-def warn(line: str) -> None:
-    note(f"warning: {line}")
-
-
 def note_written(output: str | None) -> None:
-    if output not in (None, "-"):
+    if not is_stdout(output):
         note(f"wrote {output}")
 
 
-def percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+class Flags(Terms):
+    """The command's terms: flags, and rows of data counted from 1."""
+
+    counting = ""
+
+    def option(self, name: str, value: str = "") -> str:
+        flag = _OTHER_FLAGS.get(name, f"--{name.replace('_', '-')}")
+        if value in ("", "True", "False"):
+            return flag.replace("--", "--no-") if value == "False" else flag
+        return flag + ("=" if value.startswith("-") else " ") + value
+
+    def row(self, row: int) -> str:
+        return f"data row {row + 1}"
+
+
+def spelt(message: object) -> str:
+    return message.spell(Flags()) if isinstance(message, Finding) else str(message)
 
 
 @contextmanager
-def plain_warnings(reword: Callable[[str], str] = str) -> Iterator[None]:
+def plain_warnings() -> Iterator[None]:
     """Print Python's warnings as plain lines, each once."""
-    said: set[str] = set()
-
-    def say(message: Warning | str, *_: object, **__: object) -> None:
-        if (text := reword(str(message))) not in said:
-            said.add(text)
-            warn(text)
-
+    say = cache(lambda text: note(f"warning: {text}"))
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = say
+        warnings.showwarning = lambda message, *_, **__: say(spelt(message))
         yield
 
 
-class Bar:
-    """A progress bar on standard error. It appears on a terminal, once the work has lasted."""
+class Terminal(Listener):
+    """Notes, and a bar that appears on a terminal once the work has lasted."""
 
-    def __init__(self, description: str, total: float | None) -> None:
+    def __init__(self) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
         console = Console(stderr=True, soft_wrap=True)
         self._display = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-        self._task = self._display.add_task(terminal_safe(description), total=total)
+        self._task = self._display.add_task("", total=None)
         self._timer = threading.Timer(_PATIENCE, self._display.start)
         if sys.stderr.isatty():
             self._timer.start()
 
-    def describe(self, description: str) -> None:
-        self._display.update(self._task, description=terminal_safe(description))
+    def note(self, *notes: Note, file: str = "") -> None:
+        note(f"{file}: " * bool(file) + "; ".join(map(spelt, notes)))
 
-    def advance(self, amount: float = 1) -> None:
-        self._display.advance(self._task, amount)
+    def step(self, description: str, done: int = 0, total: int | None = None) -> None:
+        [task] = self._display.tasks
+        task.total, task.finished_time = None if total == 1 else total, None  # None makes it pulse
+        self._display.update(self._task, description=terminal_safe(description), completed=done)
 
-    def update(self, done: float, total: float) -> None:
-        self._display.update(self._task, completed=done, total=total)
+    def write(self, frames: Iterable["pl.DataFrame"], output: str | None) -> None:
+        from uelm.files.writing import write_table
 
-    def track(self, items: Iterable[Item]) -> Iterator[Item]:
-        for item in items:
-            self.advance()
-            yield item
+        def announced() -> Iterator["pl.DataFrame"]:
+            for frame in frames:
+                if is_stdout(output) and sys.stdout.isatty():
+                    self.close()  # The rows themselves show the progress from here on.
+                yield frame
+
+        write_table(announced(), output)
+        note_written(output)
 
     def close(self) -> None:
         """Remove the bar, and leave no trace of it."""
@@ -103,6 +125,23 @@ class Bar:
         self._display.live.stop()
 
 
-def progress(description: str, total: float | None = None) -> AbstractContextManager[Bar]:
-    """A bar for the length of a block. Without a total, or with a single step, it pulses."""
-    return closing(Bar(description, None if total == 1 else total))
+@contextmanager
+def working(n_jobs: int = -1) -> Iterator[Terminal]:
+    """For the length of a command's work. It says so, once, if numba finds no kernel on disk."""
+    from numba.core import event
+
+    from uelm.engine.threads import threads
+
+    first = threading.Lock()
+
+    class Compiling(event.Listener):
+        def on_start(self, _: event.Event) -> None:
+            if first.acquire(blocking=False):
+                note("compiling numerical kernels, which later runs will reuse")
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    compiling = event.install_listener("numba:compile", Compiling())
+    with compiling, threads(n_jobs), closing(Terminal()) as terminal:
+        yield terminal

@@ -1,29 +1,33 @@
-"""`uelm evaluate`: how well the presets predict a table, beside the usual alternatives."""
+"""``uelm evaluate`` and ``uelm report``: one comparison, as a table or as a page."""
 
-from collections.abc import Sequence
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from uelm._output import atomic_path, check_output, is_stdout
 from uelm.cli import console
-from uelm.cli.comparing import ALL_PRESETS, MOST_ROWS, Folds, MaxRows, Presets, compare
-from uelm.cli.options import INFERRED, Data, Reading, Roles, Seed
-from uelm.cli.paths import check_output
+from uelm.cli.options import INFERRED, Data, FoldCount, MaxRows, Presets, Reading, RoleFlags, Seed
+from uelm.training.presets import PRESETS
+from uelm.workflow.requests import Folding
 
 if TYPE_CHECKING:
     from uelm.evaluation.comparison import Comparison
-    from uelm.evaluation.scores import Score
+
+_ALL_PRESETS, _FOLDS = tuple(PRESETS), 5
+_MOST_ROWS = 20_000  # more would take minutes, and hardly narrow a standard error that matters
 
 
 def evaluate(
     data: Data,
     /,
     *,
-    roles: Roles,
+    roles: RoleFlags,
     output: Annotated[str | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
-    preset: Presets = ALL_PRESETS,
-    folds: Folds = 5,
-    max_rows: MaxRows = MOST_ROWS,
+    preset: Presets = _ALL_PRESETS,
+    folds: FoldCount = _FOLDS,
+    max_rows: MaxRows = _MOST_ROWS,
     seed: Seed = 0,
     reading: Reading = INFERRED,
 ) -> None:
@@ -38,24 +42,28 @@ def evaluate(
     output
         Write the scores as .csv, .parquet or .xlsx; - is CSV on standard output.
     """
-    from uelm.cli.dataset import load_dataset
+    import polars as pl
+
+    from uelm.evaluation.comparison import compare_file
     from uelm.evaluation.scores import score
-    from uelm.files import check_destination
+    from uelm.files.writing import check_destination
 
-    check_output(output, data)
-    check_destination(output)
-    dataset = load_dataset(data, roles, reading)
-    with dataset.kept.messages():
-        comparison = compare(dataset, preset, folds, max_rows, seed)
+    check_destination(output, data)
+    folding = Folding(presets=preset, folds=folds, max_rows=max_rows, seed=seed)
+    with console.working() as terminal:
+        comparison, _ = compare_file(data, roles, reading, folding, terminal)
     if output is None:
-        _show(comparison, score(comparison))
-    else:
-        _write(comparison, score(comparison), output)
+        _show(comparison)
+        return
+    for name, failure in comparison.failures.items():
+        console.note(f"warning: {name} could not run ({failure})")
+    terminal.write([pl.DataFrame([own._asdict() for own in score(comparison)])], output)
 
 
-def _show(comparison: "Comparison", scores: Sequence["Score"]) -> None:
-    from uelm.evaluation.tables import holes_table, overall_table
+def _show(comparison: "Comparison") -> None:
+    from uelm.evaluation.scores import holes_table, overall_table, score
 
+    scores = score(comparison)
     for target in comparison.study.target_names:
         console.show(f"{target}: {len(comparison.tested):,} unseen rows in {comparison.design}")
         for table in filter(None, (overall_table(scores, target), holes_table(scores, target))):
@@ -69,12 +77,45 @@ def _show(comparison: "Comparison", scores: Sequence["Score"]) -> None:
         console.show(f"{method.name}: {remark}")
 
 
-def _write(comparison: "Comparison", scores: Sequence["Score"], output: str) -> None:
-    import polars as pl
+def report(
+    data: Data,
+    /,
+    *,
+    roles: RoleFlags,
+    output: Annotated[str, Parameter(alias="-o", allow_leading_hyphen=True)] = "-",
+    preset: Presets = _ALL_PRESETS,
+    folds: FoldCount = _FOLDS,
+    max_rows: MaxRows = _MOST_ROWS,
+    seed: Seed = 0,
+    reading: Reading = INFERRED,
+) -> None:
+    """Write one HTML page: the holes, the errors, the columns that matter.
 
-    from uelm.files import write_table
+    Examples:
+      uelm report plant.csv --target yield -o report.html
+      uelm report plant.csv --target yield --time day --preset fast -o report.html
 
-    write_table(pl.DataFrame([score._asdict() for score in scores]), output)
-    for name, failure in comparison.failures.items():
-        console.warn(f"{name} could not run ({failure})")
+    Parameters
+    ----------
+    output
+        The page to write; - is standard output.
+    """
+    from uelm.evaluation.comparison import compare_file
+    from uelm.report.page import render_report
+
+    check_output(output, data)
+    if is_stdout(output) and sys.stdout.isatty():
+        raise ValueError("the report is a web page; name a file for it, as in -o report.html")
+    folding = Folding(presets=preset, folds=folds, max_rows=max_rows, seed=seed)
+    with console.working() as terminal:
+        comparison, kept = compare_file(data, roles, reading, folding, terminal)
+        # The page is for other people, who need not learn the folders of this machine.
+        source, n_rows = Path(kept.name).name, kept.n_rows + len(kept.left_out)
+        page = render_report(comparison, source, n_rows, terminal.step)
+    if is_stdout(output):
+        # Character references are right whatever the encoding of the pipe.
+        sys.stdout.write(page.encode("ascii", "xmlcharrefreplace").decode())
+        return
+    with atomic_path(output) as path:
+        path.write_text(page, encoding="utf-8")
     console.note_written(output)

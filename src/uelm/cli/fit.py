@@ -1,13 +1,15 @@
 """``uelm fit``"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from uelm._output import check_output
 from uelm.cli import console
-from uelm.cli.options import INFERRED, Data, Jobs, Preset, Reading, Roles, Scheduler, Seed
-from uelm.cli.paths import check_output
+from uelm.cli.options import INFERRED, Data, Jobs, Preset, Reading, RoleFlags, Scheduler, Seed
+from uelm.messages import counted, percent, quoted
+from uelm.training.presets import DEFAULT_PRESET
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 
@@ -16,9 +18,9 @@ def fit(
     data: Data,
     /,
     *,
-    roles: Roles,
+    roles: RoleFlags,
     output: Annotated[str, Parameter(alias="-o", metavar="MODEL", help="The model file to write.")],
-    preset: Preset = "balanced",
+    preset: Preset = DEFAULT_PRESET,
     seed: Seed = 0,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
@@ -37,17 +39,40 @@ def fit(
         raise ValueError(f"{output}: -o names the model file, such as model.uelm")
     check_output(output, data)
 
-    from uelm.cli.dataset import open_problem
-    from uelm.cli.describing import show_holdout, warn_if_useless
-    from uelm.cli.saved import SavedModel
-    from uelm.cli.training import train
-    from uelm.cli.workers import workers
+    from uelm.workflow.fit import fit_file
 
-    with workers(scheduler) as pool:
-        table, problem = open_problem(data, roles, reading)
-        estimator = train(table, problem, pool, preset=preset, random_state=seed, n_jobs=jobs)
-    saved = SavedModel(estimator, problem.targets, table.options, problem.group, problem.time)
-    saved.write(output)
-    show_holdout(saved)
-    warn_if_useless(saved)
+    arguments = {"preset": preset, "random_state": seed, "n_jobs": jobs}
+    with console.working(jobs) as terminal:
+        saved = fit_file(data, roles, reading, arguments, scheduler, terminal)
+    saved.save(output)
+    show_errors(saved.facts())
     console.note_written(output)
+
+
+def show_errors(facts: dict[str, Any]) -> None:
+    """A model's error on rows that it had not seen, beside that of a constant."""
+    held_out = facts["held_out"]
+    rows = counted(held_out["rows"], "unseen row")
+    if held_out["time"]:
+        rows += f", later in {quoted(held_out['time'])} than those learnt from"
+    if held_out["group"]:
+        rows += f", from other {quoted(held_out['group'])} groups than those learnt from"
+    console.show(f"Error on {rows}:")
+    lines, is_named = [], not facts["classes"] and (facts["targets"] or len(facts["errors"]) > 1)
+    for error in facts["errors"][:: -1 if facts["classes"] else 1]:
+        name, figure = _MEASURES[error["measure"]]
+        of = f" of {error['target']}" if is_named else ""
+        lines.append((name + of, figure(error["model"]), figure(error["constant"])))
+    constant = "predicting the class shares" if facts["classes"] else "predicting the mean"
+    console.show_table(("", "this model", constant), lines)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
+
+
+_MEASURES = {
+    "rmse": ("RMSE", _figure),
+    "log_loss": ("log loss", _figure),
+    "error_rate": ("wrong labels", percent),
+}

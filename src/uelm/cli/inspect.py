@@ -2,19 +2,20 @@
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from uelm.cli import console
+from uelm.cli.fit import show_errors
 from uelm.cli.options import INFERRED, ColumnNames, Data, Reading, Switch
-from uelm.files.names import counted, listed
+from uelm.messages import counted, listed, percent
 
 if TYPE_CHECKING:
-    from uelm.evaluation.inspection import Inspection
-    from uelm.evaluation.little import LittleTest
+    from uelm.evaluation.inspection import Inspection, LittleTest
 
-_LEVEL = 0.05
+_LEVEL = 0.05  # of significance, by convention
 
 
 def inspect(
@@ -32,47 +33,46 @@ def inspect(
       uelm inspect log.csv --na-values=-200 --json
       uelm inspect plant.uelm
     """
-    from uelm.estimators.model_file import is_model_file
+    from uelm.evaluation.inspection import inspect_table
+    from uelm.storage.archive import is_model_file
+    from uelm.workflow.fit import open_file
+    from uelm.workflow.saved import SavedModel
 
     if data.endswith(".uelm") or is_model_file(data):
-        _inspect_model(data, as_json)
-    else:
-        _inspect_table(data, as_json, drop, reading)
+        facts = SavedModel.load(data).facts()
+        return print(json.dumps(facts, indent=2)) if as_json else _show_model(facts)
+    with console.working() as terminal:
+        table = open_file(data, reading, terminal, drop=drop)
+        found = inspect_table(table, partial(terminal.step, "Inspecting"))
+    return print(json.dumps(asdict(found), indent=2)) if as_json else _show_table(found)
 
 
-def _inspect_model(path: str, as_json: bool) -> None:
-    from uelm.cli.describing import model_facts, show_model
-    from uelm.cli.saved import SavedModel
-
-    saved = SavedModel.read(path)
-    if as_json:
-        print(json.dumps(model_facts(saved), indent=2))
-    else:
-        show_model(saved)
-
-
-def _inspect_table(data: str, as_json: bool, drop: tuple[str, ...], reading: Reading) -> None:
-    from uelm.cli.dataset import announce
-    from uelm.cli.library import library_messages
-    from uelm.evaluation.inspection import inspect_table
-    from uelm.files import scan
-
-    with console.progress("Inspecting") as bar:
-        table = scan(data, reading.options, drop=drop)
-        announce(table)
-        with library_messages(table.name):
-            found = inspect_table(table, bar.update)
-    if as_json:
-        print(json.dumps(asdict(found), indent=2))
-    else:
-        _show_table(found)
+def _show_model(facts: dict[str, Any]) -> None:
+    of = f" of {listed(facts['targets'])}" if facts["targets"] else ""
+    rows = counted(facts["rows"], "row")
+    console.show(f"A model for {facts['task']}{of}: preset {facts['preset']}, fitted on {rows}")
+    if facts["classes"]:
+        console.show(f"Classes: {listed(facts['classes'], 20)}")
+    given = [
+        (name, own if isinstance(own, list) else [own]) for name, own in facts["reading"].items()
+    ]
+    if flags := [console.Flags().option(name, str(value)) for name, own in given for value in own]:
+        console.show(f"Reads files with {' '.join(flags)}")
+    console.show()
+    lines = [
+        (c["name"], c["kind"], percent(c["missing_share"]) if c["used"] else "not used")
+        for c in facts["columns"]
+    ]
+    console.show_table(("column", "kind", "missing in training"), lines, n_left=2)
+    console.show()
+    show_errors(facts)
 
 
 def _show_table(found: "Inspection") -> None:
     def share(count: int) -> tuple[str, str]:
-        return f"{count:,}", console.percent(count / found.rows)
+        return f"{count:,}", percent(count / found.rows)
 
-    cells = console.percent(found.missing_cells / (found.rows * len(found.columns)))
+    cells = percent(found.missing_cells / (found.rows * len(found.columns)))
     console.show(
         f"{counted(found.rows, 'row')} and {counted(len(found.columns), 'column')}. "
         f"Missing cells: {found.missing_cells:,} ({cells}). Complete rows: {found.complete_rows:,}."

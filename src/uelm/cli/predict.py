@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from uelm.cli import console
 from uelm.cli.options import INFERRED, ColumnNames, Data, Jobs, Output, Reading, Scheduler, Switch
-from uelm.cli.paths import check_table_output
+from uelm.workflow.requests import Questions
 
 
 def predict(
@@ -55,25 +55,18 @@ def predict(
         Take a column that the table lacks for a column of holes.
     """
     _check_flags(interval, recalibrate, target)
-    check_table_output(output, model, data, recalibrate)
 
-    from uelm.cli.answers import Questions
-    from uelm.cli.inputs import open_for_model, renew_calibration
-    from uelm.cli.predicting import write_predictions
-    from uelm.cli.saved import SavedModel
-    from uelm.cli.workers import workers
+    from uelm.files.writing import check_destination
+    from uelm.workflow.predict import Predictor
+    from uelm.workflow.saved import SavedModel
 
-    saved = SavedModel.read(model)
-    saved.estimator.set_params(n_jobs=jobs, verbose=0)
-    if recalibrate:
-        renew_calibration(saved, recalibrate, target, reading, allow_absent)
-    if interval is not None:
-        saved.check_coverage(interval)
-    questions = Questions(interval, suggest, explain, prefix)
-    table, inputs = open_for_model(saved, data, reading, allow_absent)
-    with workers(scheduler) as pool:
-        write_predictions(table, inputs, questions, pool, output)
-    console.note_written(output)
+    check_destination(output, model, data, recalibrate)
+    asked = Questions(coverage=interval, suggest=suggest, explain=explain, prefix=prefix)
+    with console.working(jobs) as terminal:
+        predictor = Predictor(SavedModel.load(model), reading, terminal, allow_absent=allow_absent)
+        if recalibrate:
+            predictor = predictor.recalibrated(recalibrate, target)
+        terminal.write(predictor.predict(data, asked, scheduler), output)
 
 
 def _check_flags(interval: float | None, recalibrate: str | None, target: tuple[str, ...]) -> None:

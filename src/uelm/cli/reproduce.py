@@ -5,9 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from uelm._output import check_output
 from uelm.cli import console
 from uelm.cli.options import Seed
-from uelm.cli.paths import check_output
 
 
 def reproduce(
@@ -33,24 +33,18 @@ def reproduce(
     rounds
         Random splits of each set.
     """
-    from uelm.cli.library import compiling_noted
-    from uelm.evaluation.reproduction.datasets import WHERE_PUBLISHED, load_datasets
-    from uelm.evaluation.reproduction.experiment import RATES, run_experiment
-    from uelm.report.reproduction.folder import write_results
-    from uelm.report.reproduction.summary import headline
+    from uelm.paper.datasets import WHERE_PUBLISHED, load_datasets
+    from uelm.paper.experiment import RATES, run_experiment
+    from uelm.paper.folder import write_results
+    from uelm.paper.summary import headline
 
     datasets = load_datasets(data)
     _prepare(output)
     if data is None:
         console.note(f"running the two synthetic sets only. Of the real ones, {WHERE_PUBLISHED}")
     n_cases = len(datasets) * len(RATES) * rounds
-    with compiling_noted(), console.progress("Reproducing", n_cases) as bar:
-
-        def begin(case: str) -> None:
-            bar.describe(case)
-            bar.advance()
-
-        runs = run_experiment(datasets, rounds, seed, begin)
+    with console.working() as terminal:
+        runs = run_experiment(datasets, rounds, seed, terminal.counting(n_cases))
     write_results(runs, seed, output)
     console.show(headline(runs))
     console.note(f"wrote the tables and plots to {output}; start with summary.md")

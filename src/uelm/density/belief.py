@@ -1,11 +1,13 @@
 """Rows with holes, and what a mixture believes that the holes hold."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.engine.compiler import kernel
+from uelm.kernels.compiler import kernel
 
 
 class HoledRows(NamedTuple):
@@ -86,3 +88,23 @@ def responsibilities(belief: Belief, n_components: int) -> Floats:
         for atom in range(belief.first[i], belief.first[i] + belief.count[i]):
             result[i, belief.component[atom]] += belief.weight[atom]
     return result
+
+
+@dataclass(frozen=True)
+class Inputs:
+    belief: Belief
+
+    def __len__(self) -> int:
+        return len(self.belief.first)
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        """Each input's mean and variance."""
+        return cell_moments(self.belief)
+
+    def beside(self, known: Floats) -> "Inputs":
+        """With further columns, which have no holes."""
+        if not known.shape[1]:
+            return self
+        rows = self.belief.rows._replace(values=np.hstack([self.belief.rows.values, known]))
+        return Inputs(self.belief._replace(rows=rows))

@@ -1,4 +1,4 @@
-"""Mixtures over numbers and categories: each component is a Gaussian times one die per category."""
+"""Mixtures over numbers and categories, which are independent within a component."""
 
 import operator
 from dataclasses import dataclass
@@ -10,14 +10,21 @@ import numpy as np
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, HoledRows, cell_moments, find_holes, responsibilities
 from uelm.density.conditioning import condition, rows_per_belief
-from uelm.density.em import Prior, Statistics, maximise, split_rows, summarise
-from uelm.density.growth import split_gaussian, standard_normal
+from uelm.density.em import Prior, Statistics, iterate, maximise, split_rows, summarise
+from uelm.density.fitting import (
+    FITTING_CUTOFF,
+    TOLERANCE,
+    nearest_centres,
+    shared_covariances,
+    split_gaussian,
+    standard_normal,
+)
 from uelm.density.mixture import Mixture
 from uelm.engine.threads import ordered_map, row_slices
 
-_CUTOFF = 1e-3  # of the likeliest component's responsibility; others are skipped while fitting
-_SMOOTHING = 2.0  # rows of the overall shares that each component's dice are given
-_MOST_STEPS, _TOLERANCE = 20, 3e-3
+_SMOOTHING = 2.0  # rows of the overall shares that each component is given
+_UNSEEN_ROWS = 0.1  # given to every level, so that none is impossible
+_MOST_STEPS = 20  # the tolerance mostly stops EM sooner
 _MOST_INDICATORS = 100  # levels that take part in placing the components
 
 
@@ -33,16 +40,20 @@ class MixedRows(NamedTuple):
 @dataclass(frozen=True)
 class MixedMixture:
     gaussians: Mixture
-    dice: tuple[Floats, ...]  # for each category column, probabilities of shape (levels, K)
+    level_shares: tuple[Floats, ...]  # for each category column, probabilities of shape (levels, K)
 
     @cached_property
-    def _log_dice(self) -> list[Floats]:
+    def _log_shares(self) -> list[Floats]:
         """Each has a last row of zeros, which the code of a hole picks."""
-        return [np.pad(np.log(die), ((0, 1), (0, 0))) for die in self.dice]
+        return [np.pad(np.log(table), ((0, 1), (0, 0))) for table in self.level_shares]
+
+    @property
+    def n_levels(self) -> Ints:
+        return np.array([len(table) for table in self.level_shares])
 
     def condition(self, rows: HoledRows, codes: Ints, cutoff: float = 0.0) -> tuple[Belief, Floats]:
         """The belief about the numbers given both kinds of cell, and each row's log-likelihood."""
-        terms = [table[column] for table, column in zip(self._log_dice, codes.T, strict=True)]
+        terms = [table[column] for table, column in zip(self._log_shares, codes.T, strict=True)]
         evidence = reduce(operator.add, terms) if terms else None
         return condition(self.gaussians, rows, cutoff, evidence)
 
@@ -60,32 +71,34 @@ class _Chunk(NamedTuple):
     weights: Floats
 
 
-class _Sums(NamedTuple):
-    numbers: Statistics
-    levels: list[Floats]  # for each category column, weights of shape (levels, K)
-
-
 def independent_categories(gaussian: Mixture, data: MixedRows, n_levels: Ints) -> MixedMixture:
     """One component: a fitted Gaussian, and each column's overall shares."""
     counts = _tally(data.codes, data.weights[:, None], n_levels)
-    return MixedMixture(gaussian, tuple((c + 0.1) / (c + 0.1).sum() for c in counts))
+    padded = (own + _UNSEEN_ROWS for own in counts)
+    return MixedMixture(gaussian, tuple(own / own.sum() for own in padded))
 
 
 def grow(
     single: MixedMixture, data: MixedRows, n_components: int, prior: Prior, rng: np.random.Generator
 ) -> MixedMixture:
     """Split one component into several by k-means, and refine them by EM."""
-    chunks, previous = _chunks(data, n_components), -np.inf
-    mixture = _split(single, data, n_components, rng)
-    for _ in range(_MOST_STEPS):
-        sums = _expect(mixture, chunks)
-        dice = tuple(map(_smooth, sums.levels, single.dice))
-        mixture = MixedMixture(maximise(mixture.gaussians, sums.numbers, prior), dice)
-        mean = sums.numbers.log_likelihood / sums.numbers.counts.sum()
-        if abs(mean - previous) < _TOLERANCE:
-            break
-        previous = mean
-    return mixture
+    chunks = _chunks(data, n_components)
+
+    def step(mixture: MixedMixture) -> tuple[MixedMixture, float]:
+        def expect(chunk: _Chunk) -> tuple[Statistics, list[Floats]]:
+            belief, log_likelihood = mixture.condition(chunk.rows, chunk.codes, FITTING_CUTOFF)
+            shares = mixture.responsibilities(belief) * chunk.weights[:, None]
+            numbers = summarise(mixture.gaussians, belief, log_likelihood, chunk.weights)
+            return numbers, _tally(chunk.codes, shares, single.n_levels)
+
+        numbers, levels = zip(*ordered_map(expect, chunks), strict=True)
+        statistics = reduce(operator.add, numbers)
+        counts = map(np.add.reduce, zip(*levels, strict=True))
+        gaussians = maximise(mixture.gaussians, statistics, prior)
+        level_shares = tuple(map(_smooth, counts, single.level_shares))
+        return MixedMixture(gaussians, level_shares), statistics.mean_log_likelihood
+
+    return iterate(step, _split(single, data, n_components, rng), _MOST_STEPS, TOLERANCE).mixture
 
 
 def _chunks(data: MixedRows, n_components: int) -> list[_Chunk]:
@@ -102,38 +115,23 @@ def _split(
     points, p = np.column_stack([completed, *_indicators(single, data.codes)]), data.Z.shape[1]
     chunks = split_rows(points, data.weights, 1)
     clusters = split_gaussian(standard_normal(points.shape[1]), chunks, n_components, rng)
-    nearest = ((clusters.means**2).sum(axis=1) - 2 * points @ clusters.means.T).argmin(axis=1)
+    nearest = nearest_centres(points, clusters.means)
     shares = np.eye(n_components)[nearest] * data.weights[:, None]
-    counts = _tally(data.codes, shares, np.array([len(die) for die in single.dice]))
+    counts = _tally(data.codes, shares, single.n_levels)
     residuals = completed - clusters.means[nearest, :p]
-    within = (residuals.T * data.weights) @ residuals / data.weights.sum()
-    covariances = np.repeat(0.75 * within + 0.25 * single.gaussians.covariances, n_components, 0)
+    covariances = shared_covariances(single.gaussians, residuals, data.weights, n_components)
     gaussians = Mixture(clusters.weights, clusters.means[:, :p].copy(), covariances)
-    return MixedMixture(gaussians, tuple(map(_smooth, counts, single.dice)))
+    return MixedMixture(gaussians, tuple(map(_smooth, counts, single.level_shares)))
 
 
 def _indicators(single: MixedMixture, codes: Ints) -> list[Floats]:
     """A hole gets the level's share. Doubling makes a column weigh about as much as a number."""
-    levels = [(s, j, k) for j, die in enumerate(single.dice) for k, s in enumerate(die[:, 0])]
+    overall = (table[:, 0] for table in single.level_shares)
+    levels = [(s, j, k) for j, shares in enumerate(overall) for k, s in enumerate(shares)]
     return [
         2 * np.where(codes[:, j] < 0, share, codes[:, j] == level)
         for share, j, level in sorted(levels)[-_MOST_INDICATORS:]
     ]
-
-
-def _expect(mixture: MixedMixture, chunks: list[_Chunk]) -> _Sums:
-    n_levels = np.array([len(die) for die in mixture.dice])
-
-    def look(chunk: _Chunk) -> _Sums:
-        belief, log_likelihood = mixture.condition(chunk.rows, chunk.codes, _CUTOFF)
-        numbers = summarise(mixture.gaussians, belief, log_likelihood, chunk.weights)
-        shares = mixture.responsibilities(belief) * chunk.weights[:, None]
-        return _Sums(numbers, _tally(chunk.codes, shares, n_levels))
-
-    def merge(a: _Sums, b: _Sums) -> _Sums:
-        return _Sums(a.numbers + b.numbers, list(map(operator.add, a.levels, b.levels)))
-
-    return reduce(merge, ordered_map(look, chunks))
 
 
 def _tally(codes: Ints, shares: Floats, n_levels: Ints) -> list[Floats]:

@@ -18,17 +18,20 @@ import numpy as np
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, HoledRows
 from uelm.density.mixture import Mixture
-from uelm.engine.compiler import inlined, kernel
-from uelm.engine.lanes import Lanes, fill_nan, lane_count, load, log, maximum, splat, store
-from uelm.engine.special import decay
+from uelm.kernels.compiler import inlined, kernel
+from uelm.kernels.lanes import Lanes, fill_nan, lane_count, load, log, maximum, splat, store
+from uelm.kernels.special import decay
 
 _WIDTH = lane_count(np.float64)
 _MOST_MOMENTS = 2**23  # numbers in one belief, were every cell of every row a hole
+_FEWEST_ROWS, _MOST_ROWS = 256, 4096  # at once: fewer idle the lanes, and more leave the cache
+_PIVOTS_PER_LOG = 12  # whose product cannot overflow
 
 
 def rows_per_belief(n_columns: int, n_components: int) -> int:
     """How many rows to condition at once, so that memory stays bounded on wide tables."""
-    return min(max(_MOST_MOMENTS // (n_components * n_columns**2 // 8 + 1), 256), 4096)
+    room = _MOST_MOMENTS // (n_components * n_columns**2 // 8 + 1)
+    return min(max(room, _FEWEST_ROWS), _MOST_ROWS)
 
 
 def condition(
@@ -189,7 +192,7 @@ def _sweep(packed: Floats, k: int, d: int, column: Floats) -> Lanes:
             store(packed, (k, _cell(i, pivot), 0), factor)
         store(packed, (k, _cell(pivot, pivot), 0), -inverse)
         product *= load(column, (pivot, 0))
-        if pivot % 12 == 11 or pivot == d - 1:  # before the product can overflow
+        if (pivot + 1) % _PIVOTS_PER_LOG == 0 or pivot == d - 1:
             log_product += log(product)
             product = splat(packed, 1.0)
     return log_product

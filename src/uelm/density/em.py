@@ -1,10 +1,10 @@
 """Expectation-maximisation: the E-step maps chunks to sums, and the M-step sees only the sums."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import NamedTuple
+from functools import reduce
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,10 +12,15 @@ from uelm._typing import Floats
 from uelm.density.belief import Belief, HoledRows, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.mixture import Mixture
-from uelm.engine.compiler import kernel
 from uelm.engine.threads import ordered_map, row_slices
+from uelm.kernels.compiler import kernel
 
 _TINY = 1e-12  # keeps a component that no row chose from dividing by zero
+_CHUNK_WORK = 4096  # rows times components: enough to pay for a chunk's calls, and to share out
+_FEWEST_CHUNK_ROWS = 1024
+_QUEUED_ROWS = 128  # whose outer products become one matrix product, within the cache
+
+Parameters = TypeVar("Parameters")
 
 
 class WeightedRows(NamedTuple):
@@ -40,6 +45,10 @@ class Statistics:
     sums: Floats  # (K, p)
     scatters: Floats  # (K, p, p)
 
+    @property
+    def mean_log_likelihood(self) -> float:
+        return float(self.log_likelihood / self.counts.sum())
+
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(
             self.log_likelihood + other.log_likelihood,
@@ -59,8 +68,8 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Fit:
-    mixture: Mixture
+class EMRun(Generic[Parameters]):
+    mixture: Parameters
     log_likelihoods: list[float]  # per unit of weight, at the start of each step
     converged: bool
 
@@ -69,39 +78,45 @@ def split_rows(X: Floats, weights: Floats, n_components: int) -> list[WeightedRo
     def prepare(rows: slice) -> WeightedRows:
         return WeightedRows(find_holes(X[rows]), np.array(weights[rows], dtype=np.float64))
 
-    # Work grows with the components, so smaller chunks then pay their way and keep threads busy.
-    size = min(rows_per_belief(X.shape[1], n_components), max(4096 // n_components, 1024))
+    wanted = max(_CHUNK_WORK // n_components, _FEWEST_CHUNK_ROWS)
+    size = min(rows_per_belief(X.shape[1], n_components), wanted)
     return list(ordered_map(prepare, row_slices(len(X), size)))
+
+
+def iterate(
+    step: Callable[[Parameters], tuple[Parameters, float]],
+    start: Parameters,
+    max_iter: int,
+    tol: float,
+) -> EMRun[Parameters]:
+    """EM for any model: step until the mean log-likelihood changes by less than ``tol``."""
+    parameters, path = start, list[float]()
+    for _ in range(max_iter):
+        parameters, log_likelihood = step(parameters)
+        path.append(log_likelihood)
+        if len(path) > 1 and abs(path[-1] - path[-2]) < tol:
+            return EMRun(parameters, path, converged=True)
+    return EMRun(parameters, path, converged=False)
 
 
 def run_em(
     start: Mixture,
     chunks: list[WeightedRows],
     prior: Prior,
-    *,
     max_iter: int,
     tol: float,
     cutoff: float = 0.0,
-) -> Fit:
-    """Step until the mean log-likelihood changes by less than ``tol``."""
-    mixture, path = start, list[float]()
+) -> EMRun[Mixture]:
     chunks = [chunk.in_order() for chunk in chunks]
-    for _ in range(max_iter):
-        statistics = reduce(operator.add, _expect(mixture, chunks, cutoff))
-        mixture = maximise(mixture, statistics, prior)
-        path.append(statistics.log_likelihood / statistics.counts.sum())
-        if len(path) > 1 and abs(path[-1] - path[-2]) < tol:
-            return Fit(mixture, path, converged=True)
-    return Fit(mixture, path, converged=False)
 
+    def step(mixture: Mixture) -> tuple[Mixture, float]:
+        def expect(chunk: WeightedRows) -> Statistics:
+            return summarise(mixture, *condition(mixture, chunk.rows, cutoff), chunk.weights)
 
-def _expect(mixture: Mixture, chunks: list[WeightedRows], cutoff: float) -> Iterator[Statistics]:
-    return ordered_map(partial(_expect_chunk, mixture, cutoff), chunks)
+        statistics = reduce(operator.add, ordered_map(expect, chunks))
+        return maximise(mixture, statistics, prior), statistics.mean_log_likelihood
 
-
-def _expect_chunk(mixture: Mixture, cutoff: float, chunk: WeightedRows) -> Statistics:
-    belief, log_likelihood = condition(mixture, chunk.rows, cutoff)
-    return summarise(mixture, belief, log_likelihood, chunk.weights)
+    return iterate(step, start, max_iter, tol)
 
 
 def summarise(
@@ -130,8 +145,7 @@ def _moments(belief: Belief, means: Floats, weights: Floats) -> Floats:
     _, first, count, weight, component, offset, moments, _ = belief
     n_components, p = means.shape
     result = np.zeros((n_components, p + 1, p + 1))
-    # Rows queue up by component, so that their outer products become one matrix product.
-    queue = np.empty((n_components, 128, p + 1))
+    queue = np.empty((n_components, _QUEUED_ROWS, p + 1))
     queued = np.zeros(n_components, np.uint64)
     for i in order:
         d = np.uint64(n_holes[i])  # unsigned indices need no sign tests

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, cell_moments, find_holes
-from uelm.engine.compiler import kernel
+from uelm.kernels.compiler import kernel
 
 
 def exact(belief: Belief) -> Belief:
@@ -93,6 +93,11 @@ def _place_sigma_points(belief: Belief, roots: Floats, weight: Floats, out: Floa
                 point, used = point + 1, used + d
 
 
+def frozen_stream(seed: int) -> np.random.RandomState:
+    """Random numbers for a saved model's answers. NumPy may change a `Generator`'s, not these."""
+    return np.random.RandomState(np.random.PCG64(seed))
+
+
 @cache
 def fixed_design(n_points: int, n_columns: int, seed: int) -> tuple[Floats, Floats]:
     """Quantiles (points,) that choose a component, and normal scores (points, columns).
@@ -100,15 +105,16 @@ def fixed_design(n_points: int, n_columns: int, seed: int) -> tuple[Floats, Floa
     Points come in opposite pairs. Each column has variance one, and is uncorrelated with its
     neighbours as far as the number of pairs allows, so a linear function's variance is exact.
     """
-    rng, pairs = np.random.default_rng(seed), n_points // 2
+    rng, pairs = frozen_stream(seed), n_points // 2
     scores = ndtri((np.arange(2 * pairs) + 0.5) / (2 * pairs))
     blocks = []
     for _ in range(0, n_columns, pairs):
-        shuffled = rng.permuted(np.tile(scores[pairs:], (pairs, 1)), axis=1).T
-        left, _, right = np.linalg.svd(shuffled * rng.choice([-1, 1], shuffled.shape))
+        shuffled = np.array([rng.permutation(scores[pairs:]) for _ in range(pairs)]).T
+        signs = np.where(rng.randint(2**32, size=shuffled.shape, dtype=np.uint32) >> 31, 1, -1)
+        left, _, right = np.linalg.svd(shuffled * signs)
         blocks.append(left @ right * np.sqrt(pairs))
     half = np.hstack(blocks)[:, :n_columns]
-    quantiles = (np.arange(pairs) + rng.random()) / pairs
+    quantiles = (np.arange(pairs) + rng.random_sample()) / pairs
     return np.tile(quantiles, 2)[None], np.vstack([half, -half])[None]
 
 

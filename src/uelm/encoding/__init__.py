@@ -1,1 +1,1 @@
-"""From users' columns and targets to numeric matrices, and back."""
+"""From a matrix of cells to the standardised inputs of a network."""

@@ -8,13 +8,46 @@ from itertools import compress
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.encoding.calendar import CALENDAR, calendar_features
-from uelm.encoding.schema import Column, Schema
+from uelm.columns.schema import Column, Schema
+from uelm.columns.table import DAY
 from uelm.encoding.warp import Warp
 
+_YEAR = 365.2425 * DAY
+_MONDAY = 4 * DAY  # 1970 began on a Thursday
+# The span of training dates from which each feature is more than a memory of single rows.
+_SPAN_FOR_WEEKDAY, _SPAN_FOR_SEASON, _SPAN_FOR_ERA = 13 * DAY, 0.9 * _YEAR, 1.5 * _YEAR
 N_FOLDS = 5  # for cross-fitting a category's mean target; the table after these saw every row
 _SMOOTHING = 5.0  # rows of the overall mean that each category is given
 _COMMON = 30  # a category with this many rows leaks too little to need cross-fitting
+
+
+def _wave(function: np.ufunc, period: float) -> Callable[[Floats], Floats]:
+    return lambda seconds: function(2 * np.pi * (seconds % period) / period)
+
+
+CALENDAR: dict[str, Callable[[Floats], Floats]] = {
+    "day sine": _wave(np.sin, DAY),
+    "day cosine": _wave(np.cos, DAY),
+    "weekday": lambda seconds: np.floor((seconds - _MONDAY) / DAY) % 7,
+    "year sine": _wave(np.sin, _YEAR),
+    "year cosine": _wave(np.cos, _YEAR),
+}
+
+
+def calendar_features(kind: str, seconds: Floats) -> list[str]:
+    """The features that the training dates support.
+
+    Within less than a year, the season and the date itself would only memorise a drift that later
+    rows do not follow. ``"era"`` is the date itself, held within the training range.
+    """
+    features = ["day sine", "day cosine"]
+    seen = seconds[~np.isnan(seconds)]
+    if kind == "date" and len(seen):
+        span = np.ptp(seen)
+        features += ["weekday"] * int(span >= _SPAN_FOR_WEEKDAY)
+        features += ["year sine", "year cosine"] * int(span >= _SPAN_FOR_SEASON)
+        features += ["era"] * int(span >= _SPAN_FOR_ERA)
+    return features
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from scipy.special import chdtri
 
 from uelm._typing import Floats, Mask
 
-_FEWEST_ROWS = 5
-_TOGETHER = 0.97
+_FEWEST_ROWS = 5  # with a flag up, and with it down, for a test to mean anything
+_TOGETHER = 0.97  # of a column's holes; the rest may be a logger's odd late start
 _FALSE_ALARMS = 0.1  # expected, in a table whose holes are random
 
 

@@ -6,10 +6,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from uelm._typing import Floats, Mask
-from uelm.engine.compiler import kernel
+from uelm.kernels.compiler import kernel
 
-_KNOTS = 32  # a power of two, for the search
+KNOTS = 32  # a power of two, for the search
 _TAME = 4.0  # z-scores beyond this grow as a logarithm
+_REACH, _ENDLESS = 2.0, 1e6  # standard deviations past the training range that a trend goes on
+# A warp starts at a skew of 0.2, which chance gives a normal sample, and is whole at 0.87.
+_STRENGTH_PER_SKEW, _STRENGTH_BY_CHANCE = 1.5, 0.3
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,12 @@ class Warp:
 
 
 def z_scores(X: Floats) -> Warp:
-    return _assemble([_line(_observed(column)) for column in X.T], reach=1e6)
+    return _assemble([_line(_observed(column)) for column in X.T], reach=_ENDLESS)
 
 
 def fit_warp(X: Floats, strength: float) -> Warp:
     """Move skewed and heavy-tailed columns from their z-scores toward their normal scores."""
-    return _assemble([_bend(_observed(column), strength) for column in X.T], reach=2.0)
+    return _assemble([_bend(_observed(column), strength) for column in X.T], reach=_REACH)
 
 
 def _observed(column: Floats) -> Floats:
@@ -59,17 +62,18 @@ def _bend(values: Floats, strength: float) -> tuple[Floats, Floats]:
     z, normal = _standardise(distinct, values), ndtri(shares.cumsum() - shares / 2)
     # A symmetric, light-tailed column stays as it is, and keeps its linear relations.
     skew, excess = shares @ (z * z * z), shares @ (z * z) ** 2 - 3
-    strength *= float(np.clip(1.5 * max(abs(skew), excess / 3) - 0.3, 0, 1))
+    unevenness = max(abs(skew), excess / 3)
+    strength *= float(np.clip(_STRENGTH_PER_SKEW * unevenness - _STRENGTH_BY_CHANCE, 0, 1))
     z = np.clip(z, -_TAME, _TAME) + np.sign(z) * np.log(np.maximum(np.abs(z) - _TAME + 1, 1))
     images = (1 - strength) * z + strength * normal
     images = (images - shares @ images) / (np.sqrt(shares @ (images - shares @ images) ** 2) or 1.0)
-    kept = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], _KNOTS)))
+    kept = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], KNOTS)))
     return distinct[kept], images[kept]
 
 
 def _assemble(maps: list[tuple[Floats, Floats]], reach: float) -> Warp:
-    knots, images = np.empty((2, len(maps), _KNOTS))
-    slopes = np.zeros((len(maps), _KNOTS + 1))
+    knots, images = np.empty((2, len(maps), KNOTS))
+    slopes = np.zeros((len(maps), KNOTS + 1))
     for j, (x, y) in enumerate(maps):
         knots[j], images[j] = x[-1], y[-1]
         knots[j, : len(x)], images[j, : len(x)] = x, y
@@ -90,7 +94,7 @@ def _apply(X: Floats, knots: Floats, images: Floats, slopes: Floats, reach: floa
                 k += np.uint64(step * (x >= knots[j, k + np.uint64(step)]))
             slope = slopes[j, k + np.uint64(not x < knots[j, 0])]
             rise = (x - knots[j, k]) * slope
-            if abs(rise) > reach and (x < knots[j, 0] or k == _KNOTS - 1):
-                rise = np.copysign(reach + np.log1p(min(abs(rise) - reach, 1e6)), rise)
+            if abs(rise) > reach and (x < knots[j, 0] or k == KNOTS - 1):
+                rise = np.copysign(reach + np.log1p(min(abs(rise) - reach, _ENDLESS)), rise)
             out[i, j] = images[j, k] + rise
     return out

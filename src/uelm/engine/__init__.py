@@ -1,1 +1,1 @@
-"""Where work runs: chunks of rows, a thread pool, a cluster, and compiled vector code."""
+"""Where work runs: chunks of rows, a thread pool, or a Dask cluster."""

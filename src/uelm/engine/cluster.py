@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 from uelm._version import __version__
 from uelm.engine.dask_rows import Client, DaskRows, compute, shared, task
-from uelm.engine.rows import Batch
+from uelm.engine.rows import Batch, Rows, StreamedRows
 from uelm.engine.threads import Item, Result, threads
 
 CONNECT_SECONDS = 5
@@ -109,3 +110,29 @@ def cluster_map(
 def _apply(item: Item, function: Callable[[Item], Result]) -> Result:
     with threads(1):
         return function(item)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where the parts of a table are worked on: in this process, or on a cluster."""
+
+    client: Client = None
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        if self.client is None:
+            return map(work, items)
+        return cluster_map(self.client, work, items)
+
+    def rows(self, loaders: Sequence[Callable[[], Batch]]) -> Rows:
+        if self.client is None:
+            return StreamedRows(loaders)
+        return ClusterRows(self.client, loaders)
+
+
+@contextmanager
+def workers(scheduler: str | None) -> Iterator[Workers]:
+    if scheduler is None:
+        yield Workers()
+        return
+    with connect(scheduler) as client:
+        yield Workers(client)

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from uelm._typing import Ints
+from uelm._typing import Floats, Ints
 from uelm.engine.threads import ordered_map, row_slices
 
 CHUNK_ROWS = 8192
@@ -48,6 +48,10 @@ class Batch:
 
     def _parts(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
+
+
+def weights_of(batch: Batch) -> Floats:
+    return np.ones(len(batch)) if batch.weights is None else batch.weights
 
 
 def _count_bytes(value: Any) -> int:

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WAKE_SECONDS = 0.2  # a signal does not always wake a waiting thread, and on Windows never
 # Pool threads start with the default, so a map inside a map runs in line.
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=1)
 
@@ -98,11 +99,18 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         for item in chain(head, rest):
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * count:
-                yield pending.popleft().result()
+                yield _result(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _result(pending.popleft())
     finally:
-        pool.shutdown(cancel_futures=True)
+        # A kernel cannot be stopped, and an interrupt must not wait for it.
+        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
+
+
+def _result(future: Future[Result]) -> Result:
+    while not wait([future], _WAKE_SECONDS).done:
+        pass
+    return future.result()
 
 
 def row_slices(n_rows: int, size: int) -> list[slice]:

@@ -1,1 +1,1 @@
-"""scikit-learn shells around the fitted model, the presets, and model files."""
+"""The scikit-learn shells."""

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +12,7 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import check_random_state
 
 from uelm._typing import Floats, Ints, Seed
-from uelm.encoding.table import Table, as_array, as_table
+from uelm.columns.table import Table, as_array, as_table
 from uelm.engine.rows import Batch
 
 
@@ -82,22 +81,6 @@ def _labels(y: Any) -> NDArray[Any]:
     return array.ravel()
 
 
-def categorical_positions(features: Any, table: Table) -> frozenset[int]:
-    """``categorical_features`` as names, positions or a mask."""
-    if features is None or (isinstance(features, str) and features == "from_dtype"):
-        return frozenset()
-    n_columns, chosen = len(table.columns), np.atleast_1d(features)
-    if chosen.dtype == bool:
-        if len(chosen) != n_columns:
-            raise ValueError(f"categorical_features, as a mask, needs {n_columns} entries.")
-        return frozenset(np.flatnonzero(chosen).tolist())
-    known: dict[object, int] = {j: j for j in range(n_columns)}
-    known |= {name: j for j, name in enumerate(table.names or ())}
-    if unknown := [feature for feature in chosen.tolist() if feature not in known]:
-        raise ValueError(f"categorical_features names {unknown[0]!r}, which is not a column of X.")
-    return frozenset(known[feature] for feature in chosen.tolist())
-
-
 def seed_from(random_state: Seed) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
@@ -112,22 +95,3 @@ def cv_splits(cv: Any, classify: bool, batch: Batch) -> Iterable[tuple[Ints, Int
     if isinstance(cv, Integral) and batch.groups is not None:
         splitter = GroupKFold(cv)
     return [(rows[a], rows[b]) for a, b in splitter.split(rows[:, None], batch.y, batch.groups)]
-
-
-def forward_splits(times: NDArray[Any], n_splits: int = 4) -> list[tuple[Ints, Ints]]:
-    """Cut the last two thirds of the rows into periods, each predicted from all earlier rows.
-
-    The rows may come in any order, and rows of one time stay on one side.
-    """
-    if (np.equal(times, np.array(None)) if times.dtype == object else times != times).any():
-        raise ValueError("A row has no time. Give every row one, or leave such rows out.")
-    ranks = np.unique(times, return_inverse=True)[1]
-    marks = np.quantile(ranks, np.linspace(1 / 3, 1, n_splits + 1)[:-1], method="higher")
-    cuts = [*np.unique(np.maximum(marks, 1)), np.inf]
-    periods = [(ranks < low, (low <= ranks) & (ranks < high)) for low, high in pairwise(cuts)]
-    splits: list[tuple[Ints, Ints]] = [
-        (np.flatnonzero(a), np.flatnonzero(b)) for a, b in periods if a.sum() > 1 and b.any()
-    ]
-    if not splits:
-        raise ValueError("Too few different times to predict later rows from earlier ones.")
-    return splits

@@ -1,13 +1,11 @@
 """What the regressor and the classifier share."""
 
 import sys
-import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -15,26 +13,21 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uelm._typing import Floats
+from uelm.columns.schema import Schema
+from uelm.columns.table import Table, as_table
 from uelm.density.points import RULES
-from uelm.encoding.table import Table, as_table
-from uelm.encoding.targets import Classes
 from uelm.engine.rows import MemoryRows, Rows
 from uelm.engine.threads import threads
-from uelm.estimators.arguments import (
-    categorical_positions,
-    check_not_empty,
-    cv_splits,
-    make_batch,
-    seed_from,
-)
-from uelm.estimators.dask_input import dask_rows, example_of, is_dask
-from uelm.estimators.dask_output import Answer, lazily
-from uelm.estimators.presets import PRESETS, recipe_for
-from uelm.network.activations import ACTIVATIONS
-from uelm.training.calibration import calibrate, try_out
-from uelm.training.examples import survey, weights_of
-from uelm.training.fit import Plan, Splitter, fit_model
-from uelm.training.model import Model
+from uelm.estimators.arguments import check_not_empty, cv_splits, make_batch, seed_from
+from uelm.estimators.dask_tables import Answer, dask_rows, example_of, is_dask, lazily
+from uelm.messages import InputWarning, listed, quoted, warn_about
+from uelm.model.model import Model
+from uelm.network.projections import ACTIVATIONS
+from uelm.storage.model_file import ModelFile
+from uelm.targets.base import Task
+from uelm.training.examples import Settings
+from uelm.training.fit import fit_model
+from uelm.training.presets import PRESETS
 from uelm.uncertainty.shapley import Explanation
 
 _COUNT = [Interval(Integral, 1, None, closed="left"), None]
@@ -48,13 +41,12 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-def remember_columns(estimator: BaseEstimator, table: Table) -> None:
+def remember_columns(estimator: BaseEstimator, schema: Schema, has_names: bool) -> None:
     """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_``."""
-    estimator.n_features_in_ = len(table.columns)
-    if table.names:
-        estimator.feature_names_in_ = np.array(table.names, dtype=object)
-    else:
-        vars(estimator).pop("feature_names_in_", None)
+    estimator.n_features_in_ = len(schema.columns)
+    vars(estimator).pop("feature_names_in_", None)
+    if has_names:
+        estimator.feature_names_in_ = np.array([c.name for c in schema.columns], dtype=object)
 
 
 def checked_table(estimator: BaseEstimator, X: Any) -> Table:
@@ -65,6 +57,13 @@ def checked_table(estimator: BaseEstimator, X: Any) -> Table:
         stand_in = X if table.names else np.empty((1, len(table.columns)))
         validate_data(estimator, stand_in, reset=False, skip_check_array=True)
     return check_not_empty(table)
+
+
+def new_label_warnings(schema: Schema, table: Table, outcome: str) -> Iterator[InputWarning]:
+    for j, new in schema.new_labels(table).items():
+        name = quoted(schema.columns[j].name)
+        problem = f"Column {name} has categories that training never saw ({listed(new, 3)})"
+        yield InputWarning(problem, outcome)
 
 
 class UELM(BaseEstimator):
@@ -81,8 +80,9 @@ class UELM(BaseEstimator):
         "verbose": ["verbose"],
     }
 
+    _task: ClassVar[Task]
     _model: Model
-    _notes: dict[str, Any]  # of the model file that it was loaded from
+    _notes: Mapping[str, Any]  # of the model file that it was loaded from
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from a table with holes, and calibrate on held-out rows.
@@ -97,66 +97,46 @@ class UELM(BaseEstimator):
         groups : array of shape (n_rows,), optional
             Rows with one label, such as a patient's visits, are held out together.
         """
-        if is_dask(X):
-            if isinstance(self.cv, Iterable):
-                raise ValueError("With a Dask table, cv must be a splitter, which gets a sample.")
-            rows = dask_rows(X, y, sample_weight, groups, classify=is_classifier(self))
-            return self._fit_rows(rows)
-        batch = make_batch(X, y, sample_weight, groups, classify=is_classifier(self))
-        check_not_empty(batch.X)
-        return self._fit_rows(MemoryRows(batch))
-
-    def _fit_rows(
-        self,
-        rows: Rows,
-        splitter: Splitter | None = None,
-        progress: Callable[[str], None] | None = None,
-    ) -> Self:
-        """Fit on any source of rows. ``splitter`` replaces ``cv``; ``progress`` hears each step."""
         self._validate_params()
-        if splitter is None and self.cv is not None:
-            splitter = partial(cv_splits, self.cv, is_classifier(self))
-        plan = Plan(
-            recipe_for(self.get_params(deep=False)),
-            is_classifier(self),
-            seed_from(self.random_state),
-            lambda sample: categorical_positions(self.categorical_features, sample.X),
-            self._class_weights,
-            splitter,
-            progress or self._report,
-        )
+        if not is_dask(X):
+            batch = make_batch(X, y, sample_weight, groups, classify=is_classifier(self))
+            return self._fit_rows(MemoryRows(batch), check_not_empty(batch.X).names is not None)
+        if isinstance(self.cv, Iterable):
+            raise ValueError("With a Dask table, cv must be a splitter, which gets a sample.")
+        rows = dask_rows(X, y, sample_weight, groups, classify=is_classifier(self))
+        return self._fit_rows(rows, as_table(example_of(X)).names is not None)
+
+    def _fit_rows(self, rows: Rows, has_names: bool = False) -> Self:
+        splitter = None if self.cv is None else partial(cv_splits, self.cv, is_classifier(self))
+        seed = seed_from(self.random_state)
+        settings = Settings(self._task, self.get_params(deep=False), seed, splitter)
         with threads(self.n_jobs):
-            self._model, sample = fit_model(rows, plan)
-        remember_columns(self, sample.X)
-        self.__dict__.pop("_notes", None)  # they described the earlier fit
+            model, findings = fit_model(rows, settings, self._report)
+        warn_about(findings, depth=2)
+        return self._adopt(model, has_names, {})
+
+    def _adopt(self, model: Model, has_names: bool, notes: Mapping[str, Any]) -> Self:
+        self._model, self._notes = model, notes
+        remember_columns(self, model.schema, has_names)
         return self
 
     def _report(self, step: str) -> None:
         if self.verbose:
             print(f"[{type(self).__name__}] {step}", file=sys.stderr)
 
-    def _class_weights(self, classes: Classes) -> Floats | None:
-        return None
-
-    def _cells(self, X: Any) -> Floats:
-        table = checked_table(self, X)
-        for name, labels in self._model.schema.new_labels(table).items():
-            shown = ", ".join(map(repr, labels[:3])) + (", ..." if len(labels) > 3 else "")
-            warnings.warn(
-                f"Column {name!r} has categories that training never saw ({shown}); "
-                "they count as missing.",
-                stacklevel=3,
-            )
-        return self._model.schema.read(table)
+    def _ask(self, question: Callable[[Floats], Answer], X: Any) -> Answer:
+        """Put a question about the cells of X."""
+        table, schema = checked_table(self, X), self._model.schema
+        warn_about(new_label_warnings(schema, table, "they count as missing"), depth=2)
+        with threads(self.n_jobs):
+            return question(schema.read(table))
 
     def _lazily(self, method: Callable[..., Answer], X: Any, *options: Any) -> Answer:
         return lazily(method, X, checked_table(self, example_of(X)), *options)
 
     def _squeeze(self, result: Floats) -> Floats:
         """Drop the last axis if the target was a single column."""
-        return (
-            result[..., 0] if getattr(self._model.ensemble.target, "is_vector", False) else result
-        )
+        return result[..., 0] if getattr(self._model.target, "is_vector", False) else result
 
     def recalibrate(self, X: Any, y: Any) -> Self:
         """Renew the intervals or sets from fresh labelled rows. Predictions do not change.
@@ -164,15 +144,8 @@ class UELM(BaseEstimator):
         The rows must not have been used in `fit`. They replace the earlier calibration, so a
         coverage c needs at least c / (1 - c) of them.
         """
-        cells, model = self._cells(X), self._model
-        batch = make_batch(X, y, classify=is_classifier(self))
-        with threads(self.n_jobs):
-            survey(MemoryRows(batch), is_classifier(self))
-            trial = try_out(model.ensemble, cells, batch.y, weights_of(batch))
-            if not is_classifier(self) and batch.y[:1].size != trial.outputs.shape[1]:
-                raise ValueError("y has another number of targets than the model was fitted on.")
-            calibration = calibrate(model.ensemble, trial, model.calibration.spread)
-        self._model = replace(model, calibration=calibration)
+        y = make_batch(X, y, classify=is_classifier(self)).y
+        self._model = self._ask(lambda cells: self._model.recalibrated(cells, y), X)
         return self
 
     def value_of_measuring(self, X: Any) -> Floats:
@@ -186,10 +159,8 @@ class UELM(BaseEstimator):
         """
         if is_dask(X):
             return self._lazily(self.value_of_measuring, X)
-        cells = self._cells(X)
-        with threads(self.n_jobs):
-            values = self._model.ensemble.value_of_measuring(cells)
-        return values.sum(axis=-1) if is_classifier(self) else self._squeeze(values)
+        values = self._ask(lambda cells: self._model.ensemble.value_of_measuring(cells), X)
+        return values[..., 0] if is_classifier(self) else self._squeeze(values)
 
     def explain(self, X: Any) -> Explanation:
         """Conditional Shapley values: what knowing each cell did to the prediction.
@@ -206,15 +177,18 @@ class UELM(BaseEstimator):
         """
         if is_dask(X):
             return self._lazily(self.explain, X)
-        cells = self._cells(X)
-        with threads(self.n_jobs):
-            return Explanation(*map(self._squeeze, self._model.ensemble.explain(cells)))
+        found = self._ask(lambda cells: self._model.ensemble.explain(cells), X)
+        return Explanation(*map(self._squeeze, found))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file for `uelm.load`. An existing file is replaced whole, or not at all."""
-        from uelm.estimators.model_file import save  # which imports the estimators
-
-        save(self, path)
+        check_is_fitted(self)
+        self._validate_params()  # `load` does, and must not refuse what was written
+        # A subclass loads as the estimator that it derives from, which lacks its own arguments.
+        shell = next(kind for kind in type(self).__mro__ if "_task" in vars(kind))
+        arguments = {name: getattr(self, name) for name in cast(Any, shell)._get_param_names()}
+        has_names = hasattr(self, "feature_names_in_")
+        ModelFile(self._model, arguments, has_names, self._notes).save(path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

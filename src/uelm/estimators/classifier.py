@@ -1,6 +1,6 @@
 """Classification on tables with holes."""
 
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +8,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 
 from uelm._typing import Floats, Mask, Seed
-from uelm.encoding.targets import Classes
-from uelm.engine.threads import threads
 from uelm.estimators.base import UELM
-from uelm.estimators.dask_input import is_dask
+from uelm.estimators.dask_tables import is_dask
+from uelm.training.presets import DEFAULT_PRESET
 
 
 class UELMClassifier(ClassifierMixin, UELM):
@@ -40,13 +39,14 @@ class UELMClassifier(ClassifierMixin, UELM):
     ['high', 'low']
     """
 
+    _task = "classification"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = UELM._parameter_constraints | {
         "class_weight": [dict, StrOptions({"balanced"}), None]
     }
 
     def __init__(
         self,
-        preset: str = "balanced",
+        preset: str = DEFAULT_PRESET,
         *,
         n_estimators: int | None = None,
         n_neurons: int | None = None,
@@ -77,20 +77,20 @@ class UELMClassifier(ClassifierMixin, UELM):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        return cast(Classes, self._model.ensemble.target).labels
+        return self._model.target.classes
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likeliest class."""
         if is_dask(X):
             return self._lazily(self.predict, X)
-        likeliest = self._probabilities(self._cells(X)).argmax(axis=1)
+        likeliest = self._ask(lambda cells: self._model.ensemble.predict(cells), X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (n_rows, n_classes), in the order of ``classes_``."""
         if is_dask(X):
             return self._lazily(self.predict_proba, X)
-        return self._probabilities(self._cells(X))
+        return self._ask(lambda cells: self._model.ensemble.predict(cells), X)
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
         """Label sets that hold the true class with at least this probability.
@@ -104,24 +104,4 @@ class UELMClassifier(ClassifierMixin, UELM):
         """
         if is_dask(X):
             return self._lazily(self.predict_set, X, coverage)
-        cells = self._cells(X)
-        least = -self._model.calibration.conformal.thresholds(np.isnan(cells).sum(axis=1), coverage)
-        probabilities = self._probabilities(cells)
-        likeliest = probabilities.max(axis=1, keepdims=True)
-        return np.asarray(probabilities >= np.minimum(least, likeliest))
-
-    def _probabilities(self, cells: Floats) -> Floats:
-        with threads(self.n_jobs):
-            return self._model.ensemble.predict(cells)
-
-    def _class_weights(self, classes: Classes) -> Floats | None:
-        if not isinstance(self.class_weight, dict):
-            return None if self.class_weight is None else 1 / classes.shares
-        labels = classes.labels.tolist()
-        unknown = [label for label in self.class_weight if label not in labels]
-        if unknown and not all(label in self.class_weight for label in labels):
-            raise ValueError(f"class_weight names {unknown[0]!r}; the classes are {labels}.")
-        weights = np.array([self.class_weight.get(label, 1.0) for label in labels], dtype=float)
-        if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-            raise ValueError("class_weight needs finite weights, none negative and one positive.")
-        return weights
+        return self._ask(lambda cells: self._model.region(cells, coverage), X)

@@ -1,6 +1,5 @@
 """Fill holes once, or several times for multiple imputation."""
 
-import warnings
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -9,14 +8,18 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._set_output import _get_output_config
 
-from uelm._typing import Floats, Mask, Seed
-from uelm.encoding.completion import collect_specimens, complete, fillable
-from uelm.encoding.schema import infer_schema
-from uelm.encoding.table import as_table
+from uelm._typing import Seed
+from uelm.columns.table import as_table
 from uelm.engine.threads import threads
-from uelm.estimators.arguments import categorical_positions, check_not_empty, seed_from
-from uelm.estimators.base import SHARED_CONSTRAINTS, checked_table, remember_columns
-from uelm.training.imputation import fit_pool
+from uelm.estimators.arguments import check_not_empty, seed_from
+from uelm.estimators.base import (
+    SHARED_CONSTRAINTS,
+    checked_table,
+    new_label_warnings,
+    remember_columns,
+)
+from uelm.imputation.fit import MOST_COMPONENTS, N_MODELS, fit_imputer
+from uelm.messages import warn_about
 
 
 class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -63,8 +66,8 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        n_estimators: int = 10,
-        n_components: int = 32,
+        n_estimators: int = N_MODELS,
+        n_components: int = MOST_COMPONENTS,
         categorical_features: Any = None,
         random_state: Seed = None,
         n_jobs: int | None = -1,
@@ -87,12 +90,11 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         self._validate_params()
         table, seed = check_not_empty(as_table(X)), seed_from(self.random_state)
-        schema = infer_schema(table, categorical_positions(self.categorical_features, table))
         with threads(self.n_jobs):
-            pool = fit_pool(schema, schema.read(table), self.n_estimators, self.n_components, seed)
-        self._schema, self._pool, self._specimens = schema, pool, collect_specimens(schema, table)
-        self.n_components_ = len(pool.members[0].mixture.gaussians.weights)
-        remember_columns(self, table)
+            self._imputer, findings = fit_imputer(table, self.get_params(), seed)
+        warn_about(findings)
+        self.n_components_ = len(self._imputer.ensemble.members[0].mixture.gaussians.weights)
+        remember_columns(self, self._imputer.schema, table.names is not None)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -100,11 +102,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         A mean is rounded only where the column's type asks for it.
         """
-        cells, holes = self._read(X)
-        exact = [j for j, column in enumerate(self._schema.columns) if column.kind != "number"]
-        with threads(self.n_jobs):
-            filled = self._pool.fill(cells, exact)
-        return self._as_output(complete(X, holes, filled, self._schema, self._specimens))
+        return self._as_output(self._complete(X)[0])
 
     def sample(self, X: Any, n_draws: int = 5, *, random_state: Seed = None) -> list[Any]:
         """Copies of X whose holes hold random draws, to analyse apart and pool by Rubin's rules.
@@ -122,22 +120,14 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         if not isinstance(n_draws, Integral) or n_draws < 1:
             raise ValueError(f"n_draws must be a whole number, 1 or more; got {n_draws!r}.")
-        cells, holes = self._read(X)
         seed = seed_from(self.random_state if random_state is None else random_state)
-        with threads(self.n_jobs):
-            draws = self._pool.draws(cells, n_draws, seed)
-            return [complete(X, holes, drawn, self._schema, self._specimens) for drawn in draws]
+        return self._complete(X, n_draws, seed)
 
-    def _read(self, X: Any) -> tuple[Floats, Mask]:
-        table = checked_table(self, X)
-        for name, labels in self._schema.new_labels(table).items():
-            warnings.warn(
-                f"Column {name!r} has categories that training never saw, such as {labels[0]!r}; "
-                "they stay, but tell nothing about their rows.",
-                stacklevel=3,
-            )
-        cells = self._schema.read(table)
-        return cells, fillable(self._schema, table, cells)
+    def _complete(self, X: Any, n_draws: int | None = None, seed: int = 0) -> list[Any]:
+        table, outcome = checked_table(self, X), "they stay, but tell nothing about their rows"
+        warn_about(new_label_warnings(self._imputer.schema, table, outcome), depth=2)
+        with threads(self.n_jobs):
+            return self._imputer.complete(X, table, n_draws, seed)
 
     def _as_output(self, table: Any) -> Any:
         """Give a frame the names of `get_feature_names_out`, and the library of `set_output`."""

@@ -14,17 +14,19 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from uelm._typing import Floats, Ints, Seed
+from uelm.columns.schema import Column, Schema
+from uelm.columns.table import Table, as_table
 from uelm.density.belief import find_holes, responsibilities
 from uelm.density.conditioning import condition, rows_per_belief
-from uelm.density.em import Fit, Prior, run_em, split_rows
-from uelm.density.growth import split_gaussian
-from uelm.density.starts import default_start, given_parameters
-from uelm.density.units import Units, in_units, measure_units
-from uelm.encoding.cells import BadCellError, numbers
-from uelm.encoding.table import Table, as_table
+from uelm.density.em import EMRun, Prior, run_em, split_rows
+from uelm.density.fitting import split_gaussian
+from uelm.density.mixture import Mixture
+from uelm.density.starts import Units, default_start, given_parameters, in_units, measure_units
 from uelm.engine.threads import ordered_map, row_slices, threads
 from uelm.estimators.arguments import check_not_empty, check_weights, seed_from
 from uelm.estimators.base import SHARED_CONSTRAINTS, checked_table, remember_columns
+from uelm.messages import InputError, warn_about
+from uelm.training.examples import refuse_bad_weights
 
 
 class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
@@ -132,7 +134,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         with threads(self.n_jobs):
             runs = self._runs(units.z_scores(cells), weights, units)
             self._keep(max(runs, key=lambda run: run.log_likelihoods[-1]), units)
-        remember_columns(self, table)
+        remember_columns(self, _as_numbers(table), table.names is not None)
         if not self.converged_:
             warnings.warn(
                 f"EM did not converge in {self.max_iter} steps. Raise max_iter or tol.",
@@ -141,7 +143,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
             )
         return self
 
-    def _runs(self, Z: Floats, weights: Floats, units: Units) -> Iterator[Fit]:
+    def _runs(self, Z: Floats, weights: Floats, units: Units) -> Iterator[EMRun[Mixture]]:
         size, prior = self.n_components, Prior(self.reg_covar)
         given = given_parameters(
             self.weights_init, self.means_init, self.precisions_init, size, units
@@ -159,7 +161,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
                 print(f"Run {index}: log-likelihood {reached:.6f}, {steps} steps", file=sys.stderr)
             yield run
 
-    def _keep(self, run: Fit, units: Units) -> None:
+    def _keep(self, run: EMRun[Mixture], units: Units) -> None:
         self.precisions_cholesky_ = run.mixture.precisions_cholesky / units.scales[:, None]
         self.precisions_ = self.precisions_cholesky_ @ self.precisions_cholesky_.mT
         own = in_units(run.mixture, units)
@@ -233,36 +235,21 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         return tags
 
 
-def _read(table: Table) -> Floats:
-    def refuse(row: int, column: int, value: object) -> ValueError:
-        return ValueError(
-            f"Column {table.name(column)!r}, row {row}: {value!r} is not a finite number. "
-            "Correct it, or make it a hole (NaN)."
-        )
+def _as_numbers(table: Table) -> Schema:
+    return Schema(tuple(Column(table.name(j), "number") for j in range(len(table.columns))))
 
-    if isinstance(table.columns, np.ndarray):
-        cells = np.require(table.columns.T, np.float64, ["C", "W"])
-    else:
-        cells = np.empty((len(table), len(table.columns)))
-        for j, column in enumerate(table.columns):
-            try:
-                cells[:, j] = numbers(column)
-            except BadCellError as error:
-                raise refuse(error.row, j, error.value) from None
-    if np.isinf(cells).any():
-        i, j = np.argwhere(np.isinf(cells))[0]
-        raise refuse(i, j, "infinity")
-    return cells
+
+def _read(table: Table) -> Floats:
+    try:
+        return _as_numbers(table).read(table)
+    except InputError as error:  # a mixture takes no categories
+        raise replace(error, remedy="correct it, or make it a hole") from None
 
 
 def _weighted_rows(cells: Floats, sample_weight: Any, n_components: int) -> tuple[Floats, Floats]:
     """The rows that count, and their weights."""
     weights = check_weights(1.0 if sample_weight is None else sample_weight, len(cells))
-    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
-        raise ValueError(
-            f"The sample weight of row {bad.argmax()} is {weights[bad][0]}; "
-            "weights must be finite and not negative."
-        )
+    refuse_bad_weights(weights)
     if not weights.any():
         raise ValueError("Every sample weight is zero; at least one must be positive.")
     if not weights.all():
@@ -279,9 +266,5 @@ def _check_columns(table: Table, units: Units) -> None:
     if (huge := ~np.isfinite(units.deviations)).any():
         name = table.name(int(huge.argmax()))
         raise ValueError(f"The variance of column {name!r} overflows; rescale or correct it.")
-    for j in np.flatnonzero(units.is_empty).tolist():
-        warnings.warn(
-            f"Column {table.name(j)!r} has no value in training, so its later values will have "
-            "no effect.",
-            stacklevel=3,
-        )
+    empty = tuple(Column(table.name(j), "empty") for j in np.flatnonzero(units.is_empty).tolist())
+    warn_about(Schema(empty).unused_warnings(), depth=2)

@@ -2,15 +2,13 @@
 
 from typing import Any, Literal, cast, overload
 
-import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from uelm._typing import Floats, Seed
-from uelm.encoding.targets import Quantities
-from uelm.engine.threads import threads
 from uelm.estimators.base import UELM
-from uelm.estimators.dask_input import is_dask
-from uelm.uncertainty.spread import Spread
+from uelm.estimators.dask_tables import is_dask
+from uelm.targets.quantities import Quantities
+from uelm.training.presets import DEFAULT_PRESET
 
 
 class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
@@ -18,8 +16,8 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
 
     Parameters
     ----------
-    preset : {"balanced", "fast", "paper"}, default="balanced"
-        The other arguments amend it; None keeps the preset's value.
+    preset : str, default="balanced"
+        Or ``"fast"``, or ``"paper"``. Other arguments amend it, unless they are None.
     n_estimators : int, optional
         Networks in the ensemble.
     n_neurons : int, optional
@@ -51,15 +49,18 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
 
     Examples
     --------
+    >>> import numpy as np
     >>> a = np.linspace(280, 320, 200)
     >>> model = UELMRegressor(random_state=0).fit(np.column_stack([a, a + 1]), a)
     >>> model.predict([[np.nan, 316.0]]).round()
     array([315.])
     """
 
+    _task = "regression"
+
     def __init__(
         self,
-        preset: str = "balanced",
+        preset: str = DEFAULT_PRESET,
         *,
         n_estimators: int | None = None,
         n_neurons: int | None = None,
@@ -98,12 +99,12 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         """
         if is_dask(X):
             return self._lazily(self.predict, X, return_std)
-        cells = self._cells(X)
-        if return_std:
-            predictions, deviations = self._with_deviations(cells)
-            return self._squeeze(predictions), self._squeeze(deviations)
-        with threads(self.n_jobs):
-            return self._squeeze(self._model.ensemble.predict(cells))
+        if not return_std:
+            return self._squeeze(self._ask(lambda cells: self._model.ensemble.predict(cells), X))
+        parts = self._ask(lambda cells: self._model.ensemble.variance_parts(cells), X)
+        target = cast(Quantities, self._model.target)
+        deviations = target.deviations(parts, self._model.calibration)
+        return self._squeeze(target.decode(parts.outputs)), self._squeeze(deviations)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Lower and upper bounds that hold the target with this probability.
@@ -116,16 +117,4 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         """
         if is_dask(X):
             return self._lazily(self.predict_interval, X, coverage)
-        cells, model = self._cells(X), self._model
-        multiples = model.calibration.conformal.thresholds(np.isnan(cells).sum(axis=1), coverage)
-        predictions, deviations = self._with_deviations(cells)
-        ends = [predictions - multiples * deviations, predictions + multiples * deviations]
-        bounds = cast(Quantities, model.ensemble.target).bounds
-        return self._squeeze(np.clip(np.stack(ends, axis=1), *bounds))
-
-    def _with_deviations(self, cells: Floats) -> tuple[Floats, Floats]:
-        ensemble, spread = self._model.ensemble, cast(Spread, self._model.calibration.spread)
-        with threads(self.n_jobs):
-            doubts = ensemble.doubts(cells)
-        units = cast(Quantities, ensemble.target).units
-        return ensemble.decode(doubts.outputs), np.sqrt(spread.variance(doubts)) * units
+        return self._squeeze(self._ask(lambda cells: self._model.region(cells, coverage), X))

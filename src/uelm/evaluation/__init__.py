@@ -1,0 +1,1 @@
+"""Cross-validation beside baselines, and holes made on purpose."""

@@ -1,18 +1,19 @@
 """Cross-validation: every method on the same folds."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.evaluation.methods import Method, Predictor
-from uelm.evaluation.splits import Split
-from uelm.evaluation.study import Study
+from uelm.evaluation.methods import Method, Predictor, methods_for
+from uelm.evaluation.study import Split, Study, make_splits
+from uelm.files.options import ReadOptions
+from uelm.messages import InputError, Note, first_line, naming
+from uelm.workflow.fit import Kept, load_rows, open_problem
+from uelm.workflow.requests import Folding, Listener, Roles
 
 
 class Outcome(NamedTuple):
@@ -59,17 +60,11 @@ def cross_validate(
             outcomes[method.name] = _try_method(study, splits, method, progress)
         except ValueError as error:
             if method is methods[0]:
-                raise ValueError(f"On the training rows of one fold: {error}") from error
-            failures[method.name] = str(error).strip().partition("\n")[0]
+                fault = error if isinstance(error, InputError) else InputError(str(error))
+                problem = f"On the training rows of one fold: {fault.problem}"
+                raise replace(fault, problem=problem) from error
+            failures[method.name] = first_line(error)
     return Comparison(study, splits, methods, outcomes, failures)
-
-
-@contextmanager
-def without_input_warnings() -> Iterator[None]:
-    """`Study.of` has warned about the table. A fold would again, and count its own rows."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        yield
 
 
 def _try_method(
@@ -78,7 +73,24 @@ def _try_method(
     predictors, answers = [], []
     for fold, (train, test) in enumerate(splits, 1):
         progress(f"{method.name}, fold {fold} of {len(splits)}")
-        with without_input_warnings():
-            predictors.append(method.fit(study, study.rows[train]))
-            answers.append(predictors[-1](study.rows.X[test]))
+        predictors.append(method.fit(study, study.rows[train]))
+        answers.append(predictors[-1](study.rows.X[test]))
     return Outcome(predictors, np.vstack(answers))
+
+
+def compare_file(
+    data: str, roles: Roles, reading: ReadOptions, folding: Folding, listener: Listener
+) -> tuple[Comparison, Kept]:
+    table, problem = open_problem(data, roles, reading, listener)
+    rows, kept = load_rows(table, problem, listener)
+    with kept.naming():
+        study = Study.of(rows, problem.targets, problem.task, problem.categorical, folding.seed)
+    kept.warn(study.warnings)
+    if len(study.rows) > folding.max_rows:
+        sampled = f"using a random {folding.max_rows:,} of {len(study.rows):,} rows"
+        listener.note(Note(sampled, "see {max_rows}"))
+        study = study.at_most(folding.max_rows)
+    with naming(table.name):
+        splits, methods = make_splits(study, folding.folds), methods_for(folding.presets)
+        total = len(splits) * len(methods)
+        return cross_validate(study, splits, methods, listener.counting(total)), kept

@@ -1,4 +1,4 @@
-"""A first look at a table: its columns, its holes and what in it is suspect."""
+"""A first look at a table: its columns, its holes and their randomness, and what is suspect."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,14 +7,29 @@ from itertools import compress
 
 import numpy as np
 import polars as pl
+from scipy.special import chdtrc
 
-from uelm._typing import Mask
-from uelm.evaluation.little import LittleTest, little_test
-from uelm.files import Kind, Scan, TableError, suspected_ids, suspected_sentinels
+from uelm._typing import Floats, Mask
+from uelm.columns.kinds import Kind
+from uelm.columns.suspects import suspected_ids, suspected_sentinels
+from uelm.density.em import Prior, run_em, split_rows
+from uelm.density.fitting import standard_normal
+from uelm.engine.threads import threads
+from uelm.files.reading import Scan
 
 _PATTERNS_SHOWN = 5
 _PATTERNS_KEPT = 100_000  # between parts, so that a table of any length needs bounded memory
 _MOST_TESTED_ROWS, _MOST_TESTED_COLUMNS = 10_000, 200
+_FLOOR = 1e-9  # of each column's variance; it lets one column follow from others
+_MOST_STEPS, _TOLERANCE = 200, 1e-8  # the statistic assumes maximum likelihood
+
+
+@dataclass(frozen=True)
+class LittleTest:
+    statistic: float
+    degrees_of_freedom: int
+    p_value: float
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -49,9 +64,7 @@ class Inspection:
 def inspect_table(
     table: Scan, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> Inspection:
-    names = [name for name in table.kinds if name not in table.carried]
-    if not names:
-        raise TableError("every column is dropped", file=table.name)
+    names = table.used
     n_rows, complete, missing, patterns = 0, 0, np.zeros(len(names), int), Counter[bytes]()
     for done, part in enumerate(table.parts):
         progress(done, len(table.parts))
@@ -94,3 +107,40 @@ def _test_randomness(numbers: pl.DataFrame) -> LittleTest | None:
     if numbers.height > _MOST_TESTED_ROWS:
         numbers = numbers.sample(_MOST_TESTED_ROWS, seed=0)
     return little_test(numbers.cast(pl.Float64).to_numpy())
+
+
+def little_test(X: Floats) -> LittleTest | None:
+    """Little's (1988) test: compare the means in each pattern of holes with those of all rows.
+
+    d² = Σ n_j (x̄_j - μ_j)ᵀ Σ_j⁻¹ (x̄_j - μ_j) over patterns j and their observed columns, where μ
+    and Σ are maximum-likelihood estimates. If the holes are completely at random, it is
+    chi-square with Σ p_j - p degrees of freedom.
+
+    Returns None where there is nothing to compare, or no more rows than columns.
+    """
+    X = X[:, np.fmax.reduce(X, axis=0) > np.fmin.reduce(X, axis=0)]
+    X = X[~np.isnan(X).all(axis=1)]
+    patterns, which, counts = np.unique(
+        ~np.isnan(X), axis=0, return_inverse=True, return_counts=True
+    )
+    freedom = int(patterns.sum()) - X.shape[1]
+    if freedom <= 0 or len(X) <= X.shape[1]:
+        return None
+    X = X / np.nanmax(np.abs(X), axis=0)  # so that squares cannot overflow
+    X = (X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0)
+    mean, covariance = _fit_gaussian(X)
+    sums = np.zeros(patterns.shape)
+    np.add.at(sums, which.ravel(), np.nan_to_num(X - mean))
+    statistic = sum(
+        total[seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], total[seen]) / count
+        for seen, total, count in zip(patterns, sums, counts, strict=True)
+    )
+    return LittleTest(float(statistic), freedom, float(chdtrc(freedom, statistic)), len(X))
+
+
+def _fit_gaussian(X: Floats) -> tuple[Floats, Floats]:
+    start = standard_normal(X.shape[1])
+    with threads(-1):
+        chunks = split_rows(X, np.ones(len(X)), n_components=1)
+        mixture = run_em(start, chunks, Prior(floor=_FLOOR), _MOST_STEPS, _TOLERANCE).mixture
+    return mixture.means[0], mixture.covariances[0]

@@ -1,24 +1,94 @@
 """The methods that are compared: our presets, and what one would do without them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
-from uelm._typing import Floats
-from uelm.encoding.schema import Column, Schema, infer_schema
-from uelm.encoding.table import Table
-from uelm.encoding.targets import Classes, quantities
-from uelm.engine.rows import Batch, MemoryRows
-from uelm.estimators.arguments import forward_splits
-from uelm.estimators.classifier import UELMClassifier
-from uelm.estimators.regressor import UELMRegressor
+from uelm._typing import Floats, Ints
+from uelm.columns.schema import Column, Schema
+from uelm.columns.table import Table, are_holes
+from uelm.encoding.encoder import CALENDAR, Feature, calendar_features
+from uelm.engine.rows import Batch, MemoryRows, weights_of
 from uelm.evaluation.study import Study
-from uelm.evaluation.trees import fit_trees
-from uelm.training.examples import weights_of
+from uelm.model.model import Model
+from uelm.training.fit import fit_model
+from uelm.training.folds import split_by_time
+from uelm.training.presets import PRESETS
+
+_MOST_LEVELS = 255  # the trees' limit; the rarest labels share the last one
+_SPARED = 10  # one row in this many tells the trees when to stop, and it takes this many such rows
+_FEWEST_CELLS_FOR_THREADS = 500_000
+
+
+def fit_trees(study: Study, train: Batch) -> Callable[[Table], Floats]:
+    schema = study.schema_of(train)
+    features = list(_features(schema, schema.read(train.X)))
+    if not features:
+        raise ValueError("no column has values to learn from")
+    categories = np.array([schema.columns[f.source].kind == "category" for f in features])
+
+    def encode(X: Table) -> Floats:
+        cells = schema.read(X)
+        matrix = np.column_stack([feature(cells[:, feature.source], 0) for feature in features])
+        return np.where(categories, np.minimum(matrix, _MOST_LEVELS - 1), matrix)
+
+    settings = {"categorical_features": categories, "random_state": study.settings.seed}
+    matrix, weights, classes = encode(train.X), weights_of(train), study.target.classes
+    with _suitable_threads(train.X):
+        if len(classes):
+            models = [_fit_classifier(matrix, study.target.strata(train.y), weights, settings)]
+        else:
+            models = [
+                HistGradientBoostingRegressor(**settings).fit(matrix, y, train.weights)
+                for y in study.target.truth(train.y).T
+            ]
+
+    def predict(X: Table) -> Floats:
+        with _suitable_threads(X):
+            if not len(classes):
+                return np.column_stack([model.predict(encode(X)) for model in models])
+            known = classes[models[0].classes_]
+            return study.over_all_classes(models[0].predict_proba(encode(X)), known)
+
+    return predict
+
+
+def _features(schema: Schema, cells: Floats) -> Iterator[Feature]:
+    """Each used column itself and, for dates and times, the calendar that our presets get."""
+    for j, column in enumerate(schema.columns):
+        if column.is_used:
+            yield Feature(j, "plain")
+        if column.kind in ("date", "time"):
+            kinds = calendar_features(column.kind, cells[:, j])
+            yield from (Feature(j, kind) for kind in kinds if kind in CALENDAR)
+
+
+def _fit_classifier(X: Floats, codes: Ints, weights: Floats, settings: dict[str, Any]) -> Any:
+    """Stop early where a tenth of the rows can be spared, which by default only large tables do.
+
+    Otherwise the trees grow so sure of themselves that their log loss flatters every other method.
+    """
+    counts = np.bincount(codes)
+    stops = len(codes) >= _SPARED * max(_SPARED, len(counts))
+    # Rows are spared class by class, which needs two of each; a lone row enters as two halves.
+    copies = np.where(counts[codes] == 1, 2, 1)
+    rows = np.repeat(np.arange(len(codes)), copies)
+    trees = HistGradientBoostingClassifier(early_stopping=stops, **settings)
+    return trees.fit(X[rows], codes[rows], (weights / copies)[rows])
+
+
+def _suitable_threads(X: Table) -> AbstractContextManager[Any]:
+    """On a small table, OpenMP's threads spend longer waiting for each other than working."""
+    is_small = len(X) * len(X.columns) < _FEWEST_CELLS_FOR_THREADS
+    limit: AbstractContextManager[Any] = threadpool_limits(1 if is_small else None, "openmp")
+    return limit
 
 
 class Predictor(Protocol):
@@ -34,37 +104,35 @@ class Method:
 
     @property
     def is_preset(self) -> bool:
-        return self.name in _PRESETS
+        return self.name in PRESETS
 
 
 @dataclass(frozen=True)
 class FittedPreset:
     study: Study
-    estimator: UELMRegressor | UELMClassifier
+    model: Model
 
     def __call__(self, X: Table) -> Floats:
-        if isinstance(self.estimator, UELMRegressor):
-            return self.estimator.predict(X).reshape(len(X), -1)
-        return self.study.over_all_classes(self.estimator.predict_proba(X), self.estimator.classes_)
+        answers = self.model.ensemble.predict(self.model.schema.read(X))
+        return self.study.over_all_classes(answers, self.model.target.classes)
 
 
 def fit_preset(preset: str, study: Study, train: Batch) -> FittedPreset:
     """The calibration holds out later rows or whole groups, as the study's own folds do."""
-    kind = UELMClassifier if study.classify else UELMRegressor
-    declared = sorted(study.categorical) or None
-    estimator = kind(preset, categorical_features=declared, random_state=study.seed)
-    splitter = None if train.times is None else lambda rows: forward_splits(rows.times)
-    return FittedPreset(study, estimator._fit_rows(MemoryRows(train), splitter))
+    arguments = {**study.settings.arguments, "preset": preset}
+    splitter = None if train.times is None else split_by_time
+    settings = replace(study.settings, arguments=arguments, splitter=splitter)
+    return FittedPreset(study, fit_model(MemoryRows(train), settings)[0])
 
 
 def fit_mean_filling(study: Study, train: Batch) -> Predictor:
-    fill = _fit_filler(infer_schema(train.X, study.categorical), train.X)
+    fill = _fit_filler(study.schema_of(train), train.X)
     predict = fit_preset("fast", study, replace(train, X=fill(train.X)))
     return lambda X: predict(fill(X))
 
 
 def fit_deletion(study: Study, train: Batch) -> Predictor:
-    schema = infer_schema(train.X, study.categorical)
+    schema = study.schema_of(train)
     used = [column.is_used for column in schema.columns]
     complete = np.flatnonzero(~np.isnan(schema.read(train.X))[:, used].any(axis=1))
     if len(complete) < 2:
@@ -73,11 +141,7 @@ def fit_deletion(study: Study, train: Batch) -> Predictor:
 
 
 def fit_constant(study: Study, train: Batch) -> Predictor:
-    if isinstance(study.target, Classes):
-        counts = np.bincount(study.target.codes(train.y), weights_of(train), len(study.classes))
-        answer = counts / counts.sum()
-    else:
-        answer = np.average(quantities(train.y), axis=0, weights=weights_of(train))
+    answer = np.average(study.target.truth(train.y), axis=0, weights=weights_of(train))
     return lambda X: np.tile(answer, (len(X), 1))
 
 
@@ -87,15 +151,10 @@ BASELINES = (
     Method("deletion", "the fast preset on complete rows; test rows are mean-filled", fit_deletion),
     Method("constant", "the target's mean or class shares, whatever the inputs", fit_constant),
 )
-_PRESETS = {
-    "balanced": "uelm's default",
-    "fast": "uelm's quick preset",
-    "paper": "U-ELM as published",
-}
 
 
 def methods_for(presets: Sequence[str]) -> list[Method]:
-    own = (Method(p, _PRESETS[p], partial(fit_preset, p)) for p in dict.fromkeys(presets))
+    own = {p: Method(p, PRESETS[p].description, partial(fit_preset, p)) for p in presets}.values()
     return [*own, *BASELINES]
 
 
@@ -106,8 +165,7 @@ def _fit_filler(schema: Schema, train: Table) -> Callable[[Table], Table]:
 
 def _fill(values: NDArray[Any], filling: NDArray[Any] | None) -> NDArray[Any]:
     """A label that training never saw is no hole: the commonest one would mislead in its place."""
-    holes = np.equal(values, np.array(None)) if values.dtype == object else values != values
-    return values if filling is None else np.where(holes, filling, values)
+    return values if filling is None else np.where(are_holes(values), filling, values)
 
 
 def _filling(column: Column, values: NDArray[Any]) -> NDArray[Any] | None:

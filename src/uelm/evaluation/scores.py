@@ -1,21 +1,19 @@
-"""Errors with their standard errors, overall and by the number of holes."""
+"""Errors with their standard errors, overall and by number of holes, and laid out for reading."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.encoding.targets import Classes, quantities
+from uelm.engine.rows import weights_of
 from uelm.evaluation.comparison import Comparison
-from uelm.evaluation.splits import independent_units
-from uelm.training.examples import weights_of
+from uelm.evaluation.study import independent_units
 
 ALL_ROWS = "all"
 METRICS = {"rmse": "RMSE", "mae": "MAE", "log_loss": "log loss", "error_rate": "error rate"}
-_LEAST_PROBABILITY = 1e-6  # or one row of a class that training lacked would decide the log loss
-_MOST_BANDS, _SMALLEST_BAND = 4, 10
+_MOST_BANDS, _SMALLEST_BAND = 4, 10  # columns that fit a terminal; rows for a standard error
 
 
 class Score(NamedTuple):
@@ -92,17 +90,9 @@ def _span(n_holes: Ints) -> str:
 def _losses(comparison: Comparison) -> Iterator[tuple[str, str, Floats]]:
     """A target, a metric, and the loss of each method on each tested row."""
     study, y = comparison.study, comparison.study.rows.y[comparison.tested]
-    answers = np.stack([outcome.answers for outcome in comparison.outcomes.values()])
-    if isinstance(study.target, Classes):
-        (name,), codes = study.target_names, study.target.codes(y)
-        of_truth = answers[:, np.arange(len(codes)), codes]
-        yield name, "log_loss", -np.log(np.maximum(of_truth, _LEAST_PROBABILITY))
-        yield name, "error_rate", 1.0 * (answers.argmax(axis=2) != codes)
-        return
-    residuals = np.moveaxis(answers - quantities(y), 2, 0)
-    for name, own in zip(study.target_names, residuals, strict=True):
-        yield name, "rmse", own**2
-        yield name, "mae", np.abs(own)
+    each = [study.target.losses(outcome.answers, y) for outcome in comparison.outcomes.values()]
+    for (t, name), metric in product(enumerate(study.target_names), each[0]):
+        yield name, metric, np.array([own[metric][:, t] for own in each])
 
 
 def _estimate(losses: Floats, weights: Floats, root: bool) -> _Estimate:
@@ -117,3 +107,46 @@ def _standard_error(influence: Floats, units: Ints) -> float:
     """Rows of one unit may err together, so their terms are added before they are squared."""
     sums = np.bincount(np.unique(units, return_inverse=True)[1], influence)
     return float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1))) if len(sums) > 1 else np.nan
+
+
+class TextTable(NamedTuple):
+    header: list[str]
+    lines: list[list[str]]  # each starts with a method's name
+
+
+def overall_table(scores: Sequence[Score], target: str) -> TextTable:
+    """Both metrics, and the main one's paired difference from the first method."""
+    own = [s for s in scores if s.target == target and s.holes == ALL_ROWS]
+    main, second = own[: len(own) // 2], own[len(own) // 2 :]
+    first = main[0]
+    header = [METRICS[first.metric], f"against {first.method}", METRICS[second[0].metric]]
+    lines = [
+        [a.method, _error(a), "" if a is first else _difference(a), _error(b)]
+        for a, b in zip(main, second, strict=True)
+    ]
+    return TextTable(["method", *header], lines)
+
+
+def holes_table(scores: Sequence[Score], target: str) -> TextTable | None:
+    """The main metric in each band, or None if the rows make up one band only."""
+    metric = scores[0].metric
+    own = [s for s in scores if (s.target, s.metric) == (target, metric) and s.holes != ALL_ROWS]
+    if not own:
+        return None
+    sizes = {s.holes: s.rows for s in own}
+    lines = [
+        [method, *(_error(s) for s in own if s.method == method)]
+        for method in dict.fromkeys(s.method for s in own)
+    ]
+    header = [f"{band} hole{'s' * (band != '1')}" for band in sizes]
+    return TextTable(
+        [METRICS[metric], *header], [*lines, ["rows", *map("{:,}".format, sizes.values())]]
+    )
+
+
+def _error(score: Score) -> str:
+    return with_error(score.error, score.error_se)
+
+
+def _difference(score: Score) -> str:
+    return with_error(score.difference, score.difference_se, "+")

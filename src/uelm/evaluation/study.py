@@ -1,18 +1,25 @@
-"""A table made ready for comparing methods on it."""
+"""A table made ready for comparing methods on it, and folds that do not leak."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.model_selection import GroupKFold
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.encoding.schema import Schema
-from uelm.encoding.targets import Classes, Quantities
-from uelm.engine.rows import Batch, MemoryRows
-from uelm.estimators.arguments import categorical_positions
-from uelm.training.examples import fit_reader, fit_target, survey, warn_about_input, weights_of
+from uelm.columns.schema import Schema, infer_schema
+from uelm.columns.table import labels
+from uelm.encoding.outliers import input_warnings
+from uelm.engine.rows import Batch, MemoryRows, weights_of
+from uelm.messages import InputError, InputWarning
+from uelm.targets.base import Target, Task
+from uelm.training.examples import Settings, fit_reader, survey
+from uelm.training.folds import forward_splits
+from uelm.training.presets import DEFAULT_PRESET
+
+_PERIODS = 20  # long enough to be nearly independent, and enough of them to tell a spread
 
 
 @dataclass(frozen=True)
@@ -25,40 +32,34 @@ class Study:
 
     rows: Batch
     target_names: tuple[str, ...]
-    target: Quantities | Classes
+    target: Target
     schema: Schema
-    categorical: frozenset[int]  # the columns that the user declared so
-    seed: int
+    settings: Settings
+    warnings: list[InputWarning]
 
     @classmethod
     def of(
         cls,
         rows: Batch,
         target_names: tuple[str, ...],
-        *,
-        classify: bool,
+        task: Task,
         categorical: tuple[str, ...] = (),
         seed: int = 0,
     ) -> Self:
-        """Raise and warn as a fit would, while messages can still count the whole table's rows."""
-        whole, indices = survey(MemoryRows(rows), classify), np.arange(len(rows))
+        """Raise as a fit would, while messages can still count the whole table's rows."""
+        arguments = {"preset": DEFAULT_PRESET, "categorical_features": list(categorical) or None}
+        settings, indices = Settings(task, arguments, seed), np.arange(len(rows))
+        whole = survey(MemoryRows(rows), settings.kind)
         if len(weighted := np.flatnonzero(weights_of(rows))) < 2:
-            raise ValueError("Comparing methods needs two rows or more whose weight is not zero.")
-        declared = categorical_positions(list(categorical) or None, rows.X)
-        target = fit_target(rows, whole, classify, robust=True)
-        reader = fit_reader(rows, indices, target, declared, robust=True)
-        warn_about_input(reader.schema, reader.read(rows, indices)[1])
+            raise InputError("Comparing methods needs two rows or more whose weight is not zero.")
+        reader = fit_reader(rows, indices, whole, settings)
         if not any(column.is_used for column in reader.schema.columns):
-            raise ValueError("No column is left to predict from: all are empty, ids or free text.")
-        return cls(rows[weighted], target_names, target, reader.schema, declared, seed)
+            raise InputError("No column is left to predict from: all are empty, ids or free text.")
+        findings = input_warnings(reader.schema, reader.read(rows, indices)[1])
+        return cls(rows[weighted], target_names, reader.target, reader.schema, settings, findings)
 
-    @property
-    def classify(self) -> bool:
-        return isinstance(self.target, Classes)
-
-    @property
-    def classes(self) -> NDArray[Any]:
-        return self.target.labels if isinstance(self.target, Classes) else np.empty(0)
+    def schema_of(self, train: Batch) -> Schema:
+        return infer_schema(train.X, self.settings.arguments["categorical_features"])
 
     @cached_property
     def used_columns(self) -> Ints:
@@ -69,13 +70,59 @@ class Study:
         """Of shape (rows, used columns)."""
         return np.isnan(self.schema.read(self.rows.X))[:, self.used_columns]
 
-    def over_all_classes(self, probabilities: Floats, known: NDArray[Any]) -> Floats:
+    def over_all_classes(self, answers: Floats, known: NDArray[Any]) -> Floats:
         """Widen the probabilities of a model that was not trained on every class."""
-        widened = np.zeros((len(probabilities), len(self.classes)))
-        widened[:, np.searchsorted(self.classes, known)] = probabilities
+        if not len(known):
+            return answers
+        widened = np.zeros((len(answers), len(self.target.classes)))
+        widened[:, np.searchsorted(self.target.classes, known)] = answers
         return widened
 
     def at_most(self, n_rows: int) -> Self:
         """A random sample of the rows, in their order."""
-        chosen = np.random.default_rng(self.seed).permutation(len(self.rows))[:n_rows]
+        chosen = np.random.default_rng(self.settings.seed).permutation(len(self.rows))[:n_rows]
         return replace(self, rows=self.rows[np.sort(chosen)])
+
+
+class Split(NamedTuple):
+    train: Ints
+    test: Ints
+
+
+def make_splits(study: Study, n_folds: int) -> list[Split]:
+    """Each row is tested once; with times, only the last two thirds of the rows are."""
+    rows = study.rows
+    if len(rows) < 2 * n_folds:
+        raise InputError(f"{len(rows)} rows are too few for {n_folds} folds. Ask for fewer folds.")
+    if rows.times is not None:
+        return [Split(*sides) for sides in forward_splits(rows.times, n_folds)]
+    if rows.groups is not None:
+        return _by_group(_group_codes(study), n_folds, study.settings.seed)
+    order = np.random.default_rng(study.settings.seed).permutation(len(rows))
+    # Dealt out in turn, each fold gets its share of a class.
+    order = order[np.argsort(study.target.strata(rows.y)[order], kind="stable")]
+    hands = (np.sort(order[fold::n_folds]) for fold in range(n_folds))
+    return [Split(np.setdiff1d(order, test), test) for test in hands]
+
+
+def independent_units(study: Study, tested: Ints) -> Ints:
+    """For standard errors: each tested row's group, its period, or else the row itself."""
+    if study.rows.times is not None:
+        ranks = np.unique(study.rows.times[tested], return_inverse=True)[1]
+        return np.asarray(ranks * _PERIODS // (ranks.max() + 1))
+    return tested if study.rows.groups is None else _group_codes(study)[tested]
+
+
+def _group_codes(study: Study) -> Ints:
+    return np.unique(np.array(labels(study.rows.groups), dtype=object), return_inverse=True)[1]
+
+
+def _by_group(groups: Ints, n_folds: int, seed: int) -> list[Split]:
+    n_groups = groups.max() + 1
+    if n_groups < max(n_folds, 4 if n_folds == 2 else 3):
+        raise InputError(
+            f"Too few groups ({n_groups}) for {n_folds} folds: each fold needs its own to test on, "
+            "and two others to train on. Change the number of folds, or pass no groups."
+        )
+    splitter = GroupKFold(n_folds, shuffle=True, random_state=seed)
+    return [Split(*sides) for sides in splitter.split(groups, groups=groups)]

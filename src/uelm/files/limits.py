@@ -1,12 +1,13 @@
 """Sizes past which a file is refused, and the sizes in which a large one is read."""
 
-from uelm.files.errors import TableError
+from uelm.messages import InputError
 
 MAX_COLUMNS = 10_000
 MAX_LINE_BYTES = 4 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_GRID_CELLS = 100_000_000
 
+GLANCE_BYTES = 2**18  # of a file's start or end: enough to judge it by, and it stays in the cache
 PART_BYTES = 8 * 2**20
 PART_CELLS = 2_000_000
 # The kinds of a file in parts are settled from the start of this many, spread over the file.
@@ -18,32 +19,43 @@ SAMPLE_CELLS = 200_000
 
 def check_columns(count: int) -> None:
     if count > MAX_COLUMNS:
-        raise TableError(
-            f"has {count:,} columns, and the limit is {MAX_COLUMNS:,}; "
-            "check --separator, and that each row is one observation"
+        raise InputError(
+            f"has {count:,} columns, and the limit is {MAX_COLUMNS:,}",
+            "check {separator}, and that each row is one observation",
         )
 
 
 def check_grid(rows: int, columns: int) -> None:
     """Refuse a sparse source whose few cells span a huge rectangle."""
     if rows * columns > MAX_GRID_CELLS:
-        raise TableError(
-            f"spans {rows:,} rows and {columns:,} columns, and the limit is {MAX_GRID_CELLS:,} "
-            "cells; delete stray cells, or save the table as CSV"
+        raise InputError(
+            f"spans {rows:,} rows and {columns:,} columns; the limit is {MAX_GRID_CELLS:,} cells",
+            "delete stray cells, or save the table as CSV",
         )
 
 
 def check_unpacked(size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
-        raise TableError(
-            f"unpacks to more than the limit of {MAX_UNPACKED_BYTES / 2**30:g} GiB in memory; "
-            "save it as a plain UTF-8 CSV file, which may have any size"
+        raise InputError(
+            f"unpacks to more than the limit of {MAX_UNPACKED_BYTES / 2**30:g} GiB in memory",
+            "save it as a plain UTF-8 CSV file, which may have any size",
         )
 
 
-def line_too_long(line: int) -> TableError:
-    return TableError(
-        f"the row is longer than the limit of {MAX_LINE_BYTES / 2**20:g} MiB; "
+def line_too_long(line: int) -> InputError:
+    return InputError(
+        f"the row is longer than the limit of {MAX_LINE_BYTES / 2**20:g} MiB",
         "look for a quote that is never closed",
-        f"line {line}",
+        place=f"line {line}",
     )
+
+
+def check_line_lengths(data: bytes, first_line: int = 1) -> None:
+    """Refuse an endless line, by looking for a line end in each stretch of the limit's length."""
+    start = 0
+    while len(data) - start > MAX_LINE_BYTES:
+        stop = start + MAX_LINE_BYTES + 1
+        end = max(data.rfind(b"\n", start, stop), data.rfind(b"\r", start, stop))
+        if end < 0:
+            raise line_too_long(first_line + data.count(b"\n", 0, start))
+        start = end + 1

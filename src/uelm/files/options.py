@@ -3,11 +3,9 @@
 import codecs
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal, Self
+from typing import Any, Self, get_args
 
-from uelm.files.errors import TableError
-
-Kind = Literal["number", "category", "boolean", "date", "time", "text"]
+from uelm.messages import InputError
 
 SEPARATORS = {
     "tab": "\t",
@@ -18,16 +16,43 @@ SEPARATORS = {
     "aligned": "  ",
 }
 _LISTS = ("na_values", "not_na", "categorical")
-_TYPES = {
-    str: ("format", "encoding", "separator", "sheet", "decimal", "thousands"),
-    int: ("skip_rows", "skip_footer"),
-    bool: ("header", "units_row", "day_first"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How to read a table. `None` leaves a matter to inference; `read_table` describes each."""
+    """How to read a table. `None` leaves a matter to inference.
+
+    Parameters
+    ----------
+    na_values
+        Another spelling of a hole, such as -999; COLUMN=VALUE for one column. Repeatable.
+    not_na
+        A usual spelling of a hole that is a label here, such as element=Na. Repeatable.
+    categorical
+        A column whose numbers are labels. Repeatable.
+    format
+        csv (any delimited or aligned text), xlsx, xls, parquet, arff or jsonl.
+    encoding
+        Any that Python knows, such as utf-16 or cp1251.
+    separator
+        One character, or comma, semicolon, tab, pipe, space (any blanks) or aligned (two or more).
+    sheet
+        A workbook's sheet, by name or counted from 1.
+    skip_rows
+        Lines above the header, blank ones included.
+    skip_footer
+        Rows below the data, blank ones not included.
+    header
+        Whether the first row holds names. If not, they are column_1, column_2 and so on.
+    units_row
+        Whether a row of units follows the header.
+    decimal
+        The decimal mark: a point or a comma.
+    thousands
+        Their separator: a comma, a point, a space or an apostrophe.
+    day_first
+        Whether 01/02/2024 is the first of February.
+    """
 
     format: str | None = None
     encoding: str | None = None
@@ -60,7 +85,7 @@ class ReadOptions:
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """The inverse of `to_dict`."""
         if unknown := sorted(set(values) - {field.name for field in fields(cls)}):
-            raise TableError(f"unknown reading option {unknown[0]!r}")
+            raise InputError(f"unknown reading option {unknown[0]!r}")
         return cls(**values)
 
     def over(self, remembered: "ReadOptions") -> Self:
@@ -83,30 +108,31 @@ class ReadOptions:
         return SEPARATORS.get(given or "", given)
 
     def _check_types(self) -> None:
-        for kind, names in _TYPES.items():
-            for name in names:
-                value = getattr(self, name)
-                negative = isinstance(value, int) and value < 0
-                if value is not None and (type(value) is not kind or negative):
-                    raise TableError(f"--{name.replace('_', '-')} cannot be {value!r}")
+        for field in fields(self):
+            value = getattr(self, field.name)
+            is_wrong = field.name not in _LISTS and type(value) not in get_args(field.type)
+            if is_wrong or (isinstance(value, int) and value < 0):
+                raise InputError(f"cannot be {value!r}", option=field.name)
 
     def _check_text(self) -> None:
         text = self.separator_text
         usable = text in (None, *SEPARATORS.values())
         if not usable and not (text and len(text) == 1 and text.isascii() and text not in '"\r\n'):
-            raise TableError(f"--separator takes one character or one of {', '.join(SEPARATORS)}")
+            names = ", ".join(SEPARATORS)
+            raise InputError(f"takes one character or one of {names}", option="separator")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
-            raise TableError(f"--encoding {self.encoding!r} is unknown; try cp1252") from None
+            problem = f"{self.encoding!r} is unknown"
+            raise InputError(problem, "try cp1252", option="encoding") from None
 
     def _check_marks(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise TableError("--decimal takes '.' or ','")
+            raise InputError("takes '.' or ','", option="decimal")
         if self.thousands not in (None, ".", ",", " ", "'"):
-            raise TableError("--thousands takes '.', ',', a space or an apostrophe")
+            raise InputError("takes '.', ',', a space or an apostrophe", option="thousands")
         if self.decimal and self.decimal == self.thousands:
-            raise TableError("--decimal and --thousands must differ")
+            raise InputError("must differ from the separator of thousands", option="decimal")
 
 
 def as_texts(values: object) -> tuple[str, ...]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from uelm.files.cells.dates import DATE
-from uelm.files.cells.labels import as_text, unguard
-from uelm.files.errors import TableError
-from uelm.files.names import counted, listed, match_names, nearest, quoted
+from uelm.columns.labels import as_text, unguard
+from uelm.columns.names import match_names, nearest
+from uelm.columns.spellings import DATE
+from uelm.messages import InputError, Note, counted, listed, quoted
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Selection:
     positions: dict[str, int]
     empty: list[int]
     absent: list[str]
-    notes: list[str]
+    notes: list[Note]
 
 
 def select_columns(
@@ -33,11 +33,11 @@ def select_columns(
     if not any(header):
         # Names are positions here, so only the empty columns at the end can go.
         empty = [p for p in empty if all(later in empty for later in range(p, len(header)))]
-    notes = [f"skipped {counted(len(empty), 'empty column')} with no name"] if empty else []
+    notes = [Note(f"skipped {counted(len(empty), 'empty column')} with no name")] if empty else []
     left_out = set(empty)
     if 0 in spare and 0 not in empty and any(header) and _are_row_names(sample[0]):
         left_out.add(0)
-        notes.append("skipped the row names in the first column")
+        notes.append(Note("skipped the row names in the first column"))
     kept = [position for position in range(len(names)) if position not in left_out]
     _check_distinct([names[position] for position in kept])
 
@@ -51,16 +51,16 @@ def check_absent(selection: Selection, expected: Collection[str], *, allowed: bo
     absent = selection.absent
     extra = [name for name in selection.positions if name not in expected]
     if absent and len(absent) == len(expected):
-        raise TableError(
-            f"has none of the model's columns ({listed(absent)}) but {listed(extra)}; "
-            "check the file, --header and --separator"
+        raise InputError(
+            f"has none of the model's columns ({listed(absent)}) but {listed(extra)}",
+            "check the file, {header} and {separator}",
         )
     if absent and not allowed:
         close = nearest(absent[0], extra)
-        rename = f"rename {quoted(close)} if it is meant" if close else "add what is missing"
-        raise TableError(
-            f"lacks the column{'s' * (len(absent) > 1)} {listed(absent)}; "
-            f"{rename}, or pass --allow-absent to predict without"
+        meant = f" (rename {quoted(close)} if it is meant)" if close else ""
+        raise InputError(
+            f"lacks the column{'s' * (len(absent) > 1)} {listed(absent)}{meant}",
+            "add what is missing, or pass {allow_absent} to predict without",
         )
 
 
@@ -74,8 +74,8 @@ def _are_row_names(column: pl.Series) -> bool:
 def _check_distinct(names: list[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
-            raise TableError(
-                f"{count} columns are named {quoted(name)}; rename one, "
-                "or check --skip-rows and --no-header",
-                "header",
+            raise InputError(
+                f"{count} columns are named {quoted(name)}",
+                "rename one, or check {skip_rows} and {header:False}",
+                place="header",
             )

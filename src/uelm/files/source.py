@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 from uelm.files import limits
-from uelm.files.errors import TableError, first_line
-from uelm.files.names import terminal_safe
+from uelm.messages import InputError, first_line, terminal_safe
 
 Readable = str | os.PathLike[str] | IO[bytes]
 
@@ -72,7 +71,7 @@ def open_source(readable: Readable) -> Source:
     source = Source(name_of(readable), _content(readable))
     if source.is_folder:
         return source
-    magic = source.read(0, 16)
+    magic = source.read(0, 16)  # longer than any signature
     for pattern, unpacker in _PACKINGS.items():
         if re.match(pattern, magic):
             return Source(source.name, _unpack(source, unpacker))
@@ -106,9 +105,9 @@ def _unpack(source: Source, unpacker: Callable[[BinaryIO], io.BufferedIOBase]) -
         with source.open() as file, unpacker(file) as unpacked:
             # Measure first, holding nothing: a small archive can unpack to any size.
             size = 0
-            while block := unpacked.read(2**20):
+            while block := unpacked.read(limits.GLANCE_BYTES):
                 limits.check_unpacked(size := size + len(block))
             unpacked.seek(0)
             return unpacked.read(size)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise TableError(f"is a damaged archive ({first_line(error)}); fetch it again") from None
+        raise InputError(f"is a damaged archive ({first_line(error)})", "fetch it again") from None

@@ -12,42 +12,37 @@ from typing import BinaryIO
 import polars as pl
 import xlsxwriter
 
-from uelm._atomic import atomic_path
-from uelm.files.cells.labels import as_text, guard
-from uelm.files.errors import TableError, naming
-from uelm.files.names import terminal_safe
+from uelm._output import Destination, atomic_path, check_output, is_stdout
+from uelm.columns.labels import as_text, guard
+from uelm.messages import InputError, naming, terminal_safe
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _CELL_FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+_EXACT_DIGITS = 1e15  # below this, a float and a sheet hold every digit
+_COLUMN_WIDTH = 18  # characters: a date with its time
 _Frames = Iterator[pl.DataFrame]
-_Destination = str | os.PathLike[str] | None
 
 
-def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], destination: _Destination) -> None:
+def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], destination: Destination) -> None:
     """Write frames with one schema as one table, in the format that the extension names.
 
     `None` or ``"-"`` is CSV on standard output. A file appears only once it is complete.
     """
     check_destination(destination)
     stream = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
-    if destination is None or os.fspath(destination) == "-":
+    if destination is None or is_stdout(destination):
         _print_csv(stream)
         return
     with atomic_path(destination) as path, naming(terminal_safe(os.fspath(destination))):
         _WRITERS[Path(destination).suffix.lower()](stream, path)
 
 
-def check_destination(destination: _Destination) -> None:
-    """Raise for a destination that cannot be written. A command asks before it starts work."""
-    if destination is None or os.fspath(destination) == "-":
-        return
-    path, name = Path(destination), terminal_safe(os.fspath(destination))
-    if path.is_dir():
-        raise TableError("is a folder; name a file to write", file=name)
-    if path.suffix.lower() not in _WRITERS:
-        raise TableError("cannot be written; end the name in .csv, .parquet or .xlsx", file=name)
-    if not path.parent.is_dir():
-        raise TableError("cannot be written, as its folder does not exist", file=name)
+def check_destination(destination: Destination, *inputs: Destination) -> None:
+    """Like `check_output`, and also refuse an extension that names no format."""
+    check_output(destination, *inputs)
+    if destination and Path(destination).suffix.lower() not in _WRITERS:
+        remedy = "end the name in .csv, .parquet or .xlsx"
+        raise InputError("cannot be written", remedy, file=terminal_safe(os.fspath(destination)))
 
 
 def _csv_blocks(frames: _Frames) -> Iterator[bytes]:
@@ -70,7 +65,7 @@ def _for_csv(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         # Counts that were read as floats should not come back as 3.0.
         column = column.fill_nan(None)
-        whole = ((column == column.floor()) & (column.abs() < 1e15)).all()
+        whole = ((column == column.floor()) & (column.abs() < _EXACT_DIGITS)).all()
         return column.cast(pl.Int64) if whole else column
     if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
         return column.dt.to_string("%Y-%m-%d %H:%M:%S%.f%:z")
@@ -125,7 +120,7 @@ def _write_workbook(frames: _Frames, path: Path) -> None:
         styles = {dtype: book.add_format({"num_format": f}) for dtype, f in _CELL_FORMATS.items()}
         formats = [styles.get(dtype.base_type()) for dtype in frame.dtypes]
         sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
-        sheet.set_column(0, frame.width - 1, 18)
+        sheet.set_column(0, frame.width - 1, _COLUMN_WIDTH)
         sheet.freeze_panes(1, 0)
         for number, row in enumerate(frame.iter_rows(), 1):
             for position, cell in enumerate(row):
@@ -138,7 +133,7 @@ def _one_sheet(frames: _Frames) -> pl.DataFrame:
     for frame in frames:
         rows += frame.height
         if rows > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
-            raise TableError("the table is too large for a sheet; write .csv or .parquet")
+            raise InputError("the table is too large for a sheet", "write .csv or .parquet")
         kept.append(frame)
     whole = pl.concat(kept) if kept else pl.DataFrame()
     return pl.DataFrame([_for_sheet(column.alias("")).alias(column.name) for column in whole])
@@ -148,14 +143,14 @@ def _for_sheet(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None)
     # A sheet keeps 15 digits, and no day before 1900.
-    too_long = column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= 1e15).any()
+    too_long = column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= _EXACT_DIGITS).any()
     too_old = column.dtype in (pl.Date, pl.Datetime) and (column.dt.year() <= 1900).any()
     native = column.dtype.is_numeric() or column.dtype in (pl.Boolean, *_CELL_FORMATS)
     if native and not too_long and not too_old:
         return column
     text = as_text(column)
     if (text.str.len_chars() > _CELL_CHARACTERS).any():
-        raise TableError("a text is too long for a sheet's cell; write .csv or .parquet")
+        raise InputError("a text is too long for a sheet's cell", "write .csv or .parquet")
     return text
 
 

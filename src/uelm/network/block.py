@@ -1,14 +1,19 @@
-"""A block of neurons with its own readout."""
+"""Blocks of neurons, each with its own readout, and the blend of their outputs."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from uelm._typing import Floats
-from uelm.engine.compiler import reduction
+from uelm.density.belief import Inputs
+from uelm.kernels.compiler import reduction
 from uelm.network.boxes import Boxes
-from uelm.network.inputs import Inputs
 from uelm.network.projections import Projections
+
+_SHARE_PRIOR = 0.15  # the standard deviation of the smooth block's share about a half
+_REACH, _USUAL_GAPS = 1.5, 0.99  # that many times the gap that this share of held-out rows keep
+_FALL_OFF = 4  # a power that leaves the usual gaps nearly alone
+_MOST_OWN_PRODUCTS = 4  # targets; with more, a copy in double precision for BLAS pays
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Block:
 
 def _product(H: Floats, coefficients: Floats) -> Floats:
     """H @ coefficients, in double precision: in single, rounding would depend on the batch."""
-    if H.dtype == np.float64 or coefficients.shape[1] > 4 or not H.size:
+    if H.dtype == np.float64 or coefficients.shape[1] > _MOST_OWN_PRODUCTS or not H.size:
         return H.astype(np.float64, copy=False) @ coefficients
     whole, transposed = H if H.base is None else H.base, np.ascontiguousarray(coefficients.T)
     if H.strides[0] < H.strides[1]:
@@ -74,3 +79,28 @@ def _by_columns(Ht: Floats, coefficients: Floats) -> Floats:
             for i in range(Ht.shape[1]):
                 out[c, i] += Ht[j, i] * coefficients[c, j]
     return out
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A weighted mean, which falls back on the boxes where the blocks differ unusually much.
+
+    That happens away from the training rows: smooth neurons swing there, and boxes level off.
+    """
+
+    share: float  # of the smooth block
+    reach: Floats  # (targets,): the gap at which that share is halved
+
+    def __call__(self, smooth: Floats, boxes: Floats) -> Floats:
+        gap = smooth - boxes
+        return np.asarray(boxes + self.share * gap / (1 + (gap / self.reach) ** _FALL_OFF))
+
+
+def fit_blend(smooth: Floats, boxes: Floats, Y: Floats, weights: Floats) -> Blend:
+    """Least squares on held-out rows. The share leaves a half only on clear evidence."""
+    gap, missed = smooth - boxes, Y - boxes
+    weighted = (weights / weights.mean())[:, None]
+    pull = np.mean(weighted * (missed - gap / 2) ** 2) / _SHARE_PRIOR**2 + 1e-30
+    share = (np.sum(weighted * gap * missed) + pull / 2) / (np.sum(weighted * gap**2) + pull)
+    reach = _REACH * np.quantile(np.abs(gap), _USUAL_GAPS, axis=0) + 1e-9
+    return Blend(float(np.clip(share, 0, 1)), reach)

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.engine.compiler import kernel
-from uelm.engine.lanes import aligned_lanes, lane_count, load, splat, sqrt, store
-from uelm.engine.special import normal_cdf
-from uelm.network.inputs import Inputs
+from uelm.density.belief import Inputs
+from uelm.kernels.compiler import kernel
+from uelm.kernels.lanes import aligned_lanes, lane_count, load, splat, sqrt, store
+from uelm.kernels.special import normal_cdf
 
 _WIDTH = lane_count(np.float32)
 

@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from uelm._typing import Floats
-from uelm.engine.lapack import is_definite, solve_shifted, triangular_factor
+from uelm.kernels.lapack import is_definite, solve_shifted, triangular_factor
 
 _SAFE_PENALTY = 2e-3  # relative to the diagonal; rounding is about a twentieth of this
+_MARGIN = 3  # a penalty must be this many times what makes the matrix definite
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,10 @@ class Gram:
     def solve(self, alpha: float) -> Floats:
         means, gram, right = self._centred
         # Rounding in the single-precision products leaves slightly negative eigenvalues. A penalty
-        # that only just cancels one would blow the solution up, so a third of it must suffice.
-        is_safe = alpha > _SAFE_PENALTY * self.scale or is_definite(gram, alpha / 3)
+        # that only just cancels one would blow the solution up.
+        is_safe = alpha > _SAFE_PENALTY * self.scale or is_definite(gram, alpha / _MARGIN)
         if not is_safe or (slopes := solve_shifted(gram, alpha, right)) is None:
-            return self.solve(max(3 * alpha, 1e-6))
+            return self.solve(max(_MARGIN * alpha, 1e-6))
         return np.vstack([slopes, means[-self.n_targets :] - means[: len(gram)] @ slopes])
 
     def squared_errors(self, coefficients: Floats) -> Floats:
@@ -59,7 +60,7 @@ class Gram:
 
 
 @dataclass(frozen=True)
-class Triangle:
+class QRFactor:
     """The exact record: R of a QR factorisation."""
 
     factor: Floats
@@ -67,12 +68,12 @@ class Triangle:
     n_rows: int
 
     @classmethod
-    def of(cls, design: Floats, n_targets: int) -> "Triangle":
+    def of(cls, design: Floats, n_targets: int) -> "QRFactor":
         return cls(triangular_factor(design), n_targets, len(design))
 
-    def __add__(self, other: "Triangle") -> "Triangle":
+    def __add__(self, other: "QRFactor") -> "QRFactor":
         factor = triangular_factor(np.vstack([self.factor, other.factor]))
-        return Triangle(factor, self.n_targets, self.n_rows + other.n_rows)
+        return QRFactor(factor, self.n_targets, self.n_rows + other.n_rows)
 
     def solve(self, alpha: float, *, intercept: bool = True) -> Floats:
         """Ridge regression; at ``alpha=0`` the pseudoinverse, with MATLAB's cutoff."""

@@ -1,1 +1,1 @@
-"""Results as pictures and pages: the report on a table, and the paper's experiment."""
+"""The report on a table, as one HTML page."""

@@ -6,10 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from uelm._version import __version__
-from uelm.encoding.targets import Classes
-from uelm.evaluation import insight, tables
+from uelm.evaluation import insight
 from uelm.evaluation.comparison import Comparison
-from uelm.evaluation.scores import METRICS, score, with_error
+from uelm.evaluation.scores import METRICS, holes_table, overall_table, score, with_error
 from uelm.report import plots, sections
 from uelm.report.style import styled
 
@@ -53,8 +52,8 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
         {
             "name": name,
             "scores": sections.main_scores(scores, name),
-            "overall": tables.overall_table(scores, name),
-            "by_holes": tables.holes_table(scores, name),
+            "overall": overall_table(scores, name),
+            "by_holes": holes_table(scores, name),
             "predictions": predictions,
             "importance": sections.importance_bars(study, importance, t),
             "n_explained": importance.n_rows,
@@ -69,8 +68,8 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
 
 def _predictions(comparison: Comparison) -> Sequence[sections.Fit | sections.Confusion]:
     study = comparison.study
-    if isinstance(study.target, Classes):
-        return [sections.confusion(comparison, study.target)]
+    if study.target.task == "classification":
+        return [sections.confusion(comparison)]
     bounds = insight.intervals(comparison)
     return [sections.fit(comparison, bounds, t) for t in range(len(study.target_names))]
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.engine.threads import row_slices
-from uelm.files import terminal_safe
+from uelm.messages import terminal_safe
 from uelm.report.style import BLUE, FAINT, GREEN, GREY, INK, ORANGE, PURPLE
 
 _WIDTH = 9.6

@@ -8,15 +8,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from uelm._typing import Floats, Ints
-from uelm.encoding.cells import labels
-from uelm.encoding.targets import Classes, quantities
+from uelm.columns.table import labels
+from uelm.engine.rows import weights_of
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.insight import ColumnScores
 from uelm.evaluation.scores import ALL_ROWS, Score, hole_bands
 from uelm.evaluation.study import Study
 from uelm.report import plots
 from uelm.report.style import as_svg
-from uelm.training.examples import weights_of
 
 _MOST_CLASSES = 12
 
@@ -65,7 +64,8 @@ def main_scores(scores: Sequence[Score], target: str) -> list[Score]:
 
 def fit(comparison: Comparison, bounds: Floats | None, target: int) -> Fit:
     study, tested = comparison.study, comparison.tested
-    actual, n_holes = quantities(study.rows.y[tested])[:, target], study.holes[tested].sum(axis=1)
+    actual = study.target.truth(study.rows.y[tested])[:, target]
+    n_holes = study.holes[tested].sum(axis=1)
     own = None if bounds is None else bounds[:, :, target]
     picture = embedded(plots.predictions(actual, comparison.answers[:, target], own, n_holes > 0))
     if own is None:
@@ -79,14 +79,14 @@ def fit(comparison: Comparison, bounds: Floats | None, target: int) -> Fit:
     return Fit(picture, coverages)
 
 
-def confusion(comparison: Comparison, classes: Classes) -> Confusion:
+def confusion(comparison: Comparison) -> Confusion:
     """Beyond a number of classes that a page can show, the rarest are pooled."""
-    rows = comparison.study.rows[comparison.tested]
-    actual, names = classes.codes(rows.y), [str(label) for label in labels(classes.labels)]
+    rows, target = comparison.study.rows[comparison.tested], comparison.study.target
+    actual, names = target.strata(rows.y), [str(label) for label in labels(target.classes)]
     picture = embedded(plots.calibration(comparison.answers, actual, weights_of(rows), names))
     places = np.arange(len(names))
     if len(names) > _MOST_CLASSES:
-        commonest = np.argsort(-classes.shares, kind="stable")
+        commonest = np.argsort(-np.bincount(actual, minlength=len(names)), kind="stable")
         places = np.minimum(np.argsort(commonest), _MOST_CLASSES - 1)
         kept = [names[code] for code in commonest[: _MOST_CLASSES - 1]]
         names = [*kept, f"{len(names) - len(kept)} others"]
@@ -102,11 +102,8 @@ def importance_bars(study: Study, importance: ColumnScores, target: int) -> list
 def cost_bars(comparison: Comparison, costs: ColumnScores, target: int) -> list[Bar]:
     """For each column with holes, their cost as a share of the squared error on unseen rows."""
     study, rows = comparison.study, comparison.study.rows[comparison.tested]
-    if isinstance(study.target, Classes):
-        truth = study.target.codes(rows.y)[:, None] == np.arange(len(study.classes))
-        squares = ((comparison.answers - truth) ** 2).sum(axis=1)
-    else:
-        squares = (comparison.answers - quantities(rows.y))[:, target] ** 2
+    errors = comparison.answers - study.target.truth(rows.y)
+    squares = study.target.per_target(errors**2)[:, target]
     shares = costs.values[:, target] / (np.average(squares, weights=weights_of(rows)) or 1.0)
     return [bar for bar in _bars(study, np.minimum(shares, 1)) if bar.missing]
 

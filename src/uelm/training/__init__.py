@@ -1,1 +1,1 @@
-"""The fit as named steps, and the fitted model that they produce."""
+"""The presets, and the fit as named steps."""

@@ -1,6 +1,6 @@
-"""From raw rows to checked examples: cells, standardised targets and weights."""
+"""From raw rows to checked examples: cells, working responses and weights."""
 
-import warnings
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,26 +8,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
-from uelm.encoding.fences import fences
-from uelm.encoding.schema import Schema, infer_schema
-from uelm.encoding.targets import (
-    Classes,
-    Quantities,
-    distinct_labels,
-    fit_classes,
-    fit_quantities,
-    quantities,
-)
-from uelm.engine.rows import Batch, Rows
+from uelm.columns.schema import Schema, infer_schema
+from uelm.encoding.outliers import fit_fences, outside
+from uelm.engine.rows import Batch, Rows, weights_of
+from uelm.messages import Cell, InputError
+from uelm.targets import target_for
+from uelm.targets.base import Target, Task
+from uelm.training.presets import Recipe, recipe_for
 
-_WILD_CELLS_NAMED = 5
+Splitter = Callable[[Batch], Iterable[tuple[Ints, Ints]]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a caller asks of a fit."""
+
+    task: Task
+    arguments: Mapping[str, Any]  # an estimator's; all but the preset may be absent
+    seed: int
+    splitter: Splitter | None = None  # calibrate on its splits, not on the networks' own folds
+
+    @property
+    def recipe(self) -> Recipe:
+        return recipe_for(self.arguments)
+
+    @property
+    def kind(self) -> type[Target]:
+        return target_for(self.task, self.arguments)
 
 
 class Survey(NamedTuple):
     """What must be known of every row before a sample can stand for them."""
 
     n_rows: int
-    targets: NDArray[Any]  # the distinct labels, or each target's least and greatest value
+    targets: NDArray[Any]  # as the kind of target summarises them
 
 
 class Examples(NamedTuple):
@@ -44,87 +58,47 @@ class Examples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reader:
+class ExampleReader:
     schema: Schema
-    target: Quantities | Classes
-    fences: Floats  # (2, p): a training cell outside is wild
+    target: Target
+    fences: Floats  # (2, p): a training cell outside is an outlier
 
     def read(self, batch: Batch, indices: Ints) -> tuple[Examples, list[tuple[int, int]]]:
-        """Wild cells become holes, and wild targets lose their weight.
+        """Outlying cells become holes, and outlying targets lose their weight.
 
         Also returns where they were, as (row, column) with -1 for the target.
         """
-        cells = self.schema.read(batch.X, indices)
-        Y, wild_targets = self.target.encode(batch.y)
-        wild = (cells < self.fences[0]) | (cells > self.fences[1])
-        places = [(int(row), -1) for row in indices[wild_targets]]
-        if wild.any():
-            cells[wild] = np.nan
-            places += [(int(indices[i]), int(j)) for i, j in np.argwhere(wild)]
-        return Examples(indices, cells, Y, weights_of(batch) * ~wild_targets), places
+        cells, bad_targets = self.schema.read(batch.X, indices), self.target.outliers(batch.y)
+        Y = np.where(bad_targets[:, None], 0.0, self.target.encode(batch.y))
+        places = [(int(row), -1) for row in indices[bad_targets]]
+        if (bad := outside(cells, self.fences)).any():
+            cells[bad] = np.nan
+            places += [(int(indices[i]), int(j)) for i, j in np.argwhere(bad)]
+        return Examples(indices, cells, Y, weights_of(batch) * ~bad_targets), places
 
 
-def weights_of(batch: Batch) -> Floats:
-    return np.ones(len(batch)) if batch.weights is None else batch.weights
-
-
-def survey(rows: Rows, classify: bool) -> Survey:
-    def condense(y: NDArray[Any], start: int) -> NDArray[Any]:
-        if classify:
-            return distinct_labels(y, start)
-        values = quantities(y, start)
-        return np.array([values.min(axis=0), values.max(axis=0)])
-
+def survey(rows: Rows, kind: type[Target]) -> Survey:
     def look(start: int, batch: Batch) -> Survey:
-        if (bad := ~(np.isfinite(weights := weights_of(batch)) & (weights >= 0))).any():
-            raise ValueError(
-                f"The sample weight of row {start + bad.argmax()} is {weights[bad][0]}; "
-                "weights must be finite and not negative."
-            )
-        return Survey(len(batch), condense(batch.y, start))
+        refuse_bad_weights(weights_of(batch), start)
+        return Survey(len(batch), kind.summarise(batch.y, start))
 
     def merge(a: Survey, b: Survey) -> Survey:
-        return Survey(a.n_rows + b.n_rows, condense(np.concatenate([a.targets, b.targets]), 0))
+        both = np.concatenate([a.targets, b.targets])
+        return Survey(a.n_rows + b.n_rows, kind.summarise(both, 0))
 
     return rows.reduce(look, merge)
 
 
-def fit_reader(
-    sample: Batch,
-    indices: Ints,
-    target: Quantities | Classes,
-    categorical: frozenset[int],
-    robust: bool,
-) -> Reader:
-    schema = infer_schema(sample.X, categorical)
-    limits = np.outer([-np.inf, np.inf], np.ones(len(schema.columns)))
-    if robust:
-        for j, values in enumerate(schema.read(sample.X, indices).T):
-            if schema.columns[j].kind == "number":
-                limits[:, j] = fences(values)
-    return Reader(schema, target, limits)
+def refuse_bad_weights(weights: Floats, start: int = 0) -> None:
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        problem, cells = f"The weight is {weights[bad][0]:g} in", [Cell(start + int(bad.argmax()))]
+        raise InputError(problem, "weights must be finite and not negative", cells=cells)
 
 
-def fit_target(sample: Batch, whole: Survey, classify: bool, robust: bool) -> Quantities | Classes:
-    if classify:
-        return fit_classes(sample.y, weights_of(sample), whole.targets)
-    return fit_quantities(sample.y, weights_of(sample), whole.targets, robust)
-
-
-def warn_about_input(schema: Schema, wild: list[tuple[int, int]]) -> None:
-    reasons = {
-        "empty": "has no value in training, so its later values will have no effect",
-        "text": "looks like an id or free text, and is left out; declare it categorical to keep it",
-    }
-    for column in schema.columns:
-        if not column.is_used:
-            warnings.warn(f"Column {column.name!r} {reasons[column.kind]}.", stacklevel=5)
-    if wild:
-        names = [repr(column.name) for column in schema.columns] + ["the target"]
-        places = ", ".join(f"row {i} in {names[j]}" for i, j in sorted(wild)[:_WILD_CELLS_NAMED])
-        more = len(wild) - _WILD_CELLS_NAMED
-        warnings.warn(
-            f"Values far from all others were taken for errors and ignored: {places}"
-            f"{f' and {more} more' if more > 0 else ''} (rows count from 0).",
-            stacklevel=5,
-        )
+def fit_reader(sample: Batch, indices: Ints, whole: Survey, settings: Settings) -> ExampleReader:
+    as_published = settings.recipe.as_published
+    arguments = {**settings.arguments, "as_published": as_published}
+    target = settings.kind.fit(sample.y, weights_of(sample), whole.targets, arguments)
+    schema = infer_schema(sample.X, arguments.get("categorical_features"))
+    judged = schema.numbers & (not as_published)
+    return ExampleReader(schema, target, fit_fences(schema.read(sample.X, indices), judged))

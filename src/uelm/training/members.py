@@ -7,23 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.encoding.targets import Classes
 from uelm.engine.rows import Batch, Rows
 from uelm.engine.threads import ordered_map
-from uelm.network.blend import Blend, fit_blend
-from uelm.network.block import Block
-from uelm.network.readout import Gram, Triangle
-from uelm.training.calibration import Trial, join_trials, try_out
-from uelm.training.doubts import POINTS_FOR_VARIANCE
-from uelm.training.examples import Examples, Reader
+from uelm.model.member import POINTS_FOR_VARIANCE, ByBlock, Member, Network
+from uelm.model.model import Ensemble
+from uelm.network.block import Blend, Block, fit_blend
+from uelm.network.readout import Gram, QRFactor
+from uelm.training.examples import ExampleReader, Examples
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
-from uelm.training.model import Ensemble
-from uelm.training.network import Member, Network
-from uelm.training.readouts import ReadoutPass, Tally, solve_block
-from uelm.training.recipe import Recipe
+from uelm.training.presets import Recipe
+from uelm.training.readouts import ReadoutPass, ReadoutSums, solve_readouts
 from uelm.training.structure import adapted_network, paper_network
+from uelm.uncertainty.calibration import HeldOutAnswers
 
-_MOST_POINTS = 32
+_MOST_POINTS = 32  # past which a variance hardly steadies
 
 
 class Sample(NamedTuple):
@@ -34,15 +31,15 @@ class Sample(NamedTuple):
     examples: Examples
 
 
-def fit_ensemble(
+def fit_members(
     rows: Rows,
     sample: Sample,
-    reader: Reader,
+    reader: ExampleReader,
     recipe: Recipe,
     rng: np.random.Generator,
     progress: Callable[[str], None] = lambda step: None,
-) -> tuple[Ensemble, Trial, list[tuple[int, int]]]:
-    """Also returns the answers on held-out rows, and where the wild cells were."""
+) -> tuple[tuple[Member, ...], HeldOutAnswers, list[tuple[int, int]]]:
+    """Also returns the answers on held-out rows, and where the outliers were."""
     usable = np.flatnonzero(sample.examples.weights > 0)
     sample = Sample(sample.n_rows, sample.batch[usable], sample.examples.where(usable))
     n_networks, (_, batch, examples) = recipe.n_networks(sample.n_rows), sample
@@ -52,32 +49,34 @@ def fit_ensemble(
     progress("Choosing mixtures and neurons")
     networks = _choose_networks(reader, sample, holders, recipe, rng.spawn(folds.count))
     progress("Learning from every row")
-    record = Gram if recipe.alpha is None else Triangle
-    tally = rows.reduce(ReadoutPass(reader, networks, folds, record), Tally.merge)
+    record = Gram if recipe.alpha is None else QRFactor
+    sums = rows.reduce(ReadoutPass(reader, networks, folds, record), ReadoutSums.merge)
     progress("Solving and calibrating")
-    solved = [solve_block(sums, n_networks, recipe) for sums in zip(*tally.sums, strict=True)]
-    provisional, final = (zip(*readouts, strict=True) for readouts in zip(*solved, strict=True))
+    provisional, final = solve_readouts(sums, n_networks, recipe)
     held = _held_rows(holders)
-    members = _blended(networks, list(provisional), examples, held)
-    trial = _try_held_rows(reader, members, sample, held, n_networks)
+    members = _blended(networks, provisional, examples, held)
     kept = (replace(member, readouts=own) for member, own in zip(members, final, strict=False))
-    return Ensemble(reader.target, tuple(kept)), trial, tally.wild
+    return tuple(kept), _try_held_rows(reader, members, sample, held, n_networks), sums.outliers
 
 
 def _choose_networks(
-    reader: Reader, sample: Sample, holders: Ints, recipe: Recipe, rngs: list[np.random.Generator]
+    reader: ExampleReader,
+    sample: Sample,
+    holders: Ints,
+    recipe: Recipe,
+    rngs: list[np.random.Generator],
 ) -> list[Network]:
     def choose(turn: int) -> Network:
         rng = rngs[turn]
-        if recipe.literal:  # the paper's EM never sees a target, so it can have held-out rows too
+        if recipe.as_published:  # its EM never sees a target, so it can have held-out rows too
             rows, n_neurons = sample.examples.normalised(), recipe.n_neurons(sample.n_rows)
             return paper_network(reader.schema, rows, recipe, n_neurons, rng)
         allowed = rng.permutation(np.flatnonzero(holders != turn))
         rows = sample.examples.where(allowed[: recipe.n_structure_rows(sample.n_rows)]).normalised()
         network = adapted_network(reader.schema, rows, recipe, sample.n_rows, turn, rng)
-        if isinstance(reader.target, Classes) and len(network.blocks) == 2:
-            linear = Block.linear(network.blocks[0].linear_scales)
-            return replace(network, blocks=(*network.blocks, linear))
+        if reader.target.needs_linear_model and "boxes" in network.blocks:
+            linear = Block.linear(network.blocks["smooth"].linear_scales)
+            return replace(network, blocks={**network.blocks, "linear": linear})
         return network
 
     return list(ordered_map(choose, range(len(rngs))))
@@ -90,36 +89,38 @@ def _held_rows(holders: Ints) -> dict[int, Ints]:
 
 
 def _blended(
-    networks: list[Network],
-    readouts: list[tuple[Floats, ...]],
-    examples: Examples,
-    held: dict[int, Ints],
+    networks: list[Network], readouts: list[ByBlock], examples: Examples, held: dict[int, Ints]
 ) -> list[Member]:
     blend = Blend(0.5, np.ones(examples.Y.shape[1]))
 
-    def run(turn: int) -> Floats:
+    def run(turn: int) -> tuple[Floats, Floats]:
         network = networks[turn]
-        encoded = network.encode(examples.cells[held[turn]])
-        return network.block_outputs(encoded, readouts[turn])[..., :2]
+        outputs = network.block_outputs(network.encode(examples.cells[held[turn]]), readouts[turn])
+        return outputs["smooth"], outputs["boxes"]
 
-    if len(networks[0].blocks) > 1:
+    if "boxes" in networks[0].blocks:
         rows = examples.where(np.concatenate(list(held.values())))
-        blend = fit_blend(np.concatenate(list(ordered_map(run, held))), rows.Y, rows.weights)
+        smooth, boxes = map(np.concatenate, zip(*ordered_map(run, held), strict=True))
+        blend = fit_blend(smooth, boxes, rows.Y, rows.weights)
     return [Member(network, own, blend) for network, own in zip(networks, readouts, strict=True)]
 
 
 def _try_held_rows(
-    reader: Reader, members: list[Member], sample: Sample, held: dict[int, Ints], n_networks: int
-) -> Trial:
+    reader: ExampleReader,
+    members: list[Member],
+    sample: Sample,
+    held: dict[int, Ints],
+    n_networks: int,
+) -> HeldOutAnswers:
     # One network stands for the ensemble here, so it runs at as many points as they all would.
     n_points = min(POINTS_FOR_VARIANCE * n_networks, _MOST_POINTS)
 
-    def run(turn: int) -> Trial:
+    def run(turn: int) -> HeldOutAnswers:
         alone, rows = Ensemble(reader.target, (members[turn],)), sample.examples.where(held[turn])
-        trial = try_out(alone, rows.cells, sample.batch.y[held[turn]], rows.weights, n_points)
-        if n_networks == 1 or isinstance(reader.target, Classes):
-            return trial
+        answers = alone.try_on(rows.cells, sample.batch.y[held[turn]], rows.weights, n_points)
+        if n_networks == 1 or not reader.target.needs_variance:
+            return answers
         each = [member.outputs(member.network.encode(rows.cells)) for member in members]
-        return trial._replace(averaged_away=np.var(each, axis=0, ddof=1) * (1 - 1 / n_networks))
+        return answers._replace(averaged_away=np.var(each, axis=0, ddof=1) * (1 - 1 / n_networks))
 
-    return join_trials(list(ordered_map(run, held)))
+    return HeldOutAnswers.join(ordered_map(run, held))

@@ -11,18 +11,18 @@ from uelm._typing import Floats
 from uelm.encoding.encoder import N_FOLDS
 from uelm.engine.rows import Batch
 from uelm.engine.threads import ordered_map, row_slices
-from uelm.network.readout import Gram, Triangle
-from uelm.training.examples import Examples, Reader
+from uelm.model.member import BlockName, ByBlock, Network
+from uelm.network.readout import Gram, QRFactor
+from uelm.training.examples import ExampleReader, Examples
 from uelm.training.folds import Folds, encoding_folds
-from uelm.training.network import Network
-from uelm.training.recipe import Recipe
+from uelm.training.presets import Recipe
 
 _PENALTIES = np.geomspace(2e-4, 200, 11)  # relative to the Gram matrix's diagonal
-_FIRST_PENALTY = 5
+_FIRST_PENALTY = len(_PENALTIES) // 2
 _NOISY_PENALTY = 8.0  # one this heavy is there for the noise, and an ensemble needs it whole
-_LEAST_OF_PENALTY = 0.1
+_LEAST_OF_PENALTY = 0.1  # that an ensemble keeps of what one network needed
 
-Record = Any  # a Gram, a Triangle, or None for no rows
+Record = Any  # a Gram, a QRFactor, or None for no rows
 
 
 class Sums(NamedTuple):
@@ -32,16 +32,16 @@ class Sums(NamedTuple):
     held: Record
 
 
-class Tally(NamedTuple):
-    sums: list[list[Sums]]  # by network, then by block
-    wild: list[tuple[int, int]]
+class ReadoutSums(NamedTuple):
+    sums: list[dict[BlockName, Sums]]  # by network
+    outliers: list[tuple[int, int]]
 
-    def merge(self, other: "Tally") -> "Tally":
+    def merge(self, other: "ReadoutSums") -> "ReadoutSums":
         sums = [
-            [Sums(*map(_add, a, b)) for a, b in zip(own, others, strict=True)]
+            {name: Sums(*map(_add, own[name], others[name])) for name in own}
             for own, others in zip(self.sums, other.sums, strict=True)
         ]
-        return Tally(sums, self.wild + other.wild)
+        return ReadoutSums(sums, self.outliers + other.outliers)
 
 
 def _add(a: Record, b: Record) -> Record:
@@ -52,50 +52,57 @@ def _add(a: Record, b: Record) -> Record:
 class ReadoutPass:
     """All that a worker needs to summarise a chunk."""
 
-    reader: Reader
+    reader: ExampleReader
     networks: Sequence[Network]
     folds: Folds
-    record: type[Gram] | type[Triangle]
+    record: type[Gram] | type[QRFactor]
 
-    def __call__(self, start: int, batch: Batch) -> Tally:
-        rows, wild = self.reader.read(batch, np.arange(start, start + len(batch)))
+    def __call__(self, start: int, batch: Batch) -> ReadoutSums:
+        rows, outliers = self.reader.read(batch, np.arange(start, start + len(batch)))
         holders = self.folds.of(rows.indices, batch.groups)
 
-        def summarise(turn: int) -> list[Sums]:
+        def summarise(turn: int) -> dict[BlockName, Sums]:
             kept = self._records(self.networks[turn], rows.where(holders != turn), seen=True)
             held = self._records(self.networks[turn], rows.where(holders == turn), seen=False)
-            return list(map(Sums, kept, held))
+            return {name: Sums(kept[name], held[name]) for name in kept}
 
-        return Tally(list(ordered_map(summarise, range(len(self.networks)))), wild)
+        return ReadoutSums(list(ordered_map(summarise, range(len(self.networks)))), outliers)
 
-    def _records(self, network: Network, rows: Examples, seen: bool) -> list[Record]:
-        records: list[Record] = [None] * len(network.blocks)
+    def _records(self, network: Network, rows: Examples, seen: bool) -> dict[BlockName, Record]:
+        records = dict.fromkeys(network.blocks)
         for piece in map(rows.where, row_slices(len(rows.Y), network.rows_at_once)):
             folds = encoding_folds(piece.indices) if seen else N_FOLDS
             inputs = network.inputs(network.encode(piece.cells, folds=folds))
             weights = piece.weights * network.reliability(inputs)
-            for b, block in enumerate(network.blocks):
+            for name, block in network.blocks.items():
                 design = block.design(inputs, piece.Y, weights)
-                records[b] = _add(records[b], self.record.of(design, piece.Y.shape[1]))
+                records[name] = _add(records[name], self.record.of(design, piece.Y.shape[1]))
         return records
 
 
-class Readouts(NamedTuple):
-    """One block's coefficients in each network."""
+def solve_readouts(
+    whole: ReadoutSums, n_networks: int, recipe: Recipe
+) -> tuple[list[ByBlock], list[ByBlock]]:
+    """Each network's readouts without its held-out rows, and those of the first few with them."""
+    names = list(whole.sums[0])
+    solved = [_solve_block([own[name] for own in whole.sums], n_networks, recipe) for name in names]
+    provisional, final = (
+        [dict(zip(names, own, strict=True)) for own in zip(*stage, strict=True)]
+        for stage in zip(*solved, strict=True)
+    )
+    return provisional, final
 
-    provisional: list[Floats]  # without the held-out rows
-    final: list[Floats]
 
-
-def solve_block(sums: Sequence[Sums], n_networks: int, recipe: Recipe) -> Readouts:
+def _solve_block(
+    sums: Sequence[Sums], n_networks: int, recipe: Recipe
+) -> tuple[list[Floats], list[Floats]]:
     """``sums`` holds this block's records in every network; the networks share one penalty."""
     wholes = ordered_map(lambda own: _add(*own), sums[:n_networks])
     if recipe.alpha is not None:
         both = [own.kept for own in sums] + list(wholes)
-        solved = list(
-            ordered_map(lambda r: r.solve(recipe.alpha, intercept=not recipe.literal), both)
-        )
-        return Readouts(solved[: len(sums)], solved[len(sums) :])
+        intercept = not recipe.as_published
+        solved = list(ordered_map(lambda own: own.solve(recipe.alpha, intercept=intercept), both))
+        return solved[: len(sums)], solved[len(sums) :]
 
     @cache
     def provisional(step: int) -> list[Floats]:
@@ -115,4 +122,4 @@ def solve_block(sums: Sequence[Sums], n_networks: int, recipe: Recipe) -> Readou
     if n_networks > 1:  # averaging removes the neurons' randomness, but not the targets' noise
         penalty *= np.clip(penalty / _NOISY_PENALTY, _LEAST_OF_PENALTY, 1)
     final = ordered_map(lambda whole: whole.solve(penalty * whole.scale), wholes)
-    return Readouts(provisional(step), list(final))
+    return provisional(step), list(final)

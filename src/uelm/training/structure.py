@@ -8,24 +8,24 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from uelm._typing import Floats
+from uelm.columns.schema import Schema
+from uelm.density.belief import Inputs
 from uelm.density.em import Prior, run_em, split_rows
-from uelm.density.growth import fit_shrunk_mixture, pairwise_start, split_gaussian, standard_normal
-from uelm.density.mixture import Mixture
+from uelm.density.fitting import split_gaussian, standard_normal
+from uelm.density.sources import SOURCES, BeliefSource, MixtureSource
 from uelm.encoding.encoder import Encoder, fit_encoder
 from uelm.encoding.flags import HoleFlags, informative_flags
-from uelm.encoding.schema import Schema
-from uelm.encoding.screening import useful_inputs
 from uelm.encoding.warp import fit_warp, z_scores
 from uelm.engine.threads import ordered_map, row_slices
-from uelm.network.adaptation import Pilot, draw_projections, fly_pilot, linear_scales, trend_scales
+from uelm.model.member import BlockName, Network
 from uelm.network.block import Block
-from uelm.network.box_growth import grow_boxes
-from uelm.network.inputs import Inputs
 from uelm.network.projections import Projections
+from uelm.training.adaptation import Pilot, draw_projections, fit_pilot, linear_scales, trend_scales
+from uelm.training.box_growth import grow_boxes
 from uelm.training.examples import Examples
 from uelm.training.folds import encoding_folds
-from uelm.training.network import Network
-from uelm.training.recipe import Recipe
+from uelm.training.presets import Recipe
+from uelm.training.screening import useful_inputs
 
 
 class _Variation(NamedTuple):
@@ -45,9 +45,12 @@ _VARIATIONS = (
 )
 _ROWS_PER_COLUMN = 2.5  # that a component needs
 _WIDE = 40  # columns; past this, a component needs rows as the square of them
-_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS = 3, 8
+_DENSITY_THINNING, _FEWEST_DENSITY_ROWS = 3, 3000  # a density needs fewer rows than neurons do
+_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS = 3, 8  # target columns; each costs as an input does
 _MOST_PILOT_ROWS = 25_000  # a pilot holds its whole hidden matrix
-_SHARPNESS, _SPARSE_SHARE = 1.4, 0.3
+_SHARPNESS = 1.4  # a neuron's input has about this deviation, so it bends within the data
+_SPARSE_SHARE = 0.3  # of the smooth neurons, which see few inputs and so hold additive effects
+_PAPER_FLOOR, _PAPER_TOLERANCE, _PAPER_STEPS = 1e-6, 1e-4, 200  # all but maximum likelihood
 _LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
 
 
@@ -60,14 +63,25 @@ def paper_network(
     Z = encoder(rows.cells, folds)
     p, chunks = Z.shape[1], split_rows(Z, rows.weights, recipe.n_components)
     weights, biases = rng.uniform(-1, 1, (p, n_neurons)), rng.uniform(-1, 1, n_neurons)
-    em = partial(run_em, chunks=chunks, prior=Prior(floor=1e-6), tol=1e-4)
-    mixture = em(standard_normal(p), max_iter=200 if np.isnan(Z).any() else 1).mixture
+    em = partial(run_em, chunks=chunks, prior=Prior(floor=_PAPER_FLOOR), tol=_PAPER_TOLERANCE)
+    mixture = em(standard_normal(p), max_iter=_PAPER_STEPS if np.isnan(Z).any() else 1).mixture
     if recipe.n_components > 1:
         start = split_gaussian(mixture, chunks, recipe.n_components, rng)
-        mixture = em(start, max_iter=200).mixture
+        mixture = em(start, max_iter=_PAPER_STEPS).mixture
     block = Block(Projections(weights, biases, recipe.activation), np.empty(0))
-    flags = HoleFlags.none(len(schema.columns))
-    return Network(encoder, flags, mixture, recipe.expectation, (block,), np.zeros(p))
+    bare = _without_neurons(schema, encoder, MixtureSource(mixture))
+    return replace(bare, expectation=recipe.expectation, blocks={"smooth": block})
+
+
+def _without_neurons(schema: Schema, encoder: Encoder, source: BeliefSource) -> Network:
+    return Network(
+        encoder=encoder,
+        hole_flags=HoleFlags.none(len(schema.columns)),
+        source=source,
+        expectation="exact",
+        blocks={},
+        error_per_variance=np.zeros(len(encoder.features)),
+    )
 
 
 def adapted_network(
@@ -85,11 +99,12 @@ def adapted_network(
     variation = _VARIATIONS[turn % len(_VARIATIONS)]
     guide, Y = (_principal(rows.Y, most) for most in (_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS))
     encoder, Z = _encode(schema, rows, guide, variation.warp)
-    mixture = _mixture(Z, guide, rows.weights, recipe.n_components, variation, rng)
-    bare = Network(encoder, HoleFlags.none(len(schema.columns)), mixture, "exact", (), np.empty(0))
+    source = _fit_source(Z, guide, rows.weights, recipe, variation, rng)
+    bare = _without_neurons(schema, encoder, source)
     n_neurons, n_pilot_neurons = recipe.n_neurons(n_rows), recipe.n_pilot_neurons(n_rows)
-    pilot, flags, pieces = _fly_pilots(bare, Z, rows._replace(Y=Y), n_pilot_neurons, rng)
-    network = replace(bare, hole_flags=flags, expectation=recipe.expectation, harm=pilot.harm)
+    pilot, flags, pieces = _fit_pilots(bare, Z, rows._replace(Y=Y), n_pilot_neurons, rng)
+    flagged = replace(bare, hole_flags=flags, expectation=recipe.expectation)
+    network = replace(flagged, error_per_variance=pilot.error_per_variance)
     weights = rows.weights * np.concatenate([network.reliability(piece) for piece in pieces])
     means = np.vstack([piece.moments[0] for piece in pieces])
     blocks = _blocks(means, Y, weights / weights.mean(), pilot, recipe, n_neurons, rng)
@@ -104,26 +119,22 @@ def _encode(schema: Schema, rows: Examples, guide: Floats, warp: float) -> tuple
     return encoder.only(kept), Z[:, kept]
 
 
-def _mixture(
+def _fit_source(
     Z: Floats,
     guide: Floats,
     weights: Floats,
-    most: int,
+    recipe: Recipe,
     variation: _Variation,
     rng: np.random.Generator,
-) -> Mixture:
-    """With the target among its columns, a mixture spends its components where they matter."""
-    some, p = slice(max(len(Z) // 3, 3000)), Z.shape[1]
-    both = np.hstack([Z[some], guide[some]])
-    room = len(both) / (_ROWS_PER_COLUMN * p * max(1, p / _WIDE))
-    size = max(1, round(variation.component_share * min(most, room)))
-    # Every start sees the target: it may be all that links two inputs never observed together.
-    width = both.shape[1] if variation.is_joint else p
-    start = pairwise_start(both).leading(width)
-    return fit_shrunk_mixture(both[:, :width], weights[some], start, size, p, rng)
+) -> BeliefSource:
+    some, p = slice(max(len(Z) // _DENSITY_THINNING, _FEWEST_DENSITY_ROWS)), Z.shape[1]
+    room = len(Z[some]) / (_ROWS_PER_COLUMN * p * max(1, p / _WIDE))
+    size = max(1, round(variation.component_share * min(recipe.n_components, room)))
+    kind = SOURCES[recipe.source]
+    return kind.fit(Z[some], guide[some], weights[some], size, variation.is_joint, rng)
 
 
-def _fly_pilots(
+def _fit_pilots(
     network: Network, Z: Floats, rows: Examples, size: int, rng: np.random.Generator
 ) -> tuple[Pilot, HoleFlags, list[Inputs]]:
     """The first pilot's errors show which holes tell something; the second sees those flags."""
@@ -131,12 +142,12 @@ def _fly_pilots(
     pieces = list(ordered_map(lambda part: network.average_over(Z[part]), slices))
     few = max(_MOST_PILOT_ROWS // network.rows_at_once, 1)
     rows = rows.where(slice(few * network.rows_at_once))
-    fly = partial(fly_pilot, Y=rows.Y, weights=rows.weights, size=size, rng=rng)
-    first = fly(pieces[:few], relevance=np.eye(Z.shape[1]))
+    fit = partial(fit_pilot, Y=rows.Y, weights=rows.weights, size=size, rng=rng)
+    first = fit(pieces[:few], relevance=np.eye(Z.shape[1]))
     flags = informative_flags(np.isnan(rows.cells), rows.Y - first.errors, first.errors)
     pieces = [piece.beside(flags(holes[part])) for piece, part in zip(pieces, slices, strict=True)]
     typical = np.diag(first.relevance).mean() * np.eye(flags.groups.shape[1])
-    return fly(pieces[:few], relevance=block_diag(first.relevance, typical)), flags, pieces
+    return fit(pieces[:few], relevance=block_diag(first.relevance, typical)), flags, pieces
 
 
 def _blocks(
@@ -147,7 +158,7 @@ def _blocks(
     recipe: Recipe,
     n_neurons: int,
     rng: np.random.Generator,
-) -> tuple[Block, ...]:
+) -> dict[BlockName, Block]:
     n_boxes = int(n_neurons * recipe.box_share)
     scales = np.maximum(linear_scales(pilot.relevance), trend_scales(X, Y, weights))
     smooth = draw_projections(
@@ -160,9 +171,9 @@ def _blocks(
         sparse_share=_SPARSE_SHARE,
     )
     if not n_boxes:
-        return (Block(smooth, scales),)
+        return {"smooth": Block(smooth, scales)}
     boxes = grow_boxes(X, Y, weights, n_boxes, rng)
-    return Block(smooth, scales), Block(boxes, _LINEAR_BESIDE_BOXES * scales)
+    return {"smooth": Block(smooth, scales), "boxes": Block(boxes, _LINEAR_BESIDE_BOXES * scales)}
 
 
 def _principal(Y: Floats, most: int) -> Floats:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.density.points import frozen_stream
 
-MOST_EXACT = 9
+MOST_EXACT = 9  # players; their 512 coalitions cost about twice what the fixed orders do
 _ORDERS = 12  # each also runs backwards, which makes pairwise interactions exact
 _CELLS_AT_ONCE = 2**21
 
@@ -67,7 +68,8 @@ def _all_coalitions(n_players: int) -> _Design:
 
 
 def _fixed_orders(n_players: int) -> _Design:
-    places = np.random.default_rng(0).permuted(np.tile(np.arange(n_players), (_ORDERS, 1)), axis=1)
+    rng = frozen_stream(0)
+    places = np.array([rng.permutation(n_players) for _ in range(_ORDERS)])
     places = np.vstack([places, n_players - 1 - places])
     coalitions = places[:, None, :] < np.arange(n_players + 1)[:, None]
     before = (places + (n_players + 1) * np.arange(len(places))[:, None]).T

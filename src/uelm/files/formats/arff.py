@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from uelm.columns.kinds import Kind
+from uelm.columns.names import tidy
 from uelm.files import limits
-from uelm.files.errors import TableError
-from uelm.files.formats.decoding import check_line_lengths, open_text
+from uelm.files.formats.decoding import open_text
 from uelm.files.formats.raw import RawTable, Request, text_cells
-from uelm.files.names import counted, tidy
-from uelm.files.options import Kind
+from uelm.messages import InputError, Note, counted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)")
@@ -25,7 +25,7 @@ _Lines = Iterator[tuple[int, str]]
 
 def open_arff(request: Request) -> RawTable:
     text = open_text(request.source, request.options.encoding)
-    check_line_lengths(data := text.source.read_all(), 1)
+    limits.check_line_lengths(data := text.source.read_all())
     numbered = enumerate(map(str.strip, text.decode(data).split("\n")), 1)
     lines = ((number, line) for number, line in numbered if line and not line.startswith("%"))
     attributes = list(_attributes(lines))
@@ -33,13 +33,14 @@ def open_arff(request: Request) -> RawTable:
     labels = {name: _split(kind[1:-1]) for name, kind in attributes if kind.startswith("{")}
     kinds = {name: "category" if name in labels else _KINDS[k.lower()] for name, k in attributes}
     rows = {number: _row(line, number, len(attributes)) for number, line in lines}
-    cells = text_cells(request.source.name, list(rows.values()), list(rows), len(attributes))
+    cells = text_cells(request.source.name, rows, len(attributes))
     return RawTable(
         [name for name, _ in attributes],
         [cells],
-        notes=["ARFF", *text.notes],
+        notes=[Note("ARFF"), *text.notes],
         declared={name: kind for name, kind in kinds.items() if kind},
         labels=labels,
+        warnings=text.warnings,
     )
 
 
@@ -53,17 +54,17 @@ def _attributes(lines: _Lines) -> Iterator[tuple[str, str]]:
         match = _ATTRIBUTE.match(line)
         if not match or not (match[2].startswith("{") or match[2].lower() in _KINDS):
             problem = "expected a numeric, nominal, string or date @attribute, or @data"
-            raise TableError(f"{problem}; correct it, or check --format", f"line {number}")
+            raise InputError(problem, "correct it, or check {format}", place=f"line {number}")
         yield tidy(_unquoted(match[1])), match[2]
 
 
 def _row(line: str, number: int, width: int) -> list[str | None]:
     if line.startswith("{"):
-        raise TableError("sparse ARFF is not supported; save it as dense", f"line {number}")
+        raise InputError("sparse ARFF is not supported", "save it as dense", place=f"line {number}")
     cells = _split(line)
     if len(cells) != width:
-        problem = f"{counted(len(cells), 'cell')} where the table has {width}; correct the row"
-        raise TableError(problem, f"line {number}")
+        problem = f"{counted(len(cells), 'cell')} where the table has {width}"
+        raise InputError(problem, "correct the row", place=f"line {number}")
     return [None if cell == "?" else cell for cell in cells]
 
 

@@ -1,36 +1,27 @@
-"""From bytes to text.
-
-Statistical detectors misread files that are mostly digits, so the order is fixed: a byte-order
-mark, the zero bytes of UTF-16, UTF-8, and last Windows-1252.
-"""
+"""From bytes to text."""
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from uelm.files import limits
-from uelm.files.errors import TableError
-from uelm.files.source import Source
+from charset_normalizer import from_bytes
 
-# UTF-32 goes first, because its mark starts with that of UTF-16.
-_SIGNATURES = {
-    rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff": "utf-32",
-    rb"\xff\xfe|\xfe\xff": "utf-16",
-    rb"\xef\xbb\xbf": "utf-8",
-    rb"(?:[^\x00]\x00){3}": "utf-16-le",
-    rb"(?:\x00[^\x00]){3}": "utf-16-be",
-}
+from uelm.files import limits
+from uelm.files.source import Source
+from uelm.messages import InputError, InputWarning, Note
+
+# Given every code page, or its usual threshold, the detector misreads files of mostly digits.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 # In these, a byte that looks like a separator, a quote or a line end is one.
 _CUTTABLE = r"utf-8|ascii|cp125\d|iso8859-\d+|mac-\w+|koi8-\w"
-
-
-def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-# A large file may show its first accent long after the encoding was settled.
-codecs.register_error("uelm-cp1252", _as_cp1252)
+_STRETCHES = 200  # too many to be sound UTF-8 by chance
+# The detector decodes all that it is shown, but judges only its first 512 bytes for noise. It
+# would take units such as µg/m³ for that.
+_PLAIN_OPENING = b"plain words " * 50
+# cp1252 lacks five bytes that other code pages use. Their neighbours are as sound in UTF-8.
+_GAPS_CLOSED = bytes.maketrans(b"\x81\x8d\x8f\x90\x9d", b"\x82\x8c\x8e\x91\x9c")
+_CONTROLS_JUDGED, _CONTROLS_IN_TEXT = 4096, 0.01  # of bytes; random ones hold 8%
 
 
 @dataclass(frozen=True)
@@ -39,56 +30,52 @@ class Text:
 
     source: Source
     encoding: str
-    errors: str
-    original: str
-    """The encoding of the user's file."""
+    errors: str = "strict"
+    notes: Sequence[Note] = ()
+    warnings: Sequence[InputWarning] = ()
 
     def decode(self, data: bytes, first_line: int = 1) -> str:
         """Text with plain line ends."""
-        text = _decode(data, self.encoding, self.errors, first_line).removeprefix("\ufeff")
+        try:
+            text = data.decode(self.encoding, self.errors).removeprefix("\ufeff")
+        except UnicodeDecodeError as error:
+            line = first_line + data.count(b"\n", 0, error.start)
+            problem = f"the text is not {self.encoding}"
+            raise InputError(problem, "pass the right {encoding}", place=f"line {line}") from None
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-    @property
-    def notes(self) -> list[str]:
-        return [] if self.original == "utf-8" else [f"{self.original} (--encoding)"]
 
 
 def open_text(source: Source, given: str | None) -> Text:
-    head = source.read(0, 2**20)
-    encoding = codecs.lookup(given).name.removesuffix("-sig") if given else _guess(head)
+    encoding = codecs.lookup(given or _detect(source)).name.removesuffix("-sig")
+    notes = [] if encoding == "utf-8" else [Note(encoding, "{encoding}")]
     if not re.fullmatch(_CUTTABLE, encoding):
-        recoded = _decode(source.read_all(), encoding, "strict", 1).encode()
-        return Text(Source(source.name, recoded), "utf-8", "strict", encoding)
-    start = head[:4096]
-    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > 2 + len(start) / 100:
-        raise TableError("is not a table in a known format; save it as CSV, xlsx or Parquet")
-    return Text(source, encoding, "strict" if given else "uelm-cp1252", encoding)
+        recoded = Text(source, encoding).decode(source.read_all()).encode()
+        return Text(Source(source.name, recoded), "utf-8", notes=notes)
+    start = source.read(0, _CONTROLS_JUDGED)
+    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > 2 + len(start) * _CONTROLS_IN_TEXT:
+        raise InputError("is not a table in a known format", "save it as CSV, xlsx or Parquet")
+    if given or encoding == "utf-8":
+        return Text(source, encoding, notes=notes)
+    remedy = "if its letters look wrong, pass its {encoding}, such as cp1250, cp1251 or shift_jis"
+    warning = InputWarning("is not UTF-8, and was read as cp1252 (Western European)", remedy)
+    return Text(source, encoding, "replace", notes, [warning])
 
 
-def _guess(head: bytes) -> str:
-    for signature, encoding in _SIGNATURES.items():
-        if re.match(signature, head):
-            return encoding
-    text = head.decode("utf-8", "ignore")
-    # Sound accents beside a few broken bytes still mean UTF-8.
-    return "cp1252" if text.isascii() and not head.isascii() else "utf-8"
+def _detect(source: Source) -> str:
+    match = from_bytes(_evidence(source), steps=1, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise InputError("is not a table in a known encoding", "pass its {encoding}")
+    return match.encoding
 
 
-def _decode(data: bytes, encoding: str, errors: str, first_line: int) -> str:
-    try:
-        return data.decode(encoding, errors)
-    except UnicodeDecodeError as error:
-        line = first_line + data[: error.start].count(b"\n")
-        problem = f"the text is not {encoding}; pass the right --encoding"
-        raise TableError(problem, f"line {line}") from None
-
-
-def check_line_lengths(data: bytes, first_line: int) -> None:
-    """Refuse an endless line, by looking for a line end in each stretch of the limit's length."""
-    start = 0
-    while len(data) - start > limits.MAX_LINE_BYTES:
-        stop = start + limits.MAX_LINE_BYTES + 1
-        end = max(data.rfind(b"\n", start, stop), data.rfind(b"\r", start, stop))
-        if end < 0:
-            raise limits.line_too_long(first_line + data.count(b"\n", 0, start))
-        start = end + 1
+def _evidence(source: Source) -> bytes:
+    """The first stretches that are not ASCII, however late. UTF-16 and -32 cannot be cut so."""
+    if re.match(rb"(?s)\xff\xfe|\xfe\xff|.?\0", source.read(0, 2)):
+        return source.read_all()
+    with source.open() as file:
+        while (block := file.read(limits.GLANCE_BYTES)) and block.isascii():
+            pass
+        block += file.readline(limits.MAX_LINE_BYTES)
+    stretches = b" ".join(re.findall(rb"[\x80-\xff]+", block)[:_STRETCHES])
+    shown = _PLAIN_OPENING + stretches.translate(_GAPS_CLOSED)
+    return shown.ljust(len(shown) | 1)  # An odd number of bytes is never taken for UTF-16.

@@ -1,21 +1,25 @@
-"""CSV, its relatives and aligned text."""
+"""CSV, its relatives and aligned text: the separator, the names, and where the data lie."""
 
 import re
 from dataclasses import replace
 from itertools import islice
 
 from uelm.files import limits
-from uelm.files.formats.cutting import cut, first_span
-from uelm.files.formats.decoding import Text, check_line_lengths, open_text
+from uelm.files.formats.decoding import Text, open_text
+from uelm.files.formats.headers import commonest_length, filled, is_remark, is_value, shape
 from uelm.files.formats.layout import HEAD_ROWS, Layout, count_footer, find_layout
 from uelm.files.formats.raw import RawTable, Request, spread
 from uelm.files.formats.records import Record, is_spaced, records, whole_records
-from uelm.files.formats.separators import describe, find_separator
-from uelm.files.formats.shapes import filled
-from uelm.files.formats.text_chunk import TextChunk
-from uelm.files.options import ReadOptions
+from uelm.files.formats.text_chunks import TextChunk
+from uelm.files.options import SEPARATORS, ReadOptions
+from uelm.messages import Note
 
-_GLANCE_BYTES = 2**18
+_ONE_COLUMN = "\x1f"  # a separator that no text holds
+_SEPARATOR_NAMES = {text: name for name, text in SEPARATORS.items()} | {"  ": "space"}
+_ENOUGH_LINES, _ENOUGH_LONG_LINES = 20, 3  # to find a header by; the second, of megabytes each
+_SCORED_ROWS, _SCORED_CELLS = 60, 40  # which bound the time that each separator's trial takes
+_BLANKS_HANDICAP = 0.3  # text is full of blanks, so they must explain the lines clearly better
+_LAST_RESORT = 0.01  # a score below any other that counts
 
 
 def open_delimited(request: Request) -> RawTable:
@@ -27,28 +31,36 @@ def open_delimited(request: Request) -> RawTable:
     names = _aligned_names(layout, head, lines)
     start = sum(map(len, lines[: layout.first_line - 1]))
     stop, footer_notes = _find_end(text, start, separator, options)
-
-    required = max((p + 1 for p, name in enumerate(names) if name), default=len(names))
-    chunks = [
-        TextChunk(text, span, separator, len(names), required, text.source.size)
-        for span in cut(text.source, separator, start, stop, layout.first_line)
-    ]
-    sampled = spread(chunks) if len(chunks) > 1 else []
-    samples = [_start_of(chunk, limits.SAMPLE_BYTES // len(sampled)) for chunk in sampled]
-    notes = [describe(separator), *text.notes, *layout.notes, *footer_notes]
-    return RawTable(names, chunks, samples, notes, separator, text.source.on_disk)
+    body = TextChunk(
+        text=text,
+        file_size=text.source.size,
+        separator=separator,
+        width=len(names),
+        required=max((p + 1 for p, name in enumerate(names) if name), default=len(names)),
+        start=start,
+        stop=stop,
+        first_line=layout.first_line,
+    )
+    chunks = list(body.cut(limits.PART_BYTES))
+    sampled = spread(chunks)
+    samples = [next(chunk.cut(limits.SAMPLE_BYTES // len(sampled))) for chunk in sampled]
+    name = _SEPARATOR_NAMES.get(separator, repr(separator))
+    parted = Note("one column" if separator == _ONE_COLUMN else f"{name}-separated")
+    notes = [parted, *text.notes, *layout.notes, *footer_notes]
+    on_disk = text.source.on_disk
+    return RawTable(names, chunks, samples, notes, separator, on_disk, warnings=text.warnings)
 
 
 def _head_lines(text: Text, skipped: int) -> list[bytes]:
     """Whole lines from the start of the file: enough to judge by, even if they are long."""
-    size = _GLANCE_BYTES
+    size = limits.GLANCE_BYTES
     while True:
-        data = text.source.read(0, size)
-        check_line_lengths(data, 1)
+        limits.check_line_lengths(data := text.source.read(0, size))
         lines = data.splitlines(keepends=True)
         if len(data) < size:
             return lines
-        if len(lines) > skipped + (20 if size < limits.MAX_LINE_BYTES else 3):
+        enough = _ENOUGH_LINES if size < limits.MAX_LINE_BYTES else _ENOUGH_LONG_LINES
+        if len(lines) > skipped + enough:
             return lines[:-1]
         size *= 4
 
@@ -57,22 +69,49 @@ def _split_head(text: Text, lines: list[bytes], options: ReadOptions) -> tuple[s
     hint = re.fullmatch(r'(?i)"?sep=([ -~\t])"?[\s;,]*', text.decode(b"".join(lines[:1])))
     skipped = max(options.skip_rows or 0, bool(hint))
     head = text.decode(b"".join(lines[skipped:]), skipped + 1)
-    separator = options.separator_text or (hint[1] if hint else find_separator(head))
+    separator = options.separator_text or (hint[1] if hint else _find_separator(head))
     found = whole_records(head, separator, skipped + 1)
     rows = list(islice((record for record in found if filled(record.cells)), HEAD_ROWS))
     if not rows:
         rows = list(records(head, separator, skipped + 1))  # Raises for an unclosed quote.
-    elif is_spaced(separator) and rows[0].cells[0] == "#":
-        rows[0] = _without_hash(rows[0], rows[-1])
+    elif is_spaced(separator) and rows[0].cells[: -len(rows[-1].cells)] == ["#"]:
+        del rows[0].cells[0]  # NumPy writes a header as a comment.
     # The layout counts the rows above the table from the first record.
     return separator, [Record(skipped + 1, [""]), *rows]
 
 
-def _without_hash(first: Record, other: Record) -> Record:
-    """NumPy writes a header as a comment."""
-    return (
-        Record(first.line, first.cells[1:]) if len(first.cells) == len(other.cells) + 1 else first
-    )
+def _find_separator(text: str) -> str:
+    """The separator that gives the most even rows and the most cells that are values."""
+    trials = {s: _trial_rows(text, s) for s in SEPARATORS.values() if s[0] in text}
+    scores = {separator: _score(rows, separator) for separator, rows in trials.items()}
+    best = max(scores, key=scores.__getitem__, default=",")
+    return _ONE_COLUMN if scores.get(best, 0) <= 0 or _is_one_column(trials[best], best) else best
+
+
+def _trial_rows(text: str, separator: str) -> list[list[str]]:
+    rows = (record.cells for record in whole_records(text, separator))
+    return list(islice((row for row in rows if filled(row) and not is_remark(row)), _SCORED_ROWS))
+
+
+def _score(rows: list[list[str]], separator: str) -> float:
+    width = commonest_length(rows[len(rows) // 2 :]) if rows else 0
+    if width < 2:
+        # Rows cut short, or an unclosed quote, should end in an error and not in one column.
+        return _LAST_RESORT if (not rows or len(rows[0]) > 1) and not is_spaced(separator) else 0
+    even = [row for row in rows if len(row) == width]
+    cells = [cell for row in even for cell in row[:_SCORED_CELLS]]
+    values = sum(shape(cell) != "word" for cell in cells) / len(cells)
+    if not is_spaced(separator):
+        return len(even) / len(rows) + values
+    return len(even) / len(rows) + values - _BLANKS_HANDICAP if values or even == rows else 0
+
+
+def _is_one_column(rows: list[list[str]], separator: str) -> bool:
+    """Whether one name stands above values that merely contain the separator, as 1,5 does."""
+    if len(rows) < 2 or len(rows[0]) > 1:
+        return False
+    lines = [separator.join(row) for row in rows[1:]]
+    return all(shape(line) == "hole" or (is_value(line) and line.count(",") < 2) for line in lines)
 
 
 def _aligned_names(layout: Layout, head: list[Record], lines: list[bytes]) -> list[str]:
@@ -93,25 +132,15 @@ def _aligned_names(layout: Layout, head: list[Record], lines: list[bytes]) -> li
 
 def _find_end(
     text: Text, start: int, separator: str, options: ReadOptions
-) -> tuple[int, list[str]]:
+) -> tuple[int, list[Note]]:
     """The offset at which the data end."""
     size = text.source.size
-    offset = max(start, size - (limits.MAX_LINE_BYTES if options.skip_footer else _GLANCE_BYTES))
+    reach = limits.MAX_LINE_BYTES if options.skip_footer else limits.GLANCE_BYTES
+    offset = max(start, size - reach)
     lines = text.source.read(offset).splitlines(keepends=True)[offset > start :]
     lines = lines[-HEAD_ROWS - 2 * (options.skip_footer or 0) :]
-    lenient = replace(text, errors="replace")
-    tail = [_cells_of(lenient.decode(line), separator) for line in lines]
+    decoded = map(replace(text, errors="replace").decode, lines)
+    # The last line of a quoted cell is no record by itself, but it is not blank either.
+    tail = [next(whole_records(line, separator), Record(0, [line])).cells for line in decoded]
     count, notes = count_footer(tail, options)
     return size - sum(map(len, lines[len(lines) - count :])), notes
-
-
-def _cells_of(line: str, separator: str) -> list[str]:
-    # The last line of a quoted cell is no record by itself, but it is not blank either.
-    return next(whole_records(line, separator), Record(0, [line])).cells
-
-
-def _start_of(chunk: TextChunk, size: int) -> TextChunk:
-    start, line = chunk.span.start, chunk.span.first_line
-    stop = start + chunk.span.size
-    span = first_span(chunk.text.source, chunk.separator, start, stop, line, size)
-    return replace(chunk, span=span)

@@ -1,41 +1,81 @@
-"""Whether a row holds names, units or data."""
+"""Whether a row holds names, units or data, judged by a quick look at single cells."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
+from typing import Literal
 
+from uelm.columns.names import fold
+from uelm.columns.spellings import VALUE_MARKERS
 from uelm.files import limits
 from uelm.files.formats.records import Record
-from uelm.files.formats.shapes import Shape, commonest_length, filled, is_value, shape
-from uelm.files.names import fold
+
+Shape = Literal["hole", "number", "moment", "truth", "word"]
+
+_SIGNS = "[-+\N{MINUS SIGN}($€£<>]{0,2} ?"
+_DIGITS = r"(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3})*[.,]?|[.,]\d+)"
+_SHAPES: dict[Shape, re.Pattern[str]] = {
+    "moment": re.compile(
+        r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[a-z]{3,9}[- ]?\d{2,4}|\d{4}-\d\d"
+        r"|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)(?:[ T:][-+\d:. ]*(?:[ap]m|z|utc)?)?",
+        re.IGNORECASE,
+    ),
+    "number": re.compile(rf"{_SIGNS}{_DIGITS}(?:[eE][-+]?\d+)? ?[-%)$€£]?(?<!,)|-?[iI]nf"),
+    "truth": re.compile("true|false", re.IGNORECASE),
+}
+_LONGEST_VALUE = 49  # characters; a longer cell is a word, and is not worth caching
+_SPECTRUM = 12  # numbers that are hardly ever in order by chance
+_LONG_SCALE = 6  # evenly spaced numbers that are names even above whole numbers
 
 
-@dataclass(frozen=True)
+def shape(cell: str) -> Shape:
+    return _shape(text) if len(text := cell.strip()) <= _LONGEST_VALUE else "word"
+
+
+@lru_cache(maxsize=4096)
+def _shape(text: str) -> Shape:
+    if text.lower() in VALUE_MARKERS:
+        return "hole"
+    return next((name for name, pattern in _SHAPES.items() if pattern.fullmatch(text)), "word")
+
+
+def is_value(cell: str) -> bool:
+    return shape(cell) in _SHAPES
+
+
+def filled(cells: Sequence[str]) -> list[str]:
+    return [text for cell in cells if (text := cell.strip())]
+
+
+def is_remark(cells: Sequence[str]) -> bool:
+    """Whether a line is a comment, or the fence of a code block."""
+    first = cells[0].strip()
+    return first.startswith(("#", "//", "```")) and shape(first) != "hole"
+
+
+def commonest_length(rows: Sequence[Sequence[str]]) -> int:
+    """The usual number of cells. Titles come first, so a tie goes to the later rows."""
+    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
+
+
 class Body:
     """What data rows look like: the later rows of the head are taken to be data."""
 
-    rows: list[list[str]]
-    width: int
-    used: int
-    shapes: dict[int, Shape]
-    """For the columns of values, that is, not of words."""
-
-    @classmethod
-    def of(cls, head: Sequence[Record]) -> "Body":
-        rows = [record.cells for record in head[len(head) // 2 :]]
-        width = commonest_length(rows)
-        limits.check_columns(width)
-        rows = [row for row in rows if len(row) == width]
-        shapes, used = {}, 0
-        for position, column in enumerate(zip(*rows, strict=True)):
-            used += bool(filled(column))
+    def __init__(self, head: Sequence[Record]) -> None:
+        later = [record.cells for record in head[len(head) // 2 :]]
+        self.width = commonest_length(later)
+        limits.check_columns(self.width)
+        self.rows = [row for row in later if len(row) == self.width]
+        columns = list(zip(*self.rows, strict=True))
+        self.used = sum(bool(filled(column)) for column in columns)
+        self.shapes: dict[int, Shape] = {}  # of the columns of values, that is, not of words
+        for position, column in enumerate(columns):
             counts = Counter(map(shape, column))
             words, _ = counts.pop("word", 0), counts.pop("hole", 0)
             if counts and counts.total() >= words:
-                shapes[position] = counts.most_common(1)[0][0]
-        return cls(rows, width, used, shapes)
+                self.shapes[position] = counts.most_common(1)[0][0]
 
     def above_values(self, row: list[str]) -> dict[int, str]:
         """The cells of a row that lie in columns of values and are no holes."""
@@ -55,7 +95,8 @@ class Body:
 def is_header(row: list[str], body: Body, expected: Collection[str]) -> bool:
     if count_known(row, expected) > len(expected) / 2:
         return True
-    if names_values(row, body) or _is_scale(row, body) or _is_spectrum(row, body):
+    is_spectrum = _is_ordered(row) and not any(map(_is_ordered, body.rows))
+    if names_values(row, body) or _is_scale(row, body) or is_spectrum:
         return True
     unnamed = expected and all(re.fullmatch(r"column_\d+", name) for name in expected)
     if body.shapes or unnamed:
@@ -102,26 +143,18 @@ def _is_scale(row: list[str], body: Body) -> bool:
     below = [[other[p].strip() for p in cells if p < len(other)] for other in body.rows]
     values = [cell for other in below for cell in other if is_value(cell)]
     if all(map(_is_year, cells.values())) and values:
-        named = len(cells) > 1 or _are_new_words(row, body)
+        words = {cell for cell in row if shape(cell) == "word"}
+        named = len(cells) > 1 or (bool(words) and all(map(words.isdisjoint, body.rows)))
         return named and sum(map(_is_year, values)) < len(values) / 2
-    unlike = len(cells) > 5 or not all(cell.isdigit() for cell in values)
+    unlike = len(cells) >= _LONG_SCALE or not all(cell.isdigit() for cell in values)
     return _is_even(list(cells.values())) and unlike and not any(map(_is_even, below))
 
 
-def _is_spectrum(row: list[str], body: Body) -> bool:
-    """Whether a row names many columns by numbers in order, such as wavelengths."""
-    return _is_ordered(row) and not any(map(_is_ordered, body.rows))
-
-
 def _is_ordered(row: list[str]) -> bool:
+    """Whether a row holds many numbers in order, such as wavelengths."""
     numbers = [float(c.replace(",", ".")) for c in filled(row) if re.fullmatch(r"\d+([.,]\d+)?", c)]
     rising = {b > a for a, b in pairwise(numbers)}
-    return len(set(numbers)) == len(numbers) >= 12 and len(rising) == 1
-
-
-def _are_new_words(row: list[str], body: Body) -> bool:
-    words = {cell for cell in row if shape(cell) == "word"}
-    return bool(words) and not any(words.intersection(other) for other in body.rows)
+    return len(set(numbers)) == len(numbers) >= _SPECTRUM and len(rising) == 1
 
 
 def _is_year(cell: str) -> bool:

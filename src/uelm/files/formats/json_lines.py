@@ -2,11 +2,11 @@
 
 import json
 
+from uelm.columns.names import tidy
 from uelm.files import limits
-from uelm.files.errors import TableError
-from uelm.files.formats.decoding import check_line_lengths, open_text
+from uelm.files.formats.decoding import open_text
 from uelm.files.formats.raw import RawTable, Request, text_cells
-from uelm.files.names import quoted, tidy
+from uelm.messages import InputError, Note, quoted
 
 
 def open_json_lines(request: Request) -> RawTable:
@@ -17,17 +17,17 @@ def open_json_lines(request: Request) -> RawTable:
         array = _parse(content, 1)
         items = dict(enumerate(array if isinstance(array, list) else [], 1))
     else:
-        check_line_lengths(data, 1)
+        limits.check_line_lengths(data)
         lines = enumerate(content.split("\n"), 1)
         items = {number: _parse(line, number) for number, line in lines if line.strip()}
-    objects = [_as_object(item, number) for number, item in items.items()]
-    names = list(dict.fromkeys(name for item in objects for name in item))
+    objects = {number: _as_object(item, number) for number, item in items.items()}
+    names = list(dict.fromkeys(name for item in objects.values() for name in item))
     limits.check_columns(len(names))
     limits.check_grid(len(objects), len(names))
-    rows = [[_as_cell(item.get(name)) for name in names] for item in objects]
-    cells = text_cells(request.source.name, rows, list(items), len(names))
+    rows = {row: [_as_cell(item.get(name)) for name in names] for row, item in objects.items()}
+    cells = text_cells(request.source.name, rows, len(names))
     names = [tidy(_encodable(name)) for name in names]
-    return RawTable(names, [cells], notes=["JSON", *text.notes])
+    return RawTable(names, [cells], notes=[Note("JSON"), *text.notes], warnings=text.warnings)
 
 
 def _parse(text: str, line: int) -> object:
@@ -42,7 +42,7 @@ def _parse(text: str, line: int) -> object:
         problem = "nested too deeply"
     except KeyError as error:
         problem = f"the name {quoted(error.args[0])} appears twice"
-    raise TableError(f"bad JSON ({problem}); correct it, or check --format", f"line {line}")
+    raise InputError(f"bad JSON ({problem})", "correct it, or check {format}", place=f"line {line}")
 
 
 def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -54,7 +54,7 @@ def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 def _as_object(item: object, number: int) -> dict[str, object]:
     if not isinstance(item, dict):
-        raise TableError('each row must be an object, such as {"x": 1}', f"row {number}")
+        raise InputError('each row must be an object, such as {"x": 1}', place=f"row {number}")
     return item
 
 

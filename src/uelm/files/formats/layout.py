@@ -2,56 +2,55 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
+from uelm.columns.names import tidy
 from uelm.files import limits
-from uelm.files.errors import TableError
-from uelm.files.formats.headers import Body, count_known, is_header, is_units_row, names_values
+from uelm.files.formats import headers
+from uelm.files.formats.headers import Body, filled, is_header, is_remark, is_value
 from uelm.files.formats.records import Record
-from uelm.files.formats.shapes import commonest_length, filled, is_remark, is_value, shape
-from uelm.files.names import counted, quoted, tidy
 from uelm.files.options import ReadOptions
+from uelm.messages import InputError, Note, counted, quoted
 
-HEAD_ROWS = 200
+HEAD_ROWS = 200  # the later half shows the data, so titles may fill the earlier
 _TOTAL = re.compile(r"(?i)(?:grand )?totals?:?|sum:?|summe:?|gesamt:?")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """The header's cells, or empty names where there is none, and where the data start."""
 
     names: list[str]
     first_line: int
-    notes: list[str]
+    notes: list[Note]
 
 
 def find_layout(head: Sequence[Record], options: ReadOptions, expected: Collection[str]) -> Layout:
-    """Judge the first records, which follow any rows that --skip-rows has left out."""
+    """Judge the first records, which follow any rows that ``skip_rows`` has left out."""
     rows = [record for record in head if filled(record.cells)]
     if not rows:
-        raise TableError("is empty" + (" below --skip-rows" if options.skip_rows else ""))
-    body = Body.of(rows)
+        raise InputError("is empty", "check {skip_rows}" if options.skip_rows else "")
+    body = Body(rows)
     top = 0 if options.skip_rows is not None else _find_top(rows, body, options, expected)
     first = rows[top]
     above = first.line - head[0].line + (options.skip_rows or 0)
-    notes = [f"skipped {counted(above, 'row')} above the table (--skip-rows)"] if above else []
+    notes = [Note(f"skipped {counted(above, 'row')} above the table", "{skip_rows}")] * (above > 0)
     has_header = options.header
     if has_header is None:
         has_header = is_header(first.cells, body, expected)
     if not has_header:
-        return Layout([""] * body.width, first.line, [*notes, "no header (--header)"])
+        return Layout([""] * body.width, first.line, [*notes, Note("no header", "{header:True}")])
     limits.check_columns(len(first.cells))
     names = [tidy(cell) for cell in first.cells]
     names[0] = names[0].removeprefix("# ")
     below = rows[top + 1 :]
-    if below and is_units_row(below[0].cells, below[1:], body, options.units_row):
-        notes.append(f"skipped the units in row {below[0].line} (--no-units-row)")
+    if below and headers.is_units_row(below[0].cells, below[1:], body, options.units_row):
+        notes.append(Note(f"skipped the units in row {below[0].line}", "{units_row:False}"))
         first = below[0]
     return Layout(names, first.line + 1 + "".join(first.cells).count("\n"), notes)
 
 
-def count_footer(tail: Sequence[list[str]], options: ReadOptions) -> tuple[int, list[str]]:
+def count_footer(tail: Sequence[list[str]], options: ReadOptions) -> tuple[int, list[Note]]:
     """How many of the last rows, blank ones included, are no data; and a note on them."""
     positions = [position for position, row in enumerate(tail) if filled(row)]
     count = options.skip_footer
@@ -63,12 +62,12 @@ def count_footer(tail: Sequence[list[str]], options: ReadOptions) -> tuple[int, 
     if not count:
         return len(tail) - kept, []
     start = quoted(filled(tail[positions[-count]])[0])
-    note = f"skipped {counted(count, 'row')} at the end, from {start} (--skip-footer)"
+    note = Note(f"skipped {counted(count, 'row')} at the end, from {start}", "{skip_footer}")
     return len(tail) - kept, [note]
 
 
 def _count_footer(rows: list[list[str]]) -> int:
-    width = commonest_length(rows[::-1]) if rows else 0
+    width = headers.commonest_length(rows[::-1]) if rows else 0
     remarks = takewhile(lambda row: is_remark(row) and len(row) != width, reversed(rows))
     count = len(list(remarks))
     labels = [filled(row)[0] for row in rows[: len(rows) - count]]
@@ -81,16 +80,16 @@ def _find_top(
 ) -> int:
     """The position of the header or, failing that, of the first row of data."""
     before_data = len(list(takewhile(lambda row: not body.is_data(row.cells), rows)))
-    known = [count_known(row.cells, expected) for row in rows[: before_data + 1]]
+    known = [headers.count_known(row.cells, expected) for row in rows[: before_data + 1]]
     if options.header is not False and max(known) > len(expected) / 2:
         return known.index(max(known))
-    headers = [
+    named = [
         position
         for position, row in enumerate(rows[:before_data])
-        if body.is_full(row.cells) and names_values(row.cells, body)
+        if body.is_full(row.cells) and headers.names_values(row.cells, body)
     ]
-    if headers and options.header is not False:
-        return max(headers, key=lambda position: _rank(rows, position, body))
+    if named and options.header is not False:
+        return max(named, key=lambda position: _rank(rows, position, body))
     titles = len(list(takewhile(lambda row: _is_title(row.cells, body), rows[:-1])))
     if options.header is not False and is_header(rows[titles].cells, body, expected):
         return titles
@@ -110,7 +109,7 @@ def _rank(rows: list[Record], position: int, body: Body) -> tuple[bool, bool, in
 def _is_title(row: list[str], body: Body) -> bool:
     if is_remark(row) and len(row) != body.width:
         return True
-    return not body.is_full(row) and shape(filled(row)[0]) == "word"
+    return not body.is_full(row) and headers.shape(filled(row)[0]) == "word"
 
 
 def _could_be_data(row: list[str], body: Body) -> bool:

@@ -9,13 +9,14 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from uelm.columns.names import tidy
 from uelm.files import limits
-from uelm.files.errors import TableError, first_line
 from uelm.files.formats.raw import Cells, RawTable, Request, Shortcut, spread, stripped
-from uelm.files.names import counted, quoted, terminal_safe, tidy
 from uelm.files.source import Source
+from uelm.messages import InputError, Note, counted, first_line, quoted, terminal_safe
 
 _Schema = dict[str, pl.DataType]
+_FEWEST_SAMPLED = 20  # rows of a slice, however wide the table is
 _PANDAS_INDEX = "__index_level_0__"
 
 
@@ -48,12 +49,9 @@ class ParquetChunk:
         name = self.file.source.name
         with _reading(name):
             frame = self.file.scan().slice(self.start, self.count).collect()
-            columns = [
-                frame.get_column(column).alias("").cast(dtype)
-                for column, dtype in self.schema.items()
-            ]
+            columns = [frame[column].alias("").cast(dtype) for column, dtype in self.schema.items()]
         if frame.height != self.count:
-            raise TableError("changed while it was being read; run the command again", file=name)
+            raise InputError("changed while it was being read", "run the command again", file=name)
         rows = pl.int_range(self.count, eager=True) + self.start + 1
         return Cells(name, stripped(columns), rows)
 
@@ -73,12 +71,12 @@ def open_parquet(request: Request) -> RawTable:
         for file, height in zip(files, heights, strict=True)
         for start in range(0, height, step)
     ]
-    sampled = spread(chunks) if len(chunks) > 1 else []
-    few = max(limits.SAMPLE_CELLS // max(len(schema) * len(sampled), 1), 20)
+    sampled = spread(chunks)
+    few = max(limits.SAMPLE_CELLS // max(len(schema) * len(sampled), 1), _FEWEST_SAMPLED)
     samples = [replace(chunk, count=min(chunk.count, few)) for chunk in sampled]
     note = counted(len(files), "Parquet file") if request.source.is_folder else "Parquet"
     names = list(map(tidy, schema))
-    return RawTable(names, chunks, samples, [note], on_disk=request.source.on_disk)
+    return RawTable(names, chunks, samples, [Note(note)], on_disk=request.source.on_disk)
 
 
 @contextmanager
@@ -86,8 +84,8 @@ def _reading(name: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        problem = f"cannot be read as Parquet ({first_line(error)}); write it again"
-        raise TableError(problem, file=name) from None
+        problem = f"cannot be read as Parquet ({first_line(error)})"
+        raise InputError(problem, "write it again", file=name) from None
 
 
 def _files(source: Source) -> list[_File]:
@@ -97,7 +95,7 @@ def _files(source: Source) -> list[_File]:
     found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     paths = sorted(filter(_is_part, found), key=_natural_order)
     if not paths:
-        raise TableError("is a folder with no .parquet file; name a file in it")
+        raise InputError("is a folder with no .parquet file", "name a file in it")
     return [
         _File(Source(terminal_safe(str(source.name / path)), folder / path), _partition(path))
         for path in paths
@@ -127,12 +125,12 @@ def _merge(schema: _Schema, other: _Schema, file: _File, first: _File) -> _Schem
     if odd := sorted(schema.keys() ^ other.keys()):
         has = "has" if odd[0] in other else "lacks"
         problem = f"{has} the column {quoted(odd[0])}, unlike {first.source.name}"
-        raise TableError(f"{problem}; move it out of the folder", file=file.source.name)
+        raise InputError(problem, "move it out of the folder", file=file.source.name)
     merged = {}
     for name, dtype in schema.items():
         if (common := _common_type(dtype, other[name])) is None:
-            problem = f"holds {other[name]} where earlier files hold {dtype}; write them alike"
-            raise TableError(problem, f"column {quoted(name)}", file.source.name)
+            problem = f"holds {other[name]} where earlier files hold {dtype}"
+            raise InputError(problem, "write them alike", column=name, file=file.source.name)
         merged[name] = common
     return merged
 

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Protocol, TypeVar
 
 import polars as pl
 
+from uelm.columns.kinds import Kind
 from uelm.files import limits
-from uelm.files.options import Kind, ReadOptions
+from uelm.files.options import ReadOptions
 from uelm.files.source import Source
+from uelm.messages import InputWarning, Note
 
 _Item = TypeVar("_Item")
 _PADDING = " \t\r\n\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -20,16 +24,14 @@ class Request:
 
     source: Source
     options: ReadOptions
-    expected: Collection[str] = ()
-    """The names that a model knows, which show where the header is."""
+    expected: Collection[str] = ()  # the names that a model knows, which show where the header is
 
 
 @dataclass(frozen=True)
 class Shortcut:
     """Columns whose sample was plain numbers, which a format may parse itself for speed."""
 
-    holes: Mapping[int, str] = field(default_factory=dict)
-    """For each such column's position, the one way in which it spells a hole."""
+    holes: Mapping[int, str] = field(default_factory=dict)  # by position, each one's only marker
     decimal_comma: bool = False
 
 
@@ -39,8 +41,7 @@ class Cells:
 
     file: str
     columns: list[pl.Series]
-    rows: pl.Series
-    """The number by which a user finds each row in the file."""
+    rows: pl.Series  # the number by which a user finds each in the file
     empty_rows: int = 0
 
     def cells(self, shortcut: Shortcut) -> "Cells":
@@ -58,24 +59,20 @@ class Chunk(Protocol):
 class RawTable:
     """A table that has been found but not yet typed."""
 
-    names: Sequence[str]
-    """Empty for a column with no name."""
+    names: Sequence[str]  # empty for a column with no name
     chunks: Sequence[Chunk]
-    samples: Sequence[Chunk] = ()
-    """A bounded part of the rows, where there are several chunks."""
-    notes: Sequence[str] = ()
-    separator: str | None = None
-    """`None` where the format stores numbers itself, and not as text between separators."""
-    on_disk: bool = False
-    """Whether the chunks point into files, rather than into memory."""
+    samples: Sequence[Chunk] = ()  # a bounded part of the rows, where there are several chunks
+    notes: Sequence[Note] = ()
+    separator: str | None = None  # None where the format stores numbers itself, and not as text
+    on_disk: bool = False  # whether the chunks point into files, rather than into memory
     declared: Mapping[str, Kind] = field(default_factory=dict)
-    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Declared labels, which are no holes however they are spelt."""
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # declared, so never holes
+    warnings: Sequence[InputWarning] = ()
 
 
 def spread(items: Sequence[_Item]) -> list[_Item]:
-    """A few items at even steps, so that a sorted file is sampled fairly."""
-    count = min(len(items), limits.SAMPLED_PARTS)
+    """A few items at even steps, so that a sorted file is sampled fairly. One needs no sample."""
+    count = min(len(items), limits.SAMPLED_PARTS) if len(items) > 1 else 0
     return [items[step * (len(items) - 1) // max(count - 1, 1)] for step in range(count)]
 
 
@@ -86,32 +83,25 @@ def joined(pieces: Sequence[Cells]) -> Cells:
     return Cells(pieces[0].file, columns, rows, sum(piece.empty_rows for piece in pieces))
 
 
-def text_cells(
-    file: str, rows: Sequence[Sequence[str | None]], numbers: Sequence[int], width: int
-) -> Cells:
-    """Rows of equal length as columns of strings."""
-    columns = zip(*rows, strict=True) if rows else [()] * width
+def text_cells(file: str, rows: Mapping[int, Sequence[str | None]], width: int) -> Cells:
+    """Numbered rows of equal length, as columns of strings."""
+    columns = zip(*rows.values(), strict=True) if rows else [()] * width
     series = stripped(pl.Series(column, dtype=pl.String) for column in columns)
-    return Cells(file, series, pl.Series(numbers, dtype=pl.Int64))
+    return Cells(file, series, pl.Series(list(rows), dtype=pl.Int64))
 
 
 def stripped(columns: Iterable[pl.Series]) -> list[pl.Series]:
     """The columns with no padding on their strings, and null where nothing else was there."""
     frame = pl.DataFrame([column.alias(str(position)) for position, column in enumerate(columns)])
-    frame = frame.with_columns(pl.col(pl.String).str.strip_chars(_PADDING))
-    return frame.with_columns(
-        pl.when(pl.col(pl.String) != "").then(pl.col(pl.String))
-    ).get_columns()
+    text = pl.col(pl.String)
+    frame = frame.with_columns(text.str.strip_chars(_PADDING))
+    return frame.with_columns(pl.when(text != "").then(text)).get_columns()
 
 
 def without_empty_rows(cells: Cells) -> Cells:
     """Drop the rows with nothing in them. In a table of one column, those are its holes."""
     if len(cells.columns) == 1 or not all(column.has_nulls() for column in cells.columns):
         return cells
-    filled = cells.columns[0].is_not_null()
-    for column in cells.columns[1:]:
-        filled |= column.is_not_null()
-        if filled.all():
-            return cells
+    filled = reduce(or_, (column.is_not_null() for column in cells.columns))
     columns = [column.filter(filled) for column in cells.columns]
     return Cells(cells.file, columns, cells.rows.filter(filled), int((~filled).sum()))

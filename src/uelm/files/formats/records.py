@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from uelm.files.errors import TableError
+from uelm.messages import InputError
 
 # Runs of blanks part the cells. With "aligned" it takes two, so that a cell may hold one.
 _GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
@@ -19,10 +19,8 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-class UnclosedQuoteError(TableError):
+class _UnclosedQuoteError(InputError):
     """A quoted cell runs to the end of the text."""
-
-    line: int
 
 
 def is_spaced(separator: str) -> bool:
@@ -35,11 +33,12 @@ def records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
     while position < len(text):
         end = text.find("\n", position)
         end = len(text) if end < 0 else end
-        plain = text[position:end]
-        if '"' in plain:
+        if '"' in (plain := text[position:end]):
             cells, end = _quoted_cells(text, position, separator, line)
+        elif is_spaced(separator):
+            cells = re.split(_GAPS[separator], plain.strip(" \t"))
         else:
-            cells = _plain_cells(plain, separator)
+            cells = plain.split(separator)
         yield Record(line, cells)
         line += 1 + text.count("\n", position, end)
         position = end + 1
@@ -47,14 +46,8 @@ def records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
 
 def whole_records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
     """The records of a text that may have been cut inside a quoted cell."""
-    with suppress(UnclosedQuoteError):
+    with suppress(_UnclosedQuoteError):
         yield from records(text, separator, line)
-
-
-def _plain_cells(line: str, separator: str) -> list[str]:
-    if is_spaced(separator):
-        return re.split(_GAPS[separator], line.strip(" \t"))
-    return line.split(separator)
 
 
 def _quoted_cells(text: str, position: int, separator: str, line: int) -> tuple[list[str], int]:
@@ -62,11 +55,8 @@ def _quoted_cells(text: str, position: int, separator: str, line: int) -> tuple[
     pattern = _cell_pattern(separator)
     while match := pattern.match(text, position):
         if match["unclosed"]:
-            error = UnclosedQuoteError(
-                "a quote is never closed; close or delete it", f"line {line}"
-            )
-            error.line = line
-            raise error
+            place = f"line {line}"
+            raise _UnclosedQuoteError("a quote is never closed", "close or delete it", place=place)
         cells.append(match["bare"] or (match["quoted"] or "").replace('""', '"'))
         position = match.end()
         if not match["gap"]:

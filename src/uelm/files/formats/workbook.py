@@ -8,12 +8,12 @@ import zlib
 import fastexcel
 import polars as pl
 
+from uelm.columns.names import match_names
 from uelm.files import limits
-from uelm.files.errors import TableError, first_line
 from uelm.files.formats.layout import HEAD_ROWS, count_footer, find_layout
 from uelm.files.formats.raw import Cells, RawTable, Request, stripped, without_empty_rows
 from uelm.files.formats.records import Record
-from uelm.files.names import listed, match_names, quoted
+from uelm.messages import InputError, Note, first_line, listed, quoted
 
 
 def open_workbook(request: Request) -> RawTable:
@@ -36,7 +36,7 @@ def _rows(grid: pl.DataFrame) -> list[list[str]]:
     return [[(cell or "").replace("\n", " ") for cell in row] for row in grid.iter_rows()]
 
 
-def _read_sheet(data: bytes, wanted: str | None) -> tuple[pl.DataFrame, list[str]]:
+def _read_sheet(data: bytes, wanted: str | None) -> tuple[pl.DataFrame, list[Note]]:
     """The wanted sheet or, failing that, the first visible one that holds a table."""
     try:
         if data.startswith(b"PK"):
@@ -45,23 +45,23 @@ def _read_sheet(data: bytes, wanted: str | None) -> tuple[pl.DataFrame, list[str
         names = book.sheet_names if wanted is None else [_find_sheet(wanted, book.sheet_names)]
         name = next((name for name in names[:-1] if _holds_table(book, name)), None)
         name = name or (names[-1] if _holds_table(book, names[-1]) else names[0])
-        several = f" of {len(book.sheet_names)} (--sheet)" if len(book.sheet_names) > 1 else ""
-        return _grid(book, name), [f"sheet {quoted(name)}{several}"]
+        several = f" of {len(book.sheet_names)}" if len(book.sheet_names) > 1 else ""
+        return _grid(book, name), [Note(f"sheet {quoted(name)}{several}", several and "{sheet}")]
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        problem = f"is a damaged or locked workbook ({first_line(error)}); save it again"
-        raise TableError(problem) from None
+        problem = f"is a damaged or locked workbook ({first_line(error)})"
+        raise InputError(problem, "save it again") from None
 
 
 def _check_archive(data: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
         if not any(re.match(r"xl[/\\]|content\.xml", member.filename) for member in members):
-            raise TableError("is a zip archive but no workbook; unpack it first")
+            raise InputError("is a zip archive but no workbook", "unpack it first")
         limits.check_unpacked(sum(member.file_size for member in members))
         for member in members:
             if member.filename.startswith("xl/worksheets/"):
                 with archive.open(member) as sheet:
-                    _check_extent(sheet.read(4096))
+                    _check_extent(sheet.read(limits.GLANCE_BYTES))
 
 
 def _check_extent(sheet_start: bytes) -> None:
@@ -76,7 +76,7 @@ def _find_sheet(wanted: str, names: list[str]) -> str:
         return found[wanted]
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
-    raise TableError(f"--sheet {quoted(wanted)} is none of {listed(names, 12)}")
+    raise InputError(f"{quoted(wanted)} is none of {listed(names, 12)}", option="sheet")
 
 
 def _holds_table(book: fastexcel.ExcelReader, name: str) -> bool:

@@ -1,0 +1,1 @@
+"""The one place that decides what a column is, for files and frames alike."""

@@ -1,0 +1,81 @@
+"""Which kind a column is. Files and frames both ask here, with the text of their cells.
+
+Nothing here uses polars, whose threads do not survive a fork.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+from unicodedata import normalize
+
+from uelm._typing import Floats
+from uelm.columns.spellings import BOOLEAN, DATE, NUMBER, TIME, VALUE_MARKERS
+
+# A model leaves out "text", which is ids and free text, and a column that is "empty".
+Kind = Literal["number", "category", "boolean", "date", "time", "text", "empty"]
+
+FEW_LABELS = 20  # up to this many different cells may be labels, even if none recurs
+MOSTLY = 0.9  # of the cells: what fewer show may be chance, and the rest are strays
+_FEW_STRAYS = 3  # different words; more of them, in over a tenth of the cells, are labels
+_VARIED = 10  # different values that show a quantity, even where a stray word outnumbers them
+_SPELLINGS_JUDGED = 1000  # enough to tell a tenth from nothing, and quick in Python
+_ID_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z]I[dD]$")
+_MISTYPED = r"^(?:[<>≤≥~]=? ?-?[0-9]*[.,]?[0-9]+|-?[0-9]+[.,]{2}[0-9]+)$"
+
+Counts = Mapping[str, int]  # each spelling in order of appearance, with its number of cells
+
+
+def infer_kind(counts: Counts) -> Kind:
+    """A column of values with some strays keeps the values' kind, so that reading names them."""
+    judged = list(counts.items())[:: len(counts) // _SPELLINGS_JUDGED + 1]
+    cells = {text: n for text, n in judged if text.strip().lower() not in VALUE_MARKERS}
+    numbers = _matching(cells, NUMBER)
+    if len(numbers) == len(cells):
+        return "text" if _are_codes(cells) else "number"
+    fitting: dict[Kind, Counts] = {
+        "date": _matching(cells, DATE),
+        "time": _matching(cells, TIME),
+        "boolean": _matching(cells, BOOLEAN),
+        "number": numbers and {**numbers, **_matching(cells, _MISTYPED)},
+    }
+    kind = max(fitting, key=lambda kind: sum(fitting[kind].values()))
+    # True, false and unknown make three labels.
+    is_all = len(fitting[kind]) == len(cells)
+    if is_all or (kind != "boolean" and _has_strays(cells, fitting[kind])):
+        return kind
+    return kind_of_labels(counts)
+
+
+def kind_of_labels(counts: Counts) -> Kind:
+    """Labels that hardly recur are ids or free text."""
+    return "text" if len(counts) > max(FEW_LABELS, MOSTLY * sum(counts.values())) else "category"
+
+
+def is_numeric_id(name: str, values: Floats) -> bool:
+    """Whether observed numbers name their rows: they are called so, whole, and all different."""
+    is_key = _ID_NAME.search(name) is not None and not (values % 1).any()
+    return is_key and FEW_LABELS < len(values) == len(set(values))
+
+
+def _matching(cells: Counts, pattern: str) -> Counts:
+    fits = re.compile(pattern).search
+    return {text: n for text, n in cells.items() if fits(normalize("NFKC", text).strip())}
+
+
+def _has_strays(cells: Counts, values: Counts) -> bool:
+    """Whether the cells that are no values are too few to be labels."""
+    count, total = sum(values.values()), sum(cells.values())
+    if count >= MOSTLY * total:
+        return True
+    if len(cells) - len(values) > min(_FEW_STRAYS, (count + 1) // 2):
+        return False
+    return count >= total / 2 or len(values) >= _VARIED
+
+
+def _are_codes(cells: Counts) -> bool:
+    """Whether digits name things: they are too long for a float, or zero-padded and distinct."""
+    if len(_matching(cells, "^[0-9]+$")) < len(cells):
+        return False
+    padded = _matching(cells, "^0[0-9]{2}") and len(cells) > MOSTLY * sum(cells.values())
+    # Trailing zeros mark a large quantity, which a float holds well enough.
+    return bool(padded or _matching(cells, "^[0-9]{15,}[1-9]$"))

@@ -1,0 +1,54 @@
+"""Matching the names that users type."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from uelm.messages import InputError, listed, quoted
+
+
+def tidy(name: str) -> str:
+    """A header cell as a column name: on one line, with no space around it."""
+    lines = unicodedata.normalize("NFC", name).replace("\ufeff", "").splitlines()
+    return " ".join(filter(None, map(str.strip, lines)))
+
+
+def fold(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def match_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """Map each wanted name that is present to its spelling in `names`. Exact matches go first."""
+    wanted, present = list(wanted), set(names)
+    found = {name: name for name in wanted if name in present}
+    spare: dict[str, list[str]] = {}
+    for name in names:
+        if name not in found:
+            spare.setdefault(fold(name), []).append(name)
+    for name in wanted:
+        if name not in found and (spellings := spare.pop(fold(name), None)):
+            if len(spellings) > 1:
+                raise InputError(f"{quoted(name)} could be {listed(spellings)}", "rename one")
+            found[name] = spellings[0]
+    return found
+
+
+def nearest(name: str, names: Sequence[str]) -> str | None:
+    folded = {fold(other): other for other in names}
+    close = difflib.get_close_matches(fold(name), folded, n=1)
+    return folded[close[0]] if close else None
+
+
+def resolve_column(name: str, columns: Iterable[str], option: str) -> str:
+    """The column that a user means by `name`, whatever its letter case and spacing.
+
+    >>> resolve_column("Yield ", ["rain", "yield"], "target")
+    'yield'
+    """
+    columns = list(columns)
+    if found := match_names([name], columns):
+        return found[name]
+    close = nearest(name, columns)
+    hint = f"did you mean {quoted(close)}?" if close else f"the columns are {listed(columns, 12)}"
+    raise InputError(f"{quoted(name)} is not a column; {hint}", option=option)

@@ -1,0 +1,219 @@
+"""A rule says how one column is read, and gives the same type for any chunk of it."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from uelm.columns.dates import order_shown, parse_dates, parse_times
+from uelm.columns.kinds import Kind, infer_kind
+from uelm.columns.labels import as_text, canonical, unguard
+from uelm.columns.numbers import NumberStyle, mark_shown, parse_numbers
+from uelm.columns.spellings import MARKERS, PLAIN_NUMBER, VALUE_MARKERS
+from uelm.messages import InputError, quoted
+
+_TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
+}
+# A marker is a label where every other label fits the pattern: Namibia, or a negative test.
+_LABELS_AMONG = {"NA": r"^[A-Z]{2}$", "-": r"^[-+/±]+$"}
+
+
+@dataclass(frozen=True)
+class Holes:
+    """One column's departures from the usual markers."""
+
+    extra: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+
+    @cached_property
+    def sentinels(self) -> list[float]:
+        """The extra markers that are numbers. They match by value, so -200 covers -200.0."""
+        numeric = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
+        return [float(text.replace(",", ".")) for text in self.extra if re.fullmatch(numeric, text)]
+
+    def blank(self, text: pl.Series, markers: frozenset[str] = VALUE_MARKERS) -> pl.Series:
+        """The text with null for each marker, in any letter case."""
+        spellings = markers - {kept.lower() for kept in self.kept}
+        spellings |= {extra.strip().lower() for extra in self.extra}
+        pattern = f"^(?i:{'|'.join(map(pl.escape_regex, sorted(spellings)))})$"
+        found = text.str.contains(pattern)
+        return text.set(found, None) if found.any() else text
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How to read the column at `position`."""
+
+    name: str
+    position: int
+    kind: Kind
+    holes: Holes = field(default_factory=Holes)
+    style: NumberStyle = field(default_factory=NumberStyle)
+    day_first: bool | None = None
+    compact: bool = False
+    """Integers rather than floats, dates rather than datetimes, Categorical rather than String."""
+    verbatim: bool = False
+    """The column is only carried through, so nothing in it is a hole or an error."""
+    imposed: bool = False
+    """The kind is a model's, so that no option can change it."""
+
+    def apply(self, column: pl.Series) -> pl.Series:
+        """The typed column. Raises `InputError` for the first cell that does not fit."""
+        parse = _carried if self.verbatim else _PARSERS[self.kind]
+        return parse(column, self).alias(self.name)
+
+
+def stored_kind(dtype: pl.DataType) -> Kind | None:
+    """The kind of a typed column, or `None` for strings, whose cells must tell."""
+    kinds: tuple[tuple[bool, Kind | None], ...] = (
+        (dtype == pl.String, None),
+        (dtype.is_numeric() or dtype in (pl.Duration, pl.Null), "number"),
+        (dtype in (pl.Categorical, pl.Enum), "category"),
+        (dtype == pl.Boolean, "boolean"),
+        (dtype in (pl.Date, pl.Datetime), "date"),
+        (dtype == pl.Time, "time"),
+    )
+    return next((kind for applies, kind in kinds if applies), "text")
+
+
+def _numbers(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype == pl.Duration:
+        column = column.dt.total_microseconds() / 1e6
+    if column.dtype == pl.Float64:
+        values = _finite(column, rule)
+    elif column.dtype.is_integer() and rule.compact:
+        values = column.cast(pl.Int64, strict=False)
+        _require(values, column, "too large", rule)
+    elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        values = _finite(column.cast(pl.Float64), rule)
+    else:
+        text = rule.holes.blank(as_text(column))
+        values = parse_numbers(text, rule.style)
+        _require(values, text, "not a number", rule)
+        values = _finite(values, rule)
+    for sentinel in rule.holes.sentinels:
+        stored = pl.Series([sentinel]).cast(pl.Float32)[0] if column.dtype == pl.Float32 else None
+        values = values.set(values == (stored or sentinel), None)
+    return values.cast(pl.Int64) if rule.compact else values
+
+
+def _finite(values: pl.Series, rule: Rule) -> pl.Series:
+    if math.isfinite(values.sum()):
+        return values
+    spelt = as_text(values)
+    finite = values.set(values.is_infinite(), None).fill_nan(None)
+    _require(finite, rule.holes.blank(spelt), "infinite", rule)
+    return finite
+
+
+def _categories(column: pl.Series, rule: Rule) -> pl.Series:
+    text = as_text(column)
+    spellings = text.drop_nulls().unique()
+    labels = canonical(unguard(rule.holes.blank(spellings, MARKERS)), rule.style.mark)
+    if rule.holes.sentinels:
+        labels = labels.set(labels.cast(pl.Float64, strict=False).is_in(rule.holes.sentinels), None)
+    if (changed := labels.ne_missing(spellings)).any():
+        text = text.replace(spellings.filter(changed), labels.filter(changed))
+    return text.cast(pl.Categorical) if rule.compact else text
+
+
+def _booleans(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype == pl.Boolean:
+        return column
+    text = rule.holes.blank(as_text(column))
+    words = text.str.to_lowercase().str.strip_suffix(".0")
+    values = words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+    _require(values, text, "neither true nor false", rule)
+    return values
+
+
+def _dates(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype in (pl.Date, pl.Datetime):
+        values = column.cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None)
+    else:
+        text = rule.holes.blank(as_text(column))
+        values = parse_dates(text, rule.day_first)
+        _require(values, text, "not a date like the others, such as 2024-01-31", rule)
+    if not rule.compact:
+        return values
+    days = values.dt.date()
+    _require(days.set(days != values, None), values, "the first date with a time of day", rule)
+    return days
+
+
+def _times(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype == pl.Time:
+        return column
+    text = rule.holes.blank(as_text(column))
+    values = parse_times(text)
+    _require(values, text, "not a time of day", rule)
+    return values
+
+
+def _text(column: pl.Series, rule: Rule) -> pl.Series:
+    return unguard(rule.holes.blank(as_text(column), MARKERS))
+
+
+def _carried(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype == pl.String and rule.style.mark == ",":
+        return column.str.replace(r"^(-?[0-9]+),([0-9]+)$", "${1}.${2}")
+    return column
+
+
+def _require(values: pl.Series, cells: pl.Series, fault: str, rule: Rule) -> None:
+    """Raise for the first cell that holds something, yet gave no value."""
+    if values.null_count() == cells.null_count():
+        return
+    index = int((values.is_null() & cells.is_not_null()).arg_true()[0])
+    ways = "correct it, or list it in {na_values}"
+    if not rule.imposed:
+        ways = "correct it, list it in {na_values}, or name the column in {categorical} or {drop}"
+    raise InputError(f"{quoted(str(cells[index]))} is {fault}", ways, row=index)
+
+
+_PARSERS: dict[Kind, Callable[[pl.Series, Rule], pl.Series]] = {
+    "number": _numbers,
+    "category": _categories,
+    "boolean": _booleans,
+    "date": _dates,
+    "time": _times,
+    "text": _text,
+}
+
+
+def markers_that_are_labels(text: pl.Series) -> tuple[str, ...]:
+    """The usual markers that belong with this column's other labels."""
+    distinct = text.unique()
+    labels = Holes().blank(distinct, MARKERS).drop_nulls()
+    return tuple(
+        marker
+        for marker, pattern in _LABELS_AMONG.items()
+        if len(labels) and marker in distinct and labels.str.contains(pattern).all()
+    )
+
+
+def kind_of_text(cells: pl.Series) -> Kind:
+    """`infer_kind`, for a file's cells that are not holes."""
+    if cells.str.contains(PLAIN_NUMBER).all():  # which spares the count
+        return "number"
+    spellings = cells.unique(maintain_order=True)
+    return infer_kind(dict(zip(spellings, cells.unique_counts(), strict=True)))
+
+
+def habits_shown(cells: list[str | None]) -> tuple[str | None, bool | None]:
+    """The decimal mark of a frame's text, and whether its day comes first."""
+    text = pl.Series(cells, dtype=pl.String).str.strip_chars()
+    return mark_shown(text, stored=False), order_shown(text)
+
+
+def read_text(
+    cells: list[str | None], kind: Kind, mark: str | None, day_first: bool | None
+) -> pl.Series:
+    """A frame's text, read as a file's would be."""
+    rule = Rule("", 0, kind, style=NumberStyle(mark, mark != ","), day_first=day_first)
+    return rule.apply(pl.Series(cells, dtype=pl.String).str.strip_chars())

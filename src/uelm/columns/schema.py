@@ -1,0 +1,183 @@
+"""What each column of a table in memory is, and that table as one matrix of cells."""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._typing import Floats, Ints, Mask
+from uelm.columns.kinds import MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
+from uelm.columns.table import READERS, Table, are_holes, as_array, labels
+from uelm.messages import InputError, InputWarning, quoted
+
+_CELLS_PROBED = 200  # one by one, to tell the share of them that can be read
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What a column of text showed of its habits, so that one row alone is read like the rest."""
+
+    decimal: str | None
+    day_first: bool | None
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()  # a category's labels, the commonest first
+    spelling: Spelling | None = None  # for values that Python itself cannot read, such as "1,5"
+
+    @cached_property
+    def _codes(self) -> dict[str | None, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @property
+    def is_used(self) -> bool:
+        return self.kind not in ("text", "empty")
+
+    def read(self, values: NDArray[Any]) -> Floats:
+        if self.kind == "category":
+            return np.array([self._codes.get(name, np.nan) for name in labels(values)], dtype=float)
+        if self.spelling and values.dtype == object:
+            from uelm.columns.rules import read_text  # only such columns need polars
+
+            values = as_array(read_text(labels(values), self.kind, *astuple(self.spelling)))
+        return READERS[self.kind](values) if self.is_used else np.full(len(values), np.nan)
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+
+    @cached_property
+    def numbers(self) -> Mask:
+        return np.array([column.kind == "number" for column in self.columns])
+
+    def read(self, table: Table, rows: Ints | None = None) -> Floats:
+        """Numbers, category codes and seconds, of shape (n, p), with NaN at holes and new labels.
+
+        ``rows`` serves error messages: the rows' indices in the whole table.
+        """
+        if self.numbers.all() and isinstance(table.columns, np.ndarray):
+            cells = np.array(table.columns.T, dtype=np.float64, order="C")
+        else:
+            cells = np.empty((len(table), len(self.columns)))
+            for j, column in enumerate(self.columns):
+                try:
+                    cells[:, j] = column.read(table.columns[j])
+                except InputError as error:
+                    raise _placed(error, column, rows) from None
+        if np.isinf(cells).any():
+            i, j = np.argwhere(np.isinf(cells))[0]
+            fault = InputError(f"'infinity' is not a usable {self.columns[j].kind}", row=i)
+            raise _placed(fault, self.columns[j], rows)
+        return cells
+
+    def new_labels(self, table: Table) -> dict[int, list[str]]:
+        """For each category column that has any, the labels that training never saw."""
+        found = {
+            j: sorted(filter(None, set(labels(table.columns[j])) - set(column.levels)))
+            for j, column in enumerate(self.columns)
+            if column.kind == "category"
+        }
+        return {j: new for j, new in found.items() if new}
+
+    def unused_warnings(self) -> Iterator[InputWarning]:
+        for column in self.columns:
+            name = f"Column {quoted(column.name)}"
+            if column.kind == "empty":
+                yield InputWarning(f"{name} has no value in training, and is not used")
+            elif column.kind == "text":
+                problem = f"{name} looks like an id or free text, and is not used"
+                yield InputWarning(problem, "to use it, name it in {categorical_features}")
+
+
+def _placed(error: InputError, column: Column, rows: Ints | None) -> InputError:
+    remedy = "correct it, make it a hole, or name the column in {categorical_features}"
+    row = error.row if rows is None else int(rows[error.row or 0])
+    return replace(error, remedy=remedy, column=column.name, row=row)
+
+
+def infer_schema(table: Table, categorical: Any = None) -> Schema:
+    """``categorical`` has the names, positions or mask of columns that are categories by decree."""
+    declared = _positions(categorical, table)
+    return Schema(
+        tuple(
+            _infer_column(table.name(j), values, j in declared, j in table.categorical)
+            for j, values in enumerate(table.columns)
+        )
+    )
+
+
+def _positions(features: Any, table: Table) -> set[int]:
+    if features is None or (isinstance(features, str) and features == "from_dtype"):
+        return set()
+    n_columns, chosen = len(table.columns), np.atleast_1d(features)
+    if chosen.dtype == bool:
+        if len(chosen) != n_columns:
+            raise ValueError(f"categorical_features, as a mask, needs {n_columns} entries.")
+        return set(np.flatnonzero(chosen).tolist())
+    known: dict[object, int] = {j: j for j in range(n_columns)}
+    known |= {name: j for j, name in enumerate(table.names or ())}
+    if unknown := [feature for feature in chosen.tolist() if feature not in known]:
+        raise ValueError(f"categorical_features names {unknown[0]!r}, which is not a column of X.")
+    return {known[feature] for feature in chosen.tolist()}
+
+
+def _infer_column(name: str, values: NDArray[Any], declared: bool, typed: bool) -> Column:
+    if not len(seen := values[~are_holes(values)]):
+        return Column(name, "empty")
+    kind = None if declared or typed else _kind_of_type(name, seen)
+    if kind:
+        return Column(name, kind)
+    counts = Counter(filter(None, labels(seen)))
+    kind = "category" if declared else kind_of_labels(counts) if typed else infer_kind(counts)
+    if kind in READERS:
+        if column := _reading_text(Column(name, kind), seen):
+            return column
+        kind = kind_of_labels(counts)
+    levels = sorted(counts, key=lambda level: (-counts[level], level))
+    return Column(name, kind, tuple(levels) if kind == "category" else ())
+
+
+def _kind_of_type(name: str, seen: NDArray[Any]) -> Kind | None:
+    """None where the cells' text must tell."""
+    types = set(map(type, seen if seen.dtype == object else seen[:1]))
+    if types <= {bool, np.bool_}:
+        return "boolean"
+    if all(issubclass(kind, dt.date | np.datetime64) for kind in types):
+        return "date"
+    if types == {dt.time}:
+        return "time"
+    if any(issubclass(kind, str | bytes) for kind in types):
+        return None
+    if seen.dtype.kind in "fiu" and is_numeric_id(name, seen):
+        return "text"
+    return "number" if _can_read(Column(name, "number"), seen[:1]) else None
+
+
+def _reading_text(plain: Column, seen: NDArray[Any]) -> Column | None:
+    """A column that reads these values. A frame has no options that could settle a doubt."""
+    if _can_read(plain, seen):
+        return plain
+    from uelm.columns.rules import habits_shown
+
+    if _can_read(spelt := replace(plain, spelling=Spelling(*habits_shown(labels(seen)))), seen):
+        return spelt
+    # Among plain values, reading will name the strays.
+    probe = seen[:: len(seen) // _CELLS_PROBED + 1, None]
+    return plain if np.mean([_can_read(plain, cell) for cell in probe]) >= MOSTLY else None
+
+
+def _can_read(column: Column, values: NDArray[Any]) -> bool:
+    try:
+        column.read(values)
+    except InputError:
+        return False
+    return True

@@ -1,0 +1,78 @@
+"""How people spell holes, numbers, dates and times, as patterns for both `re` and polars."""
+
+_WORDS = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
+_SIGNS = ("", "?", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
+_SPREADSHEET_ERRORS = ("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+MARKERS = frozenset((*_WORDS, *_SIGNS, *_SPREADSHEET_ERRORS))
+# "None" is an answer among labels, and a hole among values.
+VALUE_MARKERS = MARKERS | {"none"}
+
+CURRENCY = r"(?:(?:US|[ACR])?[$€£¥₹₩₽₺¢]|USD|EUR|GBP|CHF)"
+GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}"
+OTHER_MARK = {".": ",", ",": "."}
+
+
+def digits_pattern(mark: str) -> str:
+    """A number without its sign, whose decimal mark is this."""
+    group = f"[{OTHER_MARK[mark]}{GROUPING}]"
+    western = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
+    indian = f"[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
+    whole = f"(?:[0-9]+|{western}{f'|{indian}' if mark == '.' else ''})"
+    return f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+
+_SIGN = "[-+\N{MINUS SIGN}\N{EN DASH}]"
+NUMBER = (
+    f"^(?:{_SIGN}|[(])? *(?:{CURRENCY} *{_SIGN}?)?"
+    f"(?:{digits_pattern('.')}|{digits_pattern(',')}|(?i:inf(?:inity)?))"
+    f"(?: *(?:{CURRENCY}|%))?(?:{_SIGN}|[)])?$"
+)
+# What every rule reads alike: it has no padding, and fits a float.
+PLAIN_NUMBER = "^-?(?:0|[1-9][0-9]{0,14})(?:[.,][0-9]+)?(?:e[-+]?[0-9]+)?$"
+BOOLEAN = "(?i)^(?:true|false)$"
+
+# Each pattern has the format that reads it. {a} and {b} are day and month, in either order.
+_DAY = "(?:0?[1-9]|[12][0-9]|3[01])"
+_MONTH = "(?:0?[1-9]|1[0-2])"
+_YEAR = "[12][0-9]{3}"
+_NAME = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_YEARS = {_YEAR: "%Y", "[0-9]{2}": "%y"}
+DATE_FORMATS = {
+    **{f"{_YEAR}[{s}]{_MONTH}[{s}]{_DAY}": f"%Y{s}%m{s}%d" for s in "-/."},
+    **{f"{_DAY}{s}{_DAY}{s}{y}": f"{{a}}{s}{{b}}{s}{f}" for s in "/-" for y, f in _YEARS.items()},
+    # Dots always put the day first. A short year needs padding, to differ from version 1.2.10.
+    f"{_DAY}[.]{_MONTH}[.]{_YEAR}": "%d.%m.%Y",
+    "[0-3][0-9][.](?:0[1-9]|1[0-2])[.][0-9]{2}": "%d.%m.%y",
+    **{
+        f"{_DAY}{s}{_NAME}{s}{y}": f"%d{s}%B{s}{f}" for s in (*" -/", "") for y, f in _YEARS.items()
+    },
+    **{f"{_NAME} {_DAY}{s} {_YEAR}": f"%B %d{s} %Y" for s in (",", "")},
+}
+MONTH_FORMATS = {f"{_YEAR}-(?:0[1-9]|1[0-2])": "%Y-%m", f"{_NAME} {_YEAR}": "%B %Y"}
+
+_HOUR, _SIXTY = "(?:[01]?[0-9]|2[0-3])", "[0-5][0-9]"
+TIME_FORMATS = {
+    f"{_HOUR}:{_SIXTY}:{_SIXTY}(?:[.][0-9]{{1,9}})?": "%H:%M:%S%.f",
+    f"{_HOUR}:{_SIXTY}": "%H:%M",
+    f"(?:[01][0-9]|2[0-3])[.]{_SIXTY}[.]{_SIXTY}": "%H.%M.%S",
+    **{f"{_MONTH}:{_SIXTY}:{_SIXTY}{s}[ap]m": f"%I:%M:%S{s}%p" for s in (" ", "")},
+    **{f"{_MONTH}:{_SIXTY}{s}[ap]m": f"%I:%M{s}%p" for s in (" ", "")},
+}
+DATE_TIME_JOINS = (" ", "T", ", ")
+ZONE_FORMATS = {
+    "": "",
+    " UTC": " UTC",
+    **{f"{s}(?:Z|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)": f"{s}%#z" for s in ("", " ")},
+}
+
+
+def _either(patterns: dict[str, str] | tuple[str, ...]) -> str:
+    return f"(?:{'|'.join(patterns)})"
+
+
+_CLOCK = f"{_either(DATE_TIME_JOINS)}{_either(TIME_FORMATS)}{_either(ZONE_FORMATS)}"
+DATE = f"(?i)^(?:{_either(DATE_FORMATS)}(?:{_CLOCK})?|{_either(MONTH_FORMATS)})$"
+TIME = f"(?i)^{_either(TIME_FORMATS)}$"

@@ -1,0 +1,212 @@
+"""One in-memory form for arrays and every library's frames, and its columns as floats."""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+from uelm._typing import Floats, Ints, Mask
+from uelm.messages import InputError
+
+DAY = 86_400.0
+_EPOCH = np.datetime64(0, "us")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of numbers (NaN at holes), dates (NaT) or Python objects (None)."""
+
+    columns: NDArray[Any] | tuple[NDArray[Any], ...]  # a numeric matrix stays whole, transposed
+    names: tuple[str, ...] | None = None
+    categorical: frozenset[int] = frozenset()  # the columns whose own type says so
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        if isinstance(self.columns, np.ndarray):
+            return replace(self, columns=self.columns.T[rows].T)
+        return replace(self, columns=tuple(column[rows] for column in self.columns))
+
+    def concatenate(self, tables: Sequence[Self]) -> Self:
+        pieces = zip(*(table.columns for table in tables), strict=True)
+        return replace(self, columns=tuple(map(np.concatenate, pieces)))
+
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names else f"x{column}"
+
+
+def as_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if issparse(X):
+        raise TypeError(
+            "Sparse data is not supported, since its absent entries could be zeros or holes. "
+            "Pass X.toarray()."
+        )
+    if hasattr(X, "columns") and not isinstance(X, np.ndarray):
+        _check_unique(getattr(X, "column_names", X.columns))
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy frame; collect it first.")
+        if isinstance(frame, nw.DataFrame):
+            return _from_frame(frame)
+    return _from_array(as_array(X))
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """An array or a series of any library as a plain array, its holes NaN, NaT or None."""
+    if not isinstance(values, np.ndarray):
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            return _from_series(series)
+    array = np.asanyarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError(
+            "Complex data not supported; pass the real and imaginary parts as columns."
+        )
+    if array.dtype.kind in "UST":  # NumPy turns a list of numbers and strings into strings
+        array = array.astype(object) if array is values else np.array(values, dtype=object)
+    if isinstance(array, np.ma.MaskedArray):
+        hole: Any = {"O": None, "M": np.datetime64("NaT")}.get(array.dtype.kind, np.nan)
+        array = np.where(np.ma.getmaskarray(array), hole, array.data)
+    return _unify_holes(array) if array.dtype == object else np.asarray(array)
+
+
+def _check_unique(names: Sequence[Any]) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"Column {repeated[0]!r} appears more than once; rename or drop one.")
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D table, got the shape {shape}. Reshape your data: X.reshape(-1, 1) "
+            "for one column, X.reshape(1, -1) for one row."
+        )
+    if not shape[1]:
+        raise ValueError(f"Found 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def _from_array(array: NDArray[Any]) -> Table:
+    _check_shape(array.shape)
+    return Table(array.T if array.dtype.kind in "fiu" else tuple(array.T))
+
+
+def _from_frame(frame: nw.DataFrame[Any]) -> Table:
+    _check_shape(frame.shape)
+    series = [frame.get_column(name) for name in frame.columns]
+    categorical = (j for j, s in enumerate(series) if s.dtype in (nw.Categorical, nw.Enum))
+    named = all(isinstance(name, str) for name in frame.columns)
+    names = tuple(map(str, frame.columns)) if named else None
+    return Table(tuple(map(_from_series, series)), names, frozenset(categorical))
+
+
+def _from_series(series: nw.Series[Any]) -> NDArray[Any]:
+    dtype = series.dtype
+    if (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count():
+        return series.to_numpy()
+    if dtype.is_numeric():
+        return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
+    if dtype == nw.Datetime:  # calendar features follow the clock on the wall
+        return series.dt.replace_time_zone(None).to_numpy().astype("datetime64[us]")
+    return _unify_holes(np.fromiter(series.to_list(), object, len(series)))
+
+
+def _unify_holes(array: NDArray[Any]) -> NDArray[Any]:
+    cells = (None if _is_hole(cell) else cell for cell in array.flat)
+    return np.fromiter(cells, object, array.size).reshape(array.shape)
+
+
+def _is_hole(cell: object) -> bool:
+    if isinstance(cell, str):
+        return False
+    if isinstance(cell, dict | list | set | tuple | np.ndarray | complex):
+        if cell is np.ma.masked:
+            return True
+        raise TypeError(
+            f"A cell holds a {type(cell).__name__}: each argument must be a string, a number, "
+            "a date or a hole."
+        )
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+
+
+def label(cell: object) -> str | None:
+    """A category's name. 1 and 1.0 share one, since a hole turns a column of integers to floats."""
+    if cell is None or cell != cell:
+        return None
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return str(cell)
+
+
+def labels(column: NDArray[Any]) -> list[str | None]:
+    return [cell if type(cell) is str else label(cell) for cell in column.tolist()]
+
+
+def are_holes(column: NDArray[Any]) -> Mask:
+    holes: Mask = np.equal(column, np.array(None)) if column.dtype == object else column != column
+    return holes
+
+
+def numbers(column: NDArray[Any]) -> Floats:
+    if column.dtype.kind in "fiub":
+        return column.astype(np.float64, copy=False)
+    return _each(column, _number, "number")
+
+
+def dates(column: NDArray[Any]) -> Floats:
+    """Seconds since 1970."""
+    if column.dtype.kind == "M":
+        return np.asarray((column.astype("datetime64[us]") - _EPOCH) / np.timedelta64(1, "s"))
+    return _each(column, _date, "date")
+
+
+def times(column: NDArray[Any]) -> Floats:
+    """Seconds since midnight."""
+    return _each(column, _time, "time")
+
+
+def _each(column: NDArray[Any], convert: Callable[[Any], float], kind: str) -> Floats:
+    result = np.full(len(column), np.nan)
+    for row, cell in enumerate(column):
+        if cell is not None and cell == cell:
+            try:
+                result[row] = convert(cell)
+            except (TypeError, ValueError, OverflowError):
+                raise InputError(f"{cell!r} is not a usable {kind}", row=row) from None
+    return result
+
+
+def _number(cell: Any) -> float:
+    if isinstance(cell, dt.timedelta | np.timedelta64):
+        return float(np.timedelta64(cell) / np.timedelta64(1, "s"))
+    if isinstance(cell, np.datetime64):
+        raise TypeError
+    return np.nan if isinstance(cell, str) and not cell.strip() else float(cell)
+
+
+def _date(cell: Any) -> float:
+    if isinstance(cell, str):
+        cell = dt.datetime.fromisoformat(cell)
+    if not isinstance(cell, dt.date | np.datetime64):
+        raise TypeError
+    if isinstance(cell, dt.datetime):
+        cell = cell.replace(tzinfo=None)
+    return float((np.datetime64(cell, "us") - _EPOCH) / np.timedelta64(1, "s"))
+
+
+def _time(cell: Any) -> float:
+    if not isinstance(cell, dt.time):
+        cell = dt.time.fromisoformat(cell)
+    return float(cell.hour * 3600 + cell.minute * 60 + cell.second)
+
+
+READERS = {"number": numbers, "boolean": numbers, "date": dates, "time": times}

@@ -1,0 +1,1 @@
+"""The imputer: its fit, its fills and its draws."""

@@ -1,0 +1,168 @@
+"""Write filled cells back into a user's table, leaving its other cells and its types alone."""
+
+import datetime as dt
+from collections.abc import Callable
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._typing import Floats, Mask
+from uelm.columns.schema import Column, Schema
+from uelm.columns.table import Table, as_array, labels
+
+Specimens = tuple[NDArray[np.object_], ...]
+
+
+def collect_specimens(schema: Schema, table: Table) -> Specimens:
+    """For each column, real cells to model new ones on: one of each level, or else just one."""
+
+    def collect(column: Column, cells: NDArray[Any]) -> list[Any]:
+        if column.kind == "category":
+            by_label = dict(zip(labels(cells), cells.tolist(), strict=True))
+            return [by_label[level] for level in column.levels]
+        if column.is_used and cells.dtype == object:
+            return [cells[np.isnan(column.read(cells)).argmin()]]
+        return [None]
+
+    found = map(collect, schema.columns, table.columns)
+    return tuple(np.fromiter(cells, object, len(cells)) for cells in found)
+
+
+def fillable(schema: Schema, table: Table, cells: Floats) -> Mask:
+    """The holes that can be filled. A label that training never saw is no hole, so it stays."""
+    holes = np.isnan(cells) & [column.is_used for column in schema.columns]
+    for j, column in enumerate(schema.columns):
+        if column.kind == "category":
+            holes[holes[:, j], j] = [not name for name in labels(table.columns[j][holes[:, j]])]
+    return holes
+
+
+def complete(X: Any, holes: Mask, cells: Floats, schema: Schema, specimens: Specimens) -> Any:
+    """A copy of X, of the same type, whose ``holes`` hold these ``cells``."""
+    fillings = {
+        j: _values(schema.columns[j].kind, specimens[j], cells[holes[:, j], j])
+        for j in np.flatnonzero(holes.any(axis=0)).tolist()
+    }
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return _complete_array(as_array(X), holes, fillings)
+    columns = (_complete_series(frame[:, j], holes[:, j], new) for j, new in fillings.items())
+    if frame.implementation.is_pandas_like():
+        X = X.copy()
+        for j, column in zip(fillings, columns, strict=True):
+            X.isetitem(j, column)
+        return X
+    series = [
+        nw.from_native(column, series_only=True).alias(frame.columns[j])
+        for j, column in zip(fillings, columns, strict=True)
+    ]
+    return frame.with_columns(series).to_native() if series else frame.clone().to_native()
+
+
+def _values(kind: str, specimens: NDArray[np.object_], cells: Floats) -> NDArray[Any]:
+    """Codes, numbers and seconds as the values that they stand for."""
+    if kind == "category":
+        return specimens[cells.astype(np.intp)]
+    if kind == "boolean":
+        return cells > 0.5
+    if kind == "number" and not isinstance(specimens[0], dt.timedelta | np.timedelta64 | Decimal):
+        return cells
+    return np.array([_value(kind, specimens[0], cell) for cell in cells.tolist()], dtype=object)
+
+
+def _value(kind: str, specimen: object, cell: float) -> object:
+    if isinstance(specimen, Decimal):
+        return Decimal(cell).quantize(specimen)
+    span = dt.timedelta(seconds=cell)
+    if kind == "number":
+        return span
+    moment = dt.datetime(1970, 1, 1) + span
+    if kind == "time":
+        return moment.time()
+    if type(specimen) is dt.date or (isinstance(specimen, str) and len(specimen) <= 10):
+        return moment.date()
+    return moment.replace(tzinfo=getattr(specimen, "tzinfo", None))
+
+
+def _complete_array(array: NDArray[Any], holes: Mask, fillings: dict[int, NDArray[Any]]) -> Any:
+    has_objects = any(not isinstance(new[0], Real | np.bool_) for new in fillings.values())
+    result = array.astype(object if has_objects and array.dtype.kind == "f" else array.dtype)
+    for j, new in fillings.items():
+        result[holes[:, j], j] = new
+    return result
+
+
+def _complete_series(series: nw.Series[Any], holes: Mask, new: NDArray[Any]) -> Any:
+    library = series.implementation.to_native_namespace()
+    if holes.all() and _is_placeholder(series.dtype, new[0]):
+        return nw.new_series(series.name, new.tolist(), backend=library).to_native()
+    native, write = series.to_native(), _WRITERS.get(library.__name__, _write_pandas)
+    takes_anything = write is _write_pandas and native.dtype == object
+    values = new.tolist() if takes_anything else _conform(new, series.dtype)
+    return write(library, native, holes, values)
+
+
+def _is_placeholder(dtype: Any, value: object) -> bool:
+    """Whether this is only the type that a library gives to a column of nothing but holes."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return bool(dtype == nw.Unknown or (dtype.is_float() and not is_number))
+
+
+def _conform(new: NDArray[Any], dtype: Any) -> Any:
+    """Values that a column of this type takes without complaint."""
+    if dtype.is_integer():
+        if all(isinstance(value, Integral) for value in new):
+            return [int(value) for value in new]
+        limits = np.iinfo(str(dtype).lower().replace("128", "64"))
+        return [min(max(round(float(value)), limits.min), limits.max) for value in new]
+    if dtype.is_float():
+        return new.astype(np.float64)
+    if dtype == nw.Decimal:
+        return [round(Decimal(value), dtype.scale) for value in new.tolist()]
+    if dtype == nw.String:
+        return labels(new)
+    if dtype == nw.Datetime and dtype.time_zone:
+        return _in_zone(new, dtype.time_zone)
+    return new.tolist()
+
+
+def _in_zone(moments: NDArray[Any], zone: str) -> list[dt.datetime]:
+    """Through UTC, since a wall clock's time may be skipped or repeated when the clocks change."""
+    info = dt.datetime.strptime(zone[-6:], "%z").tzinfo if ":" in zone else ZoneInfo(zone)
+    return [moment.replace(tzinfo=info).astimezone(dt.UTC) for moment in moments]
+
+
+def _write_pandas(pd: Any, series: Any, holes: Mask, new: Any) -> Any:
+    if series.dtype == "category":
+        known = series.cat.categories
+        series = series.cat.add_categories([v for v in dict.fromkeys(new) if v not in known])
+    added = pd.Series(new, dtype=object).astype(series.dtype)
+    return pd.concat([series, added]).iloc[_sources(holes)].set_axis(series.index)
+
+
+def _write_polars(pl: Any, series: Any, holes: Mask, new: Any) -> Any:
+    if series.dtype == pl.Enum:
+        levels = list(dict.fromkeys([*series.dtype.categories, *new]))
+        series = series.cast(pl.String).cast(pl.Enum(levels))
+    return pl.concat([series, pl.Series(new).cast(series.dtype)]).gather(_sources(holes))
+
+
+def _write_arrow(pa: Any, column: Any, holes: Mask, new: Any) -> Any:
+    added = pa.array(new, column.type)
+    return pa.chunked_array([*column.chunks, added]).take(_sources(holes))
+
+
+def _sources(holes: Mask) -> NDArray[np.intp]:
+    """Where each cell comes from, in a column that has its new values appended."""
+    return np.where(holes, len(holes) + holes.cumsum() - 1, np.arange(len(holes)))
+
+
+_WRITERS: dict[str, Callable[[Any, Any, Mask, Any], Any]] = {
+    "polars": _write_polars,
+    "pyarrow": _write_arrow,
+}

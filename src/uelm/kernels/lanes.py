@@ -1,0 +1,198 @@
+"""Explicit vector arithmetic for numba kernels.
+
+A `Lanes` value is 16 doubles or 64 singles that LLVM keeps in registers of whatever width the
+processor has. It supports ``+ - * /`` with its own kind and with scalars, which
+take the lanes' precision. Left to itself numba keeps `exp` scalar, and vectorises short loops only
+behind run-time checks that cost more than the loop.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
+
+from uelm._typing import Floats
+from uelm.kernels.compiler import kernel
+
+Lanes: TypeAlias = Any  # exists only in compiled code
+# Polynomials in singles need many lanes to hide latency, while the matrix sweeps in doubles keep
+# several values at once and would run out of registers.
+_SINGLES, _DOUBLES = 64, 16
+_FLAGS = ("contract", "nsz")
+
+
+def lane_count(dtype: DTypeLike) -> int:
+    return _SINGLES if np.dtype(dtype).itemsize == 4 else _DOUBLES
+
+
+@kernel
+def aligned_lanes(n: int, like: Floats) -> Floats:
+    """Room for n rows of lanes that start on a cache line; loads across two lines cost double."""
+    width = _SINGLES if like.itemsize == 4 else _DOUBLES
+    room = np.empty((n + 1) * width, like.dtype)
+    skip = np.int64(64 - room.ctypes.data % 64) // like.itemsize
+    return room[skip : skip + n * width].reshape(n, width)
+
+
+class _LanesType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, lane_count(dtype.name)
+        super().__init__(f"Lanes({dtype})")
+
+
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+register_model(_LanesType)(_LanesModel)
+
+
+def _broadcast(context: Any, builder: Any, value: Any, source: Any, lanes: _LanesType) -> Any:
+    if source == lanes:
+        return value
+    empty = context.get_value_type(lanes)(ir.Undefined)
+    scalar = context.cast(builder, value, source, lanes.dtype)
+    first = builder.insert_element(empty, scalar, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, lanes.count)(None))
+
+
+def _elementwise(function: Callable[..., Any], arity: int, emit: Callable[..., Any]) -> None:
+    """Teach numba a function of lanes and scalars, given the LLVM code for vectors."""
+
+    def result_type(*arguments: Any) -> _LanesType | None:
+        return next((argument for argument in arguments if isinstance(argument, _LanesType)), None)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        lanes = signature.return_type
+        return emit(builder, *(_broadcast(context, builder, *pair, lanes) for pair in pairs))
+
+    if arity == 1:
+        type_callable(function)(lambda _: lambda a: result_type(a))
+        lower_builtin(function, _LanesType)(lower)
+        return
+    type_callable(function)(lambda _: lambda a, b: result_type(a, b))
+    for pair in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+        lower_builtin(function, *pair)(lower)
+
+
+def _instruction(name: str) -> Callable[..., Any]:
+    return lambda builder, *vectors: getattr(builder, name)(*vectors, flags=_FLAGS)
+
+
+def _llvm_function(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *vectors: Any) -> Any:
+        kind = vectors[0].type
+        full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+        signature = ir.FunctionType(kind, [kind] * len(vectors))
+        function = cgutils.get_or_insert_function(builder.module, signature, full_name)
+        return builder.call(function, vectors)
+
+    return emit
+
+
+def _select(comparison: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def _emit_fill_nan(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("==", a, a), a, b)
+
+
+def _emit_power_of_two(builder: Any, k: Any) -> Any:
+    """Adding 2^mantissa leaves k + bias in the low bits, and a shift makes those the exponent."""
+    bits, mantissa, bias = (64, 52, 1023) if k.type.element == ir.DoubleType() else (32, 23, 127)
+    integers = ir.VectorType(ir.IntType(bits), k.type.count)
+    low = builder.bitcast(builder.fadd(k, k.type(2.0**mantissa + bias)), integers)
+    return builder.bitcast(builder.shl(low, integers(mantissa)), k.type)
+
+
+def _define(arity: int, emit: Callable[..., Any]) -> Callable[..., Lanes]:
+    def function(*_: Lanes) -> Lanes:
+        raise TypeError("Functions of lanes run only inside a kernel.")
+
+    _elementwise(function, arity, emit)
+    return function
+
+
+for _name, _llvm in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
+    _elementwise(getattr(operator, _name), 2, _instruction(_llvm))
+    _elementwise(getattr(operator, f"i{_name}"), 2, _instruction(_llvm))
+_elementwise(operator.neg, 1, _instruction("fneg"))
+
+absolute = _define(1, _llvm_function("fabs"))
+copysign = _define(2, _llvm_function("copysign"))
+fill_nan = _define(2, _emit_fill_nan)
+log = _define(1, _llvm_function("log"))
+maximum = _define(2, _select(">"))
+minimum = _define(2, _select("<"))
+power_of_two = _define(1, _emit_power_of_two)
+rint = _define(1, _llvm_function("rint"))
+sqrt = _define(1, _llvm_function("sqrt"))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """A pointer to the lanes that start at ``array[index]``."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, values[0])
+    pairs = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
+    index = [context.cast(builder, *pair, types.intp) for pair in pairs]
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    vector = context.get_value_type(_LanesType(array_type.dtype))
+    return builder.bitcast(pointer, vector.as_pointer())
+
+
+def _load(_: Any, array: Any, index: Any) -> Any:
+    """``load(array, (i, j))`` reads a C-ordered array from that cell on, with no bounds check."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=1)
+
+    return (_LanesType(array.dtype)(array, index), emit) if array.layout == "C" else None
+
+
+def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """``store(array, (i, j), lanes)`` is the inverse of `load`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values), align=1)
+
+    return (types.void(array, index, lanes), emit) if array.layout == "C" else None
+
+
+def _splat(_: Any, like: Any, value: Any) -> Any:
+    """``splat(like, value)`` repeats a scalar, in the precision of an array or of other lanes."""
+    lanes = _LanesType(like.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _broadcast(context, builder, values[1], value, lanes)
+
+    return lanes(like, value), emit
+
+
+def _polynomial(_: Any, x: Any, single: Any, double: Any) -> Any:
+    """``polynomial(x, single, double)`` takes a tuple for each precision, highest power first."""
+    position, coefficients = (1, single) if x.dtype == types.float32 else (2, double)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        scalars = cgutils.unpack_tuple(builder, values[position])
+        total, *rest = (_broadcast(context, builder, c, coefficients.dtype, x) for c in scalars)
+        for coefficient in rest:
+            product = builder.fmul(total, values[0], flags=_FLAGS)
+            total = builder.fadd(product, coefficient, flags=_FLAGS)
+        return total
+
+    return x(x, single, double), emit
+
+
+load: Callable[..., Lanes] = intrinsic(_load)
+store: Callable[..., None] = intrinsic(_store)
+splat: Callable[..., Lanes] = intrinsic(_splat)
+polynomial: Callable[..., Lanes] = intrinsic(_polynomial)

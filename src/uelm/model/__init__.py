@@ -1,0 +1,1 @@
+"""The fitted model, and the questions that it answers."""

@@ -1,0 +1,134 @@
+"""What the training cells looked like, and the signs that new rows do not."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from uelm._typing import Floats, Ints
+from uelm.columns.schema import Schema
+from uelm.columns.table import Table
+from uelm.encoding.outliers import outside
+from uelm.messages import Cell, InputWarning, listed, percent, quoted
+
+_RARE = 0.01  # this share of the training rows had more holes than the profile's `most_holes`
+_MODE_ROWS = 2000  # enough to tell a column that often repeats one value
+_MARGIN = 0.5  # of the training range: a value beyond it lies far outside
+_FEWEST_ROWS = 10  # below this, a share says nothing
+_MORE_OFTEN_MISSING = 0.4  # more than an ordinary outage adds to a column's share of holes
+_STUCK_SHARE = 0.25  # beyond twice the share that training's commonest value had
+_MORE_HOLES = 0.2  # of the columns, and at least two
+_LABELS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Arrays have one entry a column, NaN where it had no value. They describe a sample."""
+
+    n_rows: int  # of the whole table
+    lows: Floats
+    highs: Floats
+    hole_shares: Floats
+    mode_shares: Floats  # the commonest value's share of the observed cells
+    most_holes: int  # in a row, leaving out the worst hundredth of the rows
+
+
+def fit_profile(cells: Floats, n_rows: int) -> Profile:
+    holes = np.isnan(cells)
+    modes = np.array([_mode(column)[1] for column in cells[:_MODE_ROWS].T])
+    observed = (~holes[:_MODE_ROWS]).sum(axis=0)
+    return Profile(
+        n_rows=n_rows,
+        lows=np.fmin.reduce(cells, axis=0),
+        highs=np.fmax.reduce(cells, axis=0),
+        hole_shares=holes.mean(axis=0),
+        mode_shares=modes / np.where(observed, observed, np.nan),
+        most_holes=int(np.quantile(holes.sum(axis=1), 1 - _RARE)),
+    )
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What some rows show. Those of consecutive parts add up."""
+
+    n_rows: int
+    holes: Ints  # of each column
+    # Rows with a value far outside, for each column, and last the rows with far more holes.
+    unusual: Ints
+    first_unusual: Ints
+    modes: Counter[tuple[int, float]]  # a column and its commonest value in a part
+    new_labels: set[tuple[int, str]]
+
+    def __add__(self, later: Self) -> "Signs":
+        return Signs(
+            n_rows=self.n_rows + later.n_rows,
+            holes=self.holes + later.holes,
+            unusual=self.unusual + later.unusual,
+            first_unusual=np.where(
+                self.unusual, self.first_unusual, self.n_rows + later.first_unusual
+            ),
+            modes=self.modes + later.modes,
+            new_labels=self.new_labels | later.new_labels,
+        )
+
+
+def find_signs(schema: Schema, profile: Profile, table: Table, cells: Floats) -> Signs:
+    holes, margin = np.isnan(cells), _MARGIN * (profile.highs - profile.lows)
+    far = outside(cells, np.array([profile.lows - margin, profile.highs + margin])) & schema.numbers
+    unusual = np.column_stack([far, holes.sum(axis=1) >= _far_more_holes(schema, profile)])
+    modes = {j: _mode(cells[:, j]) for j in np.flatnonzero(schema.numbers).tolist()}
+    new_labels = schema.new_labels(table).items()
+    return Signs(
+        n_rows=len(cells),
+        holes=holes.sum(axis=0),
+        unusual=unusual.sum(axis=0),
+        first_unusual=unusual.argmax(axis=0),
+        modes=Counter({(j, value): count for j, (value, count) in modes.items()}),
+        new_labels={(j, label) for j, own in new_labels for label in own[: _LABELS_NAMED + 1]},
+    )
+
+
+def drift_warnings(
+    profile: Profile, signs: Signs, names: Sequence[str | None]
+) -> Iterator[InputWarning]:
+    """One for each sign. ``names`` has None for a column about which nothing is to be said."""
+
+    def in_rows(j: int, problem: str, remedy: str) -> InputWarning:
+        several = f" {signs.unusual[j]:,} rows, from" * int(signs.unusual[j] > 1)
+        return InputWarning(f"{problem} in{several}", remedy, cells=[Cell(signs.first_unusual[j])])
+
+    if signs.unusual[-1] > _RARE * signs.n_rows:
+        yield in_rows(-1, "far more holes than training had", "trust those predictions less")
+    modes = {j: (value, count) for (j, value), count in signs.modes.most_common()[::-1]}
+    for j, name in ((j, quoted(name)) for j, name in enumerate(names) if name):
+        share, before = signs.holes[j] / signs.n_rows, profile.hole_shares[j]
+        if new := sorted(label for own, label in signs.new_labels if own == j):
+            some = listed(new[:_LABELS_NAMED]) + ", ..." * (len(new) > _LABELS_NAMED)
+            problem = f"{name} has labels that training never saw ({some})"
+            yield InputWarning(problem, "they count as missing")
+        elif signs.n_rows >= _FEWEST_ROWS and share >= before + _MORE_OFTEN_MISSING:
+            shares = f"{percent(share)} of the rows, against {percent(before)} in training"
+            yield InputWarning(f"{name} has holes in {shares}")
+        if signs.unusual[j]:
+            span = f"{profile.lows[j]:.6g} to {profile.highs[j]:.6g}"
+            problem = f"{name} lies far outside its training range, {span},"
+            yield in_rows(j, problem, "check the units")
+        value, count = modes.get(j, (0.0, 0))
+        # A value that training often repeated, such as no rain, may fill a short file by chance.
+        usual = (_STUCK_SHARE + 2 * profile.mode_shares[j]) * (signs.n_rows - signs.holes[j])
+        if count >= max(_FEWEST_ROWS, usual):
+            remedy = "if a sensor has failed, blank its readings, as holes do less harm"
+            yield InputWarning(f"{name} seems stuck on {value:.6g} in {count:,} rows", remedy)
+
+
+def _far_more_holes(schema: Schema, profile: Profile) -> int:
+    """The least number of holes in a row that is far more than training's rows had."""
+    margin = max(2, int(_MORE_HOLES * sum(column.is_used for column in schema.columns)))
+    return max(profile.most_holes + 1, min(profile.most_holes + margin, len(schema.columns)))
+
+
+def _mode(column: Floats) -> tuple[float, int]:
+    distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    return (float(distinct[counts.argmax()]), int(counts.max())) if len(counts) else (0.0, 0)

@@ -1,0 +1,130 @@
+"""One network: the road from cells, through a belief about the holes, to its blocks of neurons."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from uelm._typing import Floats, Ints, Mask
+from uelm.density.belief import Inputs
+from uelm.density.points import RULES, certain, complete_rows, fixed_design
+from uelm.density.sources import BeliefSource
+from uelm.encoding.encoder import N_FOLDS, Encoder
+from uelm.encoding.flags import HoleFlags
+from uelm.engine.threads import row_slices
+from uelm.network.block import Blend, Block
+from uelm.targets.base import Target
+from uelm.uncertainty.spread import VarianceParts
+
+_MOST_ROWS = 2048  # hidden outputs for this many still fit the last-level cache
+POINTS_FOR_VARIANCE = 8  # in each network; the ensemble's mean steadies them
+_POINTS_FOR_MEASURING = 16
+
+# Every network has smooth neurons. The linear block has none, and is for a target that asks for it.
+BlockName = Literal["smooth", "boxes", "linear"]
+ByBlock = dict[BlockName, Floats]
+
+
+class Encoded(NamedTuple):
+    Z: Floats  # with NaN at the holes
+    hole_flags: Floats
+
+    def variants(self, Z: Floats, rows: Ints | slice) -> "Encoded":
+        """Other values for these rows, while the flags keep telling what is really missing."""
+        return Encoded(Z, self.hole_flags[rows])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    encoder: Encoder
+    hole_flags: HoleFlags
+    source: BeliefSource
+    expectation: str
+    blocks: dict[BlockName, Block]
+    error_per_variance: Floats  # what a unit of variance in each input adds, beside the noise
+
+    @property
+    def rows_at_once(self) -> int:
+        return min(_MOST_ROWS, self.source.rows_at_once)
+
+    def encode(
+        self, cells: Floats, holes: Mask | None = None, folds: Ints | int = N_FOLDS
+    ) -> Encoded:
+        flags = self.hole_flags(np.isnan(cells) if holes is None else holes)
+        return Encoded(self.encoder(cells, folds), flags)
+
+    def average_over(self, Z: Floats) -> Inputs:
+        """The atoms that the neurons are averaged over, under this network's rule."""
+        has_holes = np.isnan(Z).any()
+        return Inputs(RULES[self.expectation](self.source.believe(Z)) if has_holes else certain(Z))
+
+    def inputs(self, encoded: Encoded) -> Inputs:
+        return self.average_over(encoded.Z).beside(encoded.hole_flags)
+
+    def block_outputs(self, encoded: Encoded, readouts: ByBlock) -> ByBlock:
+        n_rows = len(encoded.Z)
+        outputs: ByBlock = {name: np.empty((n_rows, r.shape[1])) for name, r in readouts.items()}
+        for rows in row_slices(len(encoded.Z), self.rows_at_once):
+            inputs = self.inputs(encoded.variants(encoded.Z[rows], rows))
+            for name, block in self.blocks.items():
+                outputs[name][rows] = block.predict(inputs, readouts[name])
+        return outputs
+
+    def reliability(self, inputs: Inputs) -> Floats:
+        """A row's weight in the readout: noise / (noise + the variance that its holes add)."""
+        if not self.error_per_variance.any():
+            return np.ones(len(inputs))
+        return 1 / (1 + inputs.moments[1] @ self.error_per_variance)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A network with fitted readouts. A ``seed`` picks the fixed points at which it is run."""
+
+    network: Network
+    readouts: ByBlock
+    blend: Blend
+
+    def outputs(self, encoded: Encoded) -> Floats:
+        """One for each target and then, if there is one, as many of the linear block."""
+        return self._combine(self.network.block_outputs(encoded, self.readouts))
+
+    def variance_parts(self, cells: Floats, n_points: int, seed: int) -> VarianceParts:
+        encoded = self.network.encode(cells)
+        blocks = self.network.block_outputs(encoded, self.readouts)
+        outputs = self._combine(blocks)
+        over_holes = np.zeros_like(outputs)
+        if len(rows := np.flatnonzero(np.isnan(encoded.Z).any(axis=1))):
+            points = self._points(encoded.Z[rows], n_points, seed)
+            over_holes[rows] = self._run_at(points, encoded, rows).var(axis=1)
+        return VarianceParts(outputs, over_holes, np.var(list(blocks.values()), axis=0))
+
+    def value_of_measuring(self, cells: Floats, target: Target, seed: int) -> Floats:
+        """Var over x_j of E[answer | observed cells, x_j], of shape (n, columns, answers)."""
+        encoded, sources = self.network.encode(cells), self.network.encoder.sources
+        points = self._points(encoded.Z, _POINTS_FOR_MEASURING, seed)
+        n_answers = target.decode(self.outputs(self.network.encode(cells[:1]))).shape[1]
+        values = np.zeros((*cells.shape, n_answers))
+        for column in np.unique(sources):
+            if len(rows := np.flatnonzero(np.isnan(cells[:, column]))):
+                revealed = np.where(sources == column, points[rows], encoded.Z[rows, None])
+                outputs = self._run_at(revealed, encoded, rows)
+                answers = target.decode(outputs.reshape(-1, outputs.shape[-1]))
+                values[rows, column] = answers.reshape(len(rows), -1, n_answers).var(axis=1)
+        return values
+
+    def _combine(self, blocks: ByBlock) -> Floats:
+        smooth = blocks["smooth"]
+        outputs = self.blend(smooth, blocks["boxes"]) if "boxes" in blocks else smooth
+        return np.hstack([outputs, blocks["linear"]]) if "linear" in blocks else outputs
+
+    def _points(self, Z: Floats, n_points: int, seed: int) -> Floats:
+        design = fixed_design(n_points, Z.shape[1], seed)
+        return complete_rows(self.network.source.believe(Z), *design)
+
+    def _run_at(self, points: Floats, encoded: Encoded, rows: Ints) -> Floats:
+        """The outputs (rows, points, targets) for points of shape (rows, points, inputs)."""
+        variants = encoded.variants(
+            points.reshape(-1, points.shape[-1]), rows.repeat(points.shape[1])
+        )
+        return self.outputs(variants).reshape(*points.shape[:2], -1)

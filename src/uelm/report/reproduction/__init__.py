@@ -1,1 +1,0 @@
-"""What `uelm reproduce` writes: tables as CSV, the paper's three figures, and a summary."""

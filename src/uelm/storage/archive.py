@@ -1,0 +1,151 @@
+"""The container of a model file: an npz of one JSON header and numbered arrays, with a checksum.
+
+The zip comment, which ends the file, is the SHA-256 of every byte before it.
+"""
+
+import hashlib
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+MOST_BYTES = 2**31 - 1  # of the file, and of its contents unpacked
+MOST_HEADER_BYTES = 2**27
+MOST_ARRAYS = 2**18
+
+_HEADER = "uelm.json"
+_NAME_START = 30  # where a zip file holds the name of its first entry
+_DIGEST_BYTES = 64
+_ARRAY_KINDS = "biufUSMm"
+
+
+class RefusedError(ValueError):
+    """Its message completes a sentence that starts with the file's name."""
+
+
+def damaged(reason: object) -> RefusedError:
+    return RefusedError(f"is damaged ({reason}). Copy it again, or fit the model again.")
+
+
+def pack(header: dict[str, Any], arrays: Sequence[NDArray[Any]]) -> bytes:
+    entries = {_HEADER: json.dumps(header, allow_nan=False, separators=(",", ":")).encode()}
+    entries |= {f"{number}.npy": _npy_bytes(array) for number, array in enumerate(arrays)}
+    _check_sizes([len(content) for content in entries.values()])
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in entries.items():  # undated, so equal models give equal files
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+        archive.comment = bytes(_DIGEST_BYTES)
+    body = buffer.getvalue()[:-_DIGEST_BYTES]
+    return body + _digest(body)
+
+
+def is_model_file(path: str | PathLike[str]) -> bool:
+    """Whether the file starts like a model file, be it whole or not. A pipe is left unread."""
+    with suppress(OSError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                return _has_signature(file.read(_NAME_START + len(_HEADER)))
+    return False
+
+
+class Archive:
+    """The header can be read before the checksum is tested, to learn the file's version."""
+
+    def __init__(self, path: Path) -> None:
+        self._content = _read_bounded(path)
+        with _as_damage():
+            self._zip = zipfile.ZipFile(io.BytesIO(self._content))
+        self._entries = self._zip.infolist()
+        _check_sizes([entry.file_size for entry in self._entries] or [0])
+
+    def header(self) -> Any:
+        with _as_damage():
+            return json.loads(self._unpack(self._entries[0]))
+
+    def arrays(self) -> list[NDArray[Any]]:
+        if _digest(self._content[:-_DIGEST_BYTES]) != self._content[-_DIGEST_BYTES:]:
+            raise damaged("it was changed after it was saved")
+        with _as_damage():
+            return [_npy_array(self._unpack(entry)) for entry in self._entries[1:]]
+
+    def _unpack(self, entry: zipfile.ZipInfo) -> bytes:
+        # Only this method stops at the declared size, and only if it is asked for that size.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("an unknown compression")
+        with self._zip.open(entry) as file:
+            return file.read(entry.file_size)
+
+
+def _read_bounded(path: Path) -> bytes:
+    with path.open("rb") as file:
+        start = file.read(_NAME_START + len(_HEADER))
+        if not _has_signature(start):
+            raise RefusedError("is not a uelm model file. `uelm fit` and `model.save` write those.")
+        if path.stat().st_size > MOST_BYTES:
+            raise _too_large(f"{MOST_BYTES:,} bytes")
+        return start + file.read()
+
+
+def _has_signature(start: bytes) -> bool:
+    return start.startswith(b"PK\3\4") and start[_NAME_START:] == _HEADER.encode()
+
+
+def _check_sizes(sizes: Sequence[int]) -> None:
+    """``sizes`` are those of the header and of each array, unpacked."""
+    if sum(sizes) > MOST_BYTES:
+        raise _too_large(f"{MOST_BYTES:,} bytes unpacked")
+    if sizes[0] > MOST_HEADER_BYTES:
+        raise _too_large(f"{MOST_HEADER_BYTES:,} bytes of names, labels and notes")
+    if len(sizes) - 1 > MOST_ARRAYS:
+        raise _too_large(f"{MOST_ARRAYS:,} arrays")
+
+
+def _too_large(limit: str) -> RefusedError:
+    return RefusedError(f"is too large: a model file holds at most {limit}.")
+
+
+def _digest(body: bytes) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode()
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except zipfile.BadZipFile:
+        raise damaged("it was cut short or changed") from None
+    except (ValueError, IndexError, EOFError, OverflowError, RuntimeError, zlib.error) as error:
+        raise damaged(error) from None
+
+
+def _npy_bytes(array: NDArray[Any]) -> bytes:
+    buffer = io.BytesIO()
+    npy.write_array(buffer, np.asarray(array, order="C"), (1, 0), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _npy_array(content: bytes) -> NDArray[Any]:
+    """Unlike `numpy.load`, this tests the declared shape before it allocates."""
+    file = io.BytesIO(content)
+    npy.read_magic(file)
+    try:
+        shape, is_fortran, dtype = npy.read_array_header_1_0(file)
+    except Exception:  # NumPy lets through whatever Python's own parser raises
+        raise ValueError("an array has no readable header") from None
+    if is_fortran or dtype.kind not in _ARRAY_KINDS or not dtype.itemsize:
+        raise ValueError(f"an array has the type {dtype}, or is not in C order")
+    if math.prod(shape) * dtype.itemsize != len(content) - file.tell():
+        raise ValueError(f"an array does not have its declared shape {shape}")
+    stored = np.frombuffer(content, dtype, offset=file.tell()).reshape(shape)
+    return stored.astype(dtype.newbyteorder("="))  # a writable copy, which is what kernels expect

@@ -1,0 +1,88 @@
+"""Check that the parts of a model fit each other, since the kernels test no bounds."""
+
+import numpy as np
+
+from uelm._shapes import finite, require, shaped
+from uelm._typing import Ints
+from uelm.columns.schema import Schema
+from uelm.density.points import RULES
+from uelm.encoding.encoder import CALENDAR, N_FOLDS, Encoder
+from uelm.encoding.warp import KNOTS
+from uelm.model.member import Member, Network
+from uelm.model.model import Model
+from uelm.network.boxes import Boxes
+from uelm.network.projections import ACTIVATIONS, Projections
+
+_MOST_INPUTS = 2**16 - 1  # the position of a hole has 16 bits
+
+
+def check_model(model: Model) -> None:
+    """Raise a ValueError that names the first part out of line."""
+    columns, members, calibration = model.schema.columns, model.ensemble.members, model.calibration
+    shaped(model.profile, (len(columns),), "lows", "highs", "hole_shares", "mode_shares")
+    require(members, "the number of networks")
+    for member in members:
+        n_outputs = model.target.check(calibration, "linear" in member.readouts)
+        _check_member(member, model.schema, n_outputs)
+    n_rows = calibration.conformal.n_holes.size
+    n_targets = model.target.per_target(np.zeros(n_outputs)).size
+    shaped(calibration.conformal, (n_rows,), "n_holes")
+    shaped(calibration.conformal, (n_rows, n_targets), "scores")
+    shaped(calibration.holdout, (len(model.target.measures) * n_targets,), "errors", "baselines")
+
+
+def _below(indices: Ints, limits: Ints | int, part: str) -> None:
+    require(((indices >= 0) & (indices < limits)).all(), part)
+
+
+def _check_member(member: Member, schema: Schema, n_outputs: int) -> None:
+    blocks = member.network.blocks
+    _check_network(member.network, schema)
+    require("smooth" in blocks and blocks.keys() == member.readouts.keys(), "the set of blocks")
+    finite(member.blend, (n_outputs,), "reach")
+    require(0 <= member.blend.share <= 1 and member.blend.reach.min() > 0, "the blend")
+    for name, readout in member.readouts.items():
+        block = blocks[name]
+        shape = (block.neurons.size + len(block.linear_scales) + 1, n_outputs)
+        require(readout.shape == shape and np.isfinite(readout).all(), "a readout")
+
+
+def _check_network(network: Network, schema: Schema) -> None:
+    n_columns, n_features = len(schema.columns), len(network.encoder.features)
+    n_flags = network.hole_flags.groups.shape[-1]
+    n_inputs = n_features + n_flags
+    require(n_features and n_inputs <= _MOST_INPUTS, "the number of inputs")
+    require(network.expectation in RULES, "the expectation rule")
+    _check_encoder(network.encoder, schema)
+    network.source.check(n_features)
+    finite(network.hole_flags, (n_columns, n_flags), "groups")
+    for block in network.blocks.values():
+        finite(block, (block.linear_scales.size and n_inputs,), "linear_scales")
+        _check_neurons(block.neurons, n_inputs)
+
+
+def _check_encoder(encoder: Encoder, schema: Schema) -> None:
+    for feature in encoder.features:
+        require(0 <= feature.source < len(schema.columns), "an input's column")
+        require(feature.kind in {"plain", "category", "era", *CALENDAR}, "an input's kind")
+        column = schema.columns[feature.source]
+        if feature.kind == "category":
+            require(column.kind == "category" and column.levels, "an input's column")
+            finite(feature, (N_FOLDS + 1, len(column.levels)), "table")
+        elif feature.kind == "era":
+            finite(feature, (2,), "table")
+    shaped(encoder.warp, (len(encoder.features), KNOTS), "knots", "images")
+    shaped(encoder.warp, (len(encoder.features), KNOTS + 1), "slopes")
+
+
+def _check_neurons(neurons: Projections | Boxes, n_inputs: int) -> None:
+    size = neurons.size
+    if isinstance(neurons, Projections):
+        finite(neurons, (n_inputs, size), "weights")
+        finite(neurons, (size,), "biases")
+        require(neurons.activation in ACTIVATIONS, "the activation")
+    else:
+        finite(neurons, (size,), "parents", "columns", "thresholds", "shares")
+        require(neurons.softness > 0, "the boxes' softness")
+        _below(neurons.columns, n_inputs, "a box's input")
+        _below(neurons.parents, 2 * np.arange(size) + 1, "a box's parent")

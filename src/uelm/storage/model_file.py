@@ -1,0 +1,110 @@
+"""Write a model file, and read one without running any code from it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._output import atomic_path
+from uelm._version import __version__
+from uelm.model.model import Model
+from uelm.storage.archive import Archive, RefusedError, damaged, pack
+from uelm.storage.consistency import check_model
+from uelm.storage.records import build, decode, encode
+from uelm.storage.upgrades import FORMAT_VERSION, upgrade
+
+_ESTIMATORS = {"regression": "regressor", "classification": "classifier"}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    model: Model
+    arguments: Mapping[str, Any]  # the estimator's; all but the preset may be absent
+    has_feature_names: bool = True
+    notes: Mapping[str, Any] = field(default_factory=dict)  # plain JSON, about the training table
+
+    def save(self, path: str | PathLike[str]) -> None:
+        check_model(self.model)  # `load` must not refuse what was written
+        arrays: list[NDArray[Any]] = []
+        header = {
+            "format": FORMAT_VERSION,
+            "written_by": __version__,
+            "estimator": _ESTIMATORS[self.model.target.task],
+            "parameters": {
+                name: encode(_storable(name, value), arrays)
+                for name, value in self.arguments.items()
+            },
+            "has_feature_names": self.has_feature_names,
+            "notes": self.notes,
+            "model": encode(self.model, arrays),
+        }
+        with _naming(path), atomic_path(path) as temporary:
+            temporary.write_bytes(pack(header, arrays))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        with _naming(path):
+            archive = Archive(Path(path))
+            _check_version(header := archive.header())
+            arrays = archive.arrays()
+        with refusing_damage(path):
+            model = build(upgrade(decode(header["model"], arrays), header["format"]))
+            arguments = {name: decode(own, arrays) for name, own in header["parameters"].items()}
+            if not isinstance(model, Model) or not isinstance(header["notes"], dict):
+                raise TypeError("its model or its notes are missing")
+            if _ESTIMATORS[model.target.task] != header["estimator"] or "preset" not in arguments:
+                raise TypeError(f"its model is not a {header['estimator']}'s")
+            check_model(model)
+            return cls(model, arguments, header["has_feature_names"], header["notes"])
+
+
+@contextmanager
+def refusing_damage(path: str | PathLike[str]) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file's content is the file's fault."""
+    with _naming(path):
+        try:
+            yield
+        except KeyError as error:
+            raise damaged(f"the name {error} is missing or unknown") from None
+        except (
+            ValueError,
+            TypeError,
+            AttributeError,
+            IndexError,
+            ArithmeticError,
+            RecursionError,
+        ) as error:
+            raise damaged(error) from None
+
+
+@contextmanager
+def _naming(path: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        raise ValueError(f"{Path(path)} {error}") from None
+
+
+def _storable(name: str, value: Any) -> Any:
+    """Splitters and random generators are code, and matter only to a new fit: they become None."""
+    if name in ("cv", "random_state"):
+        return value if isinstance(value, Integral) else None
+    is_plain = isinstance(value, str | list | tuple | None)
+    return np.asarray(value) if name == "categorical_features" and not is_plain else value
+
+
+def _check_version(header: Any) -> None:
+    version = header.get("format") if isinstance(header, dict) else None
+    if type(version) is not int or version < 1:
+        raise damaged("it has no format version")
+    if version > FORMAT_VERSION:
+        raise RefusedError(
+            f"has the newer format {version}, and uelm {__version__} reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade uelm."
+        )

@@ -1,0 +1,207 @@
+"""A model as JSON beside a list of arrays, as plain data, and as objects.
+
+Whatever JSON cannot hold becomes an object with a single key, its tag. Reading takes three steps:
+`decode` gives plain data, `uelm.storage.upgrades` brings that to the current format, and `build`
+makes the objects. So the classes are bound to no format but the current one.
+"""
+
+import datetime as dt
+import math
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._typing import Floats, Ints
+from uelm.columns.schema import Column, Schema, Spelling
+from uelm.density.mixture import Mixture
+from uelm.density.sources import SOURCES
+from uelm.encoding.encoder import Encoder, Feature
+from uelm.encoding.flags import HoleFlags
+from uelm.encoding.warp import Warp
+from uelm.model.drift import Profile
+from uelm.model.member import Member, Network
+from uelm.model.model import Ensemble, Model
+from uelm.network.block import Blend, Block
+from uelm.network.boxes import Boxes
+from uelm.network.projections import Projections
+from uelm.targets import TARGETS
+from uelm.targets.classes import Link
+from uelm.uncertainty.calibration import Calibration, Conformal, Holdout
+from uelm.uncertainty.spread import Spread
+
+RECORDS: dict[str, type] = {
+    "blend": Blend,
+    "block": Block,
+    "boxes": Boxes,
+    "calibration": Calibration,
+    "column": Column,
+    "conformal": Conformal,
+    "encoder": Encoder,
+    "ensemble": Ensemble,
+    "feature": Feature,
+    "holdout": Holdout,
+    "hole_flags": HoleFlags,
+    "link": Link,
+    "member": Member,
+    "mixture": Mixture,
+    "model": Model,
+    "network": Network,
+    "profile": Profile,
+    "projections": Projections,
+    "schema": Schema,
+    "spelling": Spelling,
+    "spread": Spread,
+    "warp": Warp,
+}
+
+
+class Plain(NamedTuple):
+    """A record of any format, before it is built."""
+
+    tag: str
+    fields: dict[str, Any]
+
+
+def record_classes() -> dict[str, type]:
+    return {**RECORDS, **TARGETS, **SOURCES}
+
+
+class _Scalar(NamedTuple):
+    kind: type
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+_SCALARS = {
+    "float": _Scalar(float, repr, float),  # infinities and NaN
+    "bytes": _Scalar(bytes, bytes.hex, bytes.fromhex),
+    "decimal": _Scalar(Decimal, str, Decimal),
+    "datetime": _Scalar(dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
+    "date": _Scalar(dt.date, dt.date.isoformat, dt.date.fromisoformat),  # after its subclass
+    "time": _Scalar(dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "duration": _Scalar(
+        dt.timedelta, lambda span: span // span.resolution, lambda n: n * dt.timedelta.resolution
+    ),
+}
+_CONTAINERS: dict[str, Callable[[list[Any]], Any]] = {
+    "objects": lambda items: np.fromiter(items, object),
+    "pairs": dict,
+    "tuple": tuple,
+}
+
+
+def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+    """The value as JSON. Its arrays are appended to ``arrays``, and named by their position."""
+    if is_dataclass(value):
+        tag = {kind: tag for tag, kind in record_classes().items()}[type(_checked(value))]
+        own = {field.name: encode(getattr(value, field.name), arrays) for field in fields(value)}
+        return {tag: own}
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        return {"objects": encode(list(value), arrays)}
+    if isinstance(value, np.ndarray | np.generic):
+        arrays.append(np.asarray(value))
+        return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
+    if isinstance(value, list):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, dict):
+        return {"pairs": encode([list(pair) for pair in value.items()], arrays)}
+    return _encode_scalar(value)
+
+
+def _encode_scalar(value: Any) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    for tag, scalar in _SCALARS.items():
+        if isinstance(value, scalar.kind):
+            return {tag: scalar.write(value)}
+    raise TypeError(
+        f"A model file cannot hold {value!r}, a {type(value).__name__}. "
+        "Use strings, numbers or dates as class labels."
+    )
+
+
+def decode(stored: Any, arrays: list[NDArray[Any]]) -> Any:
+    """The inverse of `encode`, with a `Plain` for each record."""
+    if isinstance(stored, list):
+        return [decode(item, arrays) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    [(tag, content)] = stored.items()
+    if isinstance(content, dict):
+        return Plain(tag, {name: decode(item, arrays) for name, item in content.items()})
+    if tag in _SCALARS:
+        return _SCALARS[tag].read(content)
+    if tag in ("array", "scalar"):
+        return arrays[content] if tag == "array" else arrays[content][()]
+    return _CONTAINERS[tag](decode(content, arrays))
+
+
+def transform(value: Any, change: Callable[[Plain], Any]) -> Any:
+    """Replace each plain record by ``change(record)``, from the innermost outwards."""
+    if isinstance(value, Plain):
+        return change(Plain(value.tag, transform(value.fields, change)))
+    if isinstance(value, dict):
+        return {key: transform(item, change) for key, item in value.items()}
+    return tuple(transform(item, change) for item in value) if isinstance(value, tuple) else value
+
+
+def build(plain: Any) -> Any:
+    """Plain data of the current format as objects, of no class but those in the tables."""
+    classes = record_classes()
+    return transform(plain, lambda record: _checked(classes[record.tag](**record.fields)))
+
+
+def _checked(record: Any) -> Any:
+    for name, annotation in _annotations(record.__class__).items():
+        if not _conforms(getattr(record, name), annotation):
+            raise ValueError(f"{type(record).__name__}.{name} has the wrong type")
+    return record
+
+
+@cache
+def _annotations(record: Any) -> dict[str, Any]:
+    hints = get_type_hints(record)
+    return {field.name: hints[field.name] for field in fields(record)}
+
+
+_DTYPES: dict[object, tuple[type, ...] | None] = {
+    Floats: (np.float32, np.float64),
+    Ints: (np.int32, np.int64),
+    NDArray[Any]: None,
+}
+_NUMBERS: dict[object, tuple[type, ...]] = {
+    int: (int, np.integer),
+    float: (int, float, np.floating),
+    bool: (bool, np.bool_),
+}
+
+
+def _conforms(value: Any, annotation: Any) -> bool:
+    if annotation in _DTYPES:
+        allowed = _DTYPES[annotation]
+        return isinstance(value, np.ndarray) and (allowed is None or value.dtype in allowed)
+    if get_origin(annotation) is Literal:
+        return isinstance(value, str) and value in get_args(annotation)
+    if get_origin(annotation) is dict:
+        keys, items = get_args(annotation)
+        return isinstance(value, dict) and all(
+            _conforms(k, keys) and _conforms(v, items) for k, v in value.items()
+        )
+    if get_origin(annotation) in (UnionType, Union):
+        return any(_conforms(value, option) for option in get_args(annotation))
+    if get_origin(annotation) is tuple:
+        return isinstance(value, tuple) and all(
+            _conforms(v, get_args(annotation)[0]) for v in value
+        )
+    overflows = isinstance(value, int) and abs(value) >= 2**63
+    return isinstance(value, _NUMBERS.get(annotation, annotation)) and not overflows

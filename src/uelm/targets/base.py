@@ -1,0 +1,100 @@
+"""What every kind of target answers for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._typing import Floats, Ints, Mask
+from uelm.messages import Cell, InputError
+from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
+from uelm.uncertainty.spread import VarianceParts
+
+Task = Literal["regression", "classification"]
+
+
+class Target(ABC):
+    """A frozen dataclass that knows its working response, its answers, its loss and calibration.
+
+    A model file holds its fields. *Outputs* are a network's estimates of the working response, and
+    *answers* are what a user gets: a column for each target, or for each class's probability.
+    """
+
+    task: ClassVar[Task]  # decides how answers are shown
+    measures: ClassVar[tuple[str, ...]]  # the losses that a fit reports
+    needs_variance: ClassVar[bool]  # or `VarianceParts` hold nothing but the outputs
+    needs_linear_model: ClassVar[bool]  # whose outputs then follow the network's
+
+    @staticmethod
+    def suits(arguments: Mapping[str, Any]) -> bool:
+        return True
+
+    @staticmethod
+    @abstractmethod
+    def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
+        """Check the targets from row ``start`` on, and condense them to a few."""
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, y: NDArray[Any], weights: Floats, summary: NDArray[Any], arguments: Mapping[str, Any]
+    ) -> Self:
+        """From a sample, the summary of the whole table, and the estimator's arguments."""
+
+    @abstractmethod
+    def truth(self, y: NDArray[Any]) -> Floats:
+        """The answers that would be right."""
+
+    @abstractmethod
+    def encode(self, y: NDArray[Any]) -> Floats:
+        """The working response, centred and scaled, to which the readouts are fitted."""
+
+    @abstractmethod
+    def decode(self, outputs: Floats) -> Floats: ...
+
+    @abstractmethod
+    def losses(self, answers: Floats, y: NDArray[Any]) -> dict[str, Floats]:
+        """Each row's loss by each measure, with a last axis of targets. The main one is first."""
+
+    @abstractmethod
+    def calibrate(
+        self, held: HeldOutAnswers, earlier: Calibration | None = None
+    ) -> Calibration: ...
+
+    @abstractmethod
+    def region(
+        self, parts: VarianceParts, calibration: Calibration, thresholds: Floats
+    ) -> NDArray[Any]:
+        """The targets whose conformal score stays under each row's threshold."""
+
+    @abstractmethod
+    def check(self, calibration: Calibration, has_linear_model: bool) -> int:
+        """Raise a ValueError unless the fields fit each other. Returns the number of outputs."""
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return np.empty(0)
+
+    def tuned(self, held: HeldOutAnswers) -> Self:
+        """With whatever part of the decoding is learnt on unseen rows."""
+        return self
+
+    def outliers(self, y: NDArray[Any]) -> Mask:
+        """The rows whose target is taken for an error."""
+        return np.zeros(len(y), bool)
+
+    def per_target(self, values: Floats) -> Floats:
+        """From a last axis of answers to one of targets."""
+        return values
+
+    def strata(self, y: NDArray[Any]) -> Ints:
+        """Codes of the rows that every fold should get its share of."""
+        return np.zeros(len(y), np.intp)
+
+
+def refuse_missing(bad: Mask, start: int) -> None:
+    if bad.any():
+        cells = [Cell(start + int(bad.argmax()))]
+        raise InputError("The target is NaN or infinity in", "leave out such rows", cells=cells)

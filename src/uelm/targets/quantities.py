@@ -1,0 +1,127 @@
+"""One or several numbers, under the squared error."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._shapes import finite, require, shaped
+from uelm._typing import Floats, Mask
+from uelm.columns.table import numbers
+from uelm.encoding.outliers import fences, outside
+from uelm.messages import InputError
+from uelm.targets.base import Target, refuse_missing
+from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers, Holdout
+from uelm.uncertainty.spread import Spread, VarianceParts, fit_spread
+
+_LEAST_LEFT = 0.6  # of one network's squared error, however much the networks differ
+
+
+@dataclass(frozen=True)
+class Quantities(Target):
+    """Every array has one entry for each target."""
+
+    task = "regression"
+    measures = ("rmse",)
+    needs_variance, needs_linear_model = True, False
+
+    means: Floats
+    scales: Floats
+    fences: Floats  # (2, q): a training target outside is an error
+    bounds: Floats  # (2, q): no prediction lies outside
+    is_vector: bool
+
+    @staticmethod
+    def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
+        values = quantities(y, start)
+        return np.array([values.min(axis=0), values.max(axis=0)])
+
+    @classmethod
+    def fit(
+        cls, y: NDArray[Any], weights: Floats, summary: NDArray[Any], arguments: Mapping[str, Any]
+    ) -> Self:
+        values = quantities(y)
+        limits = bounds = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
+        if not arguments.get("as_published"):
+            limits = np.array([fences(column) for column in values.T]).T
+            bounds = np.where([summary[0] >= 0, summary[1] <= 0], 0.0, bounds)
+        tame = ~outside(values, limits).any(axis=1)
+        values, weights = values[tame], weights[tame]
+        sizes = np.maximum(np.abs(values - values[0]).max(axis=0), 1e-300)  # or squares overflow
+        unit = (values - values[0]) / sizes
+        centres = np.average(unit, axis=0, weights=weights)
+        scales = np.sqrt(np.average((unit - centres) ** 2, axis=0, weights=weights)) * sizes
+        means = values[0] + centres * sizes
+        return cls(means=means, scales=scales, fences=limits, bounds=bounds, is_vector=y.ndim == 1)
+
+    @property
+    def _units(self) -> Floats:
+        return np.where(self.scales > 0, self.scales, 1.0)
+
+    def truth(self, y: NDArray[Any]) -> Floats:
+        if (values := quantities(y)).shape[1] != len(self.means):
+            raise InputError("y has another number of targets than the model was fitted on")
+        return values
+
+    def outliers(self, y: NDArray[Any]) -> Mask:
+        return np.asarray(outside(self.truth(y), self.fences).any(axis=1))
+
+    def encode(self, y: NDArray[Any]) -> Floats:
+        return (self.truth(y) - self.means) / self._units
+
+    def decode(self, outputs: Floats) -> Floats:
+        return np.clip(outputs * self.scales + self.means, *self.bounds)
+
+    def losses(self, answers: Floats, y: NDArray[Any]) -> dict[str, Floats]:
+        errors = answers - self.truth(y)
+        return {"rmse": errors**2, "mae": np.abs(errors)}
+
+    def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
+        """An earlier spread keeps its shape, since a few fresh rows can tell only its scale."""
+        values, parts = self.truth(held.y), held.parts
+        errors = (values - self.decode(held.outputs)) / self._units
+        constant = (values - self.means) / self._units
+        shape = earlier and earlier.spread
+        spread = shape.rescaled(parts, errors) if shape else fit_spread(parts, errors)
+        variances = spread.variance(parts)
+        # A mean's squared error is its members' less their variance about it.
+        left = np.maximum(1 - np.mean(held.averaged_away / variances, axis=0), _LEAST_LEFT)
+        means = np.average([errors**2, constant**2], axis=1, weights=held.weights)
+        return Calibration(
+            spread=spread.times(left),
+            conformal=Conformal(np.abs(errors) / np.sqrt(variances), held.n_holes),
+            holdout=Holdout(len(values), *(np.sqrt(means) * self._units)),
+        )
+
+    def deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
+        return np.sqrt(cast(Spread, calibration.spread).variance(parts)) * self._units
+
+    def region(self, parts: VarianceParts, calibration: Calibration, thresholds: Floats) -> Floats:
+        """Lower and upper bounds, of shape (n, 2, targets)."""
+        centres = self.decode(parts.outputs)
+        reach = thresholds * self.deviations(parts, calibration)
+        return np.clip(np.stack([centres - reach, centres + reach], axis=1), *self.bounds)
+
+    def check(self, calibration: Calibration, has_linear_model: bool) -> int:
+        n_targets, spread = self.means.size, calibration.spread
+        finite(self, (n_targets,), "means", "scales")
+        shaped(self, (2, n_targets), "fences", "bounds")
+        require(n_targets == 1 or (n_targets and not self.is_vector), "the number of targets")
+        require(spread and not has_linear_model, "the spread of the errors")
+        n_knots = spread.knots.shape[-1] if spread else 0
+        shaped(spread, (n_targets, n_knots), "knots")
+        shaped(spread, (n_targets, n_knots + 2), "weights")
+        return n_targets
+
+
+def quantities(y: NDArray[Any], start: int = 0) -> Floats:
+    """The targets as finite floats of shape (n, q)."""
+    try:
+        values = np.column_stack([numbers(column) for column in y.reshape(len(y), -1).T])
+    except InputError as error:
+        remedy, row = "correct it or, for labels, use {UELMClassifier}", start + (error.row or 0)
+        raise InputError(f"the target {error.problem}", remedy, row=row) from None
+    refuse_missing(np.asarray(~np.isfinite(values).all(axis=1)), start)
+    return values

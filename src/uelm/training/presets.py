@@ -1,0 +1,102 @@
+"""The presets. Every list of them is made from `PRESETS`.
+
+The command's help reads this module, so it imports nothing slow.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+_LARGE_TABLE = 20_000  # rows, which leave less variance for an ensemble to remove
+_TUNED_ROWS = 100, 3000, 100_000  # the tables' sizes at which the numbers of neurons were chosen
+_FEWEST_STRUCTURE_ROWS = 4000  # a smaller table is quick enough to be taken whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Everything that decides how a model is fitted, and how its sizes follow the table's."""
+
+    description: str
+    networks: tuple[int, int]  # on ordinary tables, and on large ones
+    n_components: int  # the most
+    neurons: tuple[int, int, int]  # at the tuned sizes
+    source: str = "mixture_source"  # of the belief
+    activation: str = "probit"  # of the smooth neurons
+    expectation: str = "exact"
+    box_share: float = 0.0  # of the neurons
+    pilot_neurons: int = 0
+    alpha: float | None = None  # None chooses it on held-out rows
+    effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
+    most_structure_rows: int = 100_000  # which one process holds in memory
+    as_published: bool = False  # the paper's method, with none of the additions
+
+    def n_networks(self, n_rows: int) -> int:
+        return self.networks[n_rows > _LARGE_TABLE]
+
+    def n_neurons(self, n_rows: int) -> int:
+        pieces = zip(pairwise(self.neurons), pairwise(_TUNED_ROWS), strict=True)
+        growth = sum((b - a) * _way(n_rows, *ends) for (a, b), ends in pieces)
+        return round(self.neurons[0] + growth)
+
+    def n_pilot_neurons(self, n_rows: int) -> int:
+        """Once the network stops growing, better directions are what more rows can still buy."""
+        return round(self.pilot_neurons * (1 + _way(n_rows, _TUNED_ROWS[-1], 10 * _TUNED_ROWS[-1])))
+
+    def n_structure_rows(self, n_rows: int) -> int:
+        wanted = max(self.effort * math.sqrt(n_rows), _FEWEST_STRUCTURE_ROWS)
+        return int(min(n_rows, wanted, self.most_structure_rows))
+
+
+def _way(n_rows: int, low: int, high: int) -> float:
+    """How far from low to high, between 0 and 1 on a logarithmic scale."""
+    return min(max(math.log(n_rows / low) / math.log(high / low), 0), 1)
+
+
+DEFAULT_PRESET = "balanced"
+PRESETS = {
+    "balanced": Recipe(
+        description="uelm's default",
+        networks=(6, 4),
+        n_components=32,
+        neurons=(384, 1152, 1280),
+        box_share=0.6,
+        pilot_neurons=192,
+    ),
+    "fast": Recipe(
+        description="uelm's quick preset",
+        networks=(2, 2),
+        n_components=6,
+        neurons=(192, 256, 272),
+        box_share=0.5,
+        pilot_neurons=96,
+        effort=24,
+    ),
+    "paper": Recipe(
+        description="U-ELM as published",
+        networks=(1, 1),
+        n_components=1,
+        activation="sigmoid",
+        expectation="unscented",
+        neurons=(100, 100, 100),
+        alpha=0.0,
+        effort=1000,
+        most_structure_rows=200_000,
+        as_published=True,
+    ),
+}
+
+
+def recipe_for(arguments: Mapping[str, Any]) -> Recipe:
+    """The preset's recipe, with every one of an estimator's arguments that is not None put in."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    plain = ("n_components", "activation", "expectation", "alpha")
+    changes = {name: given[name] for name in plain if name in given}
+    if "n_estimators" in given:
+        changes["networks"] = (given["n_estimators"],) * 2
+    if "n_neurons" in given:
+        changes["neurons"] = (given["n_neurons"],) * 3
+    if "activation" in given:  # it holds for every neuron, which leaves no boxes
+        changes["box_share"] = 0.0
+    return replace(PRESETS[given["preset"]], **changes)

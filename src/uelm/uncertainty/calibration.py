@@ -1,0 +1,90 @@
+"""A model's answers on unseen rows, and the conformal thresholds and errors kept of them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._typing import Floats, Ints
+from uelm.uncertainty.spread import Spread, VarianceParts
+
+_SMALLEST_GROUP = 150  # a smaller group's own quantile is noisier than the pooled one is biased
+_FEW_AND_MANY = 0.15, 0.85  # quantiles of the number of holes; coverage strays only at the ends
+
+
+@dataclass(frozen=True)
+class Conformal:
+    """How badly the model did on each row that it had not seen, and those rows' hole counts."""
+
+    scores: Floats  # (rows, targets)
+    n_holes: Ints
+
+    def thresholds(self, n_holes: Ints, coverage: float) -> Floats:
+        """For each new row, the score that it stays under with this probability."""
+        pooled = _quantile(self.scores, check_coverage(coverage))
+        if pooled is None:
+            needed = math.ceil(coverage / (1 - coverage) - 1e-9)
+            raise ValueError(
+                f"A coverage of {coverage} needs at least {needed} calibration rows, and this "
+                f"model has {len(self.scores)}. Ask for less, or recalibrate on more rows."
+            )
+        own, table = self._groups(self.n_holes), np.tile(pooled, (3, 1))
+        for group in np.flatnonzero(np.bincount(own) >= _SMALLEST_GROUP):
+            if (threshold := _quantile(self.scores[own == group], coverage)) is not None:
+                table[group] = threshold
+        return table[self._groups(n_holes)]
+
+    def _groups(self, n_holes: Ints) -> Ints:
+        few, many = np.quantile(self.n_holes, _FEW_AND_MANY, method="nearest")
+        return np.searchsorted([few + 1, max(many, few + 1)], n_holes, side="right")
+
+
+def check_coverage(coverage: float) -> float:
+    if not isinstance(coverage, Real) or not 0 < coverage < 1:
+        raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage!r}.")
+    return float(coverage)
+
+
+def _quantile(scores: Floats, coverage: float) -> Floats | None:
+    rank = max(math.ceil((len(scores) + 1) * coverage - 1e-9), 1)
+    return np.partition(scores, rank - 1, axis=0)[rank - 1] if rank <= len(scores) else None
+
+
+class HeldOutAnswers(NamedTuple):
+    """What a model said about rows that it had not seen, beside their true targets."""
+
+    y: NDArray[Any]
+    weights: Floats
+    n_holes: Ints
+    outputs: Floats
+    over_holes: Floats
+    disagreement: Floats
+    averaged_away: Floats  # the variance of these outputs that the finished ensemble will not have
+
+    @property
+    def parts(self) -> VarianceParts:
+        return VarianceParts(self.outputs, self.over_holes, self.disagreement)
+
+    @classmethod
+    def join(cls, pieces: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Errors on unseen rows, beside a constant's: each of the target's measures, of each target."""
+
+    n_rows: int
+    errors: Floats
+    baselines: Floats
+
+
+@dataclass(frozen=True)
+class Calibration:
+    spread: Spread | None  # for quantities
+    conformal: Conformal
+    holdout: Holdout

@@ -1,0 +1,1 @@
+"""Fit, predict and impute on files. Nothing here imports scikit-learn, or prints."""

@@ -1,0 +1,67 @@
+"""The columns that `predict` adds to a table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+
+import numpy as np
+import polars as pl
+
+from uelm._typing import Floats, Mask
+from uelm.workflow.requests import Questions
+from uelm.workflow.saved import SavedModel
+
+Names = Sequence[str | None]  # the file's name of each of the model's columns, if it is used
+
+
+def answer_columns(
+    saved: SavedModel, cells: Floats, names: Names, asked: Questions
+) -> Iterator[pl.Series]:
+    model, answers = saved.model, saved.model.ensemble.predict(cells)
+    region = None if asked.coverage is None else model.region(cells, asked.coverage)
+    if saved.classes:
+        yield from _about_classes(saved, answers, region)
+        shown = answers.argmax(axis=1)[:, None]  # the probability that is explained
+    else:
+        yield from _by_target(saved, ([pl.Series("prediction", own)] for own in answers.T))
+        if region is not None:
+            bounds = (map(pl.Series, ("lower", "upper"), own) for own in region.T)
+            yield from _by_target(saved, bounds)
+        shown = np.arange(model.n_targets)[None]
+    if asked.suggest:
+        worths = model.ensemble.value_of_measuring(cells)
+        yield from _by_target(saved, ([_suggestion(names, own.T)] for own in worths.T))
+    if asked.explain:
+        values, bases = model.ensemble.explain(cells)
+        every = np.concatenate([bases[:, None], values], axis=1)
+        terms = np.take_along_axis(every, shown[:, None], axis=2)
+        yield from _by_target(saved, (_contributions(names, own) for own in terms.T))
+
+
+def _by_target(saved: SavedModel, each: Iterable[Iterable[pl.Series]]) -> Iterator[pl.Series]:
+    for target, columns in zip(saved.targets, each, strict=True):
+        yield from (c.alias(f"{c.name}_{target}") if len(saved.targets) > 1 else c for c in columns)
+
+
+def _about_classes(
+    saved: SavedModel, probabilities: Floats, held: Mask | None
+) -> Iterator[pl.Series]:
+    likeliest = probabilities.argmax(axis=1)
+    yield pl.Series("prediction", saved.model.target.classes.tolist()).gather(likeliest)
+    for label, column in zip(saved.classes, probabilities.T, strict=True):
+        yield pl.Series(f"probability_{label}", column)
+    if held is not None:
+        sets, which = np.unique(held, axis=0, return_inverse=True)
+        spelt = ["|".join(compress(saved.classes, members)) for members in sets]
+        yield pl.Series("prediction_set", spelt).gather(which.ravel())
+
+
+def _suggestion(names: Names, values: Floats) -> pl.Series:
+    """Each row's most valuable hole, or nothing where no measurement would help."""
+    best = np.where(values.max(axis=1) > 0, values.argmax(axis=1), -1)
+    return pl.Series("measure_next", [*names, None]).gather(best)
+
+
+def _contributions(names: Names, terms: Floats) -> list[pl.Series]:
+    """``terms`` has a row for the base value, and one for each column."""
+    headers = ["base_value", *(name and f"contribution_{name}" for name in names)]
+    return [pl.Series(name, own) for name, own in zip(headers, terms, strict=True) if name]

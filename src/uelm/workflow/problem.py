@@ -1,0 +1,145 @@
+"""What is asked of a table: which columns are inputs, which are targets, and of which task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_
+
+import numpy as np
+import polars as pl
+
+from uelm._typing import Mask
+from uelm.columns.kinds import FEW_LABELS
+from uelm.columns.names import resolve_column
+from uelm.columns.table import as_array, as_table, labels
+from uelm.engine.rows import Batch
+from uelm.files.reading import Scan
+from uelm.messages import InputError, Note, listed, quoted
+from uelm.targets.base import Task
+from uelm.workflow.requests import Listener, Roles
+
+_MOST_CODES = 10  # numbers that count up from 0 or 1; more are a count or a score
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Names of columns, as the table spells them."""
+
+    inputs: tuple[str, ...]
+    targets: tuple[str, ...]
+    task: Task = "regression"
+    text_labels: bool = False  # the library takes no fraction or date for a class
+    categorical: tuple[str, ...] = ()  # the inputs that the user declared so
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+
+    @property
+    def required(self) -> list[str]:
+        """The columns without which a row is left out."""
+        return [*self.targets, *filter(None, (self.weight, self.group, self.time))]
+
+    def usable(self, frame: pl.DataFrame) -> Mask:
+        return reduce(and_, (frame[name].is_not_null() for name in self.required)).to_numpy()
+
+    def batch(self, frame: pl.DataFrame) -> Batch:
+        """The usable rows, by role."""
+        frame = frame.filter(self.usable(frame))
+        targets = [as_array(frame[name]) for name in self.targets]
+        y = targets[0] if len(targets) == 1 else np.column_stack(targets)
+        return Batch(
+            X=as_table(frame[list(self.inputs)]),
+            y=np.array(labels(y), dtype=object) if self.text_labels else y,
+            weights=frame[self.weight].cast(pl.Float64).to_numpy() if self.weight else None,
+            groups=as_array(frame[self.group]) if self.group else None,
+            times=as_array(frame[self.time]) if self.time else None,
+        )
+
+
+def pose_problem(
+    table: Scan, roles: Roles, categorical: Sequence[str], listener: Listener
+) -> Problem:
+    """Find the named columns, pick the task and say which."""
+    problem = _find_columns(table, roles, categorical)
+    if ids := [name for name in problem.inputs if table.kinds[name] == "text"]:
+        listener.note(Note(f"left out {listed(ids)}, as ids or free text", "or pass {categorical}"))
+        problem = replace(problem, inputs=tuple(name for name in problem.inputs if name not in ids))
+    _check_roles(table, problem)
+    first = table.sample[problem.targets[0]].drop_nulls()
+    is_single = len(problem.targets) == 1
+    task = roles.task or ("classification" if is_single and _holds_classes(first) else "regression")
+    _check_task(table, problem.targets, task)
+    is_whole = _holds_whole_numbers(first)
+    if not roles.task:
+        if table.kinds[first.name] == "text":
+            fault = f"{quoted(first.name)} looks like ids or free text"
+            remedy = "if it holds classes, pass {task:classification}"
+            raise InputError(fault, remedy, option="target")
+        other = "regression" if task == "classification" else "classification"
+        in_doubt = is_single and is_whole and first.n_unique() <= FEW_LABELS
+        remedy = f"or pass {{task:{other}}}" if in_doubt else ""
+        listener.note(Note(f"task: {task} of {listed(problem.targets)}", remedy))
+    is_plain = first.dtype == pl.Boolean or is_whole
+    return replace(problem, task=task, text_labels=task == "classification" and not is_plain)
+
+
+def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Problem:
+    def find(option: str, *names: str | None) -> tuple[str, ...]:
+        found = (resolve_column(n, table.kinds, option) for n in names if n is not None)
+        return tuple(dict.fromkeys(found))
+
+    def find_one(option: str, name: str | None) -> str | None:
+        return next(iter(find(option, name)), None)
+
+    targets = find("target", *roles.target)
+    weight, group = find_one("weight", roles.weight), find_one("group", roles.group)
+    others = (*targets, weight, group, *find("drop", *roles.drop))
+    inputs = tuple(name for name in table.kinds if name not in others)
+    return Problem(
+        inputs,
+        targets,
+        categorical=tuple(name for name in find("categorical", *categorical) if name in inputs),
+        weight=weight,
+        group=group,
+        time=find_one("time", roles.time),
+    )
+
+
+def _check_roles(table: Scan, problem: Problem) -> None:
+    for name in problem.targets:
+        if name in (problem.weight, problem.group, problem.time, *table.carried):
+            raise InputError(f"{quoted(name)} is a target, and can have no other role")
+    if not problem.inputs:
+        raise InputError("no column is left to predict from", "check {drop} and {separator}")
+    if problem.weight and table.kinds[problem.weight] != "number":
+        raise InputError(f"needs numbers, unlike {quoted(problem.weight)}", option="weight")
+    if problem.time and table.kinds[problem.time] not in ("date", "time", "number"):
+        raise InputError(f"needs dates or numbers, unlike {quoted(problem.time)}", option="time")
+    if problem.time and problem.group:
+        raise InputError("rows are held out by time or by group", "pass one of them")
+
+
+def _check_task(table: Scan, targets: Sequence[str], task: Task) -> None:
+    if task == "classification" and len(targets) > 1:
+        raise InputError("a classifier has one target", "it takes one {target}")
+    for name in targets:
+        if task == "regression" and table.kinds[name] not in ("number", "boolean"):
+            raise InputError(
+                f"regression needs numbers, and {quoted(name)} is a {table.kinds[name]} column",
+                "for classes, make it the only {target} and pass {task:classification}",
+            )
+
+
+def _holds_whole_numbers(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() and (values == values.floor()).all()
+
+
+def _holds_classes(values: pl.Series) -> bool:
+    """Labels do. So do two numbers, or a few that count up from 0 or 1, if they recur."""
+    if not values.dtype.is_numeric():
+        return not values.dtype.is_temporal()
+    distinct = values.unique().sort()
+    if not 2 <= len(distinct) <= min(_MOST_CODES, len(values) / 2):
+        return False
+    counts_up = distinct[0] in (0, 1) and (distinct.diff().drop_nulls() == 1).all()
+    return _holds_whole_numbers(distinct) and (len(distinct) == 2 or counts_up)

@@ -1,0 +1,80 @@
+"""What a caller asks for, and how it hears of the work. The command's help reads this module."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal, TypeVar
+
+from uelm.messages import Note
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The part that each column plays. All others are inputs.
+
+    Parameters
+    ----------
+    target
+        The column to predict. Repeat it for several numeric targets.
+    task
+        Predict a number or a class. By default the target's values decide.
+    drop
+        A column to leave out. Repeatable.
+    weight
+        A column with each row's weight.
+    group
+        A column of subjects or batches, whose rows are held out together.
+    time
+        A column that orders the rows, so that only later rows are held out. It stays an input,
+        unless it is dropped.
+    """
+
+    target: tuple[str, ...]
+    task: Literal["regression", "classification"] | None = None
+    drop: tuple[str, ...] = ()
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions:
+    """What `predict` is to add, beside the prediction."""
+
+    coverage: float | None = None
+    suggest: bool = False
+    explain: bool = False
+    prefix: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Folding:
+    """How methods are compared."""
+
+    presets: Sequence[str]
+    folds: int
+    max_rows: int
+    seed: int
+
+
+class Listener:
+    """This one is silent. Warnings take Python's own way."""
+
+    def note(self, *notes: Note, file: str = "") -> None:
+        pass
+
+    def step(self, description: str, done: int = 0, total: int | None = None) -> None:
+        pass
+
+    def counting(self, total: int) -> Callable[[str], None]:
+        """A function that hears of each of so many steps as it starts."""
+        done = count()
+        return lambda description: self.step(description, next(done), total)
+
+    def track(self, description: str, items: Iterable[Item], total: int) -> Iterator[Item]:
+        self.step(description, 0, total)
+        for done, item in enumerate(items, 1):
+            self.step(description, done, total)
+            yield item

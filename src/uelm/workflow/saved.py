@@ -1,0 +1,105 @@
+"""A model file, with what it knows about reading a table and about its own error."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple, cast
+
+import polars as pl
+
+from uelm.columns.kinds import Kind
+from uelm.columns.labels import canonical
+from uelm.columns.schema import Column
+from uelm.columns.spellings import MARKERS
+from uelm.columns.table import labels
+from uelm.files.options import ReadOptions
+from uelm.storage.model_file import ModelFile
+
+
+class HeldOutError(NamedTuple):
+    target: str
+    measure: str
+    model: float
+    constant: float
+
+
+class SavedModel(ModelFile):
+    """One that was saved from Python has no notes."""
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.model.schema.columns
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return tuple(self.notes.get("targets", ()))
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The targets' names or, where they are not known, their numbers."""
+        return self.target_names or tuple(str(number + 1) for number in range(self.model.n_targets))
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels as they are written. A regressor has none."""
+        names = cast(list[str], labels(self.model.target.classes))
+        return [name.lower() for name in names] if self.target_kind == "boolean" else names
+
+    @property
+    def target_kind(self) -> Kind:
+        values = self.model.target.classes.tolist() or [0.0]
+        if isinstance(values[0], str):
+            return _kind_of_labels(values)
+        return "boolean" if isinstance(values[0], bool) else "number"
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """How to read each column that the model uses. A file may do without the others."""
+        used = (column for column in self.columns if column.is_used)
+        return {c.name: _kind_of_labels(c.levels) if c.levels else c.kind for c in used}
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions.from_dict(self.notes.get("reading", {}))
+
+    @property
+    def errors(self) -> list[HeldOutError]:
+        holdout = self.model.calibration.holdout
+        places = product(self.model.target.measures, self.targets)
+        rows = zip(places, holdout.errors.tolist(), holdout.baselines.tolist(), strict=True)
+        return [HeldOutError(name, measure, *pair) for (measure, name), *pair in rows]
+
+    def options(self, given: ReadOptions) -> ReadOptions:
+        """The given options over the remembered ones. A label such as NA stays a label."""
+        levels = [(column.name, level) for column in self.columns for level in column.levels]
+        kept = tuple(f"{name}={text}" for name, text in levels if text and text.lower() in MARKERS)
+        return given.over(ReadOptions(not_na=kept).over(self.reading))
+
+    def facts(self) -> dict[str, Any]:
+        """The model in JSON values."""
+        profile, n_held = self.model.profile, self.model.calibration.holdout.n_rows
+        shares = zip(self.columns, profile.hole_shares.tolist(), strict=True)
+        return {
+            "task": self.model.target.task,
+            "preset": self.arguments["preset"],
+            "rows": profile.n_rows,
+            "targets": list(self.target_names),
+            "classes": self.classes,
+            "columns": [
+                {
+                    "name": c.name,
+                    "kind": c.kind,
+                    "used": c.is_used,
+                    "missing_share": share if c.is_used else None,
+                }
+                for c, share in shares
+            ],
+            "reading": self.reading.to_dict(),
+            "held_out": {"rows": n_held} | {key: self.notes.get(key) for key in ("group", "time")},
+            "errors": [error._asdict() for error in self.errors],
+        }
+
+
+def _kind_of_labels(levels: Sequence[str]) -> Kind:
+    """Categories are respelt as they are read, which would lose a label such as "TRUE"."""
+    spelt = pl.Series(levels, dtype=pl.String)
+    return "category" if canonical(spelt, ",").equals(spelt) else "text"
