@@ -56,7 +56,8 @@ def test_a_kept_file_of_the_command_still_knows_how_to_read_a_table(answers, tmp
 
     assert main(["inspect", model, "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
-    assert {key: facts[key] for key in kept["facts"]} == kept["facts"]
+    assert facts.pop("held_out").items() >= kept["facts"].pop("held_out").items()
+    assert facts.items() >= kept["facts"].items()
     assert uelm.load(model).get_params().items() >= kept["parameters"].items()
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _PATIENCE = 1.0  # seconds of work before a bar appears
 _OTHER_FLAGS = {
     "categorical_features": "--categorical",
+    "groups": "--group",
+    "outliers:'keep'": "--keep-outliers",
     "output": "-o",
     "UELMClassifier": "--task classification",
     "UELMRegressor": "--task regression",
@@ -59,6 +61,8 @@ class Flags(Terms):
     counting = ""
 
     def option(self, name: str, value: str = "") -> str:
+        if whole := _OTHER_FLAGS.get(f"{name}:{value}"):
+            return whole
         flag = _OTHER_FLAGS.get(name, f"--{name.replace('_', '-')}")
         if value in ("", "True", "False"):
             return flag.replace("--", "--no-") if value == "False" else flag

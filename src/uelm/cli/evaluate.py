@@ -8,7 +8,17 @@ from cyclopts import Parameter
 
 from uelm._output import atomic_path, check_output, is_stdout
 from uelm.cli import console
-from uelm.cli.options import INFERRED, Data, FoldCount, MaxRows, Presets, Reading, RoleFlags, Seed
+from uelm.cli.options import (
+    INFERRED,
+    Data,
+    FoldCount,
+    Jobs,
+    MaxRows,
+    Presets,
+    Reading,
+    RoleFlags,
+    Seed,
+)
 from uelm.training.presets import PRESETS
 from uelm.workflow.requests import Folding
 
@@ -29,6 +39,7 @@ def evaluate(
     folds: FoldCount = _FOLDS,
     max_rows: MaxRows = _MOST_ROWS,
     seed: Seed = 0,
+    jobs: Jobs = -1,
     reading: Reading = INFERRED,
 ) -> None:
     """Cross-validate the presets beside boosted trees, mean-filling and deletion.
@@ -50,7 +61,7 @@ def evaluate(
 
     check_destination(output, data)
     folding = Folding(presets=preset, folds=folds, max_rows=max_rows, seed=seed)
-    with console.working() as terminal:
+    with console.working(jobs) as terminal:
         comparison, _ = compare_file(data, roles, reading, folding, terminal)
     if output is None:
         _show(comparison)
@@ -87,6 +98,7 @@ def report(
     folds: FoldCount = _FOLDS,
     max_rows: MaxRows = _MOST_ROWS,
     seed: Seed = 0,
+    jobs: Jobs = -1,
     reading: Reading = INFERRED,
 ) -> None:
     """Write one HTML page: the holes, the errors, the columns that matter.
@@ -107,7 +119,7 @@ def report(
     if is_stdout(output) and sys.stdout.isatty():
         raise ValueError("the report is a web page; name a file for it, as in -o report.html")
     folding = Folding(presets=preset, folds=folds, max_rows=max_rows, seed=seed)
-    with console.working() as terminal:
+    with console.working(jobs) as terminal:
         comparison, kept = compare_file(data, roles, reading, folding, terminal)
         # The page is for other people, who need not learn the folders of this machine.
         source, n_rows = Path(kept.name).name, kept.n_rows + len(kept.left_out)

@@ -57,6 +57,8 @@ def show_errors(facts: dict[str, Any]) -> None:
         rows += f", later in {quoted(held_out['time'])} than those learnt from"
     if held_out["group"]:
         rows += f", from other {quoted(held_out['group'])} groups than those learnt from"
+    if held_out["left_out"]:
+        rows += f", leaving out {counted(held_out['left_out'], 'target')} taken for errors"
     console.show(f"Error on {rows}:")
     lines, is_named = [], not facts["classes"] and (facts["targets"] or len(facts["errors"]) > 1)
     for error in facts["errors"][:: -1 if facts["classes"] else 1]:

@@ -1,7 +1,7 @@
 """``uelm impute``"""
 
 from uelm.cli import console
-from uelm.cli.options import INFERRED, ColumnNames, Data, Jobs, Output, Reading, Seed
+from uelm.cli.options import INFERRED, ColumnNames, Data, Jobs, Output, Reading, Seed, Switch
 
 
 def impute(
@@ -11,6 +11,7 @@ def impute(
     output: Output = None,
     draws: int | None = None,
     drop: ColumnNames = (),
+    keep_outliers: Switch = False,
     seed: Seed = 0,
     jobs: Jobs = -1,
     reading: Reading = INFERRED,
@@ -30,6 +31,8 @@ def impute(
         Write this many random completions, one below the other, numbered in a column named draw.
     drop
         A column to pass through, neither used nor filled. Repeatable.
+    keep_outliers
+        Take every value as true, even a lone one that is far from all others.
     """
     if draws is not None and draws < 1:
         raise ValueError(f"--draws takes 1 or more, not {draws}")
@@ -38,5 +41,6 @@ def impute(
     from uelm.workflow.impute import impute_file
 
     check_destination(output, data)
+    arguments = {"random_state": seed, "outliers": "keep" if keep_outliers else "auto"}
     with console.working(jobs) as terminal:
-        terminal.write(impute_file(data, reading, drop, draws, seed, terminal), output)
+        terminal.write(impute_file(data, reading, drop, draws, arguments, terminal), output)

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from uelm.cli import console
 from uelm.cli.fit import show_errors
-from uelm.cli.options import INFERRED, ColumnNames, Data, Reading, Switch
+from uelm.cli.options import INFERRED, ColumnNames, Data, Jobs, Reading, Switch
 from uelm.messages import counted, listed, percent
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def inspect(
     *,
     as_json: Annotated[Switch, Parameter(name="--json", help="Print JSON, for programs.")] = False,
     drop: Annotated[ColumnNames, Parameter(help="A column to leave out. Repeatable.")] = (),
+    jobs: Jobs = -1,
     reading: Reading = INFERRED,
 ) -> None:
     """Show a table's columns and holes, or describe a model file.
@@ -41,7 +42,7 @@ def inspect(
     if data.endswith(".uelm") or is_model_file(data):
         facts = SavedModel.load(data).facts()
         return print(json.dumps(facts, indent=2)) if as_json else _show_model(facts)
-    with console.working() as terminal:
+    with console.working(jobs) as terminal:
         table = open_file(data, reading, terminal, drop=drop)
         found = inspect_table(table, partial(terminal.step, "Inspecting"))
     return print(json.dumps(asdict(found), indent=2)) if as_json else _show_table(found)

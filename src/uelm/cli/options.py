@@ -89,6 +89,7 @@ class RoleFlags(Roles):
     weight: _ColumnName = None
     group: _ColumnName = None
     time: _ColumnName = None
+    keep_outliers: Switch = False
 
 
 # These switches have a --no- form.

@@ -7,7 +7,7 @@ from cyclopts import Parameter, validators
 
 from uelm._output import check_output
 from uelm.cli import console
-from uelm.cli.options import Seed
+from uelm.cli.options import Jobs, Seed
 
 
 def reproduce(
@@ -16,6 +16,7 @@ def reproduce(
     data: Path | None = None,
     rounds: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 10,
     seed: Seed = 0,
+    jobs: Jobs = -1,
 ) -> None:
     """Repeat the experiment of the U-ELM paper, with the balanced preset as a further line.
 
@@ -43,7 +44,7 @@ def reproduce(
     if data is None:
         console.note(f"running the two synthetic sets only. Of the real ones, {WHERE_PUBLISHED}")
     n_cases = len(datasets) * len(RATES) * rounds
-    with console.working() as terminal:
+    with console.working(jobs) as terminal:
         runs = run_experiment(datasets, rounds, seed, terminal.counting(n_cases))
     write_results(runs, seed, output)
     console.show(headline(runs))

@@ -1,8 +1,10 @@
-"""Matching the names that users type."""
+"""Matching the names that users type, and the labels that their files respell."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from uelm.messages import InputError, listed, quoted
 
@@ -52,3 +54,29 @@ def resolve_column(name: str, columns: Iterable[str], option: str) -> str:
     close = nearest(name, columns)
     hint = f"did you mean {quoted(close)}?" if close else f"the columns are {listed(columns, 12)}"
     raise InputError(f"{quoted(name)} is not a column; {hint}", option=option)
+
+
+def label_key(label: str) -> str:
+    """What a label has in common with the same label after a spreadsheet or a parser has had it.
+
+    >>> [label_key(label) for label in ("02134", "1,50", "7.0", " TRUE", "1.2.0")]
+    ['2134', '1.5', '7', 'true', '1.2.0']
+    """
+    text = unicodedata.normalize("NFC", label).strip()
+    if number := re.fullmatch(r"\+?(-?)0*([0-9]+)(?:[.,]([0-9]*?)0*)?", text):
+        return f"{number[1]}{number[2]}.{number[3] or ''}".removesuffix(".")
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+class LabelCodes(dict[Any, int]):
+    """Each label's position. Another spelling gets it too, where only one label can be meant."""
+
+    def __init__(self, known: Sequence[Any] = ()) -> None:
+        super().__init__((label, code) for code, label in enumerate(known))
+        self._by_key: dict[str, int] = {}
+        for code, key in enumerate(label_key(str(label)) for label in known):
+            self._by_key[key] = -1 if key in self._by_key else code
+
+    def __missing__(self, label: Any) -> int:
+        """-1 for a hole, or for a label that is not known."""
+        return -1 if label is None else self._by_key.get(label_key(str(label)), -1)

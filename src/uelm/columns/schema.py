@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.kinds import MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
+from uelm.columns.names import LabelCodes
 from uelm.columns.table import READERS, Table, are_holes, as_array, labels
 from uelm.messages import InputError, InputWarning, quoted
 
@@ -34,8 +35,8 @@ class Column:
     spelling: Spelling | None = None  # for values that Python itself cannot read, such as "1,5"
 
     @cached_property
-    def _codes(self) -> dict[str | None, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+    def codes(self) -> LabelCodes:
+        return LabelCodes(self.levels)
 
     @property
     def is_used(self) -> bool:
@@ -43,7 +44,10 @@ class Column:
 
     def read(self, values: NDArray[Any]) -> Floats:
         if self.kind == "category":
-            return np.array([self._codes.get(name, np.nan) for name in labels(values)], dtype=float)
+            names = labels(values)
+            known = {name: self.codes[name] for name in set(names)}
+            codes = np.array([known[name] for name in names], dtype=float)
+            return np.where(codes < 0, np.nan, codes)
         if self.spelling and values.dtype == object:
             from uelm.columns.rules import read_text  # only such columns need polars
 
@@ -82,7 +86,7 @@ class Schema:
     def new_labels(self, table: Table) -> dict[int, list[str]]:
         """For each category column that has any, the labels that training never saw."""
         found = {
-            j: sorted(filter(None, set(labels(table.columns[j])) - set(column.levels)))
+            j: sorted(own for own in set(labels(table.columns[j])) if own and column.codes[own] < 0)
             for j, column in enumerate(self.columns)
             if column.kind == "category"
         }

@@ -39,6 +39,11 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + (n_jobs or -1))
 
 
+def allowed_threads() -> int:
+    """Those that the enclosing `threads` block grants."""
+    return thread_count(_n_jobs.get())
+
+
 def _in_dask_task() -> bool:
     try:
         sys.modules["distributed"].get_worker()
@@ -89,7 +94,7 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """Yield ``work(item)`` in order, reading only a few items ahead."""
     rest = iter(items)
     head = list(islice(rest, 2))
-    count = thread_count(_n_jobs.get()) if len(head) > 1 else 1
+    count = allowed_threads() if len(head) > 1 else 1
     if count == 1:
         yield from map(work, chain(head, rest))
         return

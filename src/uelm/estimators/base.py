@@ -1,7 +1,7 @@
 """What the regressor and the classifier share."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from os import PathLike
@@ -20,7 +20,8 @@ from uelm.engine.rows import MemoryRows, Rows
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, cv_splits, make_batch, seed_from
 from uelm.estimators.dask_tables import Answer, dask_rows, example_of, is_dask, lazily
-from uelm.messages import InputWarning, listed, quoted, warn_about
+from uelm.messages import warn_about
+from uelm.model.drift import drift_warnings, find_signs
 from uelm.model.model import Model
 from uelm.network.projections import ACTIVATIONS
 from uelm.storage.model_file import ModelFile
@@ -59,13 +60,6 @@ def checked_table(estimator: BaseEstimator, X: Any) -> Table:
     return check_not_empty(table)
 
 
-def new_label_warnings(schema: Schema, table: Table, outcome: str) -> Iterator[InputWarning]:
-    for j, new in schema.new_labels(table).items():
-        name = quoted(schema.columns[j].name)
-        problem = f"Column {name} has categories that training never saw ({listed(new, 3)})"
-        yield InputWarning(problem, outcome)
-
-
 class UELM(BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = SHARED_CONSTRAINTS | {
         "preset": [StrOptions(set(PRESETS))],
@@ -77,6 +71,7 @@ class UELM(BaseEstimator):
         "alpha": [Interval(Real, 0, None, closed="left"), None],
         "cv": ["cv_object"],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "outliers": [StrOptions({"auto", "keep"})],
         "verbose": ["verbose"],
     }
 
@@ -112,7 +107,7 @@ class UELM(BaseEstimator):
         settings = Settings(self._task, self.get_params(deep=False), seed, splitter)
         with threads(self.n_jobs):
             model, findings = fit_model(rows, settings, self._report)
-        warn_about(findings, depth=2)
+        warn_about([*findings, *model.useless_warnings()], depth=2)
         return self._adopt(model, has_names, {})
 
     def _adopt(self, model: Model, has_names: bool, notes: Mapping[str, Any]) -> Self:
@@ -127,9 +122,11 @@ class UELM(BaseEstimator):
     def _ask(self, question: Callable[[Floats], Answer], X: Any) -> Answer:
         """Put a question about the cells of X."""
         table, schema = checked_table(self, X), self._model.schema
-        warn_about(new_label_warnings(schema, table, "they count as missing"), depth=2)
+        signs = find_signs(schema, self._model.profile, table, cells := schema.read(table))
+        names = [column.name if column.is_used else None for column in schema.columns]
+        warn_about(drift_warnings(self._model.profile, signs, names), depth=2)
         with threads(self.n_jobs):
-            return question(schema.read(table))
+            return question(cells)
 
     def _lazily(self, method: Callable[..., Answer], X: Any, *options: Any) -> Answer:
         return lazily(method, X, checked_table(self, example_of(X)), *options)

@@ -57,6 +57,7 @@ class UELMClassifier(ClassifierMixin, UELM):
         cv: Any = None,
         categorical_features: Any = None,
         class_weight: dict[Any, float] | str | None = None,
+        outliers: str = "auto",
         random_state: Seed = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -71,6 +72,7 @@ class UELMClassifier(ClassifierMixin, UELM):
         self.cv = cv
         self.categorical_features = categorical_features
         self.class_weight = class_weight
+        self.outliers = outliers
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import warnings
 from collections.abc import Callable, Sized
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from uelm.columns.table import Table, as_array, as_table
 from uelm.engine.dask_rows import Client, DaskRows, Delayed, compute, overlaps, shared, task
 from uelm.estimators.arguments import check_has_target, check_targets, make_batch
+from uelm.messages import InputWarning
 from uelm.uncertainty.shapley import Explanation
 
 Convert = Callable[[Any], NDArray[Any]]
@@ -124,7 +126,8 @@ def lazily(method: Callable[..., Answer], X: Any, example: Table, *options: Any)
     estimator = copy.copy(cast(Any, method).__self__).set_params(n_jobs=1)
     method = getattr(estimator, method.__name__)
     # One row of holes tells the answer's shape, and whether the options are valid.
-    probe = method(Table((np.full(1, np.nan),) * len(example.columns), example.names), *options)
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        probe = method(Table((np.full(1, np.nan),) * len(example.columns), example.names), *options)
     on_workers = shared(partial(_answer, method, options, probe))
     answers = [task(call, on_workers, k, block) for k, block in enumerate(blocks_of(X))]
     lengths = [np.nan] * len(answers) if is_frame(X) else X.chunks[0]

@@ -9,13 +9,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._set_output import _get_output_config
 
 from uelm._typing import Seed
+from uelm.columns.suspects import suspicions_of_cells
 from uelm.columns.table import as_table
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, seed_from
 from uelm.estimators.base import (
     SHARED_CONSTRAINTS,
     checked_table,
-    new_label_warnings,
     remember_columns,
 )
 from uelm.imputation.fit import MOST_COMPONENTS, N_MODELS, fit_imputer
@@ -37,6 +37,8 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The most components in a mixture. Held-out rows decide how many are used.
     categorical_features : list of names or positions, or a mask, optional
         Columns to take as categories, besides those whose type says so.
+    outliers : {"auto", "keep"}, default="auto"
+        ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, default=-1
         Threads; -1 is the cores that the process may use. It never changes a result.
@@ -61,6 +63,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "n_components": [Interval(Integral, 1, None, closed="left")],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "outliers": [StrOptions({"auto", "keep"})],
     }
 
     def __init__(
@@ -69,12 +72,14 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         n_estimators: int = N_MODELS,
         n_components: int = MOST_COMPONENTS,
         categorical_features: Any = None,
+        outliers: str = "auto",
         random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_estimators = n_estimators
         self.n_components = n_components
         self.categorical_features = categorical_features
+        self.outliers = outliers
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -92,9 +97,10 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         table, seed = check_not_empty(as_table(X)), seed_from(self.random_state)
         with threads(self.n_jobs):
             self._imputer, findings = fit_imputer(table, self.get_params(), seed)
-        warn_about(findings)
+        schema = self._imputer.schema
+        warn_about([*findings, *suspicions_of_cells(schema, schema.read(table))])
         self.n_components_ = len(self._imputer.ensemble.members[0].mixture.gaussians.weights)
-        remember_columns(self, self._imputer.schema, table.names is not None)
+        remember_columns(self, schema, table.names is not None)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -124,8 +130,8 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self._complete(X, n_draws, seed)
 
     def _complete(self, X: Any, n_draws: int | None = None, seed: int = 0) -> list[Any]:
-        table, outcome = checked_table(self, X), "they stay, but tell nothing about their rows"
-        warn_about(new_label_warnings(self._imputer.schema, table, outcome), depth=2)
+        table = checked_table(self, X)
+        warn_about(self._imputer.new_label_warnings(table), depth=2)
         with threads(self.n_jobs):
             return self._imputer.complete(X, table, n_draws, seed)
 

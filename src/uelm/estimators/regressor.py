@@ -36,6 +36,8 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         Calibrate on these splits, such as ``TimeSeriesSplit()``. Each costs one more fit.
     categorical_features : list of names or positions, or a mask, optional
         Columns to take as categories, besides those whose type says so.
+    outliers : {"auto", "keep"}, default="auto"
+        ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, default=-1
         Threads; -1 is the cores that the process may use. It never changes a result.
@@ -70,6 +72,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         alpha: float | None = None,
         cv: Any = None,
         categorical_features: Any = None,
+        outliers: str = "auto",
         random_state: Seed = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -83,6 +86,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         self.alpha = alpha
         self.cv = cv
         self.categorical_features = categorical_features
+        self.outliers = outliers
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

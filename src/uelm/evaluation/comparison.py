@@ -84,7 +84,7 @@ def compare_file(
     table, problem = open_problem(data, roles, reading, listener)
     rows, kept = load_rows(table, problem, listener)
     with kept.naming():
-        study = Study.of(rows, problem.targets, problem.task, problem.categorical, folding.seed)
+        study = Study.of(rows, problem.targets, problem.task, folding.seed, **problem.arguments)
     kept.warn(study.warnings)
     if len(study.rows) > folding.max_rows:
         sampled = f"using a random {folding.max_rows:,} of {len(study.rows):,} rows"

@@ -14,8 +14,7 @@ from uelm.columns.kinds import Kind
 from uelm.columns.suspects import suspected_ids, suspected_sentinels
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import standard_normal
-from uelm.engine.threads import threads
-from uelm.files.reading import Scan
+from uelm.files.reading import Scan, numbers_of
 
 _PATTERNS_SHOWN = 5
 _PATTERNS_KEPT = 100_000  # between parts, so that a table of any length needs bounded memory
@@ -76,7 +75,9 @@ def inspect_table(
         if len(patterns) > 2 * _PATTERNS_KEPT:
             patterns = Counter(dict(patterns.most_common(_PATTERNS_KEPT)))
     sample = table.sample[names]
-    ids = suspected_ids(sample)
+    quantities = numbers_of(sample)
+    keys = suspected_ids(quantities)
+    ids = [name for name in names if name in keys or table.kinds[name] == "text"]
     numbers = [name for name in names if table.kinds[name] == "number" and name not in ids]
     return Inspection(
         n_rows,
@@ -88,7 +89,7 @@ def inspect_table(
         complete,
         [Pattern(_unpack(key, names), n) for key, n in patterns.most_common(_PATTERNS_SHOWN)],
         _test_randomness(sample[numbers]) if numbers else None,
-        suspected_sentinels(sample),
+        suspected_sentinels(quantities),
         ids,
     )
 
@@ -140,7 +141,6 @@ def little_test(X: Floats) -> LittleTest | None:
 
 def _fit_gaussian(X: Floats) -> tuple[Floats, Floats]:
     start = standard_normal(X.shape[1])
-    with threads(-1):
-        chunks = split_rows(X, np.ones(len(X)), n_components=1)
-        mixture = run_em(start, chunks, Prior(floor=_FLOOR), _MOST_STEPS, _TOLERANCE).mixture
+    chunks = split_rows(X, np.ones(len(X)), n_components=1)
+    mixture = run_em(start, chunks, Prior(floor=_FLOOR), _MOST_STEPS, _TOLERANCE).mixture
     return mixture.means[0], mixture.covariances[0]

@@ -16,6 +16,7 @@ from uelm.columns.schema import Column, Schema
 from uelm.columns.table import Table, are_holes
 from uelm.encoding.encoder import CALENDAR, Feature, calendar_features
 from uelm.engine.rows import Batch, MemoryRows, weights_of
+from uelm.engine.threads import allowed_threads
 from uelm.evaluation.study import Study
 from uelm.model.model import Model
 from uelm.training.fit import fit_model
@@ -87,7 +88,9 @@ def _fit_classifier(X: Floats, codes: Ints, weights: Floats, settings: dict[str,
 def _suitable_threads(X: Table) -> AbstractContextManager[Any]:
     """On a small table, OpenMP's threads spend longer waiting for each other than working."""
     is_small = len(X) * len(X.columns) < _FEWEST_CELLS_FOR_THREADS
-    limit: AbstractContextManager[Any] = threadpool_limits(1 if is_small else None, "openmp")
+    limit: AbstractContextManager[Any] = threadpool_limits(
+        1 if is_small else allowed_threads(), "openmp"
+    )
     return limit
 
 

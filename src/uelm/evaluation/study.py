@@ -11,7 +11,6 @@ from sklearn.model_selection import GroupKFold
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import labels
-from uelm.encoding.outliers import input_warnings
 from uelm.engine.rows import Batch, MemoryRows, weights_of
 from uelm.messages import InputError, InputWarning
 from uelm.targets.base import Target, Task
@@ -39,27 +38,32 @@ class Study:
 
     @classmethod
     def of(
-        cls,
-        rows: Batch,
-        target_names: tuple[str, ...],
-        task: Task,
-        categorical: tuple[str, ...] = (),
-        seed: int = 0,
+        cls, rows: Batch, target_names: tuple[str, ...], task: Task, seed: int = 0, **arguments: Any
     ) -> Self:
         """Raise as a fit would, while messages can still count the whole table's rows."""
-        arguments = {"preset": DEFAULT_PRESET, "categorical_features": list(categorical) or None}
-        settings, indices = Settings(task, arguments, seed), np.arange(len(rows))
+        settings = Settings(task, {"preset": DEFAULT_PRESET, **arguments}, seed)
+        indices = np.arange(len(rows))
         whole = survey(MemoryRows(rows), settings.kind)
-        if len(weighted := np.flatnonzero(weights_of(rows))) < 2:
+        if np.count_nonzero(weights_of(rows)) < 2:
             raise InputError("Comparing methods needs two rows or more whose weight is not zero.")
         reader = fit_reader(rows, indices, whole, settings)
         if not any(column.is_used for column in reader.schema.columns):
             raise InputError("No column is left to predict from: all are empty, ids or free text.")
-        findings = input_warnings(reader.schema, reader.read(rows, indices)[1])
-        return cls(rows[weighted], target_names, reader.target, reader.schema, settings, findings)
+        # Copies count once, on either side. An outlier is scored, since a method has to meet it.
+        examples, set_aside = reader.read(rows, indices)
+        counts = (examples.weights > 0) | (reader.target.outliers(rows.y) & (weights_of(rows) > 0))
+        findings = reader.warnings(set_aside, len(rows), rows, examples)
+        return cls(
+            rows[np.flatnonzero(counts)],
+            target_names,
+            reader.target,
+            reader.schema,
+            settings,
+            findings,
+        )
 
     def schema_of(self, train: Batch) -> Schema:
-        return infer_schema(train.X, self.settings.arguments["categorical_features"])
+        return infer_schema(train.X, self.settings.arguments.get("categorical_features"))
 
     @cached_property
     def used_columns(self) -> Ints:

@@ -1,6 +1,6 @@
 """Reading a table, whole or in parts."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,10 +9,11 @@ from typing import Protocol
 
 import polars as pl
 
+from uelm._typing import Floats
 from uelm.columns.kinds import Kind
 from uelm.columns.names import resolve_column
 from uelm.columns.rules import Rule
-from uelm.columns.suspects import find_warnings
+from uelm.columns.suspects import suspicions
 from uelm.files.formats import open_table
 from uelm.files.formats.raw import Cells, Chunk, RawTable, Request, Shortcut, joined
 from uelm.files.options import ReadOptions
@@ -163,12 +164,23 @@ def scan(
         name=name,
         kinds={rule.name: rule.kind for rule in (*rules.present, *rules.absent)},
         notes=[*raw.notes, *selection.notes, *inferred],
-        warnings=[own.within(name) for own in (*raw.warnings, *find_warnings(pl.DataFrame(used)))],
+        warnings=[own.within(name) for own in (*raw.warnings, *_suspicions(pl.DataFrame(used)))],
         options=remembered_options(columns, options),
         absent=selection.absent,
         carried=[column.name for column in columns if column.is_carried],
         parts=_parts(raw, rules, frame),
         sample=frame,
+    )
+
+
+def numbers_of(frame: pl.DataFrame) -> dict[str, Floats]:
+    return {own.name: own.cast(pl.Float64).to_numpy() for own in frame if own.dtype.is_numeric()}
+
+
+def _suspicions(frame: pl.DataFrame) -> Iterator[InputWarning]:
+    categories = (own for own in frame if own.dtype == pl.Categorical)
+    return suspicions(
+        numbers_of(frame), {c.name: c.drop_nulls().unique().to_list() for c in categories}
     )
 
 

@@ -11,7 +11,8 @@ from uelm.columns.table import Table
 from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import PRIOR_SCALE, independence_rows, pairwise_start
-from uelm.encoding.outliers import fit_fences, input_warnings, outside
+from uelm.encoding.copies import copies_warning, find_copies
+from uelm.encoding.outliers import fit_fences, outlier_warnings, outside
 from uelm.engine.threads import ordered_map
 from uelm.imputation.completion import collect_specimens
 from uelm.imputation.encoder import fit_domain, fit_mixed_encoder
@@ -35,12 +36,19 @@ def fit_imputer(
 ) -> tuple[Imputer, list[InputWarning]]:
     """``arguments`` are those of the estimator."""
     schema = infer_schema(table, arguments.get("categorical_features"))
-    cells = schema.read(table)
-    limits = fit_fences(cells, schema.numbers)
+    cells, rows = schema.read(table), np.arange(len(table))
+    if copies := find_copies(schema, cells, rows):
+        rows = rows[~copies.among(cells, rows)]
+    cells = cells[rows]
+    limits = fit_fences(cells, schema.numbers & (arguments.get("outliers") != "keep"))
     cells[bad := outside(cells, limits)] = np.nan
     sizes = arguments.get("n_estimators", N_MODELS), arguments.get("n_components", MOST_COMPONENTS)
     ensemble = _fit_ensemble(schema, cells, limits, *sizes, seed)
-    findings = input_warnings(schema, np.argwhere(bad).tolist())
+    findings = [
+        *schema.unused_warnings(),
+        *copies_warning(len(table) - len(rows), len(table)),
+        *outlier_warnings(schema, [(rows[i], j) for i, j in np.argwhere(bad)]),
+    ]
     return Imputer(schema, ensemble, collect_specimens(schema, table)), findings
 
 

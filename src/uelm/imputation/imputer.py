@@ -18,6 +18,7 @@ from uelm.encoding.outliers import outside
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.imputation.completion import Specimens, complete, fillable
 from uelm.imputation.encoder import Domain, MixedEncoder
+from uelm.messages import InputWarning, listed, quoted
 
 _CUTOFF = 1e-6  # of the likeliest component's responsibility; no draw would pick a lighter one
 
@@ -129,6 +130,12 @@ class Imputer:
     schema: Schema
     ensemble: ImputationEnsemble
     specimens: Specimens
+
+    def new_label_warnings(self, table: Table) -> Iterator[InputWarning]:
+        for j, new in self.schema.new_labels(table).items():
+            name = quoted(self.schema.columns[j].name)
+            problem = f"{name} has labels that training never saw ({listed(new)})"
+            yield InputWarning(problem, "they stay, but tell nothing about their rows")
 
     def complete(
         self, X: Any, table: Table, n_draws: int | None = None, seed: int = 0

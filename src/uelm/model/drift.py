@@ -15,6 +15,7 @@ from uelm.messages import Cell, InputWarning, listed, percent, quoted
 
 _RARE = 0.01  # this share of the training rows had more holes than the profile's `most_holes`
 _MODE_ROWS = 2000  # enough to tell a column that often repeats one value
+_STUCK_ROWS = 200  # enough to find a value that fills a quarter of a column
 _MARGIN = 0.5  # of the training range: a value beyond it lies far outside
 _FEWEST_ROWS = 10  # below this, a share says nothing
 _MORE_OFTEN_MISSING = 0.4  # more than an ordinary outage adds to a column's share of holes
@@ -78,14 +79,17 @@ def find_signs(schema: Schema, profile: Profile, table: Table, cells: Floats) ->
     holes, margin = np.isnan(cells), _MARGIN * (profile.highs - profile.lows)
     far = outside(cells, np.array([profile.lows - margin, profile.highs + margin])) & schema.numbers
     unusual = np.column_stack([far, holes.sum(axis=1) >= _far_more_holes(schema, profile)])
-    modes = {j: _mode(cells[:, j]) for j in np.flatnonzero(schema.numbers).tolist()}
+    some, modes = cells[:: len(cells) // _STUCK_ROWS + 1], Counter[tuple[int, float]]()
+    for j in np.flatnonzero(schema.numbers).tolist() if len(cells) >= _FEWEST_ROWS else ():
+        value, count = _mode(some[:, j])
+        modes[j, value] = int(np.count_nonzero(cells[:, j] == value)) if count > 1 else 0
     new_labels = schema.new_labels(table).items()
     return Signs(
         n_rows=len(cells),
         holes=holes.sum(axis=0),
         unusual=unusual.sum(axis=0),
         first_unusual=unusual.argmax(axis=0),
-        modes=Counter({(j, value): count for j, (value, count) in modes.items()}),
+        modes=modes,
         new_labels={(j, label) for j, own in new_labels for label in own[: _LABELS_NAMED + 1]},
     )
 
@@ -102,6 +106,9 @@ def drift_warnings(
     if signs.unusual[-1] > _RARE * signs.n_rows:
         yield in_rows(-1, "far more holes than training had", "trust those predictions less")
     modes = {j: (value, count) for (j, value), count in signs.modes.most_common()[::-1]}
+    # Most calls have nothing to say, and a single row's must be quick.
+    if signs.n_rows < _FEWEST_ROWS and not (signs.new_labels or signs.unusual.any()):
+        return
     for j, name in ((j, quoted(name)) for j, name in enumerate(names) if name):
         share, before = signs.holes[j] / signs.n_rows, profile.hole_shares[j]
         if new := sorted(label for own, label in signs.new_labels if own == j):

@@ -1,6 +1,6 @@
 """A fitted model, and the questions that it answers about a matrix of cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema
 from uelm.engine.threads import ordered_map, row_slices
+from uelm.messages import InputWarning, quoted
 from uelm.model.drift import Profile
 from uelm.model.member import POINTS_FOR_VARIANCE, Member
 from uelm.targets.base import Target
@@ -96,6 +97,14 @@ class Model:
         """Intervals or label sets that hold the truth with this probability."""
         thresholds = self.calibration.conformal.thresholds(np.isnan(cells).sum(axis=1), coverage)
         return self.target.region(self.ensemble.variance_parts(cells), self.calibration, thresholds)
+
+    def useless_warnings(self, names: Sequence[str] = ()) -> Iterator[InputWarning]:
+        """The first measure is the main one, and its errors come first."""
+        holdout = self.calibration.holdout
+        for t in range(self.n_targets):
+            if holdout.errors[t] >= holdout.baselines[t] > 0:
+                name = quoted(names[t]) if names else f"target {t}" if self.n_targets > 1 else "y"
+                yield InputWarning(f"the model predicts {name} no better than a constant does")
 
     def recalibrated(self, cells: Floats, y: NDArray[Any]) -> Self:
         self.target.summarise(y, 0)  # which refuses a missing one by its row

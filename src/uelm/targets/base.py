@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,13 @@ from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
 from uelm.uncertainty.spread import VarianceParts
 
 Task = Literal["regression", "classification"]
+
+
+class TargetSample(NamedTuple):
+    y: NDArray[Any]
+    weights: Floats
+    summary: NDArray[Any]  # of the whole table
+    known_true: NDArray[Any] | None  # targets that are no errors, however far out; None is all
 
 
 class Target(ABC):
@@ -38,10 +45,8 @@ class Target(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(
-        cls, y: NDArray[Any], weights: Floats, summary: NDArray[Any], arguments: Mapping[str, Any]
-    ) -> Self:
-        """From a sample, the summary of the whole table, and the estimator's arguments."""
+    def fit(cls, sample: TargetSample, arguments: Mapping[str, Any]) -> Self:
+        """``arguments`` are the estimator's."""
 
     @abstractmethod
     def truth(self, y: NDArray[Any]) -> Floats:
@@ -84,6 +89,10 @@ class Target(ABC):
     def outliers(self, y: NDArray[Any]) -> Mask:
         """The rows whose target is taken for an error."""
         return np.zeros(len(y), bool)
+
+    def identity(self, y: NDArray[Any]) -> Floats:
+        """Numbers that are nearly equal only where the targets are."""
+        return self.truth(y)
 
     def per_target(self, values: Floats) -> Floats:
         """From a last axis of answers to one of targets."""

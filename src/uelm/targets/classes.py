@@ -12,9 +12,10 @@ from scipy.special import log_softmax, softmax
 
 from uelm._shapes import finite, require, shaped
 from uelm._typing import Floats, Ints, Mask
+from uelm.columns.names import LabelCodes
 from uelm.columns.table import are_holes
 from uelm.messages import InputError
-from uelm.targets.base import Target, refuse_missing
+from uelm.targets.base import Target, TargetSample, refuse_missing
 from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers, Holdout
 from uelm.uncertainty.spread import VarianceParts
 
@@ -110,9 +111,8 @@ class Classes(Target):
             raise InputError("Unknown label type: the target mixes text and numbers") from None
 
     @classmethod
-    def fit(
-        cls, y: NDArray[Any], weights: Floats, summary: NDArray[Any], arguments: Mapping[str, Any]
-    ) -> Self:
+    def fit(cls, sample: TargetSample, arguments: Mapping[str, Any]) -> Self:
+        y, weights, summary, _ = sample
         counts = np.bincount(cls(summary, np.empty(0)).strata(y), weights, len(summary))
         if len(summary) < 2 or (np.count_nonzero(counts) < 2 and len(y) < _SAMPLED_TABLE):
             problem = f"The target holds only one class, {summary.tolist()[counts.argmax()]!r}"
@@ -127,8 +127,8 @@ class Classes(Target):
         return self.labels
 
     @cached_property
-    def _codes(self) -> dict[Any, int]:
-        return {label: code for code, label in enumerate(self.labels.tolist())}
+    def _codes(self) -> LabelCodes:
+        return LabelCodes(self.labels.tolist())
 
     @property
     def _scale(self) -> float:
@@ -138,14 +138,18 @@ class Classes(Target):
         return array[..., 1:] if len(self.labels) == 2 else array
 
     def strata(self, y: NDArray[Any]) -> Ints:
-        try:
-            return np.array([self._codes[label] for label in y.tolist()], dtype=np.intp)
-        except KeyError as error:
-            problem = f"The target holds {error.args[0]!r}, a class that training never saw"
-            raise InputError(problem, "fit again") from None
+        given = y.tolist()
+        codes = np.array([self._codes[label] for label in given], dtype=np.intp)
+        if (codes < 0).any():
+            problem = f"The target holds {given[codes.argmin()]!r}, a class that training never saw"
+            raise InputError(problem, "fit again")
+        return codes
 
     def truth(self, y: NDArray[Any]) -> Floats:
         return np.asarray(self.strata(y)[:, None] == np.arange(len(self.labels)), dtype=float)
+
+    def identity(self, y: NDArray[Any]) -> Floats:
+        return self.strata(y)[:, None].astype(float)
 
     def encode(self, y: NDArray[Any]) -> Floats:
         return self._columns(self.truth(y) - self.shares) / self._scale

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from uelm._shapes import finite, require, shaped
 from uelm._typing import Floats, Mask
 from uelm.columns.table import numbers
-from uelm.encoding.outliers import fences, outside
+from uelm.encoding.outliers import TAIL_VALUES, fences, outside, widened
 from uelm.messages import InputError
-from uelm.targets.base import Target, refuse_missing
+from uelm.targets.base import Target, TargetSample, refuse_missing
 from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers, Holdout
 from uelm.uncertainty.spread import Spread, VarianceParts, fit_spread
 
@@ -35,18 +35,20 @@ class Quantities(Target):
 
     @staticmethod
     def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
-        values = quantities(y, start)
-        return np.array([values.min(axis=0), values.max(axis=0)])
+        """Each target's least and greatest values, among which a sample might miss a rare kind."""
+        ordered = np.sort(quantities(y, start), axis=0)
+        return np.delete(ordered, slice(TAIL_VALUES, max(len(ordered) - TAIL_VALUES, 0)), axis=0)
 
     @classmethod
-    def fit(
-        cls, y: NDArray[Any], weights: Floats, summary: NDArray[Any], arguments: Mapping[str, Any]
-    ) -> Self:
+    def fit(cls, sample: TargetSample, arguments: Mapping[str, Any]) -> Self:
+        y, weights, summary, known_true = sample
         values = quantities(y)
         limits = bounds = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
         if not arguments.get("as_published"):
-            limits = np.array([fences(column) for column in values.T]).T
-            bounds = np.where([summary[0] >= 0, summary[1] <= 0], 0.0, bounds)
+            bounds = np.where([summary[0] >= 0, summary[-1] <= 0], 0.0, bounds)
+        if known_true is not None:
+            true = quantities(known_true) if len(known_true) else values[:0]
+            limits = widened(_fit_fences(values, summary), true)
         tame = ~outside(values, limits).any(axis=1)
         values, weights = values[tame], weights[tame]
         sizes = np.maximum(np.abs(values - values[0]).max(axis=0), 1e-300)  # or squares overflow
@@ -114,6 +116,14 @@ class Quantities(Target):
         shaped(spread, (n_targets, n_knots), "knots")
         shaped(spread, (n_targets, n_knots + 2), "weights")
         return n_targets
+
+
+def _fit_fences(values: Floats, summary: Floats) -> Floats:
+    """From the middle of the sample and the ends of the whole table."""
+    half = len(summary) // 2
+    inside = (summary[half - 1] < values) & (values < summary[half])
+    both = np.vstack([np.where(inside, values, np.nan), summary])
+    return np.array([fences(column) for column in both.T]).T
 
 
 def quantities(y: NDArray[Any], start: int = 0) -> Floats:

@@ -1,7 +1,7 @@
 """From raw rows to checked examples: cells, working responses and weights."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,19 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Schema, infer_schema
-from uelm.encoding.outliers import fit_fences, outside
+from uelm.columns.suspects import subject_warnings
+from uelm.encoding.copies import Copies, copies_warning, find_copies
+from uelm.encoding.outliers import (
+    dominance_warnings,
+    fit_fences,
+    outlier_warnings,
+    outside,
+    widened,
+)
 from uelm.engine.rows import Batch, Rows, weights_of
-from uelm.messages import Cell, InputError
+from uelm.messages import Cell, InputError, InputWarning
 from uelm.targets import target_for
-from uelm.targets.base import Target, Task
+from uelm.targets.base import Target, TargetSample, Task
 from uelm.training.presets import Recipe, recipe_for
 
 Splitter = Callable[[Batch], Iterable[tuple[Ints, Ints]]]
@@ -27,6 +35,7 @@ class Settings:
     arguments: Mapping[str, Any]  # an estimator's; all but the preset may be absent
     seed: int
     splitter: Splitter | None = None  # calibrate on its splits, not on the networks' own folds
+    is_vetted: bool = False  # a file's reader has already said what it suspects of the cells
 
     @property
     def recipe(self) -> Recipe:
@@ -57,24 +66,50 @@ class Examples(NamedTuple):
         return self._replace(weights=self.weights / self.weights.mean())
 
 
+class SetAside(NamedTuple):
+    """What was not learnt from."""
+
+    outliers: list[tuple[int, int]]  # (row, column), with -1 for the target
+    n_copies: int
+
+    def merge(self, other: "SetAside") -> "SetAside":
+        return SetAside(self.outliers + other.outliers, self.n_copies + other.n_copies)
+
+
 @dataclass(frozen=True)
 class ExampleReader:
     schema: Schema
     target: Target
     fences: Floats  # (2, p): a training cell outside is an outlier
+    copies: Copies | None
 
-    def read(self, batch: Batch, indices: Ints) -> tuple[Examples, list[tuple[int, int]]]:
-        """Outlying cells become holes, and outlying targets lose their weight.
-
-        Also returns where they were, as (row, column) with -1 for the target.
-        """
-        cells, bad_targets = self.schema.read(batch.X, indices), self.target.outliers(batch.y)
+    def read(self, batch: Batch, indices: Ints) -> tuple[Examples, SetAside]:
+        """Outlying cells become holes. Outlying targets and copies lose their weight."""
+        cells, weights = self.schema.read(batch.X, indices), weights_of(batch)
+        n_weighted = np.count_nonzero(weights)
+        if self.copies:
+            whole_rows = np.hstack([cells, self.target.identity(batch.y)])
+            weights = weights * ~self.copies.among(whole_rows, indices)
+        bad_targets = self.target.outliers(batch.y)
         Y = np.where(bad_targets[:, None], 0.0, self.target.encode(batch.y))
-        places = [(int(row), -1) for row in indices[bad_targets]]
+        places = [(int(row), -1) for row in indices[bad_targets & (weights > 0)]]
         if (bad := outside(cells, self.fences)).any():
             cells[bad] = np.nan
-            places += [(int(indices[i]), int(j)) for i, j in np.argwhere(bad)]
-        return Examples(indices, cells, Y, weights_of(batch) * ~bad_targets), places
+            places += [(int(indices[i]), int(j)) for i, j in np.argwhere(bad) if weights[i]]
+        set_aside = SetAside(places, int(n_weighted - np.count_nonzero(weights)))
+        return Examples(indices, cells, Y, weights * ~bad_targets), set_aside
+
+    def warnings(
+        self, set_aside: SetAside, n_rows: int, sample: Batch, examples: Examples
+    ) -> list[InputWarning]:
+        rows = examples.where(examples.weights > 0)
+        return [
+            *self.schema.unused_warnings(),
+            *copies_warning(set_aside.n_copies, n_rows),
+            *outlier_warnings(self.schema, set_aside.outliers),
+            *dominance_warnings(rows.Y, rows.indices),
+            *(subject_warnings(self.schema, rows.cells) if sample.groups is None else ()),
+        ]
 
 
 def survey(rows: Rows, kind: type[Target]) -> Survey:
@@ -96,9 +131,42 @@ def refuse_bad_weights(weights: Floats, start: int = 0) -> None:
 
 
 def fit_reader(sample: Batch, indices: Ints, whole: Survey, settings: Settings) -> ExampleReader:
-    as_published = settings.recipe.as_published
+    schema = infer_schema(sample.X, settings.arguments.get("categorical_features"))
+    cells, weights = schema.read(sample.X, indices), weights_of(sample)
+    reader = _fit_limits(schema, cells, sample.y, weights, whole.targets, settings)
+    if settings.recipe.as_published:
+        return reader
+    rows, weighted = np.hstack([cells, reader.target.identity(sample.y)]), weights > 0
+    if not (copies := find_copies(schema, rows[weighted], indices[weighted])):
+        return reader
+    # A typo that was copied is still alone.
+    once = ~copies.among(rows, indices)
+    y, is_whole = sample.y[once], len(sample) == whole.n_rows
+    summary = settings.kind.summarise(y, 0) if is_whole else whole.targets
+    return replace(
+        _fit_limits(schema, cells[once], y, weights[once], summary, settings), copies=copies
+    )
+
+
+def _fit_limits(
+    schema: Schema,
+    cells: Floats,
+    y: NDArray[Any],
+    weights: Floats,
+    summary: NDArray[Any],
+    settings: Settings,
+) -> ExampleReader:
+    """The target, and the fences. A far target and a far input in one row explain each other."""
+    as_published = settings.recipe.as_published  # which takes every value as it is
+    keeps = as_published or settings.arguments.get("outliers") == "keep"
     arguments = {**settings.arguments, "as_published": as_published}
-    target = settings.kind.fit(sample.y, weights_of(sample), whole.targets, arguments)
-    schema = infer_schema(sample.X, arguments.get("categorical_features"))
-    judged = schema.numbers & (not as_published)
-    return ExampleReader(schema, target, fit_fences(schema.read(sample.X, indices), judged))
+    limits = fit_fences(cells, schema.numbers & (not keeps))
+    target = settings.kind.fit(
+        TargetSample(y, weights, summary, None if keeps else y[:0]), arguments
+    )
+    # A row that is far out in most columns is a row of totals, or garbled.
+    n_far = outside(cells, limits).sum(axis=1)
+    explained = target.outliers(y) & (n_far > 0) & (n_far <= max(1, schema.numbers.sum() / 2))
+    if explained.any():
+        target = settings.kind.fit(TargetSample(y, weights, summary, y[explained]), arguments)
+    return ExampleReader(schema, target, widened(limits, cells[explained]), None)

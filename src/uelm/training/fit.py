@@ -1,11 +1,12 @@
 """The fit: sample, read, fit the networks, calibrate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from uelm._typing import Ints
-from uelm.encoding.outliers import input_warnings
+from uelm._typing import Ints, Mask
+from uelm.columns.suspects import suspicions_of_cells
 from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
 from uelm.messages import InputError, InputWarning, counted
 from uelm.model.drift import fit_profile
@@ -27,20 +28,25 @@ def fit_model(
     indices, batch = _draw_sample(rows, whole.n_rows, settings, rng)
     reader = fit_reader(batch, indices, whole, settings)
     sample = Sample(whole.n_rows, batch, reader.read(batch, indices)[0])
-    members, held, outliers = fit_members(rows, sample, reader, settings.recipe, rng, progress)
+    members, held, set_aside = fit_members(rows, sample, reader, settings.recipe, rng, progress)
     if settings.splitter:
         progress("Calibrating on the given splits")
-        splits = settings.splitter(batch)
+        splits = _splits_with_rows(settings.splitter(batch), sample.examples.weights > 0)
         held = HeldOutAnswers.join(_try_split(sample, reader, settings, *own) for own in splits)
     target = reader.target.tuned(held)
-    profiled = sample.examples.cells[:: len(batch) // _PROFILED_ROWS + 1]
+    profiled = sample.examples.cells[:: (step := len(batch) // _PROFILED_ROWS + 1)]
+    calibration, n_left_out = target.calibrate(held), sum(j < 0 for _, j in set_aside.outliers)
+    calibration = replace(calibration, holdout=replace(calibration.holdout, n_left_out=n_left_out))
     model = Model(
         schema=reader.schema,
         profile=fit_profile(profiled, whole.n_rows),
         ensemble=Ensemble(target, members),
-        calibration=target.calibrate(held),
+        calibration=calibration,
     )
-    return model, input_warnings(reader.schema, outliers)
+    findings = reader.warnings(set_aside, whole.n_rows, batch, sample.examples)
+    if not settings.is_vetted:
+        findings += suspicions_of_cells(reader.schema, reader.schema.read(batch.X[::step]))
+    return model, findings
 
 
 def _draw_sample(
@@ -60,16 +66,24 @@ def _draw_sample(
     return indices, batch
 
 
+def _splits_with_rows(splits: Iterable[tuple[Ints, Ints]], counts: Mask) -> list[tuple[Ints, Ints]]:
+    """Only the rows that count. A side may hold nothing but copies, and then tells nothing."""
+    kept = [(train[counts[train]], test[counts[test]]) for train, test in splits]
+    kept = [(train, test) for train, test in kept if len(train) > 1 and len(test)]
+    if not kept or any(np.intersect1d(*sides).size for sides in kept):
+        raise ValueError("Each split of cv needs two training rows, and test rows apart from them.")
+    return kept
+
+
 def _try_split(
     sample: Sample, reader: ExampleReader, settings: Settings, train: Ints, test: Ints
 ) -> HeldOutAnswers:
     """Fit afresh on one side of a split, and predict the other."""
-    if np.intersect1d(train, test).size or len(train) < 2 or not len(test):
-        raise ValueError("Each split of cv needs two training rows, and test rows apart from them.")
-    batch, rng = sample.batch[train], np.random.default_rng(settings.seed)
+    # The rows are counted anew, so the copies among them are told by their weights.
+    batch = replace(sample.batch[train], weights=sample.examples.weights[train])
+    reader, rng = replace(reader, copies=None), np.random.default_rng(settings.seed)
     own = Sample(len(train), batch, reader.read(batch, np.arange(len(train)))[0])
     members, _, _ = fit_members(MemoryRows(batch), own, reader, settings.recipe, rng)
-    usable = test[sample.examples.weights[test] > 0]
-    unseen = sample.examples.where(usable)
+    unseen = sample.examples.where(test)
     ensemble = Ensemble(reader.target, members)
-    return ensemble.try_on(unseen.cells, sample.batch.y[usable], unseen.weights)
+    return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)

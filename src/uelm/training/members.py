@@ -13,7 +13,7 @@ from uelm.model.member import POINTS_FOR_VARIANCE, ByBlock, Member, Network
 from uelm.model.model import Ensemble
 from uelm.network.block import Blend, Block, fit_blend
 from uelm.network.readout import Gram, QRFactor
-from uelm.training.examples import ExampleReader, Examples
+from uelm.training.examples import ExampleReader, Examples, SetAside
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 from uelm.training.presets import Recipe
 from uelm.training.readouts import ReadoutPass, ReadoutSums, solve_readouts
@@ -38,10 +38,11 @@ def fit_members(
     recipe: Recipe,
     rng: np.random.Generator,
     progress: Callable[[str], None] = lambda step: None,
-) -> tuple[tuple[Member, ...], HeldOutAnswers, list[tuple[int, int]]]:
-    """Also returns the answers on held-out rows, and where the outliers were."""
+) -> tuple[tuple[Member, ...], HeldOutAnswers, SetAside]:
+    """Also returns the answers on held-out rows, and what was not learnt from."""
     usable = np.flatnonzero(sample.examples.weights > 0)
-    sample = Sample(sample.n_rows, sample.batch[usable], sample.examples.where(usable))
+    n_rows = round(sample.n_rows * len(usable) / len(sample.batch))
+    sample = Sample(n_rows, sample.batch[usable], sample.examples.where(usable))
     n_networks, (_, batch, examples) = recipe.n_networks(sample.n_rows), sample
     order = examples.Y @ np.arange(1, examples.Y.shape[1] + 1)
     folds = deal_folds(examples.indices, order, batch.groups, n_networks, rng)
@@ -56,7 +57,7 @@ def fit_members(
     held = _held_rows(holders)
     members = _blended(networks, provisional, examples, held)
     kept = (replace(member, readouts=own) for member, own in zip(members, final, strict=False))
-    return tuple(kept), _try_held_rows(reader, members, sample, held, n_networks), sums.outliers
+    return tuple(kept), _try_held_rows(reader, members, sample, held, n_networks), sums.set_aside
 
 
 def _choose_networks(

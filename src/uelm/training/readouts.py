@@ -13,7 +13,7 @@ from uelm.engine.rows import Batch
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.model.member import BlockName, ByBlock, Network
 from uelm.network.readout import Gram, QRFactor
-from uelm.training.examples import ExampleReader, Examples
+from uelm.training.examples import ExampleReader, Examples, SetAside
 from uelm.training.folds import Folds, encoding_folds
 from uelm.training.presets import Recipe
 
@@ -34,14 +34,14 @@ class Sums(NamedTuple):
 
 class ReadoutSums(NamedTuple):
     sums: list[dict[BlockName, Sums]]  # by network
-    outliers: list[tuple[int, int]]
+    set_aside: SetAside
 
     def merge(self, other: "ReadoutSums") -> "ReadoutSums":
         sums = [
             {name: Sums(*map(_add, own[name], others[name])) for name in own}
             for own, others in zip(self.sums, other.sums, strict=True)
         ]
-        return ReadoutSums(sums, self.outliers + other.outliers)
+        return ReadoutSums(sums, self.set_aside.merge(other.set_aside))
 
 
 def _add(a: Record, b: Record) -> Record:
@@ -58,15 +58,17 @@ class ReadoutPass:
     record: type[Gram] | type[QRFactor]
 
     def __call__(self, start: int, batch: Batch) -> ReadoutSums:
-        rows, outliers = self.reader.read(batch, np.arange(start, start + len(batch)))
-        holders = self.folds.of(rows.indices, batch.groups)
+        rows, set_aside = self.reader.read(batch, np.arange(start, start + len(batch)))
+        rows = rows if (counts := rows.weights > 0).all() else rows.where(counts)
+        groups = None if batch.groups is None else batch.groups[counts]
+        holders = self.folds.of(rows.indices, groups)
 
         def summarise(turn: int) -> dict[BlockName, Sums]:
             kept = self._records(self.networks[turn], rows.where(holders != turn), seen=True)
             held = self._records(self.networks[turn], rows.where(holders == turn), seen=False)
             return {name: Sums(kept[name], held[name]) for name in kept}
 
-        return ReadoutSums(list(ordered_map(summarise, range(len(self.networks)))), outliers)
+        return ReadoutSums(list(ordered_map(summarise, range(len(self.networks)))), set_aside)
 
     def _records(self, network: Network, rows: Examples, seen: bool) -> dict[BlockName, Record]:
         records = dict.fromkeys(network.blocks)

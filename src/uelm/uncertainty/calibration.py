@@ -81,6 +81,7 @@ class Holdout:
     n_rows: int
     errors: Floats
     baselines: Floats
+    n_left_out: int = 0  # rows whose target was taken for an error
 
 
 @dataclass(frozen=True)

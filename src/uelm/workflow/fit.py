@@ -66,21 +66,18 @@ def fit_file(
         checked = listener.track("Checking every row", censuses, len(table.parts))
         kept = _count_kept(table.name, checked, listener)
         rows = pool.rows([partial(_load_batch, problem, part) for part in table.parts])
-        arguments = {**arguments, "categorical_features": list(problem.categorical) or None}
+        arguments = {**arguments, **problem.arguments}
         splitter = split_by_time if problem.time else None
-        settings = Settings(problem.task, arguments, arguments["random_state"], splitter)
+        settings = Settings(
+            problem.task, arguments, arguments["random_state"], splitter, is_vetted=True
+        )
         with kept.naming():
             model, findings = fit_model(rows, settings, listener.step)
     kept.warn(findings)
     notes: dict[str, Any] = {"targets": list(problem.targets), "reading": table.options.to_dict()}
     notes |= {"group": problem.group, "time": problem.time}
-    saved = SavedModel(model, arguments, notes=notes)
-    # The first measure is the main one, and its errors come first.
-    for error in saved.errors[: model.n_targets]:
-        if error.model >= error.constant > 0:
-            name = quoted(error.target)
-            InputWarning(f"the model predicts {name} no better than a constant does").warn()
-    return saved
+    warn_about(model.useless_warnings(problem.targets))
+    return SavedModel(model, arguments, notes=notes)
 
 
 def open_file(data: str, reading: ReadOptions, listener: Listener, **choices: Any) -> Scan:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,13 @@ class Problem:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    keep_outliers: bool = False
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those of an estimator."""
+        outliers = "keep" if self.keep_outliers else "auto"
+        return {"categorical_features": list(self.categorical) or None, "outliers": outliers}
 
     @property
     def required(self) -> list[str]:
@@ -102,6 +110,7 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
         weight=weight,
         group=group,
         time=find_one("time", roles.time),
+        keep_outliers=roles.keep_outliers,
     )
 
 

@@ -29,6 +29,8 @@ class Roles:
     time
         A column that orders the rows, so that only later rows are held out. It stays an input,
         unless it is dropped.
+    keep_outliers
+        Take every value as true, even a lone one that is far from all others.
     """
 
     target: tuple[str, ...]
@@ -37,6 +39,7 @@ class Roles:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    keep_outliers: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

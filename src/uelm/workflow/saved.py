@@ -76,7 +76,7 @@ class SavedModel(ModelFile):
 
     def facts(self) -> dict[str, Any]:
         """The model in JSON values."""
-        profile, n_held = self.model.profile, self.model.calibration.holdout.n_rows
+        profile, holdout = self.model.profile, self.model.calibration.holdout
         shares = zip(self.columns, profile.hole_shares.tolist(), strict=True)
         return {
             "task": self.model.target.task,
@@ -94,7 +94,8 @@ class SavedModel(ModelFile):
                 for c, share in shares
             ],
             "reading": self.reading.to_dict(),
-            "held_out": {"rows": n_held} | {key: self.notes.get(key) for key in ("group", "time")},
+            "held_out": {"rows": holdout.n_rows, "left_out": holdout.n_left_out}
+            | {key: self.notes.get(key) for key in ("group", "time")},
             "errors": [error._asdict() for error in self.errors],
         }
 
