@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import islice
 
 from uelm.files import limits
+from uelm.files.formats import headers
 from uelm.files.formats.decoding import Text, open_text
-from uelm.files.formats.headers import commonest_length, filled, is_remark, is_value, shape
-from uelm.files.formats.layout import HEAD_ROWS, Layout, count_footer, find_layout
+from uelm.files.formats.headers import HEAD_ROWS, filled, is_remark, is_value, shape
+from uelm.files.formats.layout import Layout, count_footer, find_layout
 from uelm.files.formats.raw import RawTable, Request, spread
 from uelm.files.formats.records import Record, is_spaced, records, whole_records
 from uelm.files.formats.text_chunks import TextChunk
@@ -47,8 +48,8 @@ def open_delimited(request: Request) -> RawTable:
     name = _SEPARATOR_NAMES.get(separator, repr(separator))
     parted = Note("one column" if separator == _ONE_COLUMN else f"{name}-separated")
     notes = [parted, *text.notes, *layout.notes, *footer_notes]
-    on_disk = text.source.on_disk
-    return RawTable(names, chunks, samples, notes, separator, on_disk, warnings=text.warnings)
+    on_disk, warnings = text.source.on_disk, [*text.warnings, *layout.warnings]
+    return RawTable(names, chunks, samples, notes, separator, on_disk, warnings=warnings)
 
 
 def _head_lines(text: Text, skipped: int) -> list[bytes]:
@@ -59,8 +60,11 @@ def _head_lines(text: Text, skipped: int) -> list[bytes]:
         lines = data.splitlines(keepends=True)
         if len(data) < size:
             return lines
-        enough = _ENOUGH_LINES if size < limits.MAX_LINE_BYTES else _ENOUGH_LONG_LINES
-        if len(lines) > skipped + enough:
+        if size < limits.MAX_LINE_BYTES:
+            others = sum(not line.startswith((b"#", b'"#', b"//")) for line in lines[skipped:])
+            if others > _ENOUGH_LINES:
+                return lines[:-1]
+        elif len(lines) > skipped + _ENOUGH_LONG_LINES:
             return lines[:-1]
         size *= 4
 
@@ -68,16 +72,33 @@ def _head_lines(text: Text, skipped: int) -> list[bytes]:
 def _split_head(text: Text, lines: list[bytes], options: ReadOptions) -> tuple[str, list[Record]]:
     hint = re.fullmatch(r'(?i)"?sep=([ -~\t])"?[\s;,]*', text.decode(b"".join(lines[:1])))
     skipped = max(options.skip_rows or 0, bool(hint))
-    head = text.decode(b"".join(lines[skipped:]), skipped + 1)
+    head = _with_remarks_closed(text.decode(b"".join(lines[skipped:]), skipped + 1))
     separator = options.separator_text or (hint[1] if hint else _find_separator(head))
-    found = whole_records(head, separator, skipped + 1)
-    rows = list(islice((record for record in found if filled(record.cells)), HEAD_ROWS))
+    rows = headers.take_head(whole_records(head, separator, skipped + 1))
     if not rows:
         rows = list(records(head, separator, skipped + 1))  # Raises for an unclosed quote.
-    elif is_spaced(separator) and rows[0].cells[: -len(rows[-1].cells)] == ["#"]:
-        del rows[0].cells[0]  # NumPy writes a header as a comment.
+    elif is_spaced(separator):
+        _uncomment_header(rows)
     # The layout counts the rows above the table from the first record.
     return separator, [Record(skipped + 1, [""]), *rows]
+
+
+def _uncomment_header(rows: list[Record]) -> None:
+    """NumPy writes a header as a comment, whose sign would count as a cell between blanks."""
+    end = max(headers.remarks_end(rows), 1)
+    if end > 1 and not any(map(is_value, rows[end].cells)):
+        return
+    for _, cells in rows[max(end - 2, 0) : end]:  # Units may follow it.
+        if cells[: -len(rows[-1].cells)] == ["#"]:
+            del cells[0]
+            return
+
+
+def _with_remarks_closed(head: str) -> str:
+    """The text without the lone quotes of its opening remarks, which would swallow the table."""
+    end = match.end() if (match := re.match(r"(?:(?:#[^,;|\t\n].*|#|//.*)?\n)+", head)) else 0
+    lines = head[:end].split("\n")
+    return "\n".join(x.replace('"', "") if x.count('"') % 2 else x for x in lines) + head[end:]
 
 
 def _find_separator(text: str) -> str:
@@ -94,7 +115,7 @@ def _trial_rows(text: str, separator: str) -> list[list[str]]:
 
 
 def _score(rows: list[list[str]], separator: str) -> float:
-    width = commonest_length(rows[len(rows) // 2 :]) if rows else 0
+    width = headers.commonest_length(rows[len(rows) // 2 :]) if rows else 0
     if width < 2:
         # Rows cut short, or an unclosed quote, should end in an error and not in one column.
         return _LAST_RESORT if (not rows or len(rows[0]) > 1) and not is_spaced(separator) else 0

@@ -1,8 +1,8 @@
-"""Whether a row holds names, units or data, judged by a quick look at single cells."""
+"""Whether a row holds names, a remark or data, judged by a quick look at single cells."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
@@ -26,6 +26,8 @@ _SHAPES: dict[Shape, re.Pattern[str]] = {
     "truth": re.compile("true|false", re.IGNORECASE),
 }
 _LONGEST_VALUE = 49  # characters; a longer cell is a word, and is not worth caching
+HEAD_ROWS = 200  # below any remarks; the later half shows the data, so titles may fill the earlier
+_TELLING_VALUES = 3  # so many columns do not turn from words to values in one row of data
 _SPECTRUM = 12  # numbers that are hardly ever in order by chance
 _LONG_SCALE = 6  # evenly spaced numbers that are names even above whole numbers
 
@@ -55,6 +57,34 @@ def is_remark(cells: Sequence[str]) -> bool:
     return first.startswith(("#", "//", "```")) and shape(first) != "hole"
 
 
+def is_mistyped(cell: str) -> bool:
+    """Whether a word has only digits and signs, as 12..3 has."""
+    return re.fullmatch(r"\W*\d[\W\d]*", cell) is not None
+
+
+def take_head(records: Iterable[Record]) -> list[Record]:
+    """The first records that hold something. Remarks do not count, so any number may lead."""
+    head: list[Record] = []
+    others = 0
+    for record in records:
+        if filled(record.cells):
+            head.append(record)
+            others += not is_remark(record.cells)
+        if others == HEAD_ROWS:
+            break
+    return head
+
+
+def remarks_end(head: Sequence[Record]) -> int:
+    """The position of the row below the opening remarks, which may have a title. 0 if none."""
+    start = int(len(filled(head[0].cells)) == 1 < len(filled(head[-1].cells)))
+    for position, (_, cells) in enumerate(head[start:], start):
+        # Ranks and colours start with the same sign.
+        if not is_remark(cells) or re.match(r"\s*#(?:\d|[0-9a-fA-F]{6}$)", cells[0]):
+            return position if position and is_remark(head[position - 1].cells) else 0
+    return 0
+
+
 def commonest_length(rows: Sequence[Sequence[str]]) -> int:
     """The usual number of cells. Titles come first, so a tie goes to the later rows."""
     return Counter(map(len, reversed(rows))).most_common(1)[0][0]
@@ -64,7 +94,14 @@ class Body:
     """What data rows look like: the later rows of the head are taken to be data."""
 
     def __init__(self, head: Sequence[Record]) -> None:
-        later = [record.cells for record in head[len(head) // 2 :]]
+        # The last remark may be the header.
+        rest = head[max(remarks_end(head) - 1, 0) :][:HEAD_ROWS]
+        later = [record.cells for record in rest[len(rest) // 2 :]]
+        # In a short table, the rows of names and units may reach into the later half.
+        valued = next((p for p, row in enumerate(later) if any(map(is_value, row))), 0)
+        wordy = all("word" in map(shape, row[1:]) for row in later[:valued])
+        if wordy and sum(map(is_value, later[valued])) >= _TELLING_VALUES:
+            later = later[valued:]
         self.width = commonest_length(later)
         limits.check_columns(self.width)
         self.rows = [row for row in later if len(row) == self.width]
@@ -114,25 +151,10 @@ def count_known(row: list[str], expected: Collection[str]) -> int:
 def names_values(row: list[str], body: Body) -> bool:
     """Whether a row has words where the data have values."""
     cells = body.above_values(row).values()
-    # A mistyped number, such as 12..3, is no name, but a range such as 18-24 is.
-    words = sum(not is_value(cell) and not re.fullmatch(r"\W*\d[\W\d]*", cell) for cell in cells)
+    # A mistyped number is no name, but a range such as 18-24 is.
+    words = sum(not is_value(cell) and not is_mistyped(cell) for cell in cells)
     ranges = sum(re.fullmatch(r"\d+ ?- ?\d+|\d+\+", cell) is not None for cell in cells)
     return words + ranges > sum(map(is_value, cells))
-
-
-def is_units_row(row: list[str], below: list[Record], body: Body, given: bool | None) -> bool:
-    if given is not None:
-        return given
-    # Dashes stand for "no unit", or rule off the header.
-    dashes = len(row) > 1 and all(re.fullmatch(":?-+:?", cell) for cell in filled(row))
-    units = set(filled(row) if dashes else body.above_values(row).values())
-    if not below or not units or any(is_value(unit) or unit[0] in "<>" for unit in units):
-        return False
-    if any(units.intersection(filled(other.cells)) for other in below):
-        return False
-    # A single word, such as "unknown", is more likely a stray in the first row of data.
-    words = [unit for unit in units if not unit[0].isdigit()]
-    return dashes or len(words) > 1 or all(unit[0] in "[(°%" for unit in units)
 
 
 def _is_scale(row: list[str], body: Body) -> bool:

@@ -10,10 +10,10 @@ from uelm.files import limits
 from uelm.files.formats import headers
 from uelm.files.formats.headers import Body, filled, is_header, is_remark, is_value
 from uelm.files.formats.records import Record
+from uelm.files.formats.subheaders import find_subheaders
 from uelm.files.options import ReadOptions
-from uelm.messages import InputError, Note, counted, quoted
+from uelm.messages import InputError, InputWarning, Note, counted, listed, quoted
 
-HEAD_ROWS = 200  # the later half shows the data, so titles may fill the earlier
 _TOTAL = re.compile(r"(?i)(?:grand )?totals?:?|sum:?|summe:?|gesamt:?")
 
 
@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     names: list[str]
     first_line: int
     notes: list[Note]
+    warnings: Sequence[InputWarning] = ()
 
 
 def find_layout(head: Sequence[Record], options: ReadOptions, expected: Collection[str]) -> Layout:
@@ -31,7 +32,10 @@ def find_layout(head: Sequence[Record], options: ReadOptions, expected: Collecti
     if not rows:
         raise InputError("is empty", "check {skip_rows}" if options.skip_rows else "")
     body = Body(rows)
-    top = 0 if options.skip_rows is not None else _find_top(rows, body, options, expected)
+    top = 0
+    if options.skip_rows is None:
+        top = _count_remarks(rows, body, options, expected)
+        top += _find_top(rows[top:], body, options, expected)
     first = rows[top]
     above = first.line - head[0].line + (options.skip_rows or 0)
     notes = [Note(f"skipped {counted(above, 'row')} above the table", "{skip_rows}")] * (above > 0)
@@ -43,11 +47,22 @@ def find_layout(head: Sequence[Record], options: ReadOptions, expected: Collecti
     limits.check_columns(len(first.cells))
     names = [tidy(cell) for cell in first.cells]
     names[0] = names[0].removeprefix("# ")
-    below = rows[top + 1 :]
-    if below and headers.is_units_row(below[0].cells, below[1:], body, options.units_row):
-        notes.append(Note(f"skipped the units in row {below[0].line}", "{units_row:False}"))
-        first = below[0]
-    return Layout(names, first.line + 1 + "".join(first.cells).count("\n"), notes)
+    skipped, doubtful = find_subheaders(rows[top + 1 :], body, options.units_row)
+    last = skipped[-1] if skipped else first
+    if len(skipped) == 1:
+        notes.append(Note(f"skipped the units in row {last.line}", "{units_row:False}"))
+    elif skipped:
+        span = f"rows {skipped[0].line} to {last.line}"
+        notes.append(Note(f"skipped the units and descriptions in {span}", "{units_row:False}"))
+    warnings = [
+        InputWarning(
+            f"was skipped, since {listed(filled(row.cells), 3)} seem to describe the columns",
+            "if the row is data, correct its words",
+            place=f"row {row.line}",
+        )
+        for row in doubtful
+    ]
+    return Layout(names, last.line + 1 + "".join(last.cells).count("\n"), notes, warnings)
 
 
 def count_footer(tail: Sequence[list[str]], options: ReadOptions) -> tuple[int, list[Note]]:
@@ -73,6 +88,22 @@ def _count_footer(rows: list[list[str]]) -> int:
     labels = [filled(row)[0] for row in rows[: len(rows) - count]]
     is_total = len(labels) > 2 and _TOTAL.fullmatch(labels[-1]) and labels[-1] not in labels[:-1]
     return count + bool(is_total and any(map(is_value, rows[-1 - count])))
+
+
+def _count_remarks(
+    rows: list[Record], body: Body, options: ReadOptions, expected: Collection[str]
+) -> int:
+    """How many opening remarks are surely neither the header nor data, whatever they hold."""
+    end = headers.remarks_end(rows)
+    known = (headers.count_known(row.cells, expected) > len(expected) / 2 for row in rows[:end])
+    if not end or options.header is False or any(known):
+        return 0
+    if body.shapes:
+        return end if is_header(rows[end].cells, body, expected) else 0
+    # Among words alone, a remark with a name for each column may be the header.
+    if not rows[end - 1].cells[0].startswith("# "):
+        return 0
+    return end if body.width == 1 < end else end - 1
 
 
 def _find_top(
@@ -101,6 +132,8 @@ def _rank(rows: list[Record], position: int, body: Body) -> tuple[bool, bool, in
     """Of several rows of words, the header fits the data, names most columns and sits on them."""
     line, cells = rows[position]
     fits = len(filled(cells)) <= body.width and len(cells) >= body.used
+    # A sheet pads every row to one width. A logger's details still show by their numbers.
+    fits &= len(filled(cells)) <= body.used or not any(map(is_value, cells))
     words = {cell for cell in filled(cells) if not is_value(cell) and not cell.endswith(":")}
     joined = position + 1 < len(rows) and rows[position + 1].line == line + 1
     return fits, not (is_remark(cells) and cells[0].strip() != "#"), len(words), joined

@@ -10,7 +10,8 @@ import polars as pl
 
 from uelm.columns.names import match_names
 from uelm.files import limits
-from uelm.files.formats.layout import HEAD_ROWS, count_footer, find_layout
+from uelm.files.formats.headers import HEAD_ROWS
+from uelm.files.formats.layout import count_footer, find_layout
 from uelm.files.formats.raw import Cells, RawTable, Request, stripped, without_empty_rows
 from uelm.files.formats.records import Record
 from uelm.messages import InputError, Note, first_line, listed, quoted
