@@ -124,7 +124,9 @@ FAULTS = {
     "row 2, column 'a': 'inf' is infinite": parquet(pl.DataFrame({"a": [1.0, float("inf")]})),
     "10,001 columns": ",".join(["1"] * 10_001),
     "line 2: the row is longer": "a,b\n" + "x" * (limits.MAX_LINE_BYTES + 1),
-    "spans 1,048,576 rows": zipped("xl/worksheets/sheet1.xml", '<dimension ref="A1:XFD1048576"/>'),
+    "spans 1,048,576 rows": zipped(
+        "xl/worksheets/sheet1.xml", '<dimension ref="A1:XFD1048576"/><c r="XFD1048576"><v>1</v></c>'
+    ),
 }
 
 

@@ -2,10 +2,12 @@
 
 import json
 
+import polars as pl
+
 from uelm.columns.names import tidy
 from uelm.files import limits
 from uelm.files.formats.decoding import open_text
-from uelm.files.formats.raw import RawTable, Request, text_cells
+from uelm.files.formats.raw import Cells, RawTable, Request, StoredNumber, mixed_column
 from uelm.messages import InputError, Note, quoted
 
 
@@ -24,8 +26,8 @@ def open_json_lines(request: Request) -> RawTable:
     names = list(dict.fromkeys(name for item in objects.values() for name in item))
     limits.check_columns(len(names))
     limits.check_grid(len(objects), len(names))
-    rows = {row: [_as_cell(item.get(name)) for name in names] for row, item in objects.items()}
-    cells = text_cells(request.source.name, rows, len(names))
+    columns = [mixed_column([_as_cell(item.get(n)) for item in objects.values()]) for n in names]
+    cells = Cells(request.source.name, columns, pl.Series(list(objects), dtype=pl.Int64))
     names = [tidy(_encodable(name)) for name in names]
     return RawTable(names, [cells], notes=[Note("JSON"), *text.notes], warnings=text.warnings)
 
@@ -34,7 +36,11 @@ def _parse(text: str, line: int) -> object:
     try:
         # Numbers keep their text, so that a long id loses no digit.
         return json.loads(
-            text, parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_unique
+            text,
+            parse_float=StoredNumber,
+            parse_int=StoredNumber,
+            parse_constant=str,
+            object_pairs_hook=_unique,
         )
     except json.JSONDecodeError as error:
         problem, line = error.msg, line + error.lineno - 1

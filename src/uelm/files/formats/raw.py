@@ -15,6 +15,8 @@ from uelm.files.source import Source
 from uelm.messages import InputWarning, Note
 
 _Item = TypeVar("_Item")
+_LONG_ID = "[0-9]{16}"  # more digits than a float is sure to hold
+_TWO_READINGS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _PADDING = " \t\r\n\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
@@ -88,6 +90,23 @@ def text_cells(file: str, rows: Mapping[int, Sequence[str | None]], width: int) 
     columns = zip(*rows.values(), strict=True) if rows else [()] * width
     series = stripped(pl.Series(column, dtype=pl.String) for column in columns)
     return Cells(file, series, pl.Series(list(rows), dtype=pl.Int64))
+
+
+class StoredNumber(str):
+    """The digits of a cell that its file stores as a number, and not as text."""
+
+
+def mixed_column(cells: Sequence[str | None]) -> pl.Series:
+    """Numbers if the file stores every cell so, or else text in which those have one reading."""
+    text = stripped([pl.Series(cells, dtype=pl.String)])[0]
+    stored = pl.Series([type(cell) is StoredNumber for cell in cells], dtype=pl.Boolean)
+    if stored.any() and stored.sum() == text.count():
+        if not text.str.contains("^-?[0-9]+$").all():
+            return text.cast(pl.Float64)
+        if not text.str.contains(_LONG_ID).any():
+            return text.cast(pl.Int64)
+    # As text, 1.234 may be a thousand and more.
+    return (text + "0").zip_with(stored & text.str.contains(_TWO_READINGS), text)
 
 
 def stripped(columns: Iterable[pl.Series]) -> list[pl.Series]:

@@ -1,104 +1,147 @@
 """Excel workbooks, old and new."""
 
 import io
-import re
+import sys
 import zipfile
 import zlib
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
 
-import fastexcel
 import polars as pl
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from xlsxwriter.utility import xl_range
 
 from uelm.columns.names import match_names
 from uelm.files import limits
-from uelm.files.formats.headers import HEAD_ROWS
+from uelm.files.formats.headers import HEAD_ROWS, take_head
 from uelm.files.formats.layout import count_footer, find_layout
-from uelm.files.formats.raw import Cells, RawTable, Request, stripped, without_empty_rows
+from uelm.files.formats.raw import (
+    Cells,
+    RawTable,
+    Request,
+    StoredNumber,
+    mixed_column,
+    without_empty_rows,
+)
 from uelm.files.formats.records import Record
-from uelm.messages import InputError, Note, first_line, listed, quoted
+from uelm.files.formats.sheet_xml import Formulas, check_archive, uncalculated_formulas
+from uelm.messages import InputError, InputWarning, Note, counted, first_line, listed, quoted
+
+# Day 0 of either calendar, by the year in which a time of day past 24:00 then falls.
+_EPOCHS = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
 def open_workbook(request: Request) -> RawTable:
-    options = request.options
-    grid, notes = _read_sheet(request.source.read_all(), options.sheet)
-    skipped = options.skip_rows or 0
-    rows = _rows(grid.slice(skipped, HEAD_ROWS))
-    head = [Record(number, row) for number, row in enumerate(rows, skipped + 1)]
-    layout = find_layout(head, options, request.expected)
-    body = grid.slice(layout.first_line - 1)
-    footer, footer_notes = count_footer(_rows(body.tail(HEAD_ROWS)), options)
-    body = body.head(body.height - footer)
-    numbers = pl.int_range(body.height, eager=True) + layout.first_line
-    cells = without_empty_rows(Cells(request.source.name, body.get_columns(), numbers))
-    return RawTable(layout.names, [cells], notes=[*notes, *layout.notes, *footer_notes])
-
-
-def _rows(grid: pl.DataFrame) -> list[list[str]]:
-    # One record is one row here, whatever line ends its cells hold.
-    return [[(cell or "").replace("\n", " ") for cell in row] for row in grid.iter_rows()]
-
-
-def _read_sheet(data: bytes, wanted: str | None) -> tuple[pl.DataFrame, list[Note]]:
-    """The wanted sheet or, failing that, the first visible one that holds a table."""
+    data = request.source.read_all()
     try:
-        if data.startswith(b"PK"):
-            _check_archive(data)
-        book = fastexcel.read_excel(data)
-        names = book.sheet_names if wanted is None else [_find_sheet(wanted, book.sheet_names)]
-        name = next((name for name in names[:-1] if _holds_table(book, name)), None)
-        name = name or (names[-1] if _holds_table(book, names[-1]) else names[0])
-        several = f" of {len(book.sheet_names)}" if len(book.sheet_names) > 1 else ""
-        return _grid(book, name), [Note(f"sheet {quoted(name)}{several}", several and "{sheet}")]
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        if is_zipped := data.startswith(b"PK"):
+            check_archive(data)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheet = _choose_sheet(book, request.options.sheet)
+        limits.check_columns(sheet.width)
+        rows = sheet.to_python()
+        formulas = uncalculated_formulas(data, sheet.name) if is_zipped else Formulas()
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
         problem = f"is a damaged or locked workbook ({first_line(error)})"
         raise InputError(problem, "save it again") from None
+    top = sheet.start[0] + 1 if sheet.start else 1
+    start = (request.options.skip_rows or 0) + 1
+    numbered = enumerate(rows[max(start - top, 0) :], max(start, top))
+    head = take_head(Record(number, _glance(row)) for number, row in numbered)
+    layout = find_layout([Record(start, [""]), *head], request.options, request.expected)
+    body = rows[layout.first_line - top :]
+    tail = body[-HEAD_ROWS - 2 * (request.options.skip_footer or 0) :]
+    footer, footer_notes = count_footer(list(map(_glance, tail)), request.options)
+    body = body[: len(body) - footer]
+    lines = range(layout.first_line, layout.first_line + len(body))
+    columns = [_column(cells) for cells in zip(*body, strict=True)] or [_column(())] * sheet.width
+    cells = Cells(request.source.name, columns, pl.Series(lines, dtype=pl.Int64))
+    # Rows of bare formulas at the end look empty.
+    reach = lines if footer_notes else range(lines.start, sys.maxsize)
+    warnings = [*_merged_cells(sheet, lines), *_uncalculated(formulas, reach)]
+    if warnings and not body:
+        raise InputError(warnings[0].problem, warnings[0].remedy)
+    several = f" of {len(book.sheet_names)}" if len(book.sheet_names) > 1 else ""
+    chosen = Note(f"sheet {quoted(sheet.name)}{several}", several and "{sheet}")
+    return RawTable(
+        layout.names,
+        [without_empty_rows(cells)],
+        notes=[chosen, *layout.notes, *footer_notes],
+        warnings=[*layout.warnings, *warnings],
+    )
 
 
-def _check_archive(data: bytes) -> None:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        members = archive.infolist()
-        if not any(re.match(r"xl[/\\]|content\.xml", member.filename) for member in members):
-            raise InputError("is a zip archive but no workbook", "unpack it first")
-        limits.check_unpacked(sum(member.file_size for member in members))
-        for member in members:
-            if member.filename.startswith("xl/worksheets/"):
-                with archive.open(member) as sheet:
-                    _check_extent(sheet.read(limits.GLANCE_BYTES))
-
-
-def _check_extent(sheet_start: bytes) -> None:
-    """The whole rectangle of a sheet is allocated, however few cells it has."""
-    if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', sheet_start):
-        columns = sum(26**place * (code - 64) for place, code in enumerate(corner[1][::-1]))
-        limits.check_grid(int(corner[2]), columns)
-
-
-def _find_sheet(wanted: str, names: list[str]) -> str:
+def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+    """The wanted sheet or, failing that, the first visible one that holds a table."""
+    names = book.sheet_names
+    if wanted is None:
+        for about in book.sheets_metadata:
+            if about.visible == SheetVisibleEnum.Visible:
+                sheet = book.get_sheet_by_name(about.name)
+                if len(names) == 1 or (sheet.height > 1 and sheet.width > 1):
+                    return sheet
+        return book.get_sheet_by_index(0)
     if found := match_names([wanted], names):
-        return found[wanted]
+        return book.get_sheet_by_name(found[wanted])
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
+        return book.get_sheet_by_index(int(wanted) - 1)
     raise InputError(f"{quoted(wanted)} is none of {listed(names, 12)}", option="sheet")
 
 
-def _holds_table(book: fastexcel.ExcelReader, name: str) -> bool:
-    if len(book.sheet_names) == 1:
-        return True
-    sheet = book.load_sheet(name, header_row=None, dtypes="string")
-    return sheet.visible == "visible" and sheet.height > 1 and sheet.width > 1
+def _merged_cells(sheet: CalamineSheet, lines: range) -> Iterator[InputWarning]:
+    merged = [
+        xl_range(*first, *last)
+        for first, last in sorted(sheet.merged_cell_ranges or ())
+        if first[0] + 1 < lines.stop and last[0] + 1 >= lines.start
+    ]
+    if merged:
+        problem = f"merged cells were read as holes, after the first of {listed(merged, 3)}"
+        yield InputWarning(problem, "unmerge them, and fill in each cell")
 
 
-def _grid(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    """Every cell as text, since a typed read turns stray text into null without a word."""
-    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-    if not sheet.width:
-        return pl.DataFrame()
-    limits.check_columns(sheet.width)
-    floats = pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float"))
-    return pl.DataFrame(stripped(map(_exact, pl.DataFrame(sheet), floats)))
+def _uncalculated(formulas: Formulas, lines: range) -> Iterator[InputWarning]:
+    for found, reading in (formulas.bare, "holes"), (formulas.zeroed, "0"):
+        if cells := [f"{column}{row}" for column, row in found if row in lines]:
+            count = counted(len(cells), "formula")
+            yield InputWarning(
+                f"has {count} with no stored result, read as {reading}: {listed(cells, 3)}",
+                "recalculate the workbook in a spreadsheet, and save it",
+            )
 
 
-def _exact(text: pl.Series, floats: pl.Series) -> pl.Series:
-    """Undo what the reading as text does: nine decimals, and a made-up day before a time."""
-    rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
-    text = floats.cast(pl.String).zip_with(rounded, text)
-    return text.str.strip_prefix("1899-12-31 ")
+def _glance(row: Sequence[object]) -> list[str]:
+    # One record is one row here, whatever line ends its cells hold.
+    return [_spell(cell).replace("\n", " ").strip("\0\u200b\ufeff") for cell in row]
+
+
+def _column(cells: Sequence[object]) -> pl.Series:
+    if time in set(map(type, cells)) and any(map(_is_past_midnight, cells)):
+        cells = [_elapsed(cell) for cell in cells]
+    return mixed_column([_spell(cell) for cell in cells])
+
+
+def _is_past_midnight(cell: object) -> bool:
+    return isinstance(cell, date) and cell.year in _EPOCHS and cell.month == 1
+
+
+def _elapsed(cell: object) -> object:
+    """The duration in a cell that is formatted as a time of day, even if it is longer than one."""
+    if isinstance(cell, time):
+        return datetime.combine(date.min, cell) - datetime.min
+    if isinstance(cell, date) and _is_past_midnight(cell):
+        return datetime.fromisoformat(cell.isoformat()) - _EPOCHS[cell.year]
+    return cell
+
+
+def _spell(cell: object) -> str:
+    """A cell as text. An error, such as #DIV/0! or #SPILL!, comes as an empty one."""
+    if isinstance(cell, float):
+        return StoredNumber(int(cell) if cell.is_integer() else cell)
+    if isinstance(cell, int):
+        return str(cell).lower() if isinstance(cell, bool) else StoredNumber(cell)
+    if isinstance(cell, timedelta):
+        hours, rest = divmod(abs(cell), timedelta(hours=1))
+        return f"{'-' * (cell < timedelta())}{hours}{_spell((datetime.min + rest).time())[2:]}"
+    if isinstance(cell, datetime | time):
+        return str(cell).removesuffix("000") if cell.microsecond else str(cell)
+    return f"{cell} 00:00:00" if isinstance(cell, date) else str(cell)

@@ -1,0 +1,165 @@
+"""What a workbook stores beside plain cells, and stored numbers in JSON."""
+
+import io
+import json
+from datetime import date, datetime, time
+
+import openpyxl
+import polars as pl
+import pytest
+import xlsxwriter
+
+from tests.files.test_formats import workbook
+from uelm.files.formats import open_table
+from uelm.files.formats.raw import Request, Shortcut
+from uelm.files.options import ReadOptions
+from uelm.files.source import open_source
+from uelm.messages import InputError
+
+
+def raw_columns(data):
+    table = open_table(Request(open_source(io.BytesIO(data)), ReadOptions()))
+    return dict(zip(table.names, table.chunks[0].cells(Shortcut()).columns, strict=True))
+
+
+def written(fill, **options):
+    """A sheet with the columns n and x and three rows, whose x is up to `fill`."""
+    with xlsxwriter.Workbook(buffer := io.BytesIO(), options) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["n", 1, 2, 3])
+        sheet.write(0, 1, "x")
+        fill(sheet, lambda code: book.add_format({"num_format": code}))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("form", ["workbook", "json"])
+@pytest.mark.parametrize(
+    ("cells", "dtype", "expected"),
+    [
+        ([1.234, None, 2], pl.Float64, [1.234, None, 2]),
+        ([1, None, -2], pl.Int64, [1, None, -2]),
+        (["11,84", "2.867", "950"], pl.String, ["11,84", "2.867", "950"]),
+        (["11,84", "2.867", 1.234], pl.String, ["11,84", "2.867", "1.2340"]),
+        ([-12.345, 1.25, "n/a"], pl.String, ["-12.3450", "1.25", "n/a"]),
+        ([1234567890123456, 7, 8], pl.String, ["1234567890123456", "7", "8"]),
+        ([True, 1, "007"], pl.String, ["true", "1", "007"]),
+    ],
+)
+def test_stored_numbers_differ_from_text(form, cells, dtype, expected):
+    if form == "json":
+        data = json.dumps([{"n": n, "x": cell} for n, cell in enumerate(cells)]).encode()
+    else:
+        data = workbook(data=[["n", "x"], *enumerate(cells)])
+    column = raw_columns(data)["x"]
+    assert (column.dtype, column.to_list()) == (dtype, expected)
+
+
+def test_a_stored_number_stays_whatever_the_marks(parse):
+    data = workbook(data=[["a", "b"], [1.234, 1.234], [2.867, "11,84"]])
+    assert parse(data, thousands=".").frame.rows() == [(1.234, 1.234), (2.867, 11.84)]
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+@pytest.mark.parametrize("code", ["[h]:mm", "[hh]:mm:ss", "hh:mm"])
+def test_elapsed_time(date_1904, code):
+    days = [25.5 / 24, 3.25 / 24, 1]
+    data = written(
+        lambda sheet, style: sheet.write_column(1, 1, days, style(code)), date_1904=date_1904
+    )
+    assert raw_columns(data)["x"].to_list() == ["25:30:00", "3:15:00", "24:00:00"]
+
+
+def test_long_negative_and_fine_durations():
+    days = [100, -0.125, 1.25 / 86_400]
+    data = written(lambda sheet, style: sheet.write_column(1, 1, days, style("[h]:mm:ss")))
+    assert raw_columns(data)["x"].to_list() == ["2400:00:00", "-3:00:00", "0:00:01.250"]
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_either_calendar(parse, date_1904):
+    days = [date(2024, 1, 2), date(1999, 12, 31), date(2024, 2, 29)]
+    moments = [
+        datetime(2024, 1, 2, 3, 4, 5, 250_000),
+        datetime(2024, 1, 3),
+        datetime(1950, 1, 1, 9),
+    ]
+
+    def fill(sheet, style):
+        sheet.write_column(1, 1, [0.75, 0, 0.125], style("hh:mm"))
+        sheet.write_column(0, 2, ["day", *days], style("yyyy-mm-dd"))
+        sheet.write_column(0, 3, ["moment", *moments], style("yyyy-mm-dd hh:mm"))
+
+    frame = parse(written(fill, date_1904=date_1904)).frame
+    assert frame["x"].to_list() == [time(18), time(0), time(3)]
+    assert (frame["day"].to_list(), frame["moment"].to_list()) == (days, moments)
+
+
+@pytest.mark.parametrize("error", ["#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#GETTING_DATA"])
+def test_any_error_is_a_hole(parse, error):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(data=[["n", "x"], [1, 1.5], [2, error]])))
+    book.active["B3"].data_type = "e"
+    book.save(buffer := io.BytesIO())
+    assert parse(buffer.getvalue()).frame.rows() == [(1, 1.5), (2, None)]
+
+
+@pytest.mark.parametrize("column", [0, 200, 16_383])
+def test_a_formatted_cell_in_the_last_row_is_ignored(parse, column):
+    def fill(sheet, style):
+        sheet.write_column(1, 1, [4, 5, 7])
+        sheet.write_blank(1_048_575, column, None, style("0.0"))
+
+    assert parse(written(fill)).frame.rows() == [(1, 4), (2, 5), (3, 7)]
+
+
+def test_merged_cells_in_the_data_draw_a_warning(parse):
+    def fill(sheet, style):
+        sheet.merge_range("B2:B3", "North", style("@"))
+        sheet.write("B4", "South")
+
+    found = parse(written(fill))
+    assert found.frame["x"].to_list() == ["North", None, "South"]
+    assert len(found.warnings) == 1
+    assert "merged cells were read as holes" in str(found.warnings[0])
+    assert "B2:B3" in str(found.warnings[0])
+
+
+def test_a_merged_title_draws_none(parse):
+    book = openpyxl.load_workbook(
+        io.BytesIO(workbook(data=[["Title"], ["a", "b"], [1, 2], [3, 5]]))
+    )
+    book.active.merge_cells("A1:B1")
+    book.save(buffer := io.BytesIO())
+    found = parse(buffer.getvalue())
+    assert (found.frame.rows(), found.warnings) == ([(1, 2), (3, 5)], [])
+
+
+def test_formulas_with_no_result_draw_a_warning(parse):
+    bare = [["a", "b"], [1, "=A2*2"], [2, 4], [3, "=A4*2"]]
+    data = workbook(Notes=[["=1+1"]], Bare=bare, Plain=[["a", "b"], [1, 2]])
+    found = parse(data)
+    assert found.frame["b"].to_list() == [None, 4, None]
+    assert "2 formulas with no stored result, read as holes: 'B2', 'B4'" in str(*found.warnings)
+    assert parse(data, sheet="Plain").warnings == []
+    with pytest.raises(InputError, match="2 formulas with no stored result"):
+        parse(workbook(data=[["a", "b"], ["=1", "=2"]]))
+
+
+def test_formulas_with_a_zero_for_a_result_draw_a_warning(parse):
+    found = parse(written(lambda sheet, style: sheet.write_column(1, 1, ["=A2", "=A3", "=A4"])))
+    assert "3 formulas with no stored result, read as 0: 'B2'" in str(*found.warnings)
+
+
+def test_formulas_with_results_draw_none(parse):
+    def fill(sheet, style):
+        for row in 1, 2, 3:
+            sheet.write_formula(row, 1, f"=A{row + 1}*2", None, row * 2)
+
+    found = parse(written(fill))
+    assert (found.frame["x"].to_list(), found.warnings) == ([2, 4, 6], [])
+
+
+def test_rows_keep_their_numbers_below_a_blank_corner(parse):
+    data = workbook(data=[[], [], [None, "a", "b"], [None, 1, 2], [None, 3, 4], [None, 5, "<1"]])
+    for options in {}, {"skip_rows": 1}, {"skip_rows": 2}:
+        with pytest.raises(InputError, match="row 6, column 'b'"):
+            parse(data, **options)
