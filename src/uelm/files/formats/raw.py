@@ -70,6 +70,7 @@ class RawTable:
     declared: Mapping[str, Kind] = field(default_factory=dict)
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # declared, so never holes
     warnings: Sequence[InputWarning] = ()
+    carried: Collection[str] = ()  # columns about the rows, which are passed on but are no inputs
 
 
 def spread(items: Sequence[_Item]) -> list[_Item]:
