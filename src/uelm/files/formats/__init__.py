@@ -1,6 +1,8 @@
 """The formats that can be read. Content decides among them, since extensions often lie."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from uelm.files import limits
 from uelm.files.formats.arff import open_arff
@@ -8,13 +10,19 @@ from uelm.files.formats.delimited import open_delimited
 from uelm.files.formats.json_lines import open_json_lines
 from uelm.files.formats.parquet import open_parquet
 from uelm.files.formats.raw import RawTable, Request
+from uelm.files.formats.statistical import SAS, SAS_TRANSPORT, SPSS, STATA, open_statistical
 from uelm.files.formats.workbook import open_workbook
 from uelm.messages import InputError
 
-_FORMATS = {
+_FORMATS: dict[str, tuple[bytes, Callable[[Request], RawTable]]] = {
     "parquet": (rb"PAR1[^\w,;\t ]", open_parquet),
     "xlsx": (rb"PK\x03\x04", open_workbook),
     "xls": (rb"\xd0\xcf\x11\xe0", open_workbook),
+    "dta": (rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", partial(open_statistical, STATA)),
+    "sav": (rb"\$FL2@\(#\)", partial(open_statistical, SPSS)),
+    "zsav": (rb"\$FL3@\(#\)", partial(open_statistical, SPSS)),
+    "sas7bdat": (rb"\xc2\xea\x81\x60\xb3\x14\x11\xcf", partial(open_statistical, SAS)),
+    "xpt": (rb"HEADER RECORD\*{7}LIB", partial(open_statistical, SAS_TRANSPORT)),
     "arff": (rb"(?i)(?:\s*+%[^\r\n]*+)*+\s*+@relation\b", open_arff),
     "jsonl": (rb'\s*+(?:\[\s*+)?\{\s*+["}]', open_json_lines),
     "csv": (rb"", open_delimited),

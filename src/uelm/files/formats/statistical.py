@@ -1,0 +1,159 @@
+"""The files of Stata, SPSS and SAS, with their value labels, missing codes and dates."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from uelm.columns.names import tidy
+from uelm.files import limits
+from uelm.files.formats.raw import Cells, RawTable, Request, stripped
+from uelm.messages import InputError, Note, first_line, listed
+
+_LABELLED = 0.75  # of a column's different values; fewer name a scale's ends, or special cases
+_EXACT_INTEGERS = 2**53  # in a float
+_MILLISECOND, _SECOND, _DAY = 1000, 10**6, 86_400 * 10**6  # in microseconds
+_STATA_PERIODS = {"%tm": 12, "%tq": 4, "%th": 2, "%tw": 52}  # in a year
+
+
+class Program(NamedTuple):
+    """Its dates are numbers that only a display format marks. The first pattern to match counts."""
+
+    name: str
+    reader: str
+    epoch: datetime
+    formats: Mapping[str, tuple[type[pl.DataType], int]]  # with the microseconds in a unit
+
+
+STATA = Program(
+    "Stata",
+    "read_dta",
+    datetime(1960, 1, 1),
+    {
+        r"%-?t[cC]": (pl.Datetime, _MILLISECOND),
+        r"%-?t?d": (pl.Date, _DAY),
+    },
+)
+SPSS = Program(
+    "SPSS",
+    "read_sav",
+    datetime(1582, 10, 14),
+    {
+        "DATETIME|YMDHMS": (pl.Datetime, _SECOND),
+        "[AEJS]?DATE|QYR|MOYR|WKYR": (pl.Date, _SECOND),
+        "TIME": (pl.Time, _SECOND),
+        "[DM]TIME": (pl.Duration, _SECOND),
+    },
+)
+SAS = Program(
+    "SAS",
+    "read_sas7bdat",
+    datetime(1960, 1, 1),
+    {
+        r"(?:DATETIME|DATEAMPM|MDYAMPM|NLDATM\D*|(?:[BE]|IS)8601D[TNXZ]|DT(?:DATE|MONYY|YEAR))"
+        r"[\d.]*$": (pl.Datetime, _SECOND),
+        r"(?:DATE|(?:DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQ)[BCDNPS]?|MONYY|YYMON|YEAR|JULIAN|NLDATE\D*"
+        r"|WEEKDAT[EX]|WORDDAT[EX]|(?:[BE]|IS)8601DA)[\d.]*$": (pl.Date, _DAY),
+        r"(?:TIME(?:AMPM)?|TOD|HHMM|MMSS|(?:[BE]|IS)8601TM)[\d.]*$": (pl.Time, _SECOND),
+    },
+)
+SAS_TRANSPORT = SAS._replace(reader="read_xport")
+
+
+def open_statistical(program: Program, request: Request) -> RawTable:
+    values, about = _read(program, request)
+    limits.check_columns(len(values))
+    names, columns, labels, unlabelled = list(map(tidy, values)), [], {}, []
+    for name, key in zip(names, values, strict=True):
+        stored = about.readstat_variable_types[key]
+        dtype = {"string": pl.String, "float": pl.Float32}.get(stored, pl.Float64)
+        column = pl.Series(values[key], dtype=dtype, strict=False)
+        column = stripped([column])[0] if stored == "string" else column.fill_nan(None)
+        codes = about.variable_value_labels.get(key, {})
+        if (named := _labelled(column, codes)) is not None:
+            column, labels[name] = named, named.drop_nulls().unique().to_list()
+        elif stored != "string":
+            unlabelled += [name] * any(code in codes for code in column.unique())
+            column = _typed(column, about.original_variable_types.get(key) or "", program)
+        columns.append(column)
+    notes = [Note(program.name)]
+    if unlabelled:
+        problem = f"kept the numbers in {listed(unlabelled, 3)}, of which few have labels"
+        notes.append(Note(problem, "{categorical}, {na_values}"))
+    rows = pl.int_range(len(columns[0]) if columns else 0, eager=True) + 1
+    return RawTable(names, [Cells(request.source.name, columns, rows)], notes=notes, labels=labels)
+
+
+def _read(program: Program, request: Request) -> tuple[dict[str, Any], Any]:
+    """The columns with no value at each declared missing code, and what the file says of them."""
+    try:
+        import pyreadstat
+    except ImportError:
+        problem = f"was saved by {program.name}, whose files need the extra 'stats'"
+        raise InputError(problem, "run pip install 'uelm[stats]'") from None
+    read, encoding = getattr(pyreadstat, program.reader), request.options.encoding
+    settings: dict[str, Any] = {"output_format": "dict", "encoding": encoding}
+    data = request.source.read_all()
+    try:
+        _, about = read(io.BytesIO(data), metadataonly=True, **settings)
+        limits.check_grid(about.number_rows or 0, about.number_columns)
+        # The library knows few of the date formats, and wraps elapsed time round at 24:00.
+        values, about = read(io.BytesIO(data), disable_datetime_conversion=True, **settings)
+        if program == SAS and (catalog := _catalog(request.source.content)):
+            formats = pyreadstat.read_sas7bcat(catalog, **settings)[1].value_labels
+            pairs = about.variable_to_label.items()
+            about.variable_value_labels = {key: formats.get(name, {}) for key, name in pairs}
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        problem = f"cannot be read as {program.name} ({first_line(error)})"
+        raise InputError(problem, "save it again, or check {encoding} and {format}") from None
+    return values, about
+
+
+def _catalog(content: Path | bytes) -> Path | None:
+    """SAS keeps value labels in a file of their own, beside the table."""
+    if not isinstance(content, Path):
+        return None
+    paths = content.with_suffix(".sas7bcat"), content.with_name("formats.sas7bcat")
+    return next(filter(Path.is_file, paths), None)
+
+
+def _labelled(column: pl.Series, codes: Mapping[object, str]) -> pl.Series | None:
+    """The labels in place of their codes, unless the column is a quantity."""
+    seen = column.drop_nulls().unique().to_list() if codes else []
+    found = {code: label for code in seen if (label := codes.get(code, "").strip())}
+    if not found or (column.dtype != pl.String and len(found) < _LABELLED * len(seen)):
+        return None
+    spelt = {code: code if isinstance(code, str) else f"{code:.15g}" for code in seen}
+    texts = {code: found.get(code, spelt[code]) for code in seen}
+    uses = Counter(texts.values())
+    # Two codes with one label stay apart.
+    texts = {c: text if uses[text] == 1 else f"{text} ({spelt[c]})" for c, text in texts.items()}
+    return column.replace_strict(texts, return_dtype=pl.String).cast(pl.Categorical)
+
+
+def _typed(column: pl.Series, display: str, program: Program) -> pl.Series:
+    """Dates and times as such, and whole numbers as integers."""
+    if per_year := _STATA_PERIODS.get(display.replace("-", "")[:3]):
+        count = pl.lit(column).floor().cast(pl.Int64)
+        year, rest = program.epoch.year + count // per_year, count % per_year
+        if display.replace("-", "").startswith("%tw"):
+            return pl.select(pl.date(year, 1, 1) + pl.duration(weeks=rest)).to_series()
+        return pl.select(pl.date(year, 1 + rest * 12 // per_year, 1)).to_series()
+    for pattern, (dtype, unit) in program.formats.items():
+        if re.match(pattern, display):
+            ticks = (column.cast(pl.Float64) * unit).round().cast(pl.Int64, strict=False)
+            # With no type for a time of day, Stata puts one on the day of its epoch.
+            is_clock = dtype == pl.Time or (dtype == pl.Datetime and program == STATA)
+            if is_clock and ticks.count() and ticks.is_between(0, _DAY, "left").all():
+                return (ticks * 1000).cast(pl.Time)
+            elapsed = ticks.cast(pl.Duration("us"))
+            if dtype in (pl.Time, pl.Duration):
+                return elapsed
+            return pl.select(pl.lit(program.epoch) + elapsed).to_series().cast(dtype)
+    is_whole = ((column % 1 == 0) & (column.abs() < _EXACT_INTEGERS)).all()
+    return column.cast(pl.Int64) if is_whole else column
