@@ -68,7 +68,8 @@ SAS_TRANSPORT = SAS._replace(reader="read_xport")
 def open_statistical(program: Program, request: Request) -> RawTable:
     values, about = _read(program, request)
     limits.check_columns(len(values))
-    names, columns, labels, unlabelled = list(map(tidy, values)), [], {}, []
+    names = [tidy(key or "") for key in values]  # A damaged file may lack one.
+    columns, labels, unlabelled = [], {}, []
     for name, key in zip(names, values, strict=True):
         stored = about.readstat_variable_types[key]
         dtype = {"string": pl.String, "float": pl.Float32}.get(stored, pl.Float64)
