@@ -115,12 +115,13 @@ def test_merged_cells_in_the_data_draw_a_warning(parse):
     def fill(sheet, style):
         sheet.merge_range("B2:B3", "North", style("@"))
         sheet.write("B4", "South")
+        sheet.merge_range("Z4:AB4", "", style("@"))
 
     found = parse(written(fill))
     assert found.frame["x"].to_list() == ["North", None, "South"]
     assert len(found.warnings) == 1
     assert "merged cells were read as holes" in str(found.warnings[0])
-    assert "B2:B3" in str(found.warnings[0])
+    assert "'B2:B3', 'Z4:AB4'" in str(found.warnings[0])
 
 
 def test_a_merged_title_draws_none(parse):

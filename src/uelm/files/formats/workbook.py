@@ -9,7 +9,6 @@ from datetime import date, datetime, time, timedelta
 
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
-from xlsxwriter.utility import xl_range
 
 from uelm.columns.names import match_names
 from uelm.files import limits
@@ -90,13 +89,21 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
 
 def _merged_cells(sheet: CalamineSheet, lines: range) -> Iterator[InputWarning]:
     merged = [
-        xl_range(*first, *last)
+        f"{_address(*first)}:{_address(*last)}"
         for first, last in sorted(sheet.merged_cell_ranges or ())
         if first[0] + 1 < lines.stop and last[0] + 1 >= lines.start
     ]
     if merged:
         problem = f"merged cells were read as holes, after the first of {listed(merged, 3)}"
         yield InputWarning(problem, "unmerge them, and fill in each cell")
+
+
+def _address(row: int, column: int) -> str:
+    """A cell's name, such as AB3, from its position counted from 0."""
+    letters = ""
+    while column >= 0:
+        letters, column = chr(ord("A") + column % 26) + letters, column // 26 - 1
+    return f"{letters}{row + 1}"
 
 
 def _uncalculated(formulas: Formulas, lines: range) -> Iterator[InputWarning]:
@@ -115,6 +122,10 @@ def _glance(row: Sequence[object]) -> list[str]:
 
 
 def _column(cells: Sequence[object]) -> pl.Series:
+    if all(type(cell) is float or cell == "" for cell in cells):  # which spares the spelling
+        numbers = pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
+        if (numbers % 1 != 0).any():
+            return numbers
     if time in set(map(type, cells)) and any(map(_is_past_midnight, cells)):
         cells = [_elapsed(cell) for cell in cells]
     return mixed_column([_spell(cell) for cell in cells])
