@@ -54,19 +54,32 @@ def atomic_path(destination: str | os.PathLike[str]) -> Iterator[Path]:
     if named.is_dir():
         raise IsADirectoryError(f"{named} is a folder; name a file to write")
     if named.exists() and not named.is_file():
-        yield named
+        with _naming_failure(named):
+            yield named
         return
     final = named.resolve()  # A symbolic link stays a link.
     temporary = _create_beside(final, named)
     try:
-        yield temporary
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())
+        with _naming_failure(named):
+            yield temporary
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())
         if final.exists():
             shutil.copymode(final, temporary)
         temporary.replace(final)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def _naming_failure(named: Path) -> Iterator[None]:
+    """A failed write, as on a full disk, names no file of itself."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is not None or isinstance(error, ConnectionError):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(named)) from None
 
 
 def _create_beside(final: Path, named: Path) -> Path:

@@ -20,6 +20,8 @@ from uelm.workflow.requests import Listener
 if TYPE_CHECKING:
     import polars as pl
 
+    from uelm.files.echo import Echo
+
 _PATIENCE = 1.0  # seconds of work before a bar appears
 _OTHER_FLAGS = {
     "categorical_features": "--categorical",
@@ -109,10 +111,10 @@ class Terminal(Listener):
         task.total, task.finished_time = None if total == 1 else total, None  # None makes it pulse
         self._display.update(self._task, description=terminal_safe(description), completed=done)
 
-    def write(self, frames: Iterable["pl.DataFrame"], output: str | None) -> None:
+    def write(self, frames: Iterable["pl.DataFrame | Echo"], output: str | None) -> None:
         from uelm.files.writing import write_table
 
-        def announced() -> Iterator["pl.DataFrame"]:
+        def announced() -> Iterator["pl.DataFrame | Echo"]:
             for frame in frames:
                 if is_stdout(output) and sys.stdout.isatty():
                     self.close()  # The rows themselves show the progress from here on.

@@ -9,7 +9,7 @@ from typing import Literal
 from unicodedata import normalize
 
 from uelm._typing import Floats
-from uelm.columns.spellings import BOOLEAN, DATE, NUMBER, TIME, VALUE_MARKERS
+from uelm.columns.spellings import BOOLEAN, DATE, ELAPSED, NUMBER, TIME, VALUE_MARKERS
 
 # A model leaves out "text", which is ids and free text, and a column that is "empty".
 Kind = Literal["number", "category", "boolean", "date", "time", "text", "empty"]
@@ -19,6 +19,10 @@ MOSTLY = 0.9  # of the cells: what fewer show may be chance, and the rest are st
 _FEW_STRAYS = 3  # different words; more of them, in over a tenth of the cells, are labels
 _VARIED = 10  # different values that show a quantity, even where a stray word outnumbers them
 _SPELLINGS_JUDGED = 1000  # enough to tell a tenth from nothing, and quick in Python
+LONG_DIGITS = 1e15  # from here on, a float or a sheet may lose a whole number's last digit
+# Zero-padded, dialled, or too long for a float. Trailing zeros mark a large quantity instead.
+_CODE = "^(?:0[0-9]{2,}|[+][0-9]{7,}|-?[0-9]{15,}[1-9])$"
+_WORD = r"^[^\W\d_]\D*$"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z]I[dD]$")
 _MISTYPED = r"^(?:[<>≤≥~]=? ?-?[0-9]*[.,]?[0-9]+|-?[0-9]+[.,]{2}[0-9]+)$"
 
@@ -31,7 +35,11 @@ def infer_kind(counts: Counts) -> Kind:
     cells = {text: n for text, n in judged if text.strip().lower() not in VALUE_MARKERS}
     numbers = _matching(cells, NUMBER)
     if len(numbers) == len(cells):
-        return "text" if _are_codes(cells) else "number"
+        return _kind_of_codes(counts) if _are_codes(counts) else "number"
+    if _are_grades(cells, numbers):
+        return "category"
+    if not numbers and any(map(_is_past_a_day, counts)):
+        numbers = _matching(cells, ELAPSED)
     fitting: dict[Kind, Counts] = {
         "date": _matching(cells, DATE),
         "time": _matching(cells, TIME),
@@ -72,10 +80,22 @@ def _has_strays(cells: Counts, values: Counts) -> bool:
     return count >= total / 2 or len(values) >= _VARIED
 
 
-def _are_codes(cells: Counts) -> bool:
-    """Whether digits name things: they are too long for a float, or zero-padded and distinct."""
-    if len(_matching(cells, "^[0-9]+$")) < len(cells):
-        return False
-    padded = _matching(cells, "^0[0-9]{2}") and len(cells) > MOSTLY * sum(cells.values())
-    # Trailing zeros mark a large quantity, which a float holds well enough.
-    return bool(padded or _matching(cells, "^[0-9]{15,}[1-9]$"))
+def _are_codes(counts: Counts) -> bool:
+    """Whether digits name things. One cell shows it, so all are asked."""
+    text = "\n".join(own for own in map(str.strip, counts) if own.lower() not in VALUE_MARKERS)
+    return not re.search("[^-+0-9\n]", text) and bool(re.search(_CODE, text, re.MULTILINE))
+
+
+def _kind_of_codes(counts: Counts) -> Kind:
+    return "text" if len(counts) > MOSTLY * sum(counts.values()) else "category"
+
+
+def _are_grades(cells: Counts, numbers: Counts) -> bool:
+    """Whether a few numbers recur, and a word recurs among them, as "other" does among grades."""
+    words = _matching(cells, _WORD)
+    is_few = len(cells) == len(numbers) + len(words) and 0 < len(numbers) <= FEW_LABELS
+    return is_few and sum(numbers.values()) >= 2 * len(numbers) and max(words.values()) > 1
+
+
+def _is_past_a_day(text: str) -> bool:
+    return ":" in text and bool(re.search(ELAPSED, text)) and not re.search(TIME, text)

@@ -1,6 +1,7 @@
-"""Cells as text, and category labels that do not depend on how a file was saved."""
+"""Cells as text, and text that a spreadsheet leaves alone."""
 
 import json
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -12,21 +13,19 @@ def as_text(column: pl.Series) -> pl.Series:
     """Any column as strings."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         return pl.Series(column.name, map(_describe, column.to_list()), dtype=pl.String)
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    if column.dtype == pl.Datetime:
-        return column.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
-    return column.cast(pl.String)
+    if column.dtype.is_float():  # Counts that are held as floats should not come back as 3.0.
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if isinstance(column.dtype, pl.Datetime):
+        zone = "%:z" if column.dtype.time_zone else ""
+        return column.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}").str.strip_suffix(" 00:00:00")
+    return column.dt.to_string("%H:%M:%S%.f") if column.dtype == pl.Time else column.cast(pl.String)
 
 
-def canonical(labels: pl.Series, decimal_mark: str | None) -> pl.Series:
-    """One spelling for each label: 1.0 is 1, TRUE is true, and accents are composed."""
-    label = pl.first().str.normalize("NFC")
-    if decimal_mark == ",":
-        label = label.str.replace(r"^(-?[0-9]+),([0-9]+)$", "${1}.${2}")
-    label = label.str.replace(r"^(-?[0-9]+)(?:\.0*|(\.[0-9]*[1-9])0+)$", "${1}${2}")
-    label = label.str.replace("(?i)^true$", "true").str.replace("(?i)^false$", "false")
-    return labels.to_frame().select(label).to_series()
+def elapsed_text(span: timedelta) -> str:
+    """Hours, minutes and seconds, however many hours there are."""
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    clock = (datetime.min + rest).strftime(":%M:%S.%f").removesuffix(".000000").removesuffix("000")
+    return f"{'-' * (span < timedelta())}{hours}{clock}"
 
 
 def guard(text: pl.Series) -> pl.Series:
@@ -46,6 +45,8 @@ def unguard(text: pl.Series) -> pl.Series:
 def _describe(cell: object) -> str | None:
     if isinstance(cell, list | dict):
         return json.dumps(cell, default=str, ensure_ascii=False)
+    if isinstance(cell, timedelta):
+        return elapsed_text(cell)
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     return None if cell is None else str(cell)

@@ -1,11 +1,12 @@
 """Numbers as people write them."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
 
-from uelm.columns.spellings import CURRENCY, GROUPING, OTHER_MARK, digits_pattern
+from uelm.columns.spellings import CURRENCY, ELAPSED, GROUPING, OTHER_MARK, digits_pattern
 from uelm.messages import InputError, quoted
 
 _TIDYING = (
@@ -18,25 +19,27 @@ _TIDYING = (
 )
 _TWO_READINGS = "^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
+_GROUPED = r"^[-+]?[1-9][0-9]{0,2}(?:\.[0-9]{3})+$"
+
 
 @dataclass(frozen=True)
 class NumberStyle:
-    """How a column writes its numbers.
-
-    With no `mark`, any cell is read that has a single reading. `plain_points` says that a bare
-    1.234 is a fraction whatever the mark, as where a workbook has stored a number.
-    """
+    """How a column writes its numbers. With no `mark`, any cell is read that has one reading."""
 
     mark: str | None = None
-    plain_points: bool = True
+    plain_points: bool = True  # a bare 1.234 is a fraction, whatever the mark
+    stored: bool = False  # the file stores numbers too, whose text is 1.5 or 1.2340 in any country
+    elapsed: bool = False  # hours and minutes, to be read as seconds
 
 
 def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
     """Float64, with null where a cell is no number in this style."""
+    if style.elapsed:
+        return _seconds(text)
     if style.plain_points:
         values = text.cast(pl.Float64, strict=False)
     else:
-        values = _either_mark(text.set(text.str.contains(".", literal=True), None))
+        values = parse_either_mark(text.set(text.str.contains(_doubtful(style)), None))
     if values.null_count() == text.null_count():
         return values
     left = (values.is_null() & text.is_not_null()).arg_true()
@@ -44,11 +47,12 @@ def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
     if style.mark:
         return values.scatter(left, _read(rest, style.mark))
     point, comma = _read(rest, "."), _read(rest, ",")
-    if (unsettled := (point != comma) & rest.str.contains(",")).any():
-        index = int(left[unsettled.arg_true()[0]])
+    if (unsettled := (point != comma) & (rest.str.contains(",") | (not style.plain_points))).any():
+        cell = text[index := int(left[unsettled.arg_true()[0]])]
+        mark, word = (",", "comma") if "," in cell else (".", "point")
         raise InputError(
-            f"the comma in {quoted(text[index])} could be a decimal mark or separate thousands",
-            "pass {decimal:','} or {thousands:','}",
+            f"the {word} in {quoted(cell)} could be a decimal mark or separate thousands",
+            f"pass {{decimal:'{mark}'}} or {{thousands:'{mark}'}}",
             row=index,
         )
     return values.scatter(left, point.fill_null(comma))
@@ -73,11 +77,40 @@ def mark_shown(text: pl.Series, *, stored: bool) -> str | None:
     return votes.most_common(1)[0][0] if votes.total() else None
 
 
+def are_elapsed(text: pl.Series) -> bool:
+    """Whether most cells are hours and minutes."""
+    return bool(text.str.contains(ELAPSED).sum() > text.count() / 2)
+
+
+def may_be_lists(text: pl.Series) -> bool:
+    """Whether every comma may as well part rising answers, as in 1,2 and 2,5."""
+    pairs = [cell.split(",") for cell in text.filter(text.str.contains(",")).unique().head(100)]
+    small = all(re.fullmatch("[1-9][0-9]?", part) for pair in pairs for part in pair)
+    return len(pairs) > 1 and small and all(int(pair[0]) < int(pair[1]) for pair in pairs)
+
+
+def has_fractions(text: pl.Series) -> bool:
+    """Whether some bare point cannot part thousands."""
+    return (text.str.contains(r"^[^,]*\.[^,]*$") & ~text.str.contains(_GROUPED)).any()
+
+
+def _doubtful(style: NumberStyle) -> str:
+    """The cells whose point cannot be taken for a decimal mark."""
+    return _GROUPED if style.stored else "[.]" if style.mark else "[.,]"
+
+
+def _seconds(text: pl.Series) -> pl.Series:
+    sign, *parts = text.str.extract_groups(ELAPSED).struct.unnest()
+    hours, minutes, seconds = (part.cast(pl.Float64) for part in parts)
+    size = hours * 3600 + minutes * 60 + seconds.fill_null(0)
+    return size.zip_with(sign != "-", -size)
+
+
 def _pattern(mark: str) -> str:
     return f"^[-+]?{digits_pattern(mark)}$"
 
 
-def _either_mark(text: pl.Series) -> pl.Series:
+def parse_either_mark(text: pl.Series) -> pl.Series:
     return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 

@@ -10,9 +10,15 @@ import polars as pl
 
 from uelm.columns.dates import order_shown, parse_dates, parse_times
 from uelm.columns.kinds import Kind, infer_kind
-from uelm.columns.labels import as_text, canonical, unguard
-from uelm.columns.numbers import NumberStyle, mark_shown, parse_numbers
-from uelm.columns.spellings import MARKERS, PLAIN_NUMBER, VALUE_MARKERS
+from uelm.columns.labels import as_text, unguard
+from uelm.columns.numbers import (
+    NumberStyle,
+    are_elapsed,
+    mark_shown,
+    parse_either_mark,
+    parse_numbers,
+)
+from uelm.columns.spellings import MARKERS, NAMES_LIKE_MARKERS, PLAIN_NUMBER, VALUE_MARKERS
 from uelm.messages import InputError, quoted
 
 _TRUTHS = {
@@ -20,7 +26,7 @@ _TRUTHS = {
     **dict.fromkeys(("false", "f", "no", "n", "0"), False),
 }
 # A marker is a label where every other label fits the pattern: Namibia, or a negative test.
-_LABELS_AMONG = {"NA": r"^[A-Z]{2}$", "-": r"^[-+/±]+$"}
+_LABELS_AMONG = {"NA": r"^[A-Z]{2}$", "-": r"^[-+/±]+$"} | dict.fromkeys(NAMES_LIKE_MARKERS, "")
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,13 @@ class Holes:
 
     def blank(self, text: pl.Series, markers: frozenset[str] = VALUE_MARKERS) -> pl.Series:
         """The text with null for each marker, in any letter case."""
-        spellings = markers - {kept.lower() for kept in self.kept}
+        names = [kept for kept in self.kept if kept in NAMES_LIKE_MARKERS]  # NA stays a hole
+        spellings = markers - {kept.lower() for kept in self.kept if kept not in names}
         spellings |= {extra.strip().lower() for extra in self.extra}
         pattern = f"^(?i:{'|'.join(map(pl.escape_regex, sorted(spellings)))})$"
         found = text.str.contains(pattern)
+        if names := [name for name in names if name not in self.extra]:
+            found &= ~text.is_in(names)
         return text.set(found, None) if found.any() else text
 
 
@@ -55,12 +64,11 @@ class Rule:
     holes: Holes = field(default_factory=Holes)
     style: NumberStyle = field(default_factory=NumberStyle)
     day_first: bool | None = None
-    compact: bool = False
-    """Integers rather than floats, dates rather than datetimes, Categorical rather than String."""
-    verbatim: bool = False
-    """The column is only carried through, so nothing in it is a hole or an error."""
-    imposed: bool = False
-    """The kind is a model's, so that no option can change it."""
+    zone: str | None = None  # of dates; text with offsets gives UTC
+    compact: bool = False  # Int64, Date or Categorical, rather than Float64, Datetime or String
+    carried: bool = False  # the column is only written out again
+    verbatim: bool = False  # nothing in it is a hole or an error
+    imposed: bool = False  # the kind is a model's, so that no option can change it
 
     def apply(self, column: pl.Series) -> pl.Series:
         """The typed column. Raises `InputError` for the first cell that does not fit."""
@@ -114,9 +122,9 @@ def _finite(values: pl.Series, rule: Rule) -> pl.Series:
 def _categories(column: pl.Series, rule: Rule) -> pl.Series:
     text = as_text(column)
     spellings = text.drop_nulls().unique()
-    labels = canonical(unguard(rule.holes.blank(spellings, MARKERS)), rule.style.mark)
+    labels = unguard(rule.holes.blank(spellings, MARKERS)).str.normalize("NFC")
     if rule.holes.sentinels:
-        labels = labels.set(labels.cast(pl.Float64, strict=False).is_in(rule.holes.sentinels), None)
+        labels = labels.set(parse_either_mark(labels).is_in(rule.holes.sentinels), None)
     if (changed := labels.ne_missing(spellings)).any():
         text = text.replace(spellings.filter(changed), labels.filter(changed))
     return text.cast(pl.Categorical) if rule.compact else text
@@ -134,11 +142,14 @@ def _booleans(column: pl.Series, rule: Rule) -> pl.Series:
 
 def _dates(column: pl.Series, rule: Rule) -> pl.Series:
     if column.dtype in (pl.Date, pl.Datetime):
-        values = column.cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None)
+        years = column.dt.year()
+        _require(years.set(~years.is_between(1, 9999), None), column.to_physical(), "no date", rule)
+        values = column
     else:
         text = rule.holes.blank(as_text(column))
         values = parse_dates(text, rule.day_first)
         _require(values, text, "not a date like the others, such as 2024-01-31", rule)
+    values = values.cast(pl.Datetime("us", rule.zone))
     if not rule.compact:
         return values
     days = values.dt.date()
@@ -215,5 +226,6 @@ def read_text(
     cells: list[str | None], kind: Kind, mark: str | None, day_first: bool | None
 ) -> pl.Series:
     """A frame's text, read as a file's would be."""
-    rule = Rule("", 0, kind, style=NumberStyle(mark, mark != ","), day_first=day_first)
-    return rule.apply(pl.Series(cells, dtype=pl.String).str.strip_chars())
+    text = pl.Series(cells, dtype=pl.String).str.strip_chars()
+    style = NumberStyle(mark, mark != ",", elapsed=are_elapsed(Holes().blank(text)))
+    return Rule("", 0, kind, style=style, day_first=day_first).apply(text)

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.columns.kinds import MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
+from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
 from uelm.columns.names import LabelCodes
-from uelm.columns.table import READERS, Table, are_holes, as_array, labels
+from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
+from uelm.columns.zones import zone_name
 from uelm.messages import InputError, InputWarning, quoted
 
 _CELLS_PROBED = 200  # one by one, to tell the share of them that can be read
@@ -33,6 +35,8 @@ class Column:
     kind: Kind
     levels: tuple[str, ...] = ()  # a category's labels, the commonest first
     spelling: Spelling | None = None  # for values that Python itself cannot read, such as "1,5"
+    # The clock of its dates: empty if they had no zone, and None if the model's file does not say.
+    zone: str | None = ""
 
     @cached_property
     def codes(self) -> LabelCodes:
@@ -42,7 +46,7 @@ class Column:
     def is_used(self) -> bool:
         return self.kind not in ("text", "empty")
 
-    def read(self, values: NDArray[Any]) -> Floats:
+    def read(self, values: NDArray[Any], zone: dt.tzinfo | None = None) -> Floats:
         if self.kind == "category":
             names = labels(values)
             known = {name: self.codes[name] for name in set(names)}
@@ -52,6 +56,9 @@ class Column:
             from uelm.columns.rules import read_text  # only such columns need polars
 
             values = as_array(read_text(labels(values), self.kind, *astuple(self.spelling)))
+        if self.kind == "date":
+            clock = self.zone or zone_name(zone) or "UTC"
+            return dates(values, zone, None if self.zone is None else ZoneInfo(clock))
         return READERS[self.kind](values) if self.is_used else np.full(len(values), np.nan)
 
 
@@ -74,7 +81,7 @@ class Schema:
             cells = np.empty((len(table), len(self.columns)))
             for j, column in enumerate(self.columns):
                 try:
-                    cells[:, j] = column.read(table.columns[j])
+                    cells[:, j] = column.read(table.columns[j], table.zone(j))
                 except InputError as error:
                     raise _placed(error, column, rows) from None
         if np.isinf(cells).any():
@@ -91,6 +98,15 @@ class Schema:
             if column.kind == "category"
         }
         return {j: new for j, new in found.items() if new}
+
+    def other_zones(self, table: Table) -> dict[int, str]:
+        """The zone of each column of dates that has one unlike training's, or lacks one so."""
+        return {
+            j: zone_name(table.zone(j))
+            for j, column in enumerate(self.columns)
+            if column.kind == "date" and column.zone is not None
+            if bool(table.zone(j)) != bool(column.zone) and not are_holes(table.columns[j]).all()
+        }
 
     def unused_warnings(self) -> Iterator[InputWarning]:
         for column in self.columns:
@@ -111,12 +127,21 @@ def _placed(error: InputError, column: Column, rows: Ints | None) -> InputError:
 def infer_schema(table: Table, categorical: Any = None) -> Schema:
     """``categorical`` has the names, positions or mask of columns that are categories by decree."""
     declared = _positions(categorical, table)
-    return Schema(
-        tuple(
-            _infer_column(table.name(j), values, j in declared, j in table.categorical)
-            for j, values in enumerate(table.columns)
-        )
-    )
+
+    def infer(j: int) -> Column:
+        own = _infer_column(table.name(j), table.columns[j], j in declared, j in table.categorical)
+        return replace(own, zone=zone_name(table.zone(j))) if own.kind == "date" else own
+
+    return Schema(tuple(map(infer, range(len(table.columns)))))
+
+
+def zone_warning(name: str, zone: str) -> InputWarning:
+    """For what `Schema.other_zones` finds."""
+    if zone:
+        problem = f"{name} is read as the time in {zone}, but training's times had no zone"
+        return InputWarning(problem, "check that they followed the same clock")
+    problem = f"{name} has no time zone, and is taken to follow the clock of training's times"
+    return InputWarning(problem, "give it its zone if it does not")
 
 
 def _positions(features: Any, table: Table) -> set[int]:
@@ -145,6 +170,8 @@ def _infer_column(name: str, values: NDArray[Any], declared: bool, typed: bool) 
     if kind in READERS:
         if column := _reading_text(Column(name, kind), seen):
             return column
+        problem = f"Column {quoted(name)} is read as labels, as its text is no clear {kind}"
+        InputWarning(problem, "convert it, or name it in {categorical_features}").warn()
         kind = kind_of_labels(counts)
     levels = sorted(counts, key=lambda level: (-counts[level], level))
     return Column(name, kind, tuple(levels) if kind == "category" else ())
@@ -161,9 +188,15 @@ def _kind_of_type(name: str, seen: NDArray[Any]) -> Kind | None:
         return "time"
     if any(issubclass(kind, str | bytes) for kind in types):
         return None
+    if all(issubclass(kind, int | np.integer) for kind in types) and _has_long_digits(seen):
+        return None
     if seen.dtype.kind in "fiu" and is_numeric_id(name, seen):
         return "text"
     return "number" if _can_read(Column(name, "number"), seen[:1]) else None
+
+
+def _has_long_digits(whole: NDArray[Any]) -> bool:
+    return bool((abs(whole.astype(float)) >= LONG_DIGITS).any())
 
 
 def _reading_text(plain: Column, seen: NDArray[Any]) -> Column | None:

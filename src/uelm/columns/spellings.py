@@ -2,10 +2,14 @@
 
 _WORDS = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
 _SIGNS = ("", "?", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
-_SPREADSHEET_ERRORS = ("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
-MARKERS = frozenset((*_WORDS, *_SIGNS, *_SPREADSHEET_ERRORS))
+_SPREADSHEET_ERRORS = (
+    "#n/a #na #div/0! #value! #ref! #name? #num! #null! "
+    "#spill! #calc! #field! #blocked! #connect! #busy! #unknown! #getting_data"
+)
+MARKERS = frozenset((*_WORDS, *_SIGNS, *_SPREADSHEET_ERRORS.split()))
 # "None" is an answer among labels, and a hole among values.
 VALUE_MARKERS = MARKERS | {"none"}
+NAMES_LIKE_MARKERS = ("Na", "Nan", "Nat")  # no program writes a hole so: sodium, and two names
 
 CURRENCY = r"(?:(?:US|[ACR])?[$€£¥₹₩₽₺¢]|USD|EUR|GBP|CHF)"
 GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}"
@@ -76,3 +80,5 @@ def _either(patterns: dict[str, str] | tuple[str, ...]) -> str:
 _CLOCK = f"{_either(DATE_TIME_JOINS)}{_either(TIME_FORMATS)}{_either(ZONE_FORMATS)}"
 DATE = f"(?i)^(?:{_either(DATE_FORMATS)}(?:{_CLOCK})?|{_either(MONTH_FORMATS)})$"
 TIME = f"(?i)^{_either(TIME_FORMATS)}$"
+ZONED = "(?i):[0-9.]+ ?(?:[ap]m ?)?(?:Z|UTC|[-+][0-9:]+)$"
+ELAPSED = f"^(-?)([0-9]+):({_SIXTY})(?::({_SIXTY}(?:[.][0-9]+)?))?$"  # hours may pass 24

@@ -2,8 +2,9 @@
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.columns.kinds import LONG_DIGITS
+from uelm.columns.zones import on_clock, zone_of_cells
 from uelm.messages import InputError
 
-DAY = 86_400.0
 _EPOCH = np.datetime64(0, "us")
 
 
@@ -25,6 +27,7 @@ class Table:
     columns: NDArray[Any] | tuple[NDArray[Any], ...]  # a numeric matrix stays whole, transposed
     names: tuple[str, ...] | None = None
     categorical: frozenset[int] = frozenset()  # the columns whose own type says so
+    zones: Mapping[int, dt.tzinfo] = field(default_factory=dict)  # those columns are held in UTC
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -40,6 +43,9 @@ class Table:
 
     def name(self, column: int) -> str:
         return self.names[column] if self.names else f"x{column}"
+
+    def zone(self, column: int) -> dt.tzinfo | None:
+        return self.zones.get(column) or zone_of_cells(self.columns[column])
 
 
 def as_table(X: Any) -> Table:
@@ -106,7 +112,16 @@ def _from_frame(frame: nw.DataFrame[Any]) -> Table:
     categorical = (j for j, s in enumerate(series) if s.dtype in (nw.Categorical, nw.Enum))
     named = all(isinstance(name, str) for name in frame.columns)
     names = tuple(map(str, frame.columns)) if named else None
-    return Table(tuple(map(_from_series, series)), names, frozenset(categorical))
+    zones = {j: zone for j, own in enumerate(series) if (zone := _zone(own))}
+    return Table(tuple(map(_from_series, series)), names, frozenset(categorical), zones)
+
+
+def _zone(series: nw.Series[Any]) -> dt.tzinfo | None:
+    """Each library has its own names for zones, but gives a standard object with a cell."""
+    if not (isinstance(dtype := series.dtype, nw.Datetime) and dtype.time_zone):
+        return None
+    seen = np.flatnonzero(~np.isnat(series.to_numpy()))
+    return series[int(seen[0]) : int(seen[0]) + 1].to_list()[0].tzinfo if len(seen) else None
 
 
 def _from_series(series: nw.Series[Any]) -> NDArray[Any]:
@@ -114,9 +129,11 @@ def _from_series(series: nw.Series[Any]) -> NDArray[Any]:
     if (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count():
         return series.to_numpy()
     if dtype.is_numeric():
-        return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
-    if dtype == nw.Datetime:  # calendar features follow the clock on the wall
-        return series.dt.replace_time_zone(None).to_numpy().astype("datetime64[us]")
+        values = np.asarray(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
+        if not (dtype.is_integer() and (abs(values) >= LONG_DIGITS).any()):
+            return values
+    if dtype == nw.Datetime:
+        return series.to_numpy().astype("datetime64[us]")
     return _unify_holes(np.fromiter(series.to_list(), object, len(series)))
 
 
@@ -162,11 +179,14 @@ def numbers(column: NDArray[Any]) -> Floats:
     return _each(column, _number, "number")
 
 
-def dates(column: NDArray[Any]) -> Floats:
-    """Seconds since 1970."""
-    if column.dtype.kind == "M":
-        return np.asarray((column.astype("datetime64[us]") - _EPOCH) / np.timedelta64(1, "s"))
-    return _each(column, _date, "date")
+def dates(
+    column: NDArray[Any], zone: dt.tzinfo | None = None, clock: dt.tzinfo | None = None
+) -> Floats:
+    """Seconds since 1970. Dates with a ``zone`` are read on this ``clock``, or on their own."""
+    if column.dtype.kind != "M":
+        return _each(column, partial(_date, clock), "date")
+    seconds = np.asarray((column.astype("datetime64[us]") - _EPOCH) / np.timedelta64(1, "s"))
+    return on_clock(seconds, clock or zone) if zone else seconds
 
 
 def times(column: NDArray[Any]) -> Floats:
@@ -193,13 +213,13 @@ def _number(cell: Any) -> float:
     return np.nan if isinstance(cell, str) and not cell.strip() else float(cell)
 
 
-def _date(cell: Any) -> float:
+def _date(clock: dt.tzinfo | None, cell: Any) -> float:
     if isinstance(cell, str):
         cell = dt.datetime.fromisoformat(cell)
     if not isinstance(cell, dt.date | np.datetime64):
         raise TypeError
     if isinstance(cell, dt.datetime):
-        cell = cell.replace(tzinfo=None)
+        cell = (cell.astimezone(clock) if clock and cell.tzinfo else cell).replace(tzinfo=None)
     return float((np.datetime64(cell, "us") - _EPOCH) / np.timedelta64(1, "s"))
 
 

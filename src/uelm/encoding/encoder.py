@@ -9,7 +9,7 @@ import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Column, Schema
-from uelm.columns.table import DAY
+from uelm.columns.zones import DAY
 from uelm.encoding.warp import Warp
 
 _YEAR = 365.2425 * DAY

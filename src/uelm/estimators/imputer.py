@@ -131,7 +131,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _complete(self, X: Any, n_draws: int | None = None, seed: int = 0) -> list[Any]:
         table = checked_table(self, X)
-        warn_about(self._imputer.new_label_warnings(table), depth=2)
+        warn_about(self._imputer.drift_warnings(table), depth=2)
         with threads(self.n_jobs):
             return self._imputer.complete(X, table, n_draws, seed)
 

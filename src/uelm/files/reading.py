@@ -1,11 +1,9 @@
 """Reading a table, whole or in parts."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Protocol
 
 import polars as pl
 
@@ -15,87 +13,15 @@ from uelm.columns.names import resolve_column
 from uelm.columns.rules import Rule
 from uelm.columns.suspects import suspicions
 from uelm.files.formats import open_table
-from uelm.files.formats.raw import Cells, Chunk, RawTable, Request, Shortcut, joined
+from uelm.files.formats.raw import Cells, RawTable, Request, Shortcut, joined
+from uelm.files.notes import describe_columns
 from uelm.files.options import ReadOptions
+from uelm.files.parts import LoadedPart, Part, StoredPart, TableRules, load_all
+from uelm.files.sampling import SampledColumn, Setting
 from uelm.files.selection import Selection, check_absent, select_columns
-from uelm.files.settling import (
-    SampledColumn,
-    Setting,
-    describe_columns,
-    find_shortcut,
-    remembered_options,
-    settle,
-)
+from uelm.files.settling import find_shortcut, remembered_options, settle
 from uelm.files.source import Readable, name_of, open_source
 from uelm.messages import InputError, InputWarning, Note, naming
-
-_MOST_LOADERS = 8  # parts in memory at once, beside the frames that they become
-
-
-class Part(Protocol):
-    """Some consecutive rows of a table. It can be pickled, and loaded alone in any process."""
-
-    def load(self) -> pl.DataFrame: ...
-
-
-@dataclass(frozen=True)
-class TableRules:
-    """All that it takes to turn raw cells into the table."""
-
-    present: Sequence[Rule]
-    absent: Sequence[Rule]
-    """A model's columns that the file lacks."""
-    empty: Sequence[int]
-    """The positions of unnamed columns that were left out because they seemed empty."""
-    shortcut: Shortcut
-
-    def apply(self, cells: Cells) -> pl.DataFrame:
-        for position in self.empty:
-            _check_empty(cells, position)
-        columns = [_typed(cells, rule) for rule in self.present]
-        holes = pl.repeat(None, len(cells.rows), dtype=pl.String, eager=True)
-        return pl.DataFrame(columns + [rule.apply(holes) for rule in self.absent])
-
-
-@dataclass(frozen=True)
-class StoredPart:
-    """Rows that stay in their file until they are asked for."""
-
-    chunk: Chunk
-    rules: TableRules
-
-    def load(self) -> pl.DataFrame:
-        return self.rules.apply(self.chunk.cells(self.rules.shortcut))
-
-
-@dataclass(frozen=True)
-class LoadedPart:
-    """Rows in memory."""
-
-    frame: pl.DataFrame
-
-    def load(self) -> pl.DataFrame:
-        return self.frame
-
-
-def _typed(cells: Cells, rule: Rule) -> pl.Series:
-    try:
-        return rule.apply(cells.columns[rule.position])
-    except InputError as error:
-        if rule.name == f"column_{rule.position + 1}" and not error.row:
-            error.remedy += "; if the row is no data, see {header} and {skip_rows}"
-        place = f"row {cells.rows[error.row or 0]}"
-        raise replace(error, file=cells.file, place=place, column=rule.name, row=None) from None
-
-
-def _check_empty(cells: Cells, position: int) -> None:
-    if len(rows := cells.rows.filter(cells.columns[position].is_not_null())):
-        raise InputError(
-            "a value in a column with no name",
-            "name the column, or delete the value",
-            file=cells.file,
-            place=f"row {rows[0]}, column {position + 1}",
-        )
 
 
 @dataclass(frozen=True)
@@ -109,16 +35,32 @@ class Scan:
     options: ReadOptions  # for a model to remember: they hold however a later file is saved
     absent: list[str]  # the expected columns that the file lacks; they come last, as holes
     carried: list[str]  # the columns that were dropped, or that the model does not know
-    parts: list[Part]
     sample: pl.DataFrame  # rows from all over the table: every row, where it has one part
+    raw: RawTable
+    rules: TableRules
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        if not self.raw.samples:
+            return [LoadedPart(self.sample)]
+        parts: list[Part] = [StoredPart(chunk, self.rules) for chunk in self.raw.chunks]
+        # A part of bytes in memory would drag them all along.
+        return parts if self.raw.on_disk else [LoadedPart(load_all(parts))]
 
     @cached_property
     def frame(self) -> pl.DataFrame:
-        return _load_all(self.parts)
+        return load_all(self.parts)
+
+    def echoing_parts(self, most_rows: int | None = None) -> list[StoredPart]:
+        """Parts that can be written out again. ``most_rows`` cuts up those in memory."""
+        if self.raw.samples and self.raw.on_disk:
+            return [StoredPart(chunk, self.rules) for chunk in self.raw.chunks]
+        pieces = (chunk.cells(Shortcut()).slices(most_rows) for chunk in self.raw.chunks)
+        return [StoredPart(cells, self.rules) for own in pieces for cells in own]
 
     @property
     def used(self) -> list[str]:
-        if names := [name for name in self.kinds if name not in self.carried]:
+        if names := [name for name in self.kinds if name not in (*self.carried, *self.raw.aside)]:
             return names
         raise InputError("every column is dropped", file=self.name)
 
@@ -130,6 +72,8 @@ def scan(
     kinds: Mapping[str, Kind] | None = None,
     allow_absent: bool = False,
     drop: Collection[str] = (),
+    targets: Collection[str] = (),
+    has_classes: bool | None = None,
 ) -> Scan:
     """Settle how a table is read, and cut it into parts of bounded size.
 
@@ -145,6 +89,10 @@ def scan(
     drop : collection of str
         Columns that no model will use. They stay in the table, carried through: their cells are
         never an error, and keep their text unless a type holds them without loss.
+    targets : collection of str
+        The columns to be predicted, where they are known.
+    has_classes : bool, optional
+        Whether the user has asked for classes or for numbers from them.
     """
     options = options or ReadOptions()
     with naming(name := name_of(source)):
@@ -154,6 +102,7 @@ def scan(
         selection = select_columns(raw.names, sample, kinds or ())
         check_absent(selection, kinds or (), allowed=allow_absent)
         setting = _setting(raw, options, selection, kinds, drop)
+        setting = replace(setting, targets=targets, has_classes=has_classes)
         columns = [SampledColumn(n, p, sample[p], setting) for n, p in selection.positions.items()]
         rules = _rules(columns, selection, setting)
         frame = pl.concat([rules.apply(cells) for cells in samples])
@@ -168,8 +117,9 @@ def scan(
         options=remembered_options(columns, options),
         absent=selection.absent,
         carried=[column.name for column in columns if column.is_carried],
-        parts=_parts(raw, rules, frame),
         sample=frame,
+        raw=raw,
+        rules=rules,
     )
 
 
@@ -219,20 +169,3 @@ def _rules(columns: Sequence[SampledColumn], selection: Selection, setting: Sett
     ]
     shortcut = Shortcut() if setting.is_complete else find_shortcut(columns, present)
     return TableRules(present, absent, selection.empty, shortcut)
-
-
-def _parts(raw: RawTable, rules: TableRules, sample: pl.DataFrame) -> list[Part]:
-    if not raw.samples:
-        return [LoadedPart(sample)]
-    parts: list[Part] = [StoredPart(chunk, rules) for chunk in raw.chunks]
-    if raw.on_disk:
-        return parts
-    # Each part would drag all the bytes along.
-    return [LoadedPart(_load_all(parts))]
-
-
-def _load_all(parts: Sequence[Part]) -> pl.DataFrame:
-    # polars spreads the parsing over the cores, and threads overlap the steps around it.
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_LOADERS)) as pool:
-        frames: list[pl.DataFrame] = list(pool.map(lambda part: part.load(), parts))
-    return pl.concat(frames)

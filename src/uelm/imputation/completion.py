@@ -45,7 +45,7 @@ def fillable(schema: Schema, table: Table, cells: Floats) -> Mask:
 def complete(X: Any, holes: Mask, cells: Floats, schema: Schema, specimens: Specimens) -> Any:
     """A copy of X, of the same type, whose ``holes`` hold these ``cells``."""
     fillings = {
-        j: _values(schema.columns[j].kind, specimens[j], cells[holes[:, j], j])
+        j: _values(schema.columns[j], specimens[j], cells[holes[:, j], j])
         for j in np.flatnonzero(holes.any(axis=0)).tolist()
     }
     frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -64,29 +64,30 @@ def complete(X: Any, holes: Mask, cells: Floats, schema: Schema, specimens: Spec
     return frame.with_columns(series).to_native() if series else frame.clone().to_native()
 
 
-def _values(kind: str, specimens: NDArray[np.object_], cells: Floats) -> NDArray[Any]:
+def _values(column: Column, specimens: NDArray[np.object_], cells: Floats) -> NDArray[Any]:
     """Codes, numbers and seconds as the values that they stand for."""
-    if kind == "category":
+    if (kind := column.kind) == "category":
         return specimens[cells.astype(np.intp)]
     if kind == "boolean":
         return cells > 0.5
     if kind == "number" and not isinstance(specimens[0], dt.timedelta | np.timedelta64 | Decimal):
         return cells
-    return np.array([_value(kind, specimens[0], cell) for cell in cells.tolist()], dtype=object)
+    return np.array([_value(column, specimens[0], cell) for cell in cells.tolist()], dtype=object)
 
 
-def _value(kind: str, specimen: object, cell: float) -> object:
+def _value(column: Column, specimen: object, cell: float) -> object:
     if isinstance(specimen, Decimal):
         return Decimal(cell).quantize(specimen)
     span = dt.timedelta(seconds=cell)
-    if kind == "number":
+    if column.kind == "number":
         return span
     moment = dt.datetime(1970, 1, 1) + span
-    if kind == "time":
+    if column.kind == "time":
         return moment.time()
     if type(specimen) is dt.date or (isinstance(specimen, str) and len(specimen) <= 10):
         return moment.date()
-    return moment.replace(tzinfo=getattr(specimen, "tzinfo", None))
+    zone = ZoneInfo(column.zone) if column.zone else getattr(specimen, "tzinfo", None)
+    return moment.replace(tzinfo=zone)
 
 
 def _complete_array(array: NDArray[Any], holes: Mask, fillings: dict[int, NDArray[Any]]) -> Any:
@@ -126,14 +127,17 @@ def _conform(new: NDArray[Any], dtype: Any) -> Any:
         return [round(Decimal(value), dtype.scale) for value in new.tolist()]
     if dtype == nw.String:
         return labels(new)
-    if dtype == nw.Datetime and dtype.time_zone:
+    if dtype == nw.Datetime and isinstance(new[0], dt.datetime):
         return _in_zone(new, dtype.time_zone)
     return new.tolist()
 
 
-def _in_zone(moments: NDArray[Any], zone: str) -> list[dt.datetime]:
+def _in_zone(moments: NDArray[Any], zone: str | None) -> list[dt.datetime]:
     """Through UTC, since a wall clock's time may be skipped or repeated when the clocks change."""
-    info = dt.datetime.strptime(zone[-6:], "%z").tzinfo if ":" in zone else ZoneInfo(zone)
+    if not zone:
+        return [moment.replace(tzinfo=None) for moment in moments]
+    info = moments[0].tzinfo
+    info = info or (dt.datetime.strptime(zone[-6:], "%z").tzinfo if ":" in zone else ZoneInfo(zone))
     return [moment.replace(tzinfo=info).astimezone(dt.UTC) for moment in moments]
 
 

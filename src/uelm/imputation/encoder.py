@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.columns.table import DAY
+from uelm.columns.zones import DAY
 from uelm.density.categories import MixedRows
 from uelm.encoding.warp import Warp, fit_warp, z_scores
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.columns.schema import Schema
+from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.density.belief import Belief, cell_moments, find_holes
 from uelm.density.categories import MixedMixture
@@ -131,7 +131,9 @@ class Imputer:
     ensemble: ImputationEnsemble
     specimens: Specimens
 
-    def new_label_warnings(self, table: Table) -> Iterator[InputWarning]:
+    def drift_warnings(self, table: Table) -> Iterator[InputWarning]:
+        for j, zone in self.schema.other_zones(table).items():
+            yield zone_warning(quoted(self.schema.columns[j].name), zone)
         for j, new in self.schema.new_labels(table).items():
             name = quoted(self.schema.columns[j].name)
             problem = f"{name} has labels that training never saw ({listed(new)})"

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.columns.schema import Schema
+from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
 from uelm.messages import Cell, InputWarning, listed, percent, quoted
@@ -61,6 +61,7 @@ class Signs:
     first_unusual: Ints
     modes: Counter[tuple[int, float]]  # a column and its commonest value in a part
     new_labels: set[tuple[int, str]]
+    other_zones: dict[int, str]
 
     def __add__(self, later: Self) -> "Signs":
         return Signs(
@@ -72,6 +73,7 @@ class Signs:
             ),
             modes=self.modes + later.modes,
             new_labels=self.new_labels | later.new_labels,
+            other_zones=self.other_zones | later.other_zones,
         )
 
 
@@ -91,6 +93,7 @@ def find_signs(schema: Schema, profile: Profile, table: Table, cells: Floats) ->
         first_unusual=unusual.argmax(axis=0),
         modes=modes,
         new_labels={(j, label) for j, own in new_labels for label in own[: _LABELS_NAMED + 1]},
+        other_zones=schema.other_zones(table),
     )
 
 
@@ -105,6 +108,7 @@ def drift_warnings(
 
     if signs.unusual[-1] > _RARE * signs.n_rows:
         yield in_rows(-1, "far more holes than training had", "trust those predictions less")
+    yield from (zone_warning(quoted(n), z) for j, z in signs.other_zones.items() if (n := names[j]))
     modes = {j: (value, count) for (j, value), count in signs.modes.most_common()[::-1]}
     # Most calls have nothing to say, and a single row's must be quick.
     if signs.n_rows < _FEWEST_ROWS and not (signs.new_labels or signs.unusual.any()):

@@ -1,5 +1,7 @@
 """Check that the parts of a model fit each other, since the kernels test no bounds."""
 
+from zoneinfo import ZoneInfo
+
 import numpy as np
 
 from uelm._shapes import finite, require, shaped
@@ -20,6 +22,7 @@ def check_model(model: Model) -> None:
     """Raise a ValueError that names the first part out of line."""
     columns, members, calibration = model.schema.columns, model.ensemble.members, model.calibration
     shaped(model.profile, (len(columns),), "lows", "highs", "hole_shares", "mode_shares")
+    require(all(_is_zone(column.zone) for column in columns), "a column's time zone")
     require(members, "the number of networks")
     for member in members:
         n_outputs = model.target.check(calibration, "linear" in member.readouts)
@@ -29,6 +32,13 @@ def check_model(model: Model) -> None:
     shaped(calibration.conformal, (n_rows,), "n_holes")
     shaped(calibration.conformal, (n_rows, n_targets), "scores")
     shaped(calibration.holdout, (len(model.target.measures) * n_targets,), "errors", "baselines")
+
+
+def _is_zone(name: str | None) -> bool:
+    try:
+        return not name or bool(ZoneInfo(name))
+    except (KeyError, ValueError, OSError):
+        return False
 
 
 def _below(indices: Ints, limits: Ints | int, part: str) -> None:

@@ -17,6 +17,8 @@ def _from_format_1(record: Plain) -> Plain:
         own["error_per_variance"] = own.pop("harm")
     elif tag == "member":
         own["readouts"] = _by_block(own["readouts"])
+    elif tag == "column":
+        own["zone"] = None
     elif tag == "link":
         own["softness"] = 0.06
     elif tag == "ensemble" and (link := own.pop("link")):

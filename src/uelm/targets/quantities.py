@@ -43,9 +43,9 @@ class Quantities(Target):
     def fit(cls, sample: TargetSample, arguments: Mapping[str, Any]) -> Self:
         y, weights, summary, known_true = sample
         values = quantities(y)
-        limits = bounds = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
-        if not arguments.get("as_published"):
-            bounds = np.where([summary[0] >= 0, summary[-1] <= 0], 0.0, bounds)
+        limits: Floats = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
+        keeps_sign = np.array([summary[0] >= 0, summary[-1] <= 0])
+        bounds = np.where(keeps_sign & (not arguments.get("as_published")), 0.0, limits)
         if known_true is not None:
             true = quantities(known_true) if len(known_true) else values[:0]
             limits = widened(_fit_fences(values, summary), true)

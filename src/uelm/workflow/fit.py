@@ -13,7 +13,8 @@ from uelm.columns.names import fold
 from uelm.engine.cluster import workers
 from uelm.engine.rows import Batch
 from uelm.files.options import ReadOptions
-from uelm.files.reading import LoadedPart, Part, Scan, scan
+from uelm.files.parts import LoadedPart, Part
+from uelm.files.reading import Scan, scan
 from uelm.messages import InputError, InputWarning, Note, counted, naming, quoted, warn_about
 from uelm.training.examples import Settings
 from uelm.training.fit import fit_model
@@ -95,7 +96,8 @@ def open_problem(
     """Settle how a table is read and what is asked of it, without loading it."""
     # A time that is dropped from the inputs must still be read, to order the rows.
     unread = [name for name in roles.drop if fold(name) != fold(roles.time or "")]
-    table = open_file(data, reading, listener, drop=unread)
+    asked = {"targets": roles.target, "has_classes": roles.task and roles.task == "classification"}
+    table = open_file(data, reading, listener, drop=unread, **asked)
     with naming(table.name):
         return table, pose_problem(table, roles, reading.categorical, listener)
 

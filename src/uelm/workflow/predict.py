@@ -11,10 +11,13 @@ import numpy as np
 import polars as pl
 
 from uelm.columns.names import resolve_column
-from uelm.columns.table import Table, as_array
+from uelm.columns.schema import Column
+from uelm.columns.table import Table, as_table
 from uelm.engine.cluster import workers
+from uelm.files.echo import Echo
 from uelm.files.options import ReadOptions
-from uelm.files.reading import LoadedPart, Part, Scan
+from uelm.files.parts import StoredPart
+from uelm.files.reading import Scan
 from uelm.messages import (
     InputError,
     InputWarning,
@@ -41,11 +44,18 @@ class ModelColumns:
 
     saved: SavedModel
     names: tuple[str | None, ...]  # None for a column that the model does not use
-    absent: tuple[str, ...]
 
     def table(self, frame: pl.DataFrame) -> Table:
-        holes = np.full(frame.height, np.nan)
-        return Table(tuple(as_array(frame[name]) if name else holes for name in self.names))
+        holes = pl.repeat(np.nan, frame.height, eager=True)
+        found = (frame[name] if name else holes for name in self.names)
+        columns = (_as_trained(*pair) for pair in zip(found, self.saved.columns, strict=True))
+        return as_table(pl.DataFrame({str(j): column for j, column in enumerate(columns)}))
+
+
+def _as_trained(values: pl.Series, column: Column) -> pl.Series:
+    """A model whose file names no clock was given every file's dates in UTC."""
+    is_unknown = column.zone is None and values.dtype == pl.Datetime
+    return values.cast(pl.Datetime("us")) if is_unknown else values
 
 
 @dataclass(frozen=True)
@@ -63,8 +73,7 @@ class Predictor:
             raise InputError(f"the model has {count}", "it must be named with {target}")
         table, columns = self._open(labelled, targets)
         found = tuple(resolve_column(name, table.kinds, "target") for name in targets)
-        as_text = saved.target_kind in ("category", "text")
-        problem = Problem(found, found, saved.model.target.task, as_text)
+        problem = Problem(found, found, saved.model.target.task, saved.target_kind == "category")
         rows, kept = load_rows(table, problem, self.listener)
         self.listener.step("Recalibrating")
         with kept.naming():
@@ -73,20 +82,18 @@ class Predictor:
         self.listener.note(Note(f"recalibrated on {counted(kept.n_rows, 'row')}"))
         return replace(self, saved=replace(saved, model=model))
 
-    def predict(self, data: str, asked: Questions, scheduler: str | None) -> Iterator[pl.DataFrame]:
+    def predict(self, data: str, asked: Questions, scheduler: str | None) -> Iterator[Echo]:
         """The table with its answers, part by part. Then warn about rows unlike training's."""
         model, signs = self.saved.model, []
         if asked.coverage is not None:  # too few rows may have calibrated it to promise this much
             model.calibration.conformal.thresholds(np.zeros(1, np.intp), asked.coverage)
         table, columns = self._open(data)
-        parts = table.parts
-        if asked.explain and len(parts) == 1:
-            parts = [LoadedPart(rows) for rows in table.frame.iter_slices(_EXPLAINED_AT_ONCE)]
+        parts = table.echoing_parts(_EXPLAINED_AT_ONCE if asked.explain else None)
         with workers(scheduler) as pool, naming(table.name):
             results = pool.map(partial(_predict_part, columns, asked), parts)
-            for frame, own in filter(None, self.listener.track("Predicting", results, len(parts))):
+            for echo, own in filter(None, self.listener.track("Predicting", results, len(parts))):
                 signs.append(own)
-                yield frame
+                yield echo
         present = [None if name in table.absent else name for name in columns.names]
         findings = drift_warnings(model.profile, reduce(operator.add, signs), present)
         warn_about(finding.within(table.name) for finding in findings)
@@ -95,8 +102,8 @@ class Predictor:
         saved, listener = self.saved, self.listener
         kinds = saved.kinds | dict.fromkeys(targets, saved.target_kind)
         expected = kinds if saved.has_feature_names else None
-        options, may_lack = saved.options(self.reading), self.allow_absent or bool(targets)
-        table = open_file(data, options, listener, kinds=expected, allow_absent=may_lack)
+        choices = {"allow_absent": self.allow_absent or bool(targets), "targets": saved.quantities}
+        table = open_file(data, saved.options(self.reading), listener, kinds=expected, **choices)
         names = [column.name for column in saved.columns]
         with naming(table.name):
             if lacking := [n for n in table.absent if n in targets or not self.allow_absent]:
@@ -106,7 +113,7 @@ class Predictor:
             problem = f"lacks {listed(table.absent)}, taken as missing in every row"
             InputWarning(problem, file=table.name).warn()
         used = (name if c.is_used else None for name, c in zip(names, saved.columns, strict=True))
-        return table, ModelColumns(saved, tuple(used), tuple(table.absent))
+        return table, ModelColumns(saved, tuple(used))
 
 
 def _by_position(
@@ -128,13 +135,13 @@ def _by_position(
 
 
 def _predict_part(
-    columns: ModelColumns, asked: Questions, part: Part
-) -> tuple[pl.DataFrame, Signs] | None:
-    frame, model = part.load(), columns.saved.model
+    columns: ModelColumns, asked: Questions, part: StoredPart
+) -> tuple[Echo, Signs] | None:
+    (frame, echo), model = part.load_with_echo(), columns.saved.model
     if frame.is_empty():
         return None
     cells = model.schema.read(table := columns.table(frame))
-    shown = frame[[name for name in frame.columns if name not in columns.absent]]
+    shown = echo.values
     answers = answer_columns(columns.saved, cells, columns.names, asked)
     added = [own.alias(asked.prefix + own.name) for own in answers]
     [(name, count)] = Counter([*shown.columns, *(own.name for own in added)]).most_common(1)
@@ -143,4 +150,6 @@ def _predict_part(
             f"the output would have two columns named {quoted(name)}",
             "set the added ones apart, as with {prefix:new_}",
         )
-    return shown.hstack(added), find_signs(model.schema, model.profile, table, cells)
+    return Echo(shown.hstack(added), echo.texts), find_signs(
+        model.schema, model.profile, table, cells
+    )

@@ -102,7 +102,7 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
     targets = find("target", *roles.target)
     weight, group = find_one("weight", roles.weight), find_one("group", roles.group)
     others = (*targets, weight, group, *find("drop", *roles.drop))
-    inputs = tuple(name for name in table.kinds if name not in others)
+    inputs = tuple(name for name in table.kinds if name not in (*others, *table.raw.aside))
     return Problem(
         inputs,
         targets,

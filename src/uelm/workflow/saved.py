@@ -1,17 +1,14 @@
 """A model file, with what it knows about reading a table and about its own error."""
 
-from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple, cast
 
-import polars as pl
-
 from uelm.columns.kinds import Kind
-from uelm.columns.labels import canonical
 from uelm.columns.schema import Column
 from uelm.columns.spellings import MARKERS
 from uelm.columns.table import labels
 from uelm.files.options import ReadOptions
+from uelm.files.sampling import agreed
 from uelm.storage.model_file import ModelFile
 
 
@@ -39,6 +36,11 @@ class SavedModel(ModelFile):
         return self.target_names or tuple(str(number + 1) for number in range(self.model.n_targets))
 
     @property
+    def quantities(self) -> tuple[str, ...]:
+        """The names of the targets that are numbers, and not labels."""
+        return () if self.classes else self.target_names
+
+    @property
     def classes(self) -> list[str]:
         """The labels as they are written. A regressor has none."""
         names = cast(list[str], labels(self.model.target.classes))
@@ -48,14 +50,13 @@ class SavedModel(ModelFile):
     def target_kind(self) -> Kind:
         values = self.model.target.classes.tolist() or [0.0]
         if isinstance(values[0], str):
-            return _kind_of_labels(values)
+            return "category"
         return "boolean" if isinstance(values[0], bool) else "number"
 
     @property
     def kinds(self) -> dict[str, Kind]:
         """How to read each column that the model uses. A file may do without the others."""
-        used = (column for column in self.columns if column.is_used)
-        return {c.name: _kind_of_labels(c.levels) if c.levels else c.kind for c in used}
+        return {column.name: column.kind for column in self.columns if column.is_used}
 
     @property
     def reading(self) -> ReadOptions:
@@ -72,7 +73,10 @@ class SavedModel(ModelFile):
         """The given options over the remembered ones. A label such as NA stays a label."""
         levels = [(column.name, level) for column in self.columns for level in column.levels]
         kept = tuple(f"{name}={text}" for name, text in levels if text and text.lower() in MARKERS)
-        return given.over(ReadOptions(not_na=kept).over(self.reading))
+        habits = [column.spelling for column in self.columns if column.spelling]
+        decimal, day_first = agreed(s.decimal for s in habits), agreed(s.day_first for s in habits)
+        shown = ReadOptions(not_na=kept, decimal=decimal, day_first=day_first)
+        return given.over(self.reading.over(shown))
 
     def facts(self) -> dict[str, Any]:
         """The model in JSON values."""
@@ -98,9 +102,3 @@ class SavedModel(ModelFile):
             | {key: self.notes.get(key) for key in ("group", "time")},
             "errors": [error._asdict() for error in self.errors],
         }
-
-
-def _kind_of_labels(levels: Sequence[str]) -> Kind:
-    """Categories are respelt as they are read, which would lose a label such as "TRUE"."""
-    spelt = pl.Series(levels, dtype=pl.String)
-    return "category" if canonical(spelt, ",").equals(spelt) else "text"

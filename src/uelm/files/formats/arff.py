@@ -68,21 +68,21 @@ def open_arff(request: Request) -> RawTable:
     attributes = list(_attributes(lines))
     limits.check_columns(len(attributes))
     rows = {number: _row(line, number, attributes) for number, line in lines}
-    names, warnings, carried = [attribute.name for attribute in attributes], [*text.warnings], []
+    names, warnings, aside = [attribute.name for attribute in attributes], [*text.warnings], []
     if any(row[-1] for row in rows.values()):
-        carried = [_WEIGHTS + "_" * sum(name.startswith(_WEIGHTS) for name in names)]
+        aside = [_WEIGHTS + "_" * sum(name.startswith(_WEIGHTS) for name in names)]
         rows = {number: [*row[:-1], row[-1] or "1"] for number, row in rows.items()}
-        problem = f"has row weights, which are carried as {quoted(carried[0])} and weigh nothing"
-        warnings.append(InputWarning(problem, "repeat the rows that should count more"))
+        problem = f"has row weights, which were read as the column {quoted(aside[0])}"
+        warnings.append(InputWarning(problem, "to weigh the rows, pass it as {weight}"))
     cells = text_cells(request.source.name, rows, len(names) + 1)
     return RawTable(
-        names + carried,
-        [replace(cells, columns=cells.columns[: len(names + carried)])],
+        names + aside,
+        [replace(cells, columns=cells.columns[: len(names + aside)])],
         notes=[Note("ARFF"), *text.notes],
         declared={name: kind for name, kind, _, _ in attributes if kind},
         labels={attribute.name: attribute.labels for attribute in attributes},
         warnings=warnings,
-        carried=carried,
+        aside=aside,
     )
 
 

@@ -73,7 +73,7 @@ class ParquetChunk:
         with _reading(name):
             columns = [found[column].cast(dtype) for column, dtype in self.schema.items()]
         rows = pl.int_range(self.count, eager=True) + self.start + 1
-        return Cells(name, stripped(columns), rows)
+        return Cells(name, stripped(columns), rows, stored=columns)
 
 
 def open_parquet(request: Request) -> RawTable:

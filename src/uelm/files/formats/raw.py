@@ -1,6 +1,6 @@
 """What every format hands over: names, and rows of raw cells in chunks."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
@@ -45,10 +45,17 @@ class Cells:
     columns: list[pl.Series]
     rows: pl.Series  # the number by which a user finds each in the file
     empty_rows: int = 0
+    stored: list[pl.Series] | None = None  # untouched, where even a string is a type to be kept
 
     def cells(self, shortcut: Shortcut) -> "Cells":
         """Cells in memory are their own chunk."""
         return self
+
+    def slices(self, size: int | None) -> Iterator["Cells"]:
+        for start in range(0, len(self.rows), size := size or len(self.rows) or 1):
+            columns = [column.slice(start, size) for column in self.columns]
+            stored = self.stored and [column.slice(start, size) for column in self.stored]
+            yield Cells(self.file, columns, self.rows.slice(start, size), stored=stored)
 
 
 class Chunk(Protocol):
@@ -70,7 +77,7 @@ class RawTable:
     declared: Mapping[str, Kind] = field(default_factory=dict)
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # declared, so never holes
     warnings: Sequence[InputWarning] = ()
-    carried: Collection[str] = ()  # columns about the rows, which are passed on but are no inputs
+    aside: Collection[str] = ()  # columns about the rows, such as weights, which are no inputs
 
 
 def spread(items: Sequence[_Item]) -> list[_Item]:
@@ -81,9 +88,12 @@ def spread(items: Sequence[_Item]) -> list[_Item]:
 
 def joined(pieces: Sequence[Cells]) -> Cells:
     """Several pieces as one, under the name of the first one's file."""
-    columns = [pl.concat(column) for column in zip(*(p.columns for p in pieces), strict=True)]
-    rows = pl.concat([piece.rows for piece in pieces])
-    return Cells(pieces[0].file, columns, rows, sum(piece.empty_rows for piece in pieces))
+    columns, stored = (
+        [pl.concat(column) for column in zip(*each, strict=True)]
+        for each in ([p.columns for p in pieces], [p.stored or () for p in pieces])
+    )
+    rows, n_empty = pl.concat([p.rows for p in pieces]), sum(p.empty_rows for p in pieces)
+    return Cells(pieces[0].file, columns, rows, n_empty, stored or None)
 
 
 def text_cells(file: str, rows: Mapping[int, Sequence[str | None]], width: int) -> Cells:

@@ -10,6 +10,7 @@ from datetime import date, datetime, time, timedelta
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
+from uelm.columns.labels import elapsed_text
 from uelm.columns.names import match_names
 from uelm.files import limits
 from uelm.files.formats.headers import HEAD_ROWS, take_head
@@ -128,6 +129,12 @@ def _column(cells: Sequence[object]) -> pl.Series:
             return numbers
     if time in set(map(type, cells)) and any(map(_is_past_midnight, cells)):
         cells = [_elapsed(cell) for cell in cells]
+    values = [None if cell == "" else cell for cell in cells]
+    types = {type(value) for value in values if value is not None}
+    if types == {date, datetime}:  # A cell at midnight comes as a date.
+        return pl.Series(values, dtype=pl.Datetime("us"), strict=False)
+    if len(types) == 1 and types <= {bool, date, datetime, time, timedelta}:
+        return pl.Series(values)
     return mixed_column([_spell(cell) for cell in cells])
 
 
@@ -151,8 +158,7 @@ def _spell(cell: object) -> str:
     if isinstance(cell, int):
         return str(cell).lower() if isinstance(cell, bool) else StoredNumber(cell)
     if isinstance(cell, timedelta):
-        hours, rest = divmod(abs(cell), timedelta(hours=1))
-        return f"{'-' * (cell < timedelta())}{hours}{_spell((datetime.min + rest).time())[2:]}"
+        return elapsed_text(cell)
     if isinstance(cell, datetime | time):
         return str(cell).removesuffix("000") if cell.microsecond else str(cell)
     return f"{cell} 00:00:00" if isinstance(cell, date) else str(cell)

@@ -1,0 +1,103 @@
+"""Consecutive rows of a table, and the rules that turn their raw cells into columns."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import polars as pl
+
+from uelm.columns.rules import Rule
+from uelm.files.echo import Echo, echo_stored, echo_text
+from uelm.files.formats.raw import Cells, Chunk, Shortcut
+from uelm.messages import InputError
+
+_MOST_LOADERS = 8  # parts in memory at once, beside the frames that they become
+
+
+class Part(Protocol):
+    """Some consecutive rows of a table. It can be pickled, and loaded alone in any process."""
+
+    def load(self) -> pl.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class TableRules:
+    """All that it takes to turn raw cells into the table."""
+
+    present: Sequence[Rule]
+    absent: Sequence[Rule]  # a model's columns that the file lacks
+    empty: Sequence[int]  # the unnamed columns that were left out because they seemed empty
+    shortcut: Shortcut
+
+    def apply(self, cells: Cells) -> pl.DataFrame:
+        for position in self.empty:
+            _check_empty(cells, position)
+        columns = [_typed(cells, rule) for rule in self.present]
+        holes = pl.repeat(None, len(cells.rows), dtype=pl.String, eager=True)
+        return pl.DataFrame(columns + [rule.apply(holes) for rule in self.absent])
+
+    def echo(self, cells: Cells, frame: pl.DataFrame) -> Echo:
+        """``frame`` is what these cells were read as."""
+        values, texts = [], {}
+        for rule in self.present:
+            column, read = (cells.stored or cells.columns)[rule.position], frame[rule.name]
+            if cells.stored or column.dtype != pl.String:
+                values.append(echo_stored(column, read, rule))
+            else:
+                value, texts[rule.name] = echo_text(column, read, rule)
+                values.append(value)
+        return Echo(pl.DataFrame(values), texts)
+
+
+@dataclass(frozen=True)
+class StoredPart:
+    """Rows that stay raw, in their file or in memory, until they are asked for."""
+
+    chunk: Chunk
+    rules: TableRules
+
+    def load(self) -> pl.DataFrame:
+        return self.rules.apply(self.chunk.cells(self.rules.shortcut))
+
+    def load_with_echo(self) -> tuple[pl.DataFrame, Echo]:
+        """The rows as they are read, and as they are to be written out again."""
+        frame = self.rules.apply(cells := self.chunk.cells(Shortcut()))
+        return frame, self.rules.echo(cells, frame)
+
+
+@dataclass(frozen=True)
+class LoadedPart:
+    """Rows in memory."""
+
+    frame: pl.DataFrame
+
+    def load(self) -> pl.DataFrame:
+        return self.frame
+
+
+def _typed(cells: Cells, rule: Rule) -> pl.Series:
+    try:
+        return rule.apply(cells.columns[rule.position])
+    except InputError as error:
+        if rule.name == f"column_{rule.position + 1}" and not error.row:
+            error.remedy += "; if the row is no data, see {header} and {skip_rows}"
+        place = f"row {cells.rows[error.row or 0]}"
+        raise replace(error, file=cells.file, place=place, column=rule.name, row=None) from None
+
+
+def _check_empty(cells: Cells, position: int) -> None:
+    if len(rows := cells.rows.filter(cells.columns[position].is_not_null())):
+        raise InputError(
+            "a value in a column with no name",
+            "name the column, or delete the value",
+            file=cells.file,
+            place=f"row {rows[0]}, column {position + 1}",
+        )
+
+
+def load_all(parts: Sequence[Part]) -> pl.DataFrame:
+    # polars spreads the parsing over the cores, and threads overlap the steps around it.
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_LOADERS)) as pool:
+        frames: list[pl.DataFrame] = list(pool.map(lambda part: part.load(), parts))
+    return pl.concat(frames)

@@ -1,0 +1,139 @@
+"""What the sample of a column shows of its kind and its habits."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import polars as pl
+
+from uelm.columns.dates import order_shown
+from uelm.columns.kinds import FEW_LABELS, Kind
+from uelm.columns.labels import as_text
+from uelm.columns.names import fold
+from uelm.columns.numbers import mark_shown, may_be_lists
+from uelm.columns.rules import Holes, kind_of_text, markers_that_are_labels, stored_kind
+from uelm.columns.spellings import PLAIN_NUMBER, VALUE_MARKERS, ZONED
+from uelm.files.formats.raw import RawTable
+from uelm.files.options import ReadOptions
+
+_Choice = TypeVar("_Choice")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What holds for all columns of one reading."""
+
+    raw: RawTable
+    options: ReadOptions
+    imposed: Mapping[str, Kind] | None
+    categorical: Collection[str]
+    carried: Collection[str]
+    targets: Collection[str] = ()
+    has_classes: bool | None = None  # whether the targets hold classes, if the user has said
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the sample is the whole table."""
+        return not self.raw.samples
+
+
+@dataclass(frozen=True)
+class SampledColumn:
+    """One column of the sample, and what its own cells show."""
+
+    name: str
+    position: int
+    sample: pl.Series
+    setting: Setting
+
+    @property
+    def is_text(self) -> bool:
+        return self.sample.dtype == pl.String
+
+    @property
+    def is_carried(self) -> bool:
+        return self.name in self.setting.carried
+
+    @property
+    def is_target(self) -> bool:
+        return fold(self.name) in map(fold, self.setting.targets)
+
+    @cached_property
+    def named_holes(self) -> Holes:
+        options = self.setting.options
+        extra = () if self.is_carried else _for_column(options.na_values, self.name)
+        return Holes(extra, _for_column(options.not_na, self.name))
+
+    @cached_property
+    def filled(self) -> pl.Series:
+        return self.named_holes.blank(as_text(self.sample)).drop_nulls()
+
+    @cached_property
+    def declared_kind(self) -> Kind | None:
+        if imposed := (self.setting.imposed or {}).get(self.name):
+            return imposed
+        if self.name in self.setting.categorical:
+            return "category"
+        return self.setting.raw.declared.get(self.name) or stored_kind(self.sample.dtype)
+
+    @cached_property
+    def kind(self) -> Kind:
+        kind = self.declared_kind or kind_of_text(self.filled)
+        return self._as_target(kind) if self.is_target and not self.declared_kind else kind
+
+    def _as_target(self, kind: Kind) -> Kind:
+        """What is asked of a target settles whether its digits are labels."""
+        if self.setting.has_classes:
+            is_whole = self.filled.str.contains(r"^-?(?:0|[1-9][0-9]*)(?:[.,]0*)?$").all()
+            return "category" if kind == "number" and not is_whole else kind
+        if self.setting.has_classes is False:
+            return "number" if self.filled.str.contains(PLAIN_NUMBER).any() else kind
+        is_digits = self.filled.str.contains("^[0-9]{1,15}$").all()
+        return "number" if is_digits and self.filled.n_unique() > FEW_LABELS else kind
+
+    @cached_property
+    def labels_like_holes(self) -> tuple[str, ...]:
+        """A model remembers these, so a file to predict is never asked."""
+        if self.kind not in ("category", "text") or self.setting.imposed is not None:
+            return ()
+        declared = self.setting.raw.labels.get(self.name, ())
+        found = [label for label in declared if label.lower() in VALUE_MARKERS - {"", "?", "none"}]
+        found += markers_that_are_labels(as_text(self.sample))
+        return tuple(dict.fromkeys(x for x in found if x not in self.named_holes.extra))
+
+    @cached_property
+    def mark(self) -> str | None:
+        if self.kind != "number" or not self.is_text:
+            return None
+        return mark_shown(self.filled, stored=self.setting.raw.separator is None)
+
+    @cached_property
+    def sure_mark(self) -> str | None:
+        """The mark, if the column is evidence enough for the others."""
+        return None if self.mark == "," and may_be_lists(self.filled) else self.mark
+
+    @cached_property
+    def zone(self) -> str | None:
+        if not self.is_text:
+            return getattr(self.sample.dtype, "time_zone", None)
+        is_zoned = (
+            self.kind == "date" and len(self.filled) and self.filled.str.contains(ZONED).all()
+        )
+        return "UTC" if is_zoned else None
+
+    @cached_property
+    def day_first(self) -> bool | None:
+        return order_shown(self.filled) if self.kind == "date" and self.is_text else None
+
+
+def agreed(choices: Iterable[_Choice | None]) -> _Choice | None:
+    """The one choice that all who made one have made."""
+    made = {choice for choice in choices if choice is not None}
+    return made.pop() if len(made) == 1 else None
+
+
+def _for_column(entries: Sequence[str], name: str) -> tuple[str, ...]:
+    """Entries hold for every column, or for one where they read COLUMN=VALUE."""
+    split = (entry.rpartition("=") for entry in entries)
+    return tuple(value for column, _, value in split if not column or fold(column) == fold(name))

@@ -1,0 +1,89 @@
+"""Writing a workbook, in which a cell has a type but few digits."""
+
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+
+import polars as pl
+import xlsxwriter
+
+from uelm.columns.kinds import LONG_DIGITS
+from uelm.columns.labels import as_text
+from uelm.files.echo import Echo
+from uelm.messages import InputError
+
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_CELL_FORMATS = {
+    pl.Date: "yyyy-mm-dd",
+    pl.Datetime: "yyyy-mm-dd hh:mm:ss",
+    pl.Time: "hh:mm:ss",
+    pl.Duration: "[h]:mm:ss",
+}
+_COLUMN_WIDTH = 18  # characters: a date with its time
+# A whole number of 16 digits, or any number of more than the 17 that spell a float.
+_TOO_MANY_DIGITS = r"^[-+]?(?:[0-9]{15,}[1-9]|[0.]*[1-9](?:\.?[0-9]){16,}\.?[1-9]0*)$"
+
+
+class _EveryDigit(float):
+    """XlsxWriter would format a float to 16 digits, and some need 17."""
+
+    def __format__(self, _: str) -> str:
+        return float.__repr__(self)
+
+
+def write_workbook(echoes: Iterator[Echo], path: Path) -> None:
+    frame, packed = _one_sheet(echoes), BytesIO()
+    settings = {"constant_memory": True, "nan_inf_to_errors": True}
+    with xlsxwriter.Workbook(packed, settings) as book:
+        sheet = book.add_worksheet()
+        # Left to itself, XlsxWriter takes some strings for formulas or links.
+        sheet.add_write_handler(str, type(sheet).write_string)
+        styles = {dtype: book.add_format({"num_format": f}) for dtype, f in _CELL_FORMATS.items()}
+        formats = [styles.get(dtype.base_type()) for dtype in frame.dtypes]
+        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
+        sheet.set_column(0, frame.width - 1, _COLUMN_WIDTH)
+        sheet.freeze_panes(1, 0)
+        for number, row in enumerate(frame.iter_rows(), 1):
+            for position, cell in enumerate(row):
+                if cell is not None:
+                    exact = _EveryDigit(cell) if type(cell) is float else cell
+                    sheet.write(number, position, exact, formats[position])
+    path.write_bytes(packed.getbuffer())
+
+
+def _one_sheet(echoes: Iterator[Echo]) -> pl.DataFrame:
+    kept, rows = [], 1
+    for echo in echoes:
+        rows += echo.values.height
+        if rows > _SHEET_ROWS or echo.values.width > _SHEET_COLUMNS:
+            raise InputError("the table is too large for a sheet", "write .csv or .parquet")
+        kept.append(echo)
+    whole = Echo.joined(kept or [Echo(pl.DataFrame())])
+    return pl.DataFrame([_for_sheet(whole, name).alias(name) for name in whole.values.columns])
+
+
+def _for_sheet(echo: Echo, name: str) -> pl.Series:
+    column = echo.values[name].alias("")
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    if _has_cell_type(column) and not _is_too_long(column, echo.texts.get(name)):
+        return column
+    text = as_text(column) if column.dtype == pl.String else echo.text(name)
+    if (text.str.len_chars() > _CELL_CHARACTERS).any():
+        raise InputError("a text is too long for a sheet's cell", "write .csv or .parquet")
+    return text
+
+
+def _has_cell_type(column: pl.Series) -> bool:
+    """A sheet knows no zone, no day before 1900 and no negative time."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return not (getattr(column.dtype, "time_zone", None) or (column.dt.year() <= 1900).any())
+    if column.dtype == pl.Duration:
+        return not (column.to_physical() < 0).any()
+    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Time)
+
+
+def _is_too_long(column: pl.Series, text: pl.Series | None) -> bool:
+    if column.dtype.is_integer():
+        return (column.cast(pl.Float64).abs() >= LONG_DIGITS).any()
+    text = as_text(column).str.replace(r"\.0*$", "") if column.dtype.is_decimal() else text
+    return text is not None and text.str.contains(_TOO_MANY_DIGITS).any()
