@@ -43,7 +43,7 @@ SAME_TABLE = {
     "utf-16 with no mark": PLAIN.encode("utf-16-be"),
     "cp1252": PLAIN.encode("cp1252"),
     "separate accents": PLAIN.replace("ü", "u\u0308"),
-    "gzip": gzip.compress(PLAIN.encode()),
+    "gzip": gzip.compress(PLAIN.encode(), mtime=0),
     "bzip2": bz2.compress(PLAIN.encode()),
     "xz": lzma.compress(PLAIN.encode()),
     "title": "Plant readings\n\n" + PLAIN,
@@ -182,7 +182,7 @@ def test_stray_quotes_are_text(parse):
         (HEADER, "has no rows of data"),
         ("<!DOCTYPE html><html></html>", "is a web page"),
         (bytes(range(256)), "is not a table"),
-        (gzip.compress(PLAIN.encode())[:-12], "damaged archive"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-12], "damaged archive"),
     ],
 )
 def test_faults_are_named(parse, text, message):

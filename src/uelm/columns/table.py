@@ -1,6 +1,7 @@
 """One in-memory form for arrays and every library's frames, and its columns as floats."""
 
 import datetime as dt
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -55,6 +56,13 @@ def as_table(X: Any) -> Table:
         raise TypeError(
             "Sparse data is not supported, since its absent entries could be zeros or holes. "
             "Pass X.toarray()."
+        )
+    if type(X).__name__ == "RecordBatch":  # Arrow's, which narwhals does not know
+        X = sys.modules["pyarrow"].Table.from_batches([X])
+    if hasattr(X, "iloc") and X.ndim == 1:
+        raise ValueError(
+            "Expected a 2D table, got a Series. Reshape your data: take one row as X.iloc[[0]], "
+            'and one column as X[["name"]].'
         )
     if hasattr(X, "columns") and not isinstance(X, np.ndarray):
         _check_unique(getattr(X, "column_names", X.columns))

@@ -9,8 +9,15 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from uelm._version import __version__
-from uelm.engine.dask_rows import Client, DaskRows, compute, shared, task
+from uelm.engine.dask_rows import (
+    Client,
+    DaskRows,
+    check_releases,
+    compute,
+    on_this_release,
+    shared,
+    task,
+)
 from uelm.engine.rows import Batch, Rows, StreamedRows
 from uelm.engine.threads import Item, Result, threads
 
@@ -65,15 +72,7 @@ def _check_workers(client: Client, address: str) -> None:
         raise ValueError(
             f"The Dask scheduler at {address} has no workers. Start some: dask worker {address}"
         ) from None
-
-    def version() -> str:  # a local function travels whole, so it runs where uelm is missing
-        from uelm import _version
-
-        return _version.__version__
-
-    for worker, found in client.run(version, on_error="return").items():
-        if isinstance(found, ImportError | str) and found != __version__:
-            raise ValueError(f"The worker {worker} needs uelm {__version__}, and says: {found}")
+    check_releases(client)
 
 
 class ClusterRows(DaskRows):
@@ -100,7 +99,9 @@ def cluster_map(
     most_pending = 2 * max(1, sum(client.nthreads().values()))
     pending: deque[Any] = deque()
     for item in items:
-        pending.append(client.submit(partial(_apply, item), on_workers, pure=False))
+        pending.append(
+            client.submit(on_this_release(partial(_apply, item)), on_workers, pure=False)
+        )
         if len(pending) > most_pending:
             yield pending.popleft().result()
     while pending:

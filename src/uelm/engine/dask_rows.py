@@ -3,12 +3,13 @@
 import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import cache, partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from uelm._version import __version__
 from uelm.engine.rows import CHUNK_ROWS, Batch, Record, Rows, in_chunks
 from uelm.engine.threads import threads
 
@@ -70,7 +71,34 @@ def overlaps(starts: Sequence[int], start: int, stop: int) -> Iterator[tuple[int
 def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     from dask.delayed import delayed
 
-    return delayed(function, traverse=False)(*arguments)
+    return delayed(on_this_release(function), traverse=False)(*arguments)
+
+
+def on_this_release(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Each task checks its worker, since one of another release may join at any time."""
+    return partial(_guard(), function)
+
+
+def check_releases(client: Client) -> None:
+    """Ask the workers that are there now, some of which might not even unpack a task."""
+    for worker, found in client.run(on_this_release(int), on_error="return").items():
+        if isinstance(found, ImportError | ValueError):
+            raise ValueError(f"The worker {worker} needs uelm {__version__}, and says: {found}")
+
+
+@cache
+def _guard() -> Callable[..., Any]:
+    expected = __version__
+
+    # A local function travels whole, so it also runs on a release that does not have it.
+    def uelm(function: Callable[..., Any], *arguments: Any) -> Any:
+        from uelm import _version
+
+        if (found := _version.__version__) != expected:
+            raise ValueError(f"a worker runs uelm {found}; install {expected} there, or stop it")
+        return function(*arguments)
+
+    return uelm
 
 
 def shared(value: Any) -> Delayed:

@@ -6,14 +6,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from itertools import chain, islice
-from typing import TypeVar
+from itertools import chain, islice, repeat
+from typing import TypeVar, cast
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -53,27 +53,49 @@ def _in_dask_task() -> bool:
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas(*, per_thread: bool) -> ThreadpoolController:
+    """The libraries whose limit holds for the thread that sets it, or those with one for all."""
+    libraries = ThreadpoolController().select(user_api="blas")
+    paths = [
+        about["filepath"]
+        for about in libraries.info()
+        if per_thread
+        == (about["internal_api"] == "mkl" or about.get("threading_layer") == "openmp")
+    ]
+    return libraries.select(filepath=paths)
+
+
+def _limit_own_blas() -> AbstractContextManager[object]:
+    return cast(AbstractContextManager[object], _blas(per_thread=True).limit(limits=1))
 
 
 class _SerialBlas:
-    """The limit is process-wide, so it lifts only when the last of several callers leaves."""
+    """A process-wide limit, which lifts only when the last of several callers leaves."""
 
     def __init__(self) -> None:
-        self._lock, self._callers, self._limit = threading.Lock(), 0, ExitStack()
+        self._lock, self._callers, self._before = threading.Lock(), 0, list[int]()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                self._limit.enter_context(_blas().limit(limits=1))
+                self._before = self._swap(repeat(1))
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if not self._callers:
-                self._limit.close()
+                self._swap(self._before)
+
+    @staticmethod
+    def _swap(limits: Iterable[int]) -> list[int]:
+        libraries = _blas(per_thread=False).lib_controllers
+        before = [library.num_threads for library in libraries]
+        for library, limit in zip(libraries, limits, strict=False):
+            library.set_num_threads(limit)
+        # threadpoolctl would heed no thread but this one, and the last to leave may be another.
+        OpenBLASController.clear_controlling_thread()
+        return before
 
 
 _serial_blas = _SerialBlas()
@@ -84,7 +106,7 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     """Within this block, `ordered_map` uses ``n_jobs`` threads and BLAS uses one."""
     token = _n_jobs.set(n_jobs)
     try:
-        with _serial_blas:
+        with _serial_blas, _limit_own_blas():
             yield
     finally:
         _n_jobs.reset(token)
@@ -98,7 +120,7 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     if count == 1:
         yield from map(work, chain(head, rest))
         return
-    pool = ThreadPoolExecutor(count, thread_name_prefix="uelm")
+    pool = ThreadPoolExecutor(count, "uelm", initializer=_limit_own_blas)
     pending: deque[Future[Result]] = deque()
     try:
         for item in chain(head, rest):

@@ -94,4 +94,7 @@ def cv_splits(cv: Any, classify: bool, batch: Batch) -> Iterable[tuple[Ints, Int
     splitter = check_cv(cv, batch.y, classifier=classify)
     if isinstance(cv, Integral) and batch.groups is not None:
         splitter = GroupKFold(cv)
-    return [(rows[a], rows[b]) for a, b in splitter.split(rows[:, None], batch.y, batch.groups)]
+    splits = [(rows[a], rows[b]) for a, b in splitter.split(rows[:, None], batch.y, batch.groups)]
+    if not splits:
+        raise ValueError("cv gave no split. A generator serves one fit only; pass list(splits).")
+    return splits

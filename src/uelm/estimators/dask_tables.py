@@ -13,7 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm.columns.table import Table, as_array, as_table
-from uelm.engine.dask_rows import Client, DaskRows, Delayed, compute, overlaps, shared, task
+from uelm.engine.dask_rows import (
+    Client,
+    DaskRows,
+    Delayed,
+    check_releases,
+    compute,
+    overlaps,
+    shared,
+    task,
+)
 from uelm.estimators.arguments import check_has_target, check_targets, make_batch
 from uelm.messages import InputWarning
 from uelm.uncertainty.shapley import Explanation
@@ -62,7 +71,8 @@ def dask_rows(X: Any, y: Any, weights: Any, groups: Any, *, classify: bool) -> D
     """The other arguments, lazy or in memory, are matched to the rows of X by position."""
     as_table(example_of(X))  # refuses wrong columns before anything is computed
     check_has_target(y)
-    client = _default_client()
+    if client := _default_client():
+        check_releases(client)
     others = _measure({"X": X, "y": y, "sample_weight": weights, "groups": groups}, client)
     table, parts, lengths = others.pop("X"), [], []
     for block, (start, stop) in zip(table.blocks, pairwise(table.starts), strict=True):

@@ -1,9 +1,15 @@
 """The numba settings that every kernel shares."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.caching import FunctionCache
+
+from uelm._version import __version__
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,11 +22,28 @@ _OPTIONS: dict[str, object] = {
 }
 
 
+def _digest_of_sources() -> str:
+    """Of this package, and of every module that uses it."""
+    here = Path(__file__).parent
+    texts = ((path, path.read_bytes()) for path in sorted(here.parent.rglob("*.py")))
+    kept = (text for path, text in texts if path.parent == here or b"uelm.kernels" in text)
+    return sha256(b"".join(kept)).hexdigest()
+
+
+class _KernelCache(FunctionCache):
+    """numba watches a kernel's own file only, although the code that it calls is compiled in."""
+
+    sources = _digest_of_sources()
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return (*super()._index_key(signature, codegen), self.sources, __version__)
+
+
 def _compile(function: Function, options: dict[str, object]) -> Function:
-    try:
-        return cast(Function, njit(cache=True, **options)(function))
-    except RuntimeError:  # no folder is writable
-        return cast(Function, njit(**options)(function))
+    compiled = njit(**options)(function)
+    with suppress(RuntimeError):  # no folder is writable
+        compiled._cache = _KernelCache(function)
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:

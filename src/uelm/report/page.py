@@ -9,6 +9,7 @@ from uelm._version import __version__
 from uelm.evaluation import insight
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.scores import METRICS, holes_table, overall_table, score, with_error
+from uelm.messages import terminal_safe
 from uelm.report import plots, sections
 from uelm.report.style import styled
 
@@ -78,6 +79,7 @@ def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("uelm.report"),
         autoescape=True,
+        finalize=lambda value: terminal_safe(value) if type(value) is str else value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self, cast
 
 import numpy as np
@@ -106,7 +107,9 @@ class Classes(Target):
         if len(distinct) > MOST_CLASSES:
             raise InputError(f"The target has over {MOST_CLASSES} classes; is it an id?")
         try:
-            return np.array(sorted(distinct), dtype=y.dtype)
+            # scikit-learn's metrics take objects for strings.
+            is_loose = y.dtype == object and all(isinstance(own, Real) for own in distinct)
+            return np.array(sorted(distinct), dtype=None if is_loose else y.dtype)
         except TypeError:
             raise InputError("Unknown label type: the target mixes text and numbers") from None
 
