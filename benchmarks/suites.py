@@ -60,16 +60,21 @@ def tables(data: Path, *folders: str) -> list[Path]:
 
 
 def splits(suite: str, path: Path, mechanism: str | None, *, capped: bool = True) -> Iterator[Case]:
-    """Two thirds train. A split's rows depend on the table alone, not on the suite."""
+    """Two thirds train. A split's rows depend on the table alone, not on the suite.
+
+    No test row is a copy of a training row, which a model could get right from memory.
+    """
     X = pd.read_csv(path, keep_default_na=False, na_values=[""])
     y = X.pop("target").to_numpy()
     X.columns = [f"x{j}" for j in range(X.shape[1])]  # LightGBM refuses punctuation in names
     X = X.astype({name: "category" for name in X if not pd.api.types.is_numeric_dtype(X[name])})
+    rows = pd.util.hash_pandas_object(X.assign(target=y), index=False).to_numpy()
     for split in range(3 if len(X) < SMALL_TABLE else 1):
         rng = np.random.default_rng([crc32(path.stem.encode()), split])
         train, test = np.split(rng.permutation(len(X)), [2 * len(X) // 3])
         if capped:
             train, test = train[:MOST_TRAIN], test[:MOST_TEST]
+        test = test[~np.isin(rows[test], rows[train])]
         holed = ampute(X, HOLE_RATE, mechanism=mechanism, random_state=rng) if mechanism else X
         yield Case(suite, path.stem, split, holed.iloc[train], y[train], holed.iloc[test], y[test])
 

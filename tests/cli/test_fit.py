@@ -71,7 +71,8 @@ def test_rows_without_a_target_are_counted_and_shift_no_row_number(fit_fast, sen
     typo = sensors["flow"].clone().scatter(1200, 1e9)
     result = fit_fast(sensors.with_columns(holed, typo), "--target", "yield")
     assert "left out 100 rows with no value in 'yield'" in result.err
-    assert [line.rpartition(": ")[2] for line in result.warnings] == ["data row 1201 in 'flow'"]
+    [warning] = result.warnings
+    assert warning.endswith(": data row 1201 in 'flow'; if they are true, pass --keep-outliers")
 
 
 def test_a_part_with_no_target_at_all_is_passed_over(fit_fast, sensors, small_parts):

@@ -1,14 +1,9 @@
 """ARFF beyond its plainest form."""
 
-import io
 from datetime import date, datetime, time
 
 import pytest
 
-from uelm.files.formats import open_table
-from uelm.files.formats.raw import Request
-from uelm.files.options import ReadOptions
-from uelm.files.source import open_source
 from uelm.messages import InputError
 
 HEADER = "@relation r\n@attribute x real\n@attribute c {a, 'b c', 5%}\n@data\n"
@@ -65,10 +60,9 @@ def test_comments_in_the_header_and_signs_in_text(parse):
 
 
 @pytest.mark.parametrize("gap", [",", ", ", " ", "\t"])
-def test_row_weights_are_carried(parse, gap):
+def test_row_weights_are_a_column_but_no_input(parse, gap):
     text = f"{HEADER}1,a{gap}{{0.5}}\n2,'b c'\n3,?{gap}{{ 2 }} % note\n"
     found = parse(text)
     assert found.frame.rows() == [(1, "a", 0.5), (2, "b c", 1), (3, None, 2)]
-    assert "row weights, which are carried as 'row_weight'" in str(*found.warnings)
-    table = open_table(Request(open_source(io.BytesIO(text.encode())), ReadOptions()))
-    assert table.carried == ["row_weight"]
+    assert "row weights, which were read as the column 'row_weight'" in str(*found.warnings)
+    assert found.used == found.frame.columns[:2]

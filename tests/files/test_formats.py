@@ -79,7 +79,7 @@ def test_parquet_types(parse):
         }
     )
     table = parse(parquet(frame), na_values=-99.9)
-    first = (1, None, 1.5, 60, datetime(2024, 1, 2, 3), "1", "[1, 2]")
+    first = (1, None, 1.5, 60, datetime(2024, 1, 2, 3, tzinfo=UTC), "1", "[1, 2]")
     assert table.frame.rows() == [first, (None,) * 7]
     assert list(table.kinds.values()) == ["number"] * 4 + ["date", "category", "text"]
 

@@ -4,9 +4,13 @@ import io
 import json
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pytest
+from numpy.testing import assert_array_equal
 
+from uelm.columns.schema import Column, Schema
+from uelm.columns.table import as_table
 from uelm.files.options import ReadOptions
 from uelm.files.reading import scan
 from uelm.files.writing import write_table
@@ -61,6 +65,8 @@ def test_a_models_names_show_where_the_header_is(parse):
         ["1.5", "<0.5"],
         ["01/02/2024", "NA"],
         ["1,234", "5"],
+        ["1,5", "2"],
+        ["250.00", "3.25"],
         ["1.1", "1.10"],
         ["+4912", "+4913"],
         ["12E3", "5%"],
@@ -72,7 +78,11 @@ def test_extra_and_dropped_columns_keep_their_text(column, cells):
 
 
 def test_plain_extra_numbers_are_numbers(column):
-    assert column("1,5", "-200", "", kinds={"n": "number"}, na_values=-200) == [1.5, -200, None]
+    assert column("1.5", "-200", "", kinds={"n": "number"}, na_values=-200) == [1.5, -200, None]
+
+
+def test_a_models_target_is_a_number_however_it_is_spelt(column):
+    assert column("1,50", "2", kinds={"n": "number"}, targets=["X"]) == [1.5, 2]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
@@ -82,7 +92,8 @@ def test_labels_match_across_formats(tmp_path, suffix, dtype):
     frame = pl.DataFrame({"site": [1.0, 20.0, None], "flag": [True, False, True]})
     write_table(frame.cast({"site": dtype}), path)
     table = scan(path, kinds={"site": "category", "flag": "category"})
-    assert table.frame.rows() == [("1", "true"), ("20", "false"), (None, "true")]
+    columns = Column("site", "category", ("20", "1")), Column("flag", "category", ("FALSE", "TRUE"))
+    assert_array_equal(Schema(columns).read(as_table(table.frame)), [[1, 1], [0, 0], [np.nan, 1]])
 
 
 def test_meanings_carry_over_but_not_the_layout(parse):

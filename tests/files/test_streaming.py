@@ -108,7 +108,7 @@ def test_late_value_in_a_column_that_seemed_empty(tmp_path):
 def test_carried_columns_stream_as_text(csv):
     path = csv(lambda n: f"{n},5", separator=";", late="199;007")
     frame = load_alone(scan(path, kinds={"n": "number"}))
-    assert frame["x"][198:200].to_list() == ["198.5", "007"]
+    assert frame["x"][198:200].to_list() == ["198,5", "007"]
 
 
 def test_a_file_that_changes_is_refused(csv):

@@ -1,10 +1,12 @@
 import io
 
+import numpy as np
 import polars as pl
 import pytest
 
 from uelm.columns.names import resolve_column
-from uelm.columns.suspects import suspected_ids, suspected_sentinels
+from uelm.columns.suspects import suspected_sentinels
+from uelm.evaluation.inspection import inspect_table
 from uelm.files.public import read_table
 from uelm.messages import InputError
 
@@ -23,10 +25,10 @@ from uelm.messages import InputError
     ],
 )
 def test_sentinels(values, suspects):
-    assert suspected_sentinels(pl.DataFrame({"x": values})) == {text: ["x"] for text in suspects}
+    assert suspected_sentinels({"x": np.array(values, float)}) == {text: ["x"] for text in suspects}
 
 
-def test_ids():
+def test_ids(parse):
     rows = range(30)
     columns = {
         "row": rows,
@@ -35,7 +37,11 @@ def test_ids():
         "paid": [n * n for n in rows],
         "site_id": [n % 3 for n in rows],
     }
-    assert suspected_ids(pl.DataFrame(columns)) == ["row", "PatientID", "name"]
+    assert inspect_table(parse(pl.DataFrame(columns).write_csv())).suspected_ids == [
+        "row",
+        "PatientID",
+        "name",
+    ]
 
 
 def test_read_table_warns():

@@ -61,18 +61,18 @@ def test_a_stored_number_stays_whatever_the_marks(parse):
 
 @pytest.mark.parametrize("date_1904", [False, True])
 @pytest.mark.parametrize("code", ["[h]:mm", "[hh]:mm:ss", "hh:mm"])
-def test_elapsed_time(date_1904, code):
+def test_elapsed_time(parse, date_1904, code):
     days = [25.5 / 24, 3.25 / 24, 1]
     data = written(
         lambda sheet, style: sheet.write_column(1, 1, days, style(code)), date_1904=date_1904
     )
-    assert raw_columns(data)["x"].to_list() == ["25:30:00", "3:15:00", "24:00:00"]
+    assert parse(data).frame["x"].to_list() == [25.5 * 3600, 3.25 * 3600, 24 * 3600]
 
 
-def test_long_negative_and_fine_durations():
+def test_long_negative_and_fine_durations(parse):
     days = [100, -0.125, 1.25 / 86_400]
     data = written(lambda sheet, style: sheet.write_column(1, 1, days, style("[h]:mm:ss")))
-    assert raw_columns(data)["x"].to_list() == ["2400:00:00", "-3:00:00", "0:00:01.250"]
+    assert parse(data).frame["x"].to_list() == [2400 * 3600, -3 * 3600, 1.25]
 
 
 @pytest.mark.parametrize("date_1904", [False, True])

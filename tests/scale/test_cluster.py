@@ -2,10 +2,12 @@
 
 import os
 import socket
+from contextlib import contextmanager
 from functools import partial
 from itertools import count, islice, pairwise
 from operator import getitem
 
+import dask.array as da
 import joblib
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 from benchmarks.synthetic import table
-from uelm import UELMClassifier, UELMRegressor
+from uelm import UELMClassifier, UELMRegressor, __version__
 from uelm.engine import cluster as cluster_module
 from uelm.engine.cluster import ClusterRows, cluster_map, connect
 from uelm.engine.rows import CHUNK_ROWS, Batch, MemoryRows, StreamedRows
@@ -145,10 +147,40 @@ def test_a_missing_dask_names_the_extra(monkeypatch):
         pass
 
 
-def test_workers_with_another_release_are_refused(cluster, monkeypatch):
-    monkeypatch.setattr(cluster_module, "__version__", "99.0")
-    with pytest.raises(ValueError, match=r"needs uelm 99\.0"), connect(cluster.scheduler_address):
-        pass
+@contextmanager
+def another_release(client):
+    def pose_as(version):
+        from uelm import _version
+
+        _version.__version__ = version
+
+    client.run(pose_as, "99.0")
+    try:
+        yield
+    finally:
+        client.run(pose_as, __version__)
+
+
+def test_workers_of_another_release_are_refused(cluster, client):
+    X = da.ones((10, 2))
+    with another_release(client):
+        with (
+            pytest.raises(ValueError, match=r"runs uelm 99\.0"),
+            connect(cluster.scheduler_address),
+        ):
+            pass
+        with pytest.raises(ValueError, match=r"runs uelm 99\.0"):
+            UELMRegressor().fit(X, X[:, 0])
+
+
+def test_workers_of_another_release_are_refused_after_the_start_too(cluster, client):
+    with connect(cluster.scheduler_address) as own:
+        rows = ClusterRows(own, loaders_of(Batch(*sorted_table())))
+        with another_release(client):
+            with pytest.raises(ValueError, match=r"runs uelm 99\.0"):
+                rows.take(np.arange(3))
+            with pytest.raises(ValueError, match=r"runs uelm 99\.0"):
+                list(cluster_map(own, abs, [1]))
 
 
 @pytest.fixture

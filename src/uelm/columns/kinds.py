@@ -21,7 +21,7 @@ _VARIED = 10  # different values that show a quantity, even where a stray word o
 _SPELLINGS_JUDGED = 1000  # enough to tell a tenth from nothing, and quick in Python
 LONG_DIGITS = 1e15  # from here on, a float or a sheet may lose a whole number's last digit
 # Zero-padded, dialled, or too long for a float. Trailing zeros mark a large quantity instead.
-_CODE = "^(?:0[0-9]{2,}|[+][0-9]{7,}|-?[0-9]{15,}[1-9])$"
+_CODE = "(?m)^(?:0[0-9]{2,}|[+][0-9]{7,}|-?[0-9]{15,}[1-9])$"
 _WORD = r"^[^\W\d_]\D*$"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z]I[dD]$")
 _MISTYPED = r"^(?:[<>≤≥~]=? ?-?[0-9]*[.,]?[0-9]+|-?[0-9]+[.,]{2}[0-9]+)$"
@@ -81,9 +81,9 @@ def _has_strays(cells: Counts, values: Counts) -> bool:
 
 
 def _are_codes(counts: Counts) -> bool:
-    """Whether digits name things. One cell shows it, so all are asked."""
+    """Whether digits name things. A padded zero names nothing, and shows a count of fixed width."""
     text = "\n".join(own for own in map(str.strip, counts) if own.lower() not in VALUE_MARKERS)
-    return not re.search("[^-+0-9\n]", text) and bool(re.search(_CODE, text, re.MULTILINE))
+    return not re.search("(?m)[^-+0-9\n]|^000+$", text) and bool(re.search(_CODE, text))
 
 
 def _kind_of_codes(counts: Counts) -> Kind:

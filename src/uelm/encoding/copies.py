@@ -60,10 +60,11 @@ def find_copies(schema: Schema, rows: Floats, indices: Ints) -> Copies | None:
         # Where the same inputs come with several classes, the counts are the probabilities.
         plain &= ~_have_neighbours(points[firsts, :n_inputs])
     firsts, sizes = firsts[plain], sizes[plain]
-    expected_pairs = by_all * len(rows) * (len(rows) - 1)
+    tree = KDTree(points[firsts])
+    expected_pairs = max(by_all * len(rows) * (len(rows) - 1), _pairs_just_apart(tree, sizes))
     if (sizes - 1).sum() < _FEWEST_COPIES or sizes @ (sizes - 1) < _ABOVE_CHANCE * expected_pairs:
         return None
-    return Copies(origin, tolerances, KDTree(points[firsts]), indices[firsts])
+    return Copies(origin, tolerances, tree, indices[firsts])
 
 
 def copies_warning(n_copies: int, n_rows: int) -> list[InputWarning]:
@@ -109,6 +110,12 @@ def _chances_to_agree(points: Floats, n_inputs: int) -> tuple[float, float]:
     chances = np.triu(together / np.diag(together)[:, None], 1).max(axis=0).astype(float)
     chances[0] = agree[:, order[0]].mean()
     return float(chances[:n_inputs].prod()), float(chances.prod())
+
+
+def _pairs_just_apart(tree: KDTree, sizes: Ints) -> float:
+    """Along a densely sampled curve, as many rows lie just beyond the tolerance as within it."""
+    nearest = tree.query(tree.data, [2, 3], p=np.inf, distance_upper_bound=2)[1]
+    return float(sizes @ np.append(sizes, 0)[nearest].sum(axis=1))
 
 
 def _have_neighbours(points: Floats) -> Mask:

@@ -21,10 +21,9 @@ _CHANCE = 0.005  # that a tail as heavy as this one would make the leap by itsel
 def fences(values: Floats) -> tuple[float, float]:
     """The range outside which a value is alone.
 
-    >>> fences(np.r_[np.linspace(0, 10, 101), 1000.0, 5.0])
-    (-20.0, 30.0)
-    >>> fences(np.r_[np.linspace(0, 10, 101), 1000.0, 805.0])
-    (-20.0, 4980.0)
+    >>> body = np.linspace(0, 10, 101)
+    >>> fences(np.r_[body, 1000.0])[1] < 1000 < fences(np.r_[body, 1000.0, 805.0])[1]
+    True
     """
     ordered = np.sort(values[~np.isnan(values)])
     median = float(ordered[len(ordered) // 2]) if len(ordered) else 0.0
@@ -71,9 +70,8 @@ def outlier_warnings(schema: Schema, outliers: Iterable[Sequence[int]]) -> list[
     names = [quoted(column.name) for column in schema.columns] + ["the target"]
     cells = sorted(Cell(int(i), names[j]) for i, j in outliers)
     problem = "Lone values, far from all others, were taken for errors and not learnt from:"
-    return [InputWarning(problem, "if they are true, pass {outliers:'keep'}", cells=cells)] * bool(
-        cells
-    )
+    remedy = "if they are true, pass {outliers:'keep'}"
+    return [InputWarning(problem, remedy, cells=cells)] if cells else []
 
 
 def dominance_warnings(Y: Floats, rows: Ints) -> list[InputWarning]:

@@ -129,9 +129,8 @@ def numbers_of(frame: pl.DataFrame) -> dict[str, Floats]:
 
 def _suspicions(frame: pl.DataFrame) -> Iterator[InputWarning]:
     categories = (own for own in frame if own.dtype == pl.Categorical)
-    return suspicions(
-        numbers_of(frame), {c.name: c.drop_nulls().unique().to_list() for c in categories}
-    )
+    labels = {own.name: own.alias("").drop_nulls().unique().to_list() for own in categories}
+    return suspicions(numbers_of(frame), labels)
 
 
 def _fetch_samples(raw: RawTable) -> list[Cells]:

@@ -136,7 +136,7 @@ class Imputer:
             yield zone_warning(quoted(self.schema.columns[j].name), zone)
         for j, new in self.schema.new_labels(table).items():
             name = quoted(self.schema.columns[j].name)
-            problem = f"{name} has labels that training never saw ({listed(new)})"
+            problem = f"{name} has categories that training never saw ({listed(new)})"
             yield InputWarning(problem, "they stay, but tell nothing about their rows")
 
     def complete(
