@@ -157,3 +157,10 @@ def test_compiling_is_noted_once(capsys):
     with console.working():
         assert njit(lambda: 1)() + njit(lambda: 2)() == 3
     assert capsys.readouterr().err.count("compiling") == 1
+
+
+@pytest.mark.parametrize(
+    "command", ["fit", "predict", "impute", "inspect", "evaluate", "report", "reproduce"]
+)
+def test_every_command_that_computes_takes_jobs(succeed, command):
+    assert "--jobs" in succeed(command, "--help").out

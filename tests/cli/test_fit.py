@@ -148,3 +148,17 @@ def test_hopeless_tables_are_refused_by_name(refuse, workspace, text, flags, mes
     error = refuse("fit", "t.csv", "--target", "y", *flags, "-o", "m.uelm")
     assert error.startswith("error: t.csv: ")
     assert message in error
+
+
+def test_an_id_that_repeats_draws_a_warning_that_names_the_group(fit_fast, sensors):
+    visits = sensors.with_columns(id=pl.int_range(pl.len()) // 5)
+    assert "--group" in fit_fast(visits, "--target", "yield").warnings[0]
+    assert not fit_fast(visits, "--target", "yield", "--group", "id").warnings
+
+
+def test_the_printed_error_counts_every_row_or_says_which_it_left_out(fit_fast, sensors):
+    table = sensors.with_columns(sensors["yield"].clone().scatter(9, 1e7))
+    wary = fit_fast(table, "--target", "yield")
+    assert "data row 10 in the target" in wary.warnings[0]
+    assert "leaving out 1 target taken for errors" in wary.out
+    assert "leaving out" not in fit_fast(table, "--target", "yield", "--keep-outliers").out

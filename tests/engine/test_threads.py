@@ -74,3 +74,23 @@ def test_blas_is_serial_until_the_last_block_ends():
 def test_slices_cover_each_row_once():
     assert row_slices(5, 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
     assert row_slices(0, 2) == []
+
+
+def test_blas_is_restored_when_the_first_thread_to_come_is_the_first_to_leave():
+    inside, may_leave = threading.Event(), threading.Event()
+
+    def overlap():
+        with threads(1):
+            inside.set()
+            may_leave.wait(60)
+
+    before, second = blas_threads(), threading.Thread(target=overlap)
+    if before == {1}:
+        pytest.skip("BLAS has one thread to begin with")
+    with threads(1):
+        second.start()
+        inside.wait(60)
+    meanwhile = blas_threads()
+    may_leave.set()
+    second.join()
+    assert (meanwhile, blas_threads()) == ({1}, before)

@@ -15,9 +15,9 @@ def noted(table):
 def parse():
     """Read text or bytes; keywords that are no arguments of `scan` are options."""
 
-    def parse(content, *, kinds=None, allow_absent=False, drop=(), **options):
+    def parse(content, **options):
         data = content.encode() if isinstance(content, str) else content
-        settings = {"kinds": kinds, "allow_absent": allow_absent, "drop": drop}
+        settings = {name: options.pop(name) for name in scan.__kwdefaults__ if name in options}
         return scan(io.BytesIO(data), ReadOptions(**options), **settings)
 
     return parse

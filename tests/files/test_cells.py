@@ -142,7 +142,7 @@ def test_a_stray_among_dates_is_an_error(column, stray):
         (["1", "2"], "number", pl.Int64),
         (["1", "2.0"], "number", pl.Float64),
         (["", "NA"], "number", pl.Float64),
-        (["00100", "00000", "02208"], "number", pl.Int64),
+        (["00000", "00000", "02208"], "number", pl.Int64),
         (["02134", "02134", "90210"], "category", pl.Categorical),
         (["+447946000000", "+447946000001"], "text", pl.String),
         (["-4234567890124456792", "-4234567890124456793"], "text", pl.String),

@@ -78,6 +78,7 @@ def test_a_users_text_stays_text(page):
     assert not page.tags & {"b", "i", "u", "script"}
     assert "onload" not in dict(page.attributes)
     assert all(name in page.text for name in NAMES[:3])
+    assert "\x07" not in page.text
     assert page.drawn >= set(NAMES[:3])
 
 

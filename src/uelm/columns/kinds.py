@@ -81,9 +81,11 @@ def _has_strays(cells: Counts, values: Counts) -> bool:
 
 
 def _are_codes(counts: Counts) -> bool:
-    """Whether digits name things. A padded zero names nothing, and shows a count of fixed width."""
+    """Whether digits name things. A padded zero that recurs shows a count of fixed width."""
     text = "\n".join(own for own in map(str.strip, counts) if own.lower() not in VALUE_MARKERS)
-    return not re.search("(?m)[^-+0-9\n]|^000+$", text) and bool(re.search(_CODE, text))
+    if re.search("[^-+0-9\n]", text) or not re.search(_CODE, text):
+        return False
+    return sum(counts.get(zero, 0) for zero in re.findall("(?m)^000+$", text)) < 2
 
 
 def _kind_of_codes(counts: Counts) -> Kind:

@@ -1,9 +1,11 @@
 """Cells as text, and text that a spreadsheet leaves alone."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import polars as pl
+
+from uelm.columns.table import elapsed_text
 
 # What a spreadsheet would run. Signed numbers, and labels such as "+", are safe.
 _FORMULA = r"^(?:[=@].|[-+].*[(!|*/^&A-DF-Za-df-z]|[-+][0-9.]+[-+][0-9.]+$)"
@@ -19,13 +21,6 @@ def as_text(column: pl.Series) -> pl.Series:
         zone = "%:z" if column.dtype.time_zone else ""
         return column.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}").str.strip_suffix(" 00:00:00")
     return column.dt.to_string("%H:%M:%S%.f") if column.dtype == pl.Time else column.cast(pl.String)
-
-
-def elapsed_text(span: timedelta) -> str:
-    """Hours, minutes and seconds, however many hours there are."""
-    hours, rest = divmod(abs(span), timedelta(hours=1))
-    clock = (datetime.min + rest).strftime(":%M:%S.%f").removesuffix(".000000").removesuffix("000")
-    return f"{'-' * (span < timedelta())}{hours}{clock}"
 
 
 def guard(text: pl.Series) -> pl.Series:

@@ -57,8 +57,7 @@ def as_table(X: Any) -> Table:
             "Sparse data is not supported, since its absent entries could be zeros or holes. "
             "Pass X.toarray()."
         )
-    if type(X).__name__ == "RecordBatch":  # Arrow's, which narwhals does not know
-        X = sys.modules["pyarrow"].Table.from_batches([X])
+    X = without_batch(X)
     if hasattr(X, "iloc") and X.ndim == 1:
         raise ValueError(
             "Expected a 2D table, got a Series. Reshape your data: take one row as X.iloc[[0]], "
@@ -72,6 +71,11 @@ def as_table(X: Any) -> Table:
         if isinstance(frame, nw.DataFrame):
             return _from_frame(frame)
     return _from_array(as_array(X))
+
+
+def without_batch(X: Any) -> Any:
+    """Arrow's RecordBatch, which narwhals does not know, as its Table."""
+    return sys.modules["pyarrow"].table(X) if type(X).__name__ == "RecordBatch" else X
 
 
 def as_array(values: Any) -> NDArray[Any]:
@@ -170,6 +174,15 @@ def label(cell: object) -> str | None:
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
     return str(cell)
+
+
+def elapsed_text(span: dt.timedelta) -> str:
+    """Hours, minutes and seconds, however many hours there are."""
+    hours, rest = divmod(abs(span), dt.timedelta(hours=1))
+    clock = (
+        (dt.datetime.min + rest).strftime(":%M:%S.%f").removesuffix(".000000").removesuffix("000")
+    )
+    return f"{'-' * (span < dt.timedelta())}{hours}{clock}"
 
 
 def labels(column: NDArray[Any]) -> list[str | None]:

@@ -7,6 +7,7 @@ from typing import Self
 import polars as pl
 
 from uelm.columns.labels import as_text
+from uelm.columns.numbers import are_elapsed
 from uelm.columns.rules import Rule
 
 # Dates and times that are already written as the output writes them.
@@ -67,7 +68,10 @@ def echo_text(text: pl.Series, read: pl.Series, rule: Rule) -> tuple[pl.Series, 
 def _filled(column: pl.Series, complete: pl.Series) -> pl.Series:
     if column.null_count() == complete.null_count():
         return column
-    new = _as_type(complete.set(column.is_not_null(), None), column.dtype)
+    new = complete.set(column.is_not_null(), None)
+    if column.dtype == pl.String and new.dtype.is_numeric() and are_elapsed(column):
+        new = _as_type(new, pl.Duration("us"))
+    new = _as_type(new, column.dtype)
     return column.cast(new.dtype).zip_with(column.is_not_null(), new).alias(column.name)
 
 

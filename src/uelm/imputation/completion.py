@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats, Mask
 from uelm.columns.schema import Column, Schema
-from uelm.columns.table import Table, as_array, labels
+from uelm.columns.table import Table, as_array, elapsed_text, labels, without_batch
 
 Specimens = tuple[NDArray[np.object_], ...]
 
@@ -48,7 +48,7 @@ def complete(X: Any, holes: Mask, cells: Floats, schema: Schema, specimens: Spec
         j: _values(schema.columns[j], specimens[j], cells[holes[:, j], j])
         for j in np.flatnonzero(holes.any(axis=0)).tolist()
     }
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    frame = nw.from_native(without_batch(X), eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return _complete_array(as_array(X), holes, fillings)
     columns = (_complete_series(frame[:, j], holes[:, j], new) for j, new in fillings.items())
@@ -68,6 +68,8 @@ def _values(column: Column, specimens: NDArray[np.object_], cells: Floats) -> ND
     """Codes, numbers and seconds as the values that they stand for."""
     if (kind := column.kind) == "category":
         return specimens[cells.astype(np.intp)]
+    if kind == "number" and isinstance(specimens[0], str) and ":" in specimens[0]:
+        return np.array([elapsed_text(dt.timedelta(seconds=round(own))) for own in cells], object)
     if kind == "boolean":
         return cells > 0.5
     if kind == "number" and not isinstance(specimens[0], dt.timedelta | np.timedelta64 | Decimal):

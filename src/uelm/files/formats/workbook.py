@@ -10,8 +10,8 @@ from datetime import date, datetime, time, timedelta
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from uelm.columns.labels import elapsed_text
 from uelm.columns.names import match_names
+from uelm.columns.table import elapsed_text
 from uelm.files import limits
 from uelm.files.formats.headers import HEAD_ROWS, take_head
 from uelm.files.formats.layout import count_footer, find_layout

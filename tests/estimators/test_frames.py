@@ -1,0 +1,96 @@
+"""What Python callers pass, and what they are told about it."""
+
+import multiprocessing
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.model_selection import KFold
+
+from tests.tables import sensors
+from uelm import MixtureImputer, UELMClassifier, UELMRegressor
+
+CELLS, Y = sensors(np.random.default_rng(0))
+X = pd.DataFrame(CELLS, columns=list("abcd"))
+
+
+@pytest.fixture
+def model():
+    return UELMRegressor("fast", random_state=0)
+
+
+def test_postcodes_are_labels():
+    codes = pd.Series(np.where(Y > 0, "02134", "90210")).mask(np.arange(len(Y)) % 10 == 0)
+    filled = MixtureImputer(random_state=0).fit_transform(X.assign(postcode=codes))
+    assert set(filled["postcode"]) == {"02134", "90210"}
+
+
+@pytest.mark.parametrize("dtype", ["category", "Int64"])
+def test_a_target_of_integers_is_scored_in_any_type(dtype):
+    y = pd.Series((Y > 0).astype(int)).astype(dtype)
+    classifier = UELMClassifier("fast", random_state=0).fit(X, y)
+    assert classifier.score(X, y) == np.mean(classifier.predict(X) == (Y > 0)) > 0.8
+
+
+def test_a_record_batch_keeps_its_names(model):
+    batch = pa.RecordBatch.from_pandas(X)
+    assert list(model.fit(batch, Y).feature_names_in_) == list("abcd")
+    assert (model.predict(batch) == model.predict(X)).all()
+    filled = MixtureImputer(random_state=0).fit_transform(batch)
+    assert filled.column_names == list("abcd")
+
+
+def test_the_advice_for_one_row_as_a_series_works(model):
+    with pytest.raises(ValueError, match=r"X\.iloc\[\[0\]\]"):
+        model.fit(X, Y).predict(X.iloc[0])
+    assert model.predict(X.iloc[[0]]) == pytest.approx(model.predict(X)[:1])
+
+
+def test_the_advice_for_a_spent_generator_works(model):
+    model.set_params(cv=KFold(2).split(X)).fit(X, Y)
+    with pytest.raises(ValueError, match=r"list\(splits\)"):
+        model.fit(X, Y)
+    assert model.set_params(cv=list(KFold(2).split(X))).fit(X, Y).fit(X, Y).score(X, Y) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("extra", "warning"),
+    [
+        ({"id": np.arange(400) // 5}, "'id' looks like an id that repeats.* pass it as groups"),
+        ({"depth": np.where(Y > 2, -999, Y)}, "-999 may stand for a missing value in 'depth'"),
+        ({"site": np.where(Y > 0, "North", "north")}, "'North', 'north' count as different labels"),
+        ({"day": np.where(Y > 0, "01/02/2024", "03/04/2024")}, "'day' is read as labels"),
+    ],
+)
+def test_a_fit_gives_the_commands_warnings(model, extra, warning):
+    with pytest.warns(UserWarning, match=warning):
+        model.fit(X.assign(**extra), Y)
+
+
+def test_a_prediction_gives_the_commands_warnings(model):
+    with pytest.warns(UserWarning, match="'b' lies far outside its training range") as caught:
+        model.fit(X, Y).predict(X.assign(b=X["b"] * 1000))
+    assert caught[0].filename == __file__
+
+
+_FORKING = """
+import multiprocessing, sys, uelm
+table = uelm.read_table("examples/sensors.csv")
+X = table.drop("yield")
+model = uelm.UELMRegressor("fast", random_state=0).fit(X, table["yield"])
+expected = model.predict(X)
+child = multiprocessing.get_context("fork").Process(
+    target=lambda: sys.exit(not (model.predict(X) == expected).all()), daemon=True
+)
+child.start()
+child.join(60)
+sys.exit(child.exitcode != 0)
+"""
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_forked_process_predicts_a_frame_that_was_read_before(request):
+    subprocess.run([sys.executable, "-c", _FORKING], cwd=request.config.rootpath, check=True)

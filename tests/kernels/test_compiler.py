@@ -1,0 +1,37 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import uelm
+
+CALLER = """
+from uelm.callee import answer
+from uelm.kernels.compiler import kernel
+
+@kernel
+def ask():
+    return answer()
+"""
+CALLEE = """
+from uelm.kernels.compiler import inlined
+
+@inlined
+def answer():
+    return {}
+"""
+ASK = "from uelm.caller import ask; print(ask(), len(ask.stats.cache_hits))"
+
+
+def test_a_kernel_is_kept_until_a_function_that_it_calls_changes(tmp_path):
+    package, source = tmp_path / "uelm", Path(uelm.__file__).parent
+    shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "caller.py").write_text(CALLER)
+
+    def ask(answer):
+        (package / "callee.py").write_text(CALLEE.format(answer))
+        return subprocess.check_output(
+            [sys.executable, "-Bc", ASK], cwd=tmp_path, text=True
+        ).split()
+
+    assert [ask(1), ask(1), ask(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
