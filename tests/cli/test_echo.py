@@ -121,6 +121,14 @@ def test_parquet_keeps_its_types(fit_fast, succeed):
     assert succeed("impute", "rows.parquet").table["half"][:2].to_list() == [1.5, 2.25]
 
 
+def test_draws_stay_within_a_small_type(succeed, workspace):
+    levels = pl.Series([*range(216, 256), *[None] * 20], dtype=pl.UInt8)
+    BASE.with_columns(level=levels).write_parquet("rows.parquet")
+    succeed("impute", "rows.parquet", "--draws", 20, "-o", "out.parquet")
+    drawn = pl.read_parquet("out.parquet")["level"]
+    assert (drawn.dtype, drawn.null_count()) == (pl.UInt8, 0)
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.xlsx", "x.uelm", "x.html"])
 def test_a_full_disk_is_one_line_that_names_the_file(refuse, workspace, name):

@@ -1,6 +1,8 @@
 """One instant gets one answer, in whichever zone and by whichever road it comes."""
 
+import copy
 import datetime as dt
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import uelm
 from uelm.cli import main
+from uelm.columns.schema import Schema
 from uelm.columns.zones import on_clock
 
 # Across the night on which Denver's clocks go forward.
@@ -92,3 +95,16 @@ def test_the_clock_is_right_through_every_change(name):
     instants = pd.date_range("2023-01-01", "2024-01-01", freq="17min", tz="UTC", unit="s")
     shown = instants.tz_convert(name).tz_localize(None)
     assert_allclose(on_clock(instants.asi8.astype(float), ZoneInfo(name)), shown.asi8, rtol=0)
+
+
+def test_a_model_whose_file_names_no_clock_reads_times_as_it_always_did(model, tmp_path):
+    """Frames on their own clock, and files in UTC."""
+    first = copy.copy(model)
+    columns = tuple(replace(column, zone=None) for column in model._model.schema.columns)
+    first._model = replace(model._model, schema=Schema(columns))
+    first.save(path := tmp_path / "m.uelm")
+    DENVER.to_parquet(rows := tmp_path / "rows.parquet")
+    assert main(["predict", str(path), str(rows), "-o", str(tmp_path / "out.parquet")]) == 0
+    in_utc = pl.read_parquet(tmp_path / "out.parquet")["prediction"]
+    assert_allclose(uelm.load(path).predict(DENVER), model.predict(DENVER))
+    assert_allclose(in_utc, first.predict(in_zone("UTC").map(naive)), atol=1e-9)

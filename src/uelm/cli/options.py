@@ -27,8 +27,8 @@ Data = Annotated[
     Parameter(
         allow_leading_hyphen=True,
         validator=_not_a_flag,
-        help="A table: CSV or other text, xlsx, xls, Parquet (a file or a folder), ARFF or "
-        "JSON Lines. - is standard input.",
+        help="A table: CSV or other text, xlsx, xls, Parquet (a file or a folder), ARFF, "
+        "JSON Lines, Stata, SPSS or SAS. - is standard input.",
     ),
 ]
 Output = Annotated[

@@ -179,9 +179,7 @@ def label(cell: object) -> str | None:
 def elapsed_text(span: dt.timedelta) -> str:
     """Hours, minutes and seconds, however many hours there are."""
     hours, rest = divmod(abs(span), dt.timedelta(hours=1))
-    clock = (
-        (dt.datetime.min + rest).strftime(":%M:%S.%f").removesuffix(".000000").removesuffix("000")
-    )
+    clock = (dt.datetime.min + rest).strftime(":%M:%S.%f").removesuffix("000").removesuffix(".000")
     return f"{'-' * (span < dt.timedelta())}{hours}{clock}"
 
 

@@ -68,10 +68,8 @@ def find_copies(schema: Schema, rows: Floats, indices: Ints) -> Copies | None:
 
 
 def copies_warning(n_copies: int, n_rows: int) -> list[InputWarning]:
-    problem = (
-        f"{n_copies:,} of {n_rows:,} rows are copies or near copies of others; each counts once"
-    )
-    return [InputWarning(problem)] * (n_copies > 0)
+    problem = f"{n_copies:,} of {n_rows:,} rows are copies or near copies of others"
+    return [InputWarning(problem, "each counts once")] if n_copies else []
 
 
 def _tolerances(rows: Floats, exact: Mask) -> tuple[Floats, Floats]:
@@ -84,9 +82,8 @@ def _tolerances(rows: Floats, exact: Mask) -> tuple[Floats, Floats]:
 
 def _scaled(rows: Floats, origin: Floats, tolerances: Floats) -> Floats:
     with np.errstate(over="ignore"):
-        return np.nan_to_num(
-            np.clip((rows - origin) / tolerances, _HOLE / 2, -_HOLE / 2), nan=_HOLE
-        )
+        scaled = (rows - origin) / tolerances
+    return np.nan_to_num(np.clip(scaled, _HOLE / 2, -_HOLE / 2), nan=_HOLE)
 
 
 def _count_close(points: Floats) -> int:

@@ -99,9 +99,8 @@ def cluster_map(
     most_pending = 2 * max(1, sum(client.nthreads().values()))
     pending: deque[Any] = deque()
     for item in items:
-        pending.append(
-            client.submit(on_this_release(partial(_apply, item)), on_workers, pure=False)
-        )
+        work = on_this_release(partial(_apply, item))
+        pending.append(client.submit(work, on_workers, pure=False))
         if len(pending) > most_pending:
             yield pending.popleft().result()
     while pending:

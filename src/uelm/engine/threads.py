@@ -56,13 +56,12 @@ def _in_dask_task() -> bool:
 def _blas(*, per_thread: bool) -> ThreadpoolController:
     """The libraries whose limit holds for the thread that sets it, or those with one for all."""
     libraries = ThreadpoolController().select(user_api="blas")
-    paths = [
-        about["filepath"]
-        for about in libraries.info()
-        if per_thread
-        == (about["internal_api"] == "mkl" or about.get("threading_layer") == "openmp")
-    ]
+    paths = [own["filepath"] for own in libraries.info() if _is_per_thread(own) == per_thread]
     return libraries.select(filepath=paths)
+
+
+def _is_per_thread(about: dict[str, object]) -> bool:
+    return about["internal_api"] == "mkl" or about.get("threading_layer") == "openmp"
 
 
 def _limit_own_blas() -> AbstractContextManager[object]:

@@ -88,9 +88,8 @@ def _fit_classifier(X: Floats, codes: Ints, weights: Floats, settings: dict[str,
 def _suitable_threads(X: Table) -> AbstractContextManager[Any]:
     """On a small table, OpenMP's threads spend longer waiting for each other than working."""
     is_small = len(X) * len(X.columns) < _FEWEST_CELLS_FOR_THREADS
-    limit: AbstractContextManager[Any] = threadpool_limits(
-        1 if is_small else allowed_threads(), "openmp"
-    )
+    count = 1 if is_small else allowed_threads()
+    limit: AbstractContextManager[Any] = threadpool_limits(count, "openmp")
     return limit
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
+from polars.datatypes import IntegerType
 
 from uelm.columns.labels import as_text
 from uelm.columns.numbers import are_elapsed
@@ -80,6 +81,9 @@ def _as_type(read: pl.Series, dtype: pl.DataType) -> pl.Series:
         return (read * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")).cast(dtype)
     if dtype == pl.String:
         return as_text(read)
+    if isinstance(dtype, IntegerType) and read.dtype == pl.Int64:  # a draw may pass a type's end
+        low, high = pl.select(low=dtype.min(), high=dtype.max()).row(0)
+        read = read.cast(pl.Int128).clip(low, min(high, 2**63))
     if read.dtype == pl.Categorical:  # whose labels may be stored as numbers or dates
         read = read.cast(pl.String)
     if read.dtype == pl.String and dtype == pl.Boolean:

@@ -35,7 +35,8 @@ def describe_columns(
         notes.append(Note("day before month" if day_first else "month before day"))
     for column, rule in read:
         if rule.kind == "category" and not column.declared_kind and _is_mostly_numbers(column):
-            notes.append(Note(f"the numbers in {quoted(column.name)} are labels", "{na_values}"))
+            remedy = "{na_values}" if column.filled.str.contains(r"\pL").any() else ""
+            notes.append(Note(f"the numbers in {quoted(column.name)} are labels", remedy))
         for label in column.labels_like_holes:
             kept = f"{quoted(label)} is a label in {quoted(column.name)}"
             notes.append(Note(kept, "{na_values}"))

@@ -31,7 +31,8 @@ class ReadOptions:
     categorical
         A column whose numbers are labels. Repeatable.
     format
-        csv (any delimited or aligned text), xlsx, xls, parquet, arff or jsonl.
+        csv (any delimited or aligned text), xlsx, xls, parquet, arff, jsonl, dta, sav, zsav,
+        sas7bdat or xpt.
     encoding
         Any that Python knows, such as utf-16 or cp1251.
     separator

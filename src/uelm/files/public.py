@@ -49,7 +49,8 @@ def read_table(
     -------
     polars.DataFrame
         Numbers are Float64 or Int64, categories Categorical and free text String; other columns
-        are Boolean, Date, Datetime or Time.
+        are Boolean, Date, Datetime or Time. Durations are seconds. Parquet's time zones are kept,
+        and text with offsets is in UTC.
 
     Raises
     ------
@@ -59,7 +60,8 @@ def read_table(
     Warns
     -----
     UserWarning
-        If a value such as -999 seems to stand for a hole, or two labels seem to be one.
+        If a value such as -999 seems to stand for a hole, two labels seem to be one, or the
+        encoding is a guess.
 
     Examples
     --------

@@ -117,10 +117,8 @@ class SampledColumn:
     def zone(self) -> str | None:
         if not self.is_text:
             return getattr(self.sample.dtype, "time_zone", None)
-        is_zoned = (
-            self.kind == "date" and len(self.filled) and self.filled.str.contains(ZONED).all()
-        )
-        return "UTC" if is_zoned else None
+        has_dates = self.kind == "date" and len(self.filled)
+        return "UTC" if has_dates and self.filled.str.contains(ZONED).all() else None
 
     @cached_property
     def day_first(self) -> bool | None:

@@ -45,8 +45,8 @@ def find_shortcut(columns: Sequence[SampledColumn], rules: Sequence[Rule]) -> Sh
         text = column.sample.str.replace(",", ".", literal=True) if comma else column.sample
         odd = column.sample.filter(text.cast(pl.Float64, strict=False).is_null()).drop_nulls()
         mark = rule.style.mark
-        alike = (mark == ",") == comma != rule.style.plain_points
-        alike &= column.setting.raw.separator != mark
+        agrees = (mark == ",") == comma and rule.style.plain_points != comma
+        alike = agrees and column.setting.raw.separator != mark
         if alike and odd.n_unique() <= 1 and not rule.holes.blank(odd).count():
             holes[rule.position] = odd[0] if len(odd) else ""
     return Shortcut(holes, comma and bool(holes))

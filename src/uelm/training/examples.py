@@ -143,9 +143,8 @@ def fit_reader(sample: Batch, indices: Ints, whole: Survey, settings: Settings) 
     once = ~copies.among(rows, indices)
     y, is_whole = sample.y[once], len(sample) == whole.n_rows
     summary = settings.kind.summarise(y, 0) if is_whole else whole.targets
-    return replace(
-        _fit_limits(schema, cells[once], y, weights[once], summary, settings), copies=copies
-    )
+    reader = _fit_limits(schema, cells[once], y, weights[once], summary, settings)
+    return replace(reader, copies=copies)
 
 
 def _fit_limits(
@@ -161,9 +160,8 @@ def _fit_limits(
     keeps = as_published or settings.arguments.get("outliers") == "keep"
     arguments = {**settings.arguments, "as_published": as_published}
     limits = fit_fences(cells, schema.numbers & (not keeps))
-    target = settings.kind.fit(
-        TargetSample(y, weights, summary, None if keeps else y[:0]), arguments
-    )
+    sample = TargetSample(y, weights, summary, None if keeps else y[:0])
+    target = settings.kind.fit(sample, arguments)
     # A row that is far out in most columns is a row of totals, or garbled.
     n_far = outside(cells, limits).sum(axis=1)
     explained = target.outliers(y) & (n_far > 0) & (n_far <= max(1, schema.numbers.sum() / 2))
