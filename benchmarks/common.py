@@ -4,8 +4,10 @@ import argparse
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 OUTPUT = Path("build/benchmarks")
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#8a8f98"
@@ -33,3 +35,14 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None
     for row in rows:
         cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def plot_ratios(axes: Axes, table: Any) -> None:
+    """A frame with a row for each table, and two columns of errors over a peer's."""
+    for (name, ratios), color in zip(table.items(), (ORANGE, BLUE), strict=True):
+        axes.plot(ratios, table.index, "o", color=color, label=name)
+    axes.axvline(1, color=GREY, lw=1)
+    axes.set(xlabel="Error over the peer's; lower is better")
+    axes.invert_yaxis()
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize=8)

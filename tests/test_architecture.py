@@ -13,6 +13,7 @@ from uelm.columns.table import as_table
 from uelm.density.belief import find_holes
 from uelm.density.conditioning import condition
 from uelm.density.fitting import standard_normal
+from uelm.density.leave_out import leave_out
 from uelm.density.sources import SOURCES, BeliefSource
 from uelm.engine.rows import Batch, MemoryRows
 from uelm.storage.model_file import ModelFile
@@ -76,8 +77,11 @@ class Independent(BeliefSource):
     def fit(cls, *_):
         return cls()
 
-    def believe(self, Z):
+    def believe(self, Z, evidence):
         return condition(standard_normal(Z.shape[1]), find_holes(Z))[0]
+
+    def leave_out(self, Z):
+        return leave_out(standard_normal(Z.shape[1]), Z)
 
     def check(self, n_inputs):
         pass

@@ -2,10 +2,16 @@
 
 import numpy as np
 
+from uelm._typing import Ints
+
 
 def require(holds: object, part: str) -> None:
     if not holds:
         raise ValueError(f"{part} does not fit the rest of the model")
+
+
+def within(indices: Ints, least: int, limits: Ints | int, part: str) -> None:
+    require(((indices >= least) & (indices < limits)).all(), part)
 
 
 def shaped(record: object, shape: tuple[int, ...], *names: str) -> None:

@@ -38,18 +38,33 @@ def plant_log():
 def fitted_estimators():
     X, y = plant_log()
     grades = np.array(["low", "middle", "high"])[np.digitize(y, [1, 2])]
+    # Two stations side by side, whose target follows their heat three hours later.
+    heat = np.random.default_rng(0).normal(size=N_ROWS // 2).repeat(2) + y / 100
+    hours = np.datetime64("2020-01-01T00", "us") + np.arange(N_ROWS) // 2 * np.timedelta64(1, "h")
+    log = X.with_columns(
+        day=pl.Series(hours), site=np.tile(["north", "south"], N_ROWS // 2), heat=heat
+    )
+    roles = {"time": "day", "series": "site", "periods": {"flow": 360}}
     return {
+        "log": UELMRegressor(**SMALL, **roles).fit(log, np.roll(heat, 6)),
         "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
         "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),
     }
 
 
+def inputs_for(estimator):
+    """For a log, the hours that follow it."""
+    rows = plant_log()[0].head(N_KEPT)
+    later = [f"2020-01-06T{hour:02}:00" for hour in range(N_KEPT)]
+    return rows.with_columns(day=pl.Series(later), site=pl.lit("north")) if estimator.time else rows
+
+
 def main():
-    inputs = plant_log()[0].head(N_KEPT)
     if kept := sorted(FOLDER.glob(f"format_{FORMAT_VERSION}_*")):
         raise SystemExit(f"{kept[0]} exists, and kept files are never replaced.")
     for name, estimator in fitted_estimators().items():
+        inputs = inputs_for(estimator)
         path = FOLDER / f"format_{FORMAT_VERSION}_{name}.uelm"
         methods = ("predict", "predict_interval", "predict_proba", "predict_set")
         answers = {

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import uelm
 from tests.model_files.make import fitted_estimators
+from uelm.dynamics.clock import Stamps
 from uelm.storage import archive
 from uelm.storage.archive import Archive, pack
 
@@ -177,18 +178,39 @@ def test_parts_that_do_not_fit_each_other_are_refused(good, path, field, change,
     assert_refused(path, pack(header, arrays), reason)
 
 
+@pytest.mark.parametrize(
+    ("field", "change", "reason"),
+    [
+        (("page", "moments"), lambda a: a[::-1], "the order of the remembered rows"),
+        (("page", "moments"), lambda a: a[:, 1:], "Page.moments"),
+        (("filter_state", "holes"), lambda a: a + 1000, "a remembered hole"),
+        (("tracked", "doubts"), lambda a: a[:, 1:], "Tracked.doubts"),
+        (("history", "delays"), lambda a: a - 1000, "a delay"),
+        (("recall", "anchors"), lambda a: a + 1000, "an input of the history"),
+        (("autoregression", "noise"), np.negative, "the noise"),
+    ],
+)
+def test_a_memory_that_does_not_fit_is_refused(good, path, field, change, reason):
+    header, arrays = opened(good["log"])
+    number = array_at(header, *field)
+    arrays[number] = change(arrays[number])
+    assert_refused(path, pack(header, arrays), reason)
+
+
 def assert_refused_or_usable(path, content):
     path.write_bytes(content)
     try:
-        ensemble = uelm.load(path)._model.ensemble
+        model = uelm.load(path)._model
     except ValueError:
         assert_refused(path, content)
     else:
-        assert len(ensemble.variance_parts(CELLS).outputs) == len(CELLS)
+        cells = model.memory.extend(np.nan_to_num(CELLS), STAMPS) if model.memory else CELLS
+        assert len(model.ensemble.variance_parts(cells).outputs) == len(CELLS)
 
 
 CELLS = np.where(np.eye(6, 5), np.nan, 1.0)
-NAMES = st.sampled_from(["regressor", "classifier", "paper"])
+STAMPS = Stamps(["north"], np.zeros(6, int), 1578268800 + 3600.0 * np.arange(6))  # after the log
+NAMES = st.sampled_from(["regressor", "classifier", "paper", "log"])
 STRAY = st.sampled_from([None, True, -1, 0, 3, 10**30, 0.5, "", "category", [], {}, {"array": 0}])
 
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-from dataclasses import fields, is_dataclass
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,7 @@ import uelm
 from tests.model_files import make
 from uelm.cli import main
 from uelm.columns.schema import Spelling
-from uelm.storage.records import record_classes
+from uelm.storage.records import LOG_RECORDS, field_names, record_classes
 from uelm.storage.upgrades import FORMAT_VERSION
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
@@ -64,13 +63,21 @@ def test_a_kept_file_of_the_command_still_knows_how_to_read_a_table(answers, tmp
 def record_types(value):
     if isinstance(value, dict):
         return record_types(tuple(value.values()))
-    if is_dataclass(value):
-        return {type(value)} | record_types(tuple(getattr(value, f.name) for f in fields(value)))
+    if names := field_names(value):
+        return {type(value)} | record_types(tuple(getattr(value, name) for name in names))
     return set().union(*map(record_types, value)) if isinstance(value, tuple) else set()
 
 
 def test_the_kept_files_hold_every_record_that_their_formats_had():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
+    assert record_types(models) == set(record_classes().values()) - {
+        Spelling,
+        *LOG_RECORDS.values(),
+    }
+
+
+def test_the_files_to_be_kept_hold_every_record():
+    models = tuple(own._model for own in make.fitted_estimators().values())
     assert record_types(models) == set(record_classes().values()) - {Spelling}
 
 

@@ -22,8 +22,11 @@ from uelm.cli.impute import impute
 from uelm.cli.inspect import inspect
 from uelm.cli.predict import predict
 from uelm.cli.reproduce import reproduce
+from uelm.cli.update import update
 
-COMMANDS = {f.__name__: f for f in (inspect, fit, predict, evaluate, report, impute, reproduce)}
+COMMANDS = {
+    f.__name__: f for f in (inspect, fit, predict, update, evaluate, report, impute, reproduce)
+}
 _EXAMPLES = """Examples:
   uelm inspect plant.csv
   uelm fit plant.csv --target yield -o plant.uelm

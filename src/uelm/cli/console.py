@@ -28,6 +28,8 @@ _OTHER_FLAGS = {
     "groups": "--group",
     "outliers:'keep'": "--keep-outliers",
     "output": "-o",
+    "periods": "--period",
+    "time:...": "--time COLUMN --history",
     "UELMClassifier": "--task classification",
     "UELMRegressor": "--task regression",
 }

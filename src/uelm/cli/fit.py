@@ -1,13 +1,21 @@
 """``uelm fit``"""
 
 from pathlib import Path
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 from uelm._output import check_output
 from uelm.cli import console
-from uelm.cli.options import INFERRED, Data, Jobs, Preset, Reading, RoleFlags, Scheduler, Seed
+from uelm.cli.options import (
+    INFERRED,
+    Data,
+    Jobs,
+    ModelOutput,
+    Preset,
+    Reading,
+    RoleFlags,
+    Scheduler,
+    Seed,
+)
 from uelm.messages import counted, percent, quoted
 from uelm.training.presets import DEFAULT_PRESET
 
@@ -19,7 +27,7 @@ def fit(
     /,
     *,
     roles: RoleFlags,
-    output: Annotated[str, Parameter(alias="-o", metavar="MODEL", help="The model file to write.")],
+    output: ModelOutput,
     preset: Preset = DEFAULT_PRESET,
     seed: Seed = 0,
     jobs: Jobs = -1,
@@ -33,11 +41,10 @@ def fit(
     Examples:
       uelm fit plant.csv --target yield -o plant.uelm
       uelm fit log.csv --target CO --na-values=-200 --time Date -o air.uelm
+      uelm fit log.csv --target CO --time Date --history -o air.uelm
       uelm fit visits.xlsx --target relapse --group patient -o visits.uelm
     """
-    if output == "-" or Path(output).suffix.lower() in _TABLE_SUFFIXES:
-        raise ValueError(f"{output}: -o names the model file, such as model.uelm")
-    check_output(output, data)
+    check_model_output(output, data)
 
     from uelm.workflow.fit import fit_file
 
@@ -45,8 +52,29 @@ def fit(
     with console.working(jobs) as terminal:
         saved = fit_file(data, roles, reading, arguments, scheduler, terminal)
     saved.save(output)
-    show_errors(saved.facts())
+    show_history(facts := saved.facts())
+    show_errors(facts)
     console.note_written(output)
+
+
+def check_model_output(output: str, data: str) -> None:
+    if output == "-" or Path(output).suffix.lower() in _TABLE_SUFFIXES:
+        raise ValueError(f"{output}: -o names the model file, such as model.uelm")
+    check_output(output, data)
+
+
+def show_history(facts: dict[str, Any]) -> None:
+    """What of a log's past the networks see, beside its word on the holes."""
+    if not facts["history"]:
+        return
+    inputs, parts = facts["history"]["inputs"], []
+    if spans := sorted({own["span"] for own in inputs} - {1}):
+        parts.append(f"averages over {', '.join(f'{span:g}' for span in spans)} steps")
+    for name in dict.fromkeys(own["column"] for own in inputs if own["delay"]):
+        delays = sorted({own["delay"] for own in inputs if own["column"] == name} - {0})
+        parts.append(f"{quoted(name)} as it was {', '.join(map(str, delays))} steps before")
+    parts += ["the other series"] * any(own["of_other_series"] for own in inputs)
+    console.show(f"History: {'; '.join(parts) or 'only for the holes, as more did not help'}")
 
 
 def show_errors(facts: dict[str, Any]) -> None:
@@ -55,6 +83,8 @@ def show_errors(facts: dict[str, Any]) -> None:
     rows = counted(held_out["rows"], "unseen row")
     if held_out["time"]:
         rows += f", later in {quoted(held_out['time'])} than those learnt from"
+    if facts["history"] and not held_out["group"]:
+        rows += ", held out in whole stretches"
     if held_out["group"]:
         rows += f", from other {quoted(held_out['group'])} groups than those learnt from"
     if held_out["left_out"]:

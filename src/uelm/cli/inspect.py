@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from uelm.cli import console
-from uelm.cli.fit import show_errors
+from uelm.cli.fit import show_errors, show_history
 from uelm.cli.options import INFERRED, ColumnNames, Data, Jobs, Reading, Switch
 from uelm.messages import counted, listed, percent
 
@@ -59,6 +59,10 @@ def _show_model(facts: dict[str, Any]) -> None:
     ]
     if flags := [console.Flags().option(name, str(value)) for name, own in given for value in own]:
         console.show(f"Reads files with {' '.join(flags)}")
+    if history := facts["history"]:
+        rows = counted(history["remembered_rows"], "recent row")
+        console.show(f"A log in the order of {listed([history['time']])}; the file holds {rows}")
+    show_history(facts)
     console.show()
     lines = [
         (c["name"], c["kind"], percent(c["missing_share"]) if c["used"] else "not used")

@@ -40,6 +40,9 @@ Output = Annotated[
         help="A .csv, .parquet or .xlsx file to write. By default, CSV goes to standard output.",
     ),
 ]
+ModelOutput = Annotated[
+    str, Parameter(alias="-o", metavar="MODEL", help="The model file to write.")
+]
 Seed = Annotated[
     int, Parameter(validator=Number(gte=0, lt=2**32), help="One seed always gives one result.")
 ]
@@ -77,7 +80,8 @@ MaxRows = Annotated[
 ]
 
 
-_ColumnName = Annotated[str | None, Parameter(metavar="COLUMN")]
+ColumnName = Annotated[str | None, Parameter(metavar="COLUMN")]
+Periods = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=LENGTH", show_default=False)]
 _Cells = Annotated[tuple[str, ...], Parameter(metavar="TEXT", allow_leading_hyphen=True)]
 
 
@@ -86,9 +90,12 @@ _Cells = Annotated[tuple[str, ...], Parameter(metavar="TEXT", allow_leading_hyph
 class RoleFlags(Roles):
     target: ColumnNames
     drop: ColumnNames = ()
-    weight: _ColumnName = None
-    group: _ColumnName = None
-    time: _ColumnName = None
+    weight: ColumnName = None
+    group: ColumnName = None
+    time: ColumnName = None
+    history: Switch = False
+    series: ColumnName = None
+    period: Periods = ()
     keep_outliers: Switch = False
 
 

@@ -1,5 +1,6 @@
 """``uelm predict``"""
 
+from dataclasses import replace
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -18,6 +19,8 @@ def predict(
     interval: float | None = None,
     suggest: Switch = False,
     explain: Switch = False,
+    check: Switch = False,
+    mend: Switch = False,
     recalibrate: Annotated[str | None, Parameter(metavar="LABELLED")] = None,
     target: ColumnNames = (),
     prefix: Annotated[str, Parameter(metavar="TEXT", show_default=False)] = "",
@@ -33,6 +36,7 @@ def predict(
     Examples:
       uelm predict plant.uelm today.csv
       uelm predict plant.uelm today.csv --interval 0.9 --suggest -o today.xlsx
+      uelm predict plant.uelm today.csv --check
       uelm predict plant.uelm today.csv --interval 0.9 --recalibrate last_week.csv
 
     Parameters
@@ -45,6 +49,10 @@ def predict(
         Add measure_next: the row's missing column that is most worth measuring.
     explain
         Add each column's contribution to the prediction, and the base_value they start from.
+    check
+        Add suspect, the columns whose reading disagrees with the rest, and what was expected there.
+    mend
+        Check, and predict as if the suspect cells were holes.
     recalibrate
         Renew the intervals first, from this table of recent rows with known targets.
     target
@@ -57,16 +65,20 @@ def predict(
     _check_flags(interval, recalibrate, target)
 
     from uelm.files.writing import check_destination
-    from uelm.workflow.predict import Predictor
+    from uelm.workflow.matching import Matcher
+    from uelm.workflow.predict import predict_file
     from uelm.workflow.saved import SavedModel
+    from uelm.workflow.update import recalibrate_file
 
     check_destination(output, model, data, recalibrate)
-    asked = Questions(coverage=interval, suggest=suggest, explain=explain, prefix=prefix)
+    asked = Questions(
+        coverage=interval, suggest=suggest, explain=explain, check=check, mend=mend, prefix=prefix
+    )
     with console.working(jobs) as terminal:
-        predictor = Predictor(SavedModel.load(model), reading, terminal, allow_absent=allow_absent)
+        matcher = Matcher(SavedModel.load(model), reading, terminal, allow_absent=allow_absent)
         if recalibrate:
-            predictor = predictor.recalibrated(recalibrate, target)
-        terminal.write(predictor.predict(data, asked, scheduler), output)
+            matcher = replace(matcher, saved=recalibrate_file(matcher, recalibrate, target))
+        terminal.write(predict_file(matcher, data, asked, scheduler), output)
 
 
 def _check_flags(interval: float | None, recalibrate: str | None, target: tuple[str, ...]) -> None:

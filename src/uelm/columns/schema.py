@@ -2,9 +2,10 @@
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
+from numbers import Integral, Real
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
-from uelm.columns.names import LabelCodes
+from uelm.columns.names import LabelCodes, resolve_column
 from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
 from uelm.columns.zones import zone_name
 from uelm.messages import InputError, InputWarning, quoted
@@ -37,6 +38,7 @@ class Column:
     spelling: Spelling | None = None  # for values that Python itself cannot read, such as "1,5"
     # The clock of its dates: empty if they had no zone, and None if the model's file does not say.
     zone: str | None = ""
+    period: float | None = None  # after which a number, such as an angle, wraps round
 
     @cached_property
     def codes(self) -> LabelCodes:
@@ -90,12 +92,16 @@ class Schema:
             raise _placed(fault, self.columns[j], rows)
         return cells
 
-    def new_labels(self, table: Table) -> dict[int, list[str]]:
+    def without(self, j: int) -> "Schema":
+        unused = Column(self.columns[j].name, "empty")
+        return Schema((*self.columns[:j], unused, *self.columns[j + 1 :]))
+
+    def new_labels(self, table: Table, unwatched: Sequence[int] = ()) -> dict[int, list[str]]:
         """For each category column that has any, the labels that training never saw."""
         found = {
             j: sorted(own for own in set(labels(table.columns[j])) if own and column.codes[own] < 0)
             for j, column in enumerate(self.columns)
-            if column.kind == "category"
+            if column.kind == "category" and j not in unwatched
         }
         return {j: new for j, new in found.items() if new}
 
@@ -124,15 +130,43 @@ def _placed(error: InputError, column: Column, rows: Ints | None) -> InputError:
     return replace(error, remedy=remedy, column=column.name, row=row)
 
 
-def infer_schema(table: Table, categorical: Any = None) -> Schema:
-    """``categorical`` has the names, positions or mask of columns that are categories by decree."""
-    declared = _positions(categorical, table)
+def infer_schema(table: Table, arguments: Mapping[str, Any] = {}) -> Schema:
+    """Of an estimator's ``arguments``, some declare what a column is."""
+    declared = _positions(arguments.get("categorical_features"), table)
+    if arguments.get("series") is not None:
+        declared.add(position(table, arguments["series"], "series"))
+    periods = {
+        position(table, k, "periods"): v for k, v in (arguments.get("periods") or {}).items()
+    }
 
     def infer(j: int) -> Column:
         own = _infer_column(table.name(j), table.columns[j], j in declared, j in table.categorical)
+        if j in periods:
+            return _with_period(own, periods[j])
         return replace(own, zone=zone_name(table.zone(j))) if own.kind == "date" else own
 
     return Schema(tuple(map(infer, range(len(table.columns)))))
+
+
+def position(table: Table, column: Any, option: str) -> int:
+    """Of the column that an argument names, or numbers from 0."""
+    if isinstance(column, str):
+        names = [table.name(j) for j in range(len(table.columns))]
+        return names.index(resolve_column(column, names, option))
+    if not isinstance(column, Integral) or not 0 <= int(column) < len(table.columns):
+        problem = f"names {column!r}, which is none of the {len(table.columns)} columns' positions"
+        raise InputError(problem, option=option)
+    return int(column)
+
+
+def _with_period(column: Column, period: Any) -> Column:
+    if not isinstance(period, Real) or not 0 < float(period) < np.inf:
+        problem = f"needs a positive number for {quoted(column.name)}, such as 360; got {period!r}"
+        raise InputError(problem, option="periods")
+    if column.kind not in ("number", "empty"):
+        problem = f"needs numbers, and {quoted(column.name)} is a {column.kind} column"
+        raise InputError(problem, option="periods")
+    return replace(column, period=float(period))
 
 
 def zone_warning(name: str, zone: str) -> InputWarning:

@@ -11,6 +11,7 @@ from uelm._typing import Floats
 from uelm.columns.spellings import ZONED
 
 DAY = 86_400.0
+YEAR = 365.2425 * DAY
 _START = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _REACH = (-719_160 * DAY, 2_932_895 * DAY)  # a little less than `datetime` can hold
 

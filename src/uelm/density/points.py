@@ -136,7 +136,7 @@ def complete_rows(belief: Belief, quantiles: Floats, scores: Floats) -> Floats:
                 atom, left = atom + 1, left - belief.weight[atom]
             start = belief.offset[atom]
             if atom != factored:
-                _cholesky(belief.moments, start + d, d, factor)
+                packed_cholesky(belief.moments, start + d, d, factor)
                 factored = atom
             for j in range(p):
                 out[i, s, j] = values[i, j]
@@ -149,7 +149,7 @@ def complete_rows(belief: Belief, quantiles: Floats, scores: Floats) -> Floats:
 
 
 @kernel
-def _cholesky(packed: Floats, start: int, d: int, factor: Floats) -> None:
+def packed_cholesky(packed: Floats, start: int, d: int, factor: Floats) -> None:
     for a in range(d):
         row = a * (a + 1) // 2
         for b in range(a + 1):

@@ -10,7 +10,9 @@ from uelm._shapes import finite, require
 from uelm._typing import Floats
 from uelm.density.belief import Belief, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
+from uelm.density.evidence import Evidence, sharpen
 from uelm.density.fitting import fit_shrunk_mixture, pairwise_start
+from uelm.density.leave_out import LeftOut, leave_out
 from uelm.density.mixture import Mixture
 from uelm.kernels.lapack import is_definite
 
@@ -37,7 +39,10 @@ class BeliefSource(ABC):
         """
 
     @abstractmethod
-    def believe(self, Z: Floats) -> Belief: ...
+    def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief: ...
+
+    @abstractmethod
+    def leave_out(self, Z: Floats) -> LeftOut: ...
 
     @property
     @abstractmethod
@@ -73,8 +78,16 @@ class MixtureSource(BeliefSource):
         start = pairwise_start(both).leading(width)
         return cls(fit_shrunk_mixture(both[:, :width], weights, start, size, Z.shape[1], rng))
 
-    def believe(self, Z: Floats) -> Belief:
-        return condition(self.mixture, find_holes(Z), self.cutoff)[0]
+    def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief:
+        if not evidence:
+            return condition(self.mixture, find_holes(Z), self.cutoff)[0]
+        # The evidence may yet favour a component that the row alone makes unlikely.
+        belief = condition(self.mixture, find_holes(Z), self.cutoff**3)[0]
+        sharpen(belief, evidence, self.cutoff)
+        return belief
+
+    def leave_out(self, Z: Floats) -> LeftOut:
+        return leave_out(self.mixture, Z)
 
     @property
     def rows_at_once(self) -> int:

@@ -9,13 +9,12 @@ import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Column, Schema
-from uelm.columns.zones import DAY
+from uelm.columns.zones import DAY, YEAR
 from uelm.encoding.warp import Warp
 
-_YEAR = 365.2425 * DAY
 _MONDAY = 4 * DAY  # 1970 began on a Thursday
 # The span of training dates from which each feature is more than a memory of single rows.
-_SPAN_FOR_WEEKDAY, _SPAN_FOR_SEASON, _SPAN_FOR_ERA = 13 * DAY, 0.9 * _YEAR, 1.5 * _YEAR
+_SPAN_FOR_WEEKDAY, _SPAN_FOR_SEASON, _SPAN_FOR_ERA = 13 * DAY, 0.9 * YEAR, 1.5 * YEAR
 N_FOLDS = 5  # for cross-fitting a category's mean target; the table after these saw every row
 _SMOOTHING = 5.0  # rows of the overall mean that each category is given
 _COMMON = 30  # a category with this many rows leaks too little to need cross-fitting
@@ -25,12 +24,13 @@ def _wave(function: np.ufunc, period: float) -> Callable[[Floats], Floats]:
     return lambda seconds: function(2 * np.pi * (seconds % period) / period)
 
 
+WAVES = {"sine": np.sin, "cosine": np.cos}  # of a column that wraps round
 CALENDAR: dict[str, Callable[[Floats], Floats]] = {
     "day sine": _wave(np.sin, DAY),
     "day cosine": _wave(np.cos, DAY),
     "weekday": lambda seconds: np.floor((seconds - _MONDAY) / DAY) % 7,
-    "year sine": _wave(np.sin, _YEAR),
-    "year cosine": _wave(np.cos, _YEAR),
+    "year sine": _wave(np.sin, YEAR),
+    "year cosine": _wave(np.cos, YEAR),
 }
 
 
@@ -53,8 +53,9 @@ def calendar_features(kind: str, seconds: Floats) -> list[str]:
 @dataclass(frozen=True)
 class Feature:
     source: int  # the column of cells
-    kind: str  # "plain", "category", "era", or a name in CALENDAR
-    table: Floats = field(default_factory=lambda: np.empty(0))  # (folds + 1, levels); an era's ends
+    kind: str  # "plain", "category", "era", or a name in CALENDAR or WAVES
+    # A category's means, of shape (folds + 1, levels); an era's ends; a wave's period.
+    table: Floats = field(default_factory=lambda: np.empty(0))
 
     def __call__(self, cells: Floats, folds: Ints | int) -> Floats:
         if self.kind == "category":
@@ -62,6 +63,8 @@ class Feature:
             return np.where(np.isnan(cells), np.nan, self.table[folds, codes])
         if self.kind == "era":
             return np.clip(cells, *self.table)
+        if self.kind in WAVES:
+            return _wave(WAVES[self.kind], self.table[0])(cells)
         return cells if self.kind == "plain" else CALENDAR[self.kind](cells)
 
 
@@ -76,7 +79,7 @@ class Encoder:
 
     def __call__(self, cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
         """Training rows pass their ``folds``, so that no row's own target encodes its category."""
-        return self.warp(_extract(self.features, cells, folds))
+        return self.warp(extract(self.features, cells, folds))
 
     def only(self, kept: Mask) -> "Encoder":
         return Encoder(tuple(compress(self.features, kept)), self.warp.only(kept))
@@ -97,7 +100,7 @@ def fit_encoder(
         if column.is_used
         for feature in _features(j, column, cells[:, j], guide, weights, folds)
     ]
-    raw = _extract(tuple(features), cells, folds)
+    raw = extract(tuple(features), cells, folds)
     varies = np.fmax.reduce(raw, axis=0) > np.fmin.reduce(raw, axis=0)
     if not varies.any():  # the network still needs one input; this one is always zero
         return Encoder((Feature(0, "plain"),), fit_warp(np.zeros((1, 1))))
@@ -105,7 +108,7 @@ def fit_encoder(
     return Encoder(kept, fit_warp(raw[:, varies]))
 
 
-def _extract(features: tuple[Feature, ...], cells: Floats, folds: Ints | int) -> Floats:
+def extract(features: tuple[Feature, ...], cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
     raw = cells.take([feature.source for feature in features], axis=1)
     for j, feature in enumerate(features):
         if feature.kind != "plain":
@@ -126,7 +129,13 @@ def _features(
             table = _category_means(slots, target[seen], weights[seen], len(column.levels))
             yield Feature(source, "category", table)
     else:
-        yield Feature(source, "plain")
+        yield from measured_features(source, column)
+
+
+def measured_features(source: int, column: Column) -> list[Feature]:
+    if column.period:
+        return [Feature(source, kind, np.array([column.period], float)) for kind in WAVES]
+    return [Feature(source, "plain")]
 
 
 def _category_means(slots: Ints, target: Floats, weights: Floats, n_levels: int) -> Floats:

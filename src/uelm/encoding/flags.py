@@ -28,7 +28,7 @@ class HoleFlags:
         return cls(np.zeros((n_columns, 0), np.float32))
 
     def __call__(self, holes: Mask) -> Floats:
-        counts = holes.astype(np.float32) @ self.groups
+        counts = holes[:, : len(self.groups)].astype(np.float32) @ self.groups
         return np.asarray(counts == self.groups.sum(axis=0), dtype=np.float64)
 
 

@@ -1,6 +1,6 @@
 """Monotone, piecewise linear maps that bring each column to a common scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,6 +13,7 @@ _TAME = 4.0  # z-scores beyond this grow as a logarithm
 _REACH, _ENDLESS = 2.0, 1e6  # standard deviations past the training range that a trend goes on
 # A warp starts at a skew of 0.2, which chance gives a normal sample, and is whole at 0.87.
 _STRENGTH_PER_SKEW, _STRENGTH_BY_CHANCE = 1.5, 0.3
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)  # for a mean in a column's own units
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,22 @@ class Warp:
     def __call__(self, X: Floats) -> Floats:
         return _apply(np.ascontiguousarray(X), self.knots, self.images, self.slopes, self.reach)
 
+    def undo(self, j: int, z: Floats) -> Floats:
+        """The values of column j that have these images, were the map straight past its knots."""
+        images, slopes = self.images[j], self.slopes[j, [0, -1]]
+        slopes = np.where(slopes, slopes, np.inf)  # a flat end stands for its last knot
+        beyond = z - np.clip(z, images[0], images[-1])
+        inside = np.interp(z, images, self.knots[j])
+        return np.asarray(inside + beyond / np.where(beyond < 0, slopes[0], slopes[-1]))
+
+    def undo_mean(self, j: int, means: Floats, variances: Floats) -> Floats:
+        """The expectation of `undo` over normal images."""
+        values = self.undo(j, means[:, None] + np.sqrt(variances)[:, None] * _NODES)
+        return np.asarray((values * _NODE_WEIGHTS).sum(axis=1) / _NODE_WEIGHTS.sum())
+
+    def undo_all(self, Z: Floats) -> Floats:
+        return np.column_stack([self.undo(j, column) for j, column in enumerate(Z.T)])
+
     def only(self, kept: Mask) -> "Warp":
         return Warp(self.knots[kept], self.images[kept], self.slopes[kept], self.reach)
 
@@ -38,6 +55,11 @@ def z_scores(X: Floats) -> Warp:
 def fit_warp(X: Floats, strength: float) -> Warp:
     """Move skewed and heavy-tailed columns from their z-scores toward their normal scores."""
     return _assemble([_bend(_observed(column), strength) for column in X.T], reach=_REACH)
+
+
+def fit_reversible_warp(X: Floats, strength: float) -> Warp:
+    """One that `Warp.undo` undoes everywhere. At no strength it gives z-scores."""
+    return replace(fit_warp(X, strength), reach=_ENDLESS) if strength else z_scores(X)
 
 
 def _observed(column: Floats) -> Floats:

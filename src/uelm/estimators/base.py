@@ -19,9 +19,11 @@ from uelm.density.points import RULES
 from uelm.engine.rows import MemoryRows, Rows
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, cv_splits, make_batch, seed_from
-from uelm.estimators.dask_tables import Answer, dask_rows, example_of, is_dask, lazily
+from uelm.estimators.dask_answers import Answer, lazily
+from uelm.estimators.dask_tables import dask_rows, example_of, in_memory, is_dask
 from uelm.messages import warn_about
-from uelm.model.drift import drift_warnings, find_signs
+from uelm.model.drift import drift_warnings
+from uelm.model.health import Health
 from uelm.model.model import Model
 from uelm.network.projections import ACTIVATIONS
 from uelm.storage.model_file import ModelFile
@@ -39,6 +41,13 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
         Interval(Integral, None, -1, closed="right"),
         None,
     ],
+}
+COLUMN_CONSTRAINTS = SHARED_CONSTRAINTS | {
+    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    "outliers": [StrOptions({"auto", "keep"})],
+    "time": [str, Integral, None],
+    "series": [str, Integral, None],
+    "periods": [dict, None],
 }
 
 
@@ -61,7 +70,7 @@ def checked_table(estimator: BaseEstimator, X: Any) -> Table:
 
 
 class UELM(BaseEstimator):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = SHARED_CONSTRAINTS | {
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = COLUMN_CONSTRAINTS | {
         "preset": [StrOptions(set(PRESETS))],
         "n_estimators": _COUNT,
         "n_neurons": _COUNT,
@@ -70,8 +79,6 @@ class UELM(BaseEstimator):
         "expectation": [StrOptions(set(RULES)), None],
         "alpha": [Interval(Real, 0, None, closed="left"), None],
         "cv": ["cv_object"],
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-        "outliers": [StrOptions({"auto", "keep"})],
         "verbose": ["verbose"],
     }
 
@@ -88,6 +95,7 @@ class UELM(BaseEstimator):
             NaN, None, ``pd.NA`` and masked cells are holes. A Dask array or frame stays where it
             is, and the methods that predict answer one with lazy Dask arrays.
         y : array of shape (n_rows,), or (n_rows, n_targets) for a regressor
+            With ``time``, it may have holes.
         sample_weight : array of shape (n_rows,), optional
         groups : array of shape (n_rows,), optional
             Rows with one label, such as a patient's visits, are held out together.
@@ -121,15 +129,18 @@ class UELM(BaseEstimator):
 
     def _ask(self, question: Callable[[Floats], Answer], X: Any) -> Answer:
         """Put a question about the cells of X."""
-        table, schema = checked_table(self, X), self._model.schema
-        signs = find_signs(schema, self._model.profile, table, cells := schema.read(table))
-        names = [column.name if column.is_used else None for column in schema.columns]
-        warn_about(drift_warnings(self._model.profile, signs, names), depth=2)
+        table, model = checked_table(self, X), self._model
+        signs = model.signs(table, cells := model.schema.read(table))
+        warn_about(drift_warnings(model.profile, signs, self._used_names), depth=2)
         with threads(self.n_jobs):
-            return question(cells)
+            return question(model.with_past(table, cells))
+
+    @property
+    def _used_names(self) -> list[str | None]:
+        return [column.name if column.is_used else None for column in self._model.schema.columns]
 
     def _lazily(self, method: Callable[..., Answer], X: Any, *options: Any) -> Answer:
-        return lazily(method, X, checked_table(self, example_of(X)), *options)
+        return lazily(method, X, checked_table(self, example_of(X)), self._model, *options)
 
     def _squeeze(self, result: Floats) -> Floats:
         """Drop the last axis if the target was a single column."""
@@ -144,6 +155,42 @@ class UELM(BaseEstimator):
         y = make_batch(X, y, classify=is_classifier(self)).y
         self._model = self._ask(lambda cells: self._model.recalibrated(cells, y), X)
         return self
+
+    def update(self, X: Any, y: Any = None) -> Self:
+        """Remember a log's new rows, and learn from whichever labels they have.
+
+        A label may come late, with its row given again. Rows and labels that the model already has
+        count once. The networks stay as they are: labels correct their level and the intervals.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+        y : array of shape (n_rows,) or (n_rows, n_targets), optional
+            With holes where there is no label.
+        """
+        table = checked_table(self, in_memory(X))
+        y = None if y is None else make_batch(table, in_memory(y), classify=is_classifier(self)).y
+        with threads(self.n_jobs):
+            self._model, _, findings = self._model.updated(table, y)
+        warn_about(findings)
+        return self
+
+    def check(self, X: Any) -> Health:
+        """Find the cells that disagree with the rest of their row or, in a log, with its past.
+
+        About one healthy row in a hundred has a suspect cell. Only numbers are judged.
+
+        Returns
+        -------
+        Health
+            ``suspect``, ``surprise`` and ``expected``, each of the shape of X, and ``warnings``.
+        """
+        table, model = checked_table(self, in_memory(X)), self._model
+        with threads(self.n_jobs):
+            health = model.check(table, cells := model.schema.read(table))
+            faults = model.faults(cells, health)
+        found = drift_warnings(model.profile, model.signs(table, cells), self._used_names, faults)
+        return health._replace(warnings=list(map(str, found)))
 
     def value_of_measuring(self, X: Any) -> Floats:
         """For each hole, the variance of the prediction that measuring it would remove.

@@ -1,5 +1,6 @@
 """Classification on tables with holes."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -58,6 +59,9 @@ class UELMClassifier(ClassifierMixin, UELM):
         categorical_features: Any = None,
         class_weight: dict[Any, float] | str | None = None,
         outliers: str = "auto",
+        time: str | int | None = None,
+        series: str | int | None = None,
+        periods: Mapping[Any, float] | None = None,
         random_state: Seed = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -73,6 +77,9 @@ class UELMClassifier(ClassifierMixin, UELM):
         self.categorical_features = categorical_features
         self.class_weight = class_weight
         self.outliers = outliers
+        self.time = time
+        self.series = series
+        self.periods = periods
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -1,18 +1,15 @@
-"""Dask arrays and frames as training rows, and an estimator's answers as lazy Dask arrays."""
+"""Dask arrays and frames as training rows."""
 
-import copy
 import sys
-import warnings
 from collections.abc import Callable, Sized
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise
-from operator import call, getitem
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm.columns.table import Table, as_array, as_table
+from uelm.columns.table import as_array, as_table
 from uelm.engine.dask_rows import (
     Client,
     DaskRows,
@@ -24,15 +21,16 @@ from uelm.engine.dask_rows import (
     task,
 )
 from uelm.estimators.arguments import check_has_target, check_targets, make_batch
-from uelm.messages import InputWarning
-from uelm.uncertainty.shapley import Explanation
 
 Convert = Callable[[Any], NDArray[Any]]
-Answer = TypeVar("Answer")
 
 
 def is_dask(value: object) -> bool:
     return type(value).__module__.startswith(("dask.array.", "dask.dataframe."))
+
+
+def in_memory(value: Any) -> Any:
+    return value.compute() if is_dask(value) else value
 
 
 def is_frame(collection: Any) -> bool:
@@ -128,44 +126,3 @@ def _piece(convert: Convert, rows: slice, block: Any) -> NDArray[Any]:
 
 def _join(*pieces: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate(pieces)
-
-
-def lazily(method: Callable[..., Answer], X: Any, example: Table, *options: Any) -> Answer:
-    """Map a bound method over the blocks of X. ``example`` has the same columns, in memory."""
-    # The copy is safe from a later fit, and leaves it to Dask to keep the cores busy.
-    estimator = copy.copy(cast(Any, method).__self__).set_params(n_jobs=1)
-    method = getattr(estimator, method.__name__)
-    # One row of holes tells the answer's shape, and whether the options are valid.
-    with warnings.catch_warnings(action="ignore", category=InputWarning):
-        probe = method(Table((np.full(1, np.nan),) * len(example.columns), example.names), *options)
-    on_workers = shared(partial(_answer, method, options, probe))
-    answers = [task(call, on_workers, k, block) for k, block in enumerate(blocks_of(X))]
-    lengths = [np.nan] * len(answers) if is_frame(X) else X.chunks[0]
-    if not isinstance(probe, tuple):
-        return cast(Answer, _as_array(answers, lengths, probe))
-    arrays = (
-        _as_array([task(getitem, answer, i) for answer in answers], lengths, like)
-        for i, like in enumerate(probe)
-    )
-    return cast(Answer, Explanation(*arrays) if isinstance(probe, Explanation) else tuple(arrays))
-
-
-def _answer(
-    method: Callable[..., Any], options: tuple[Any, ...], probe: Any, position: int, block: Any
-) -> Any:
-    if not len(block):
-        return [part[:0] for part in probe] if isinstance(probe, tuple) else probe[:0]
-    try:
-        return method(block, *options)
-    except ValueError as error:  # it counts rows from the start of the block
-        raise ValueError(f"In partition {position} of X: {error}") from None
-
-
-def _as_array(blocks: list[Delayed], lengths: list[float], like: NDArray[Any]) -> Any:
-    import dask.array as da
-
-    pieces = [
-        da.from_delayed(block, (n_rows, *like.shape[1:]), meta=like[:0])
-        for block, n_rows in zip(blocks, lengths, strict=True)
-    ]
-    return da.concatenate(pieces)

@@ -1,11 +1,12 @@
 """Fill holes once, or several times for multiple imputation."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval
 from sklearn.utils._set_output import _get_output_config
 
 from uelm._typing import Seed
@@ -14,7 +15,7 @@ from uelm.columns.table import as_table
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, seed_from
 from uelm.estimators.base import (
-    SHARED_CONSTRAINTS,
+    COLUMN_CONSTRAINTS,
     checked_table,
     remember_columns,
 )
@@ -39,6 +40,13 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Columns to take as categories, besides those whose type says so.
     outliers : {"auto", "keep"}, default="auto"
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
+    time : name or position, optional
+        The column of dates or numbers that orders the rows. A gap is then filled from the rows
+        before and after it too, and draws are whole paths.
+    series : name or position, optional
+        The column that tells parallel logs apart, such as a station or a patient.
+    periods : dict, optional
+        Columns that wrap round, such as ``{"wind": 360}``.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, default=-1
         Threads; -1 is the cores that the process may use. It never changes a result.
@@ -59,11 +67,9 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     array([[20., 68.]])
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = SHARED_CONSTRAINTS | {
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = COLUMN_CONSTRAINTS | {
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "n_components": [Interval(Integral, 1, None, closed="left")],
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-        "outliers": [StrOptions({"auto", "keep"})],
     }
 
     def __init__(
@@ -73,6 +79,9 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         n_components: int = MOST_COMPONENTS,
         categorical_features: Any = None,
         outliers: str = "auto",
+        time: str | int | None = None,
+        series: str | int | None = None,
+        periods: Mapping[Any, float] | None = None,
         random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
@@ -80,6 +89,9 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.n_components = n_components
         self.categorical_features = categorical_features
         self.outliers = outliers
+        self.time = time
+        self.series = series
+        self.periods = periods
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -133,7 +145,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         table = checked_table(self, X)
         warn_about(self._imputer.drift_warnings(table), depth=2)
         with threads(self.n_jobs):
-            return self._imputer.complete(X, table, n_draws, seed)
+            return list(self._imputer.complete(X, table, n_draws, seed))
 
     def _as_output(self, table: Any) -> Any:
         """Give a frame the names of `get_feature_names_out`, and the library of `set_output`."""

@@ -1,5 +1,6 @@
 """Regression on tables with holes."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, cast, overload
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -38,6 +39,13 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         Columns to take as categories, besides those whose type says so.
     outliers : {"auto", "keep"}, default="auto"
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
+    time : name or position, optional
+        The column of dates or numbers that orders the rows. A row's answer then draws on the rows
+        before it, ``y`` may have holes, and `update` keeps the model current.
+    series : name or position, optional
+        The column that tells parallel logs apart, such as a station or a patient.
+    periods : dict, optional
+        Columns that wrap round, such as ``{"wind": 360}``.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, default=-1
         Threads; -1 is the cores that the process may use. It never changes a result.
@@ -73,6 +81,9 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         cv: Any = None,
         categorical_features: Any = None,
         outliers: str = "auto",
+        time: str | int | None = None,
+        series: str | int | None = None,
+        periods: Mapping[Any, float] | None = None,
         random_state: Seed = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -87,6 +98,9 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         self.cv = cv
         self.categorical_features = categorical_features
         self.outliers = outliers
+        self.time = time
+        self.series = series
+        self.periods = periods
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -113,7 +127,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Lower and upper bounds that hold the target with this probability.
 
-        That holds for rows like the calibration rows; drift voids it. See `recalibrate`.
+        That holds for rows like the calibration rows; under drift, see `recalibrate` and `update`.
 
         Returns
         -------

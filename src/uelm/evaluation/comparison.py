@@ -87,10 +87,14 @@ def compare_file(
         study = Study.of(rows, problem.targets, problem.task, folding.seed, **problem.arguments)
     kept.warn(study.warnings)
     if len(study.rows) > folding.max_rows:
-        sampled = f"using a random {folding.max_rows:,} of {len(study.rows):,} rows"
+        which = "the last" if study.clock else "a random"
+        sampled = f"using {which} {folding.max_rows:,} of {len(study.rows):,} rows"
         listener.note(Note(sampled, "see {max_rows}"))
         study = study.at_most(folding.max_rows)
     with naming(table.name):
-        splits, methods = make_splits(study, folding.folds), methods_for(folding.presets)
+        splits, methods = (
+            make_splits(study, folding.folds),
+            methods_for(folding.presets, bool(study.clock)),
+        )
         total = len(splits) * len(methods)
         return cross_validate(study, splits, methods, listener.counting(total)), kept

@@ -59,10 +59,10 @@ def _ask(
     chosen, answers, asked = rng.permutation(comparison.tested)[:n_rows], [], []
     fitted = comparison.outcomes[comparison.methods[0].name].predictors
     for split, preset in zip(comparison.splits, fitted, strict=True):
-        if len(rows := split.test[np.isin(split.test, chosen)]):
-            model = cast(FittedPreset, preset).model
-            answers.append(question(model, model.schema.read(study.rows.X[rows])))
-            asked.append(rows)
+        if len(rows := np.flatnonzero(np.isin(split.test, chosen))):
+            own = cast(FittedPreset, preset)
+            answers.append(question(own.model, own.read(study.rows.X[split.test], rows)))
+            asked.append(split.test[rows])
     return np.concatenate(answers), np.concatenate(asked)
 
 

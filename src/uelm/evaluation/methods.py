@@ -113,9 +113,13 @@ class Method:
 class FittedPreset:
     study: Study
     model: Model
+    later: Table | None = None  # a log's unlabelled rows that the model has not seen
+
+    def read(self, X: Table, rows: Ints) -> Floats:
+        return self.model.read(X.concatenate([X, self.later]) if self.later else X, rows)
 
     def __call__(self, X: Table) -> Floats:
-        answers = self.model.ensemble.predict(self.model.schema.read(X))
+        answers = self.model.ensemble.predict(self.read(X, np.arange(len(X))))
         return self.study.over_all_classes(answers, self.model.target.classes)
 
 
@@ -125,6 +129,15 @@ def fit_preset(preset: str, study: Study, train: Batch) -> FittedPreset:
     splitter = None if train.times is None else split_by_time
     settings = replace(study.settings, arguments=arguments, splitter=splitter)
     return FittedPreset(study, fit_model(MemoryRows(train), settings)[0])
+
+
+def fit_with_history(preset: str, study: Study, train: Batch) -> FittedPreset:
+    """The model is told no later label."""
+    arguments = {**study.settings.arguments, **study.clock, "preset": preset}
+    is_earlier, rest = study.precede(train), study.unlabelled
+    log = Batch.concatenate([train, rest[np.flatnonzero(is_earlier)]])
+    model = fit_model(MemoryRows(log), replace(study.settings, arguments=arguments))[0]
+    return FittedPreset(study, model, rest.X[np.flatnonzero(~is_earlier)])
 
 
 def fit_mean_filling(study: Study, train: Batch) -> Predictor:
@@ -155,9 +168,12 @@ BASELINES = (
 )
 
 
-def methods_for(presets: Sequence[str]) -> list[Method]:
-    own = {p: Method(p, PRESETS[p].description, partial(fit_preset, p)) for p in presets}.values()
-    return [*own, *BASELINES]
+def methods_for(presets: Sequence[str], is_log: bool = False) -> list[Method]:
+    fit = fit_with_history if is_log else fit_preset
+    own = {p: Method(p, PRESETS[p].description, partial(fit, p)) for p in presets}.values()
+    without = f"the {presets[0]} preset without history, as the methods below are"
+    by_rows = [Method("row by row", without, partial(fit_preset, presets[0]))] * is_log
+    return [*own, *by_rows, *BASELINES]
 
 
 def _fit_filler(schema: Schema, train: Table) -> Callable[[Table], Table]:

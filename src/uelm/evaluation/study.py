@@ -1,5 +1,6 @@
 """A table made ready for comparing methods on it, and folds that do not leak."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -12,10 +13,11 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import labels
 from uelm.engine.rows import Batch, MemoryRows, weights_of
-from uelm.messages import InputError, InputWarning
-from uelm.targets.base import Target, Task
+from uelm.messages import InputError, InputWarning, naming
+from uelm.targets.base import Target, Task, has_label
 from uelm.training.examples import Settings, fit_reader, survey
 from uelm.training.folds import forward_splits
+from uelm.training.log_rows import gather_log
 from uelm.training.presets import DEFAULT_PRESET
 
 _PERIODS = 20  # long enough to be nearly independent, and enough of them to tell a spread
@@ -26,7 +28,8 @@ class Study:
     """Rows, and what is asked of them.
 
     ``schema`` and ``target`` describe all rows. They serve to score and to present results: a
-    method gets its own training rows, and learns its encoding from those.
+    method gets its own training rows, and learns its encoding from those. ``settings`` are those of
+    a fit row by row, to which a log's ``clock`` adds the arguments that turn history on.
     """
 
     rows: Batch
@@ -35,18 +38,48 @@ class Study:
     schema: Schema
     settings: Settings
     warnings: list[InputWarning]
+    clock: Mapping[str, Any]
+    unlabelled: Batch  # the rows of a log that only serve as history
 
     @classmethod
     def of(
         cls, rows: Batch, target_names: tuple[str, ...], task: Task, seed: int = 0, **arguments: Any
     ) -> Self:
         """Raise as a fit would, while messages can still count the whole table's rows."""
+        clock = {own: arguments.pop(own) for own in ("time", "series") if arguments.get(own)}
         settings = Settings(task, {"preset": DEFAULT_PRESET, **arguments}, seed)
+        if clock:
+            return cls._of_log(rows, target_names, settings, clock)
+        return cls._of_table(rows, target_names, settings, clock)
+
+    @classmethod
+    def _of_log(
+        cls, rows: Batch, names: tuple[str, ...], settings: Settings, clock: Mapping[str, Any]
+    ) -> Self:
+        gather_log(
+            MemoryRows(rows), {**settings.arguments, **clock}
+        )  # which names a row without a time
+        is_labelled = has_label(rows.y) & (weights_of(rows) > 0)
+        labelled = np.flatnonzero(is_labelled)
+        with naming("", lambda row: int(labelled[row])):
+            study = cls._of_table(rows[labelled], names, settings, clock)
+        findings = [own.within("", lambda row: int(labelled[row])) for own in study.warnings]
+        return replace(study, warnings=findings, unlabelled=rows[np.flatnonzero(~is_labelled)])
+
+    @classmethod
+    def _of_table(
+        cls,
+        rows: Batch,
+        target_names: tuple[str, ...],
+        settings: Settings,
+        clock: Mapping[str, Any],
+    ) -> Self:
         indices = np.arange(len(rows))
         whole = survey(MemoryRows(rows), settings.kind)
         if np.count_nonzero(weights_of(rows)) < 2:
             raise InputError("Comparing methods needs two rows or more whose weight is not zero.")
         reader = fit_reader(rows, indices, whole, settings)
+        reader = replace(reader, copies=None) if clock else reader
         if not any(column.is_used for column in reader.schema.columns):
             raise InputError("No column is left to predict from: all are empty, ids or free text.")
         # Copies count once, on either side. An outlier is scored, since a method has to meet it.
@@ -60,10 +93,19 @@ class Study:
             reader.schema,
             settings,
             findings,
+            clock,
+            rows[:0],
         )
 
+    def precede(self, train: Batch) -> Mask:
+        """Which unlabelled rows go with these: the earlier ones, or those of their groups."""
+        if train.times is not None:
+            return np.asarray(self.unlabelled.times <= train.times.max())
+        groups = set(labels(train.groups))
+        return np.array([own in groups for own in labels(self.unlabelled.groups)], bool)
+
     def schema_of(self, train: Batch) -> Schema:
-        return infer_schema(train.X, self.settings.arguments.get("categorical_features"))
+        return infer_schema(train.X, self.settings.arguments)
 
     @cached_property
     def used_columns(self) -> Ints:
@@ -83,9 +125,14 @@ class Study:
         return widened
 
     def at_most(self, n_rows: int) -> Self:
-        """A random sample of the rows, in their order."""
-        chosen = np.random.default_rng(self.settings.seed).permutation(len(self.rows))[:n_rows]
-        return replace(self, rows=self.rows[np.sort(chosen)])
+        """A random sample of the rows, in their order. A log keeps its latest rows, or groups."""
+        if not self.clock:
+            chosen = np.random.default_rng(self.settings.seed).permutation(len(self.rows))[:n_rows]
+            return replace(self, rows=self.rows[np.sort(chosen)])
+        keys = _group_codes(self) if self.rows.times is None else self.rows.times
+        rows, rest = self.rows[np.sort(np.argsort(keys, kind="stable")[-n_rows:])], self.unlabelled
+        rest = rest if rows.times is None else rest[np.flatnonzero(rest.times >= rows.times.min())]
+        return replace(self, rows=rows, unlabelled=rest)
 
 
 class Split(NamedTuple):

@@ -1,16 +1,14 @@
 """Cells as standardised numbers and category codes, and back to values that are possible."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.columns.zones import DAY
 from uelm.density.categories import MixedRows
-from uelm.encoding.warp import Warp, fit_warp, z_scores
+from uelm.encoding.warp import Warp, fit_reversible_warp
 
-# Gauss-Hermite nodes, for the mean of a warped cell in its own units.
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _MOST_GRADES = 12  # months, or a rating scale
 _ROWS_PER_GRADE = 5  # with fewer, the values seen say little about those that are possible
 _CLOCK_STEPS = (DAY, 3600.0, 60.0, 1.0)
@@ -27,25 +25,11 @@ class MixedEncoder:
         Z = self.warp(_or_one_hole(cells[:, self.numbers]))
         return MixedRows(Z, codes, np.ones(len(cells)) if weights is None else weights)
 
-    def decode(self, position: int, z: Floats) -> Floats:
-        """Undo the warp of the Gaussians' column at this position."""
-        images, slopes = self.warp.images[position], self.warp.slopes[position]
-        beyond = z - np.clip(z, images[0], images[-1])
-        inside = np.interp(z, images, self.warp.knots[position])
-        return np.asarray(inside + beyond / np.where(beyond < 0, slopes[0], slopes[-1]))
-
-    def decode_mean(self, position: int, means: Floats, variances: Floats) -> Floats:
-        """The expectation of `decode` over normal cells."""
-        values = self.decode(position, means[:, None] + np.sqrt(variances)[:, None] * _NODES)
-        return np.asarray((values * _NODE_WEIGHTS).sum(axis=1) / _NODE_WEIGHTS.sum())
-
 
 def fit_mixed_encoder(
     cells: Floats, numbers: Ints, categories: Ints, strength: float
 ) -> MixedEncoder:
-    raw = _or_one_hole(cells[:, numbers])
-    line = z_scores(raw)
-    warp = replace(fit_warp(raw, strength), reach=line.reach) if strength else line
+    warp = fit_reversible_warp(_or_one_hole(cells[:, numbers]), strength)
     return MixedEncoder(numbers, categories, warp)
 
 

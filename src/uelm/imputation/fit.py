@@ -1,6 +1,8 @@
 """Fit the imputer: several mixtures, each on its own bootstrap weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,16 @@ from uelm.columns.table import Table
 from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import PRIOR_SCALE, independence_rows, pairwise_start
+from uelm.dynamics.clock import MANY_SERIES, Moments, find_clock
 from uelm.encoding.copies import copies_warning, find_copies
 from uelm.encoding.outliers import fit_fences, outlier_warnings, outside
 from uelm.engine.threads import ordered_map
+from uelm.imputation.angles import find_angles
 from uelm.imputation.completion import collect_specimens
-from uelm.imputation.encoder import fit_domain, fit_mixed_encoder
-from uelm.imputation.imputer import ImputationEnsemble, ImputationModel, Imputer
+from uelm.imputation.encoder import MixedEncoder, fit_domain, fit_mixed_encoder
+from uelm.imputation.gap_fit import fit_gap_filler
+from uelm.imputation.imputer import Imputer
+from uelm.imputation.mixtures import ImputationEnsemble, ImputationModel
 from uelm.messages import InputWarning
 
 N_MODELS, MOST_COMPONENTS = 10, 32  # the estimator's defaults
@@ -35,25 +41,44 @@ def fit_imputer(
     table: Table, arguments: Mapping[str, Any], seed: int
 ) -> tuple[Imputer, list[InputWarning]]:
     """``arguments`` are those of the estimator."""
-    schema = infer_schema(table, arguments.get("categorical_features"))
+    schema = infer_schema(table, arguments)
     cells, rows = schema.read(table), np.arange(len(table))
-    if copies := find_copies(schema, cells, rows):
+    clock = find_clock(schema, table, arguments)
+    # In a log, rows that are alike are a steady plant.
+    if not clock and (copies := find_copies(schema, cells, rows)):
         rows = rows[~copies.among(cells, rows)]
-    cells = cells[rows]
-    limits = fit_fences(cells, schema.numbers & (arguments.get("outliers") != "keep"))
-    cells[bad := outside(cells, limits)] = np.nan
+        cells = cells[rows]
+    angles = find_angles(schema, cells)
+    wide, cells = angles.widen(schema), angles.unwrap(cells)
+    if clock and clock.series is not None and len(wide.columns[clock.series].levels) >= MANY_SERIES:
+        wide = wide.without(clock.series)  # the dynamics know each one's level, at far less cost
+    judged = wide.numbers & (arguments.get("outliers") != "keep")
+    judged[clock.columns if clock else []] = False
+    cells[bad := outside(cells, limits := fit_fences(cells, judged))] = np.nan
     sizes = arguments.get("n_estimators", N_MODELS), arguments.get("n_components", MOST_COMPONENTS)
-    ensemble = _fit_ensemble(schema, cells, limits, *sizes, seed)
+    first, *streams = np.random.default_rng(seed).spawn(sizes[0] + 1)
+    ensemble, gaps = _fit_ensemble(wide, cells, limits, sizes[1], first, streams), None
+    if clock:
+        stamps = clock.stamps(schema, table)
+        clock = clock.fitted(Moments.of(stamps))
+        gaps = fit_gap_filler(wide, cells, stamps, clock, partial(_refit, wide, ensemble), first)
     findings = [
         *schema.unused_warnings(),
         *copies_warning(len(table) - len(rows), len(table)),
-        *outlier_warnings(schema, [(rows[i], j) for i, j in np.argwhere(bad)]),
+        *outlier_warnings(wide, [(rows[i], j) for i, j in np.argwhere(bad)]),
     ]
-    return Imputer(schema, ensemble, collect_specimens(schema, table)), findings
+    return Imputer(
+        schema, ensemble, collect_specimens(schema, table), angles, clock, gaps
+    ), findings
 
 
 def _fit_ensemble(
-    schema: Schema, cells: Floats, limits: Floats, n_members: int, most_components: int, seed: int
+    schema: Schema,
+    cells: Floats,
+    limits: Floats,
+    most_components: int,
+    first: np.random.Generator,
+    streams: Sequence[np.random.Generator],
 ) -> ImputationEnsemble:
     domains = {
         j: fit_domain(column.kind, cells[~np.isnan(cells[:, j]), j])
@@ -65,19 +90,38 @@ def _fit_ensemble(
     numbers = np.array([j for j in varying if n_levels[j] <= 2], dtype=np.intp)
     categories = np.flatnonzero(n_levels > 2)
     encoders = [fit_mixed_encoder(cells, numbers, categories, strength) for strength in _WARPS]
-    first, *streams = np.random.default_rng(seed).spawn(n_members + 1)
     trial = encoders[0](_sample(cells, first))
     size = _choose_size(trial, n_levels[categories], most_components, first)
 
     def fit_member(index: int) -> ImputationModel:
-        rng, encoder = streams[index], encoders[index % len(encoders)]
-        sample = _sample(cells, rng)
-        weights = rng.exponential(size=len(sample))  # the Bayesian bootstrap
-        data = encoder(sample, weights / weights.mean())
-        single = _fit_single(data, n_levels[categories])
-        return ImputationModel(encoder, _grow(single, data, size, rng))
+        return _fit_member(schema, cells, encoders[index % len(encoders)], size, streams[index])
 
-    return ImputationEnsemble(tuple(ordered_map(fit_member, range(n_members))), domains, limits)
+    return ImputationEnsemble(tuple(ordered_map(fit_member, range(len(streams)))), domains, limits)
+
+
+def _fit_member(
+    schema: Schema, cells: Floats, encoder: MixedEncoder, size: int, rng: np.random.Generator
+) -> ImputationModel:
+    sample = _sample(cells, rng)
+    weights = rng.exponential(size=len(sample))  # the Bayesian bootstrap
+    data = encoder(sample, weights / weights.mean())
+    single = _fit_single(
+        data, np.array([len(schema.columns[j].levels) for j in encoder.categories])
+    )
+    return ImputationModel(encoder, _grow(single, data, size, rng))
+
+
+def _refit(
+    schema: Schema, ensemble: ImputationEnsemble, cells: Floats, rng: np.random.Generator
+) -> ImputationEnsemble:
+    """A member of each kind, on other cells."""
+    size, kinds = (
+        len(ensemble.members[0].mixture.gaussians.weights),
+        ensemble.members[: len(_WARPS)],
+    )
+    return replace(
+        ensemble, members=tuple(_fit_member(schema, cells, own.encoder, size, rng) for own in kinds)
+    )
 
 
 def _sample(cells: Floats, rng: np.random.Generator) -> Floats:

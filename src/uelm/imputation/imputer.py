@@ -1,151 +1,94 @@
-"""The fitted imputer: mixtures whose average fills holes, and which take turns to draw them."""
+"""The fitted imputer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Mask
 from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
-from uelm.density.belief import Belief, cell_moments, find_holes
-from uelm.density.categories import MixedMixture
-from uelm.density.conditioning import rows_per_belief
-from uelm.density.points import complete_rows
+from uelm.dynamics.clock import Clock, Moments, Stamps
 from uelm.encoding.outliers import outside
-from uelm.engine.threads import ordered_map, row_slices
+from uelm.imputation.angles import Angles
 from uelm.imputation.completion import Specimens, complete, fillable
-from uelm.imputation.encoder import Domain, MixedEncoder
-from uelm.messages import InputWarning, listed, quoted
-
-_CUTOFF = 1e-6  # of the likeliest component's responsibility; no draw would pick a lighter one
-
-
-@dataclass(frozen=True)
-class ImputationModel:
-    encoder: MixedEncoder
-    mixture: MixedMixture
-
-    def believe(self, cells: Floats) -> Belief:
-        Z, codes, _ = self.encoder(cells)
-        return self.mixture.condition(find_holes(Z), codes, _CUTOFF)[0]
-
-    def expect(self, cells: Floats) -> dict[int, Floats]:
-        """For each column's holes, their means (holes,) or their levels' odds (holes, levels)."""
-        belief, holes, result = self.believe(cells), np.isnan(cells), {}
-        (means, variances), shares = cell_moments(belief), self.mixture.responsibilities(belief)
-        for position, j in enumerate(self.encoder.numbers.tolist()):
-            place = holes[:, j], position
-            result[j] = self.encoder.decode_mean(position, means[place], variances[place])
-        for j, table in zip(self.encoder.categories, self.mixture.level_shares, strict=True):
-            result[j] = shares[holes[:, j]] @ table.T
-        return result
-
-    def draw_binary(
-        self, cells: Floats, j: int, grades: Floats, rng: np.random.Generator
-    ) -> Floats:
-        """Draw a two-valued column. Rounding a normal draw instead would distort a rare value."""
-        position = int(np.searchsorted(self.encoder.numbers, j))
-        means = self.encoder.decode(position, cell_moments(self.believe(cells))[0][:, position])
-        return grades[(rng.uniform(grades[0], grades[1], len(cells)) < means).astype(np.intp)]
-
-    def draw(self, cells: Floats, rng: np.random.Generator) -> Floats:
-        """Fill each row from one component, picked by its responsibility."""
-        belief, drawn, n = self.believe(cells), cells.copy(), len(cells)
-        quantiles, scores = rng.random((n, 1)), rng.normal(size=(n, 1, belief.rows.values.shape[1]))
-        Z = complete_rows(belief, quantiles, scores)[:, 0]
-        components = _pick(self.mixture.responsibilities(belief), quantiles)
-        for position, j in enumerate(self.encoder.numbers):
-            drawn[:, j] = self.encoder.decode(position, Z[:, position])
-        for j, table in zip(self.encoder.categories, self.mixture.level_shares, strict=True):
-            holes = np.isnan(cells[:, j])
-            drawn[holes, j] = _pick(table.T[components[holes]], rng.random((holes.sum(), 1)))
-        return np.where(np.isnan(cells), drawn, cells)
-
-
-def _pick(probabilities: Floats, quantiles: Floats) -> Ints:
-    return np.asarray((probabilities.cumsum(axis=1)[:, :-1] <= quantiles).sum(axis=1))
-
-
-@dataclass(frozen=True)
-class ImputationEnsemble:
-    members: tuple[ImputationModel, ...]
-    domains: dict[int, Domain]  # of every column that can be filled
-    fences: Floats  # (2, p): a cell outside is an outlier, and tells nothing about its row
-
-    def fill(self, cells: Floats, exact: list[int]) -> Floats:
-        """Conditional means and likeliest levels; the ``exact`` columns get a possible value."""
-        return self._by_chunks(cells, lambda _, chunk: self._fill(chunk, exact))
-
-    def draws(self, cells: Floats, n_draws: int, seed: int) -> Iterator[Floats]:
-        turns = np.random.default_rng(seed).permutation(len(self.members))
-        for index in range(n_draws):
-            member = self.members[turns[index % len(turns)]]
-            yield self._by_chunks(cells, partial(self._draw, member, [seed, index]))
-
-    def _by_chunks(self, cells: Floats, work: Callable[[int, Floats], Floats]) -> Floats:
-        """Replace the rows that have holes by ``work(chunk's start, chunk)``."""
-        result = np.where(outside(cells, self.fences), np.nan, cells)
-        holed = np.flatnonzero(np.isnan(cells[:, list(self.domains)]).any(axis=1))
-        n_components, n_numbers = self.members[0].mixture.gaussians.means.shape
-        slices = row_slices(len(holed), rows_per_belief(n_numbers, n_components))
-        chunks = ordered_map(lambda rows: work(rows.start, result[holed[rows]]), slices)
-        for rows, chunk in zip(slices, chunks, strict=True):
-            result[holed[rows]] = chunk
-        return result
-
-    def _fill(self, cells: Floats, exact: list[int]) -> Floats:
-        totals = self.members[0].expect(cells)
-        for member in self.members[1:]:
-            totals = {j: totals[j] + part for j, part in member.expect(cells).items()}
-        for j, domain in self.domains.items():
-            if j not in totals:  # the column is constant
-                values = np.array(domain.low)
-            elif totals[j].ndim == 2:
-                values = totals[j].argmax(axis=1)
-            else:
-                values = (domain.nearest if j in exact else domain.clip)(
-                    totals[j] / len(self.members)
-                )
-            cells[np.isnan(cells[:, j]), j] = values
-        return cells
-
-    def _draw(self, member: ImputationModel, key: list[int], start: int, cells: Floats) -> Floats:
-        """Two-valued columns come first, one by one, so that the later draws agree with them."""
-        rng = np.random.default_rng([*key, start + 1])
-        for j in member.encoder.numbers.tolist():
-            holes, grades = np.isnan(cells[:, j]), self.domains[j].grades
-            if len(grades) == 2 and holes.any():
-                cells[holes, j] = member.draw_binary(cells[holes], j, grades, rng)
-        drawn = member.draw(cells, rng)
-        for j, domain in self.domains.items():
-            drawn[:, j] = domain.nearest(drawn[:, j])
-        return drawn
+from uelm.imputation.gaps import GapFiller
+from uelm.imputation.mixtures import ImputationEnsemble
+from uelm.messages import InputError, InputWarning, listed, quoted
 
 
 @dataclass(frozen=True)
 class Imputer:
     schema: Schema
-    ensemble: ImputationEnsemble
+    ensemble: ImputationEnsemble  # over the columns as `angles` widens them, and so are the gaps
     specimens: Specimens
+    angles: Angles
+    clock: Clock | None
+    gaps: GapFiller | None
 
     def drift_warnings(self, table: Table) -> Iterator[InputWarning]:
         for j, zone in self.schema.other_zones(table).items():
             yield zone_warning(quoted(self.schema.columns[j].name), zone)
-        for j, new in self.schema.new_labels(table).items():
+        for j, new in self.schema.new_labels(
+            table, self.clock.columns if self.clock else ()
+        ).items():
             name = quoted(self.schema.columns[j].name)
             problem = f"{name} has categories that training never saw ({listed(new)})"
             yield InputWarning(problem, "they stay, but tell nothing about their rows")
 
+    def long_gaps(self, table: Table, longest: float, in_seconds: bool) -> Mask:
+        """The holes of a log whose gap lacks more than so many steps, or seconds."""
+        clock = cast(Clock, self.clock)
+        if in_seconds and self.schema.columns[clock.time].kind == "number":
+            raise InputError(
+                "takes a number of steps where the times are numbers", option="max_gap"
+            )
+        holes = fillable(self.schema, table, self.schema.read(table))
+        lengths = clock.gap_lengths(holes, Moments.of(clock.stamps(self.schema, table)))
+        return holes & (lengths * (clock.step if in_seconds else 1) > longest)
+
     def complete(
-        self, X: Any, table: Table, n_draws: int | None = None, seed: int = 0
-    ) -> list[Any]:
+        self,
+        X: Any,
+        table: Table,
+        n_draws: int | None = None,
+        seed: int = 0,
+        wanted: Mask | bool = True,
+    ) -> Iterator[Any]:
         """Copies of X, whose cells are ``table``: random draws or, without any, one best guess."""
+        stamps = self.clock.stamps(self.schema, table) if self.clock else None
         cells = self.schema.read(table)
-        holes = fillable(self.schema, table, cells)
+        holes, cells = fillable(self.schema, table, cells) & wanted, self.angles.unwrap(cells)
+        cells[outside(cells, self.ensemble.fences)] = np.nan
+        for filled in (
+            self._draws(cells, stamps, n_draws, seed) if n_draws else [self._fill(cells, stamps)]
+        ):
+            yield complete(
+                X, holes, self.angles.wrap(filled, bool(n_draws)), self.schema, self.specimens
+            )
+
+    def _fill(self, cells: Floats, stamps: Stamps | None) -> Floats:
         exact = np.flatnonzero(~self.schema.numbers).tolist()
-        ensemble = self.ensemble
-        each = ensemble.draws(cells, n_draws, seed) if n_draws else [ensemble.fill(cells, exact)]
-        return [complete(X, holes, filled, self.schema, self.specimens) for filled in each]
+        if self.gaps and stamps:
+            cells = self._possible(
+                self.gaps.fill(self.ensemble.members, cells, stamps), cells, exact
+            )
+        return self.ensemble.fill(cells, exact)
+
+    def _draws(
+        self, cells: Floats, stamps: Stamps | None, count: int, seed: int
+    ) -> Iterator[Floats]:
+        gaps, shown = self.gaps, cells
+        centres = gaps.fill(self.ensemble.members, cells, stamps) if gaps and stamps else cells
+        for index in range(count):
+            if gaps and stamps:
+                paths = gaps.draw(cells, centres, stamps, [seed, index])
+                shown = self._possible(paths, cells, list(self.ensemble.domains))
+            yield self.ensemble.draw(shown, seed, index)
+
+    def _possible(self, filled: Floats, cells: Floats, exact: list[int]) -> Floats:
+        for j, domain in self.ensemble.domains.items():
+            new = np.isnan(cells[:, j]) & ~np.isnan(filled[:, j])
+            filled[new, j] = (domain.nearest if j in exact else domain.clip)(filled[new, j])
+        return filled

@@ -12,8 +12,10 @@ from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
 from uelm.messages import Cell, InputWarning, listed, percent, quoted
+from uelm.model.faults import BLANK_IT, Faults, fault_warnings
 
 _RARE = 0.01  # this share of the training rows had more holes than the profile's `most_holes`
+_PROFILED_ROWS = 20_000  # enough for a column's range and shares
 _MODE_ROWS = 2000  # enough to tell a column that often repeats one value
 _STUCK_ROWS = 200  # enough to find a value that fills a quarter of a column
 _MARGIN = 0.5  # of the training range: a value beyond it lies far outside
@@ -37,7 +39,7 @@ class Profile:
 
 
 def fit_profile(cells: Floats, n_rows: int) -> Profile:
-    holes = np.isnan(cells)
+    holes = np.isnan(cells := cells[:: len(cells) // _PROFILED_ROWS + 1])
     modes = np.array([_mode(column)[1] for column in cells[:_MODE_ROWS].T])
     observed = (~holes[:_MODE_ROWS]).sum(axis=0)
     return Profile(
@@ -77,15 +79,20 @@ class Signs:
         )
 
 
-def find_signs(schema: Schema, profile: Profile, table: Table, cells: Floats) -> Signs:
+def find_signs(
+    schema: Schema, profile: Profile, table: Table, cells: Floats, unwatched: Sequence[int] = ()
+) -> Signs:
+    numbers = schema.numbers.copy()
+    numbers[list(unwatched)] = False
     holes, margin = np.isnan(cells), _MARGIN * (profile.highs - profile.lows)
-    far = outside(cells, np.array([profile.lows - margin, profile.highs + margin])) & schema.numbers
+    far = outside(cells, np.array([profile.lows - margin, profile.highs + margin]))
+    far &= numbers & [not column.period for column in schema.columns]
     unusual = np.column_stack([far, holes.sum(axis=1) >= _far_more_holes(schema, profile)])
     some, modes = cells[:: len(cells) // _STUCK_ROWS + 1], Counter[tuple[int, float]]()
-    for j in np.flatnonzero(schema.numbers).tolist() if len(cells) >= _FEWEST_ROWS else ():
+    for j in np.flatnonzero(numbers).tolist() if len(cells) >= _FEWEST_ROWS else ():
         value, count = _mode(some[:, j])
         modes[j, value] = int(np.count_nonzero(cells[:, j] == value)) if count > 1 else 0
-    new_labels = schema.new_labels(table).items()
+    new_labels = schema.new_labels(table, unwatched).items()
     return Signs(
         n_rows=len(cells),
         holes=holes.sum(axis=0),
@@ -98,7 +105,7 @@ def find_signs(schema: Schema, profile: Profile, table: Table, cells: Floats) ->
 
 
 def drift_warnings(
-    profile: Profile, signs: Signs, names: Sequence[str | None]
+    profile: Profile, signs: Signs, names: Sequence[str | None], faults: Faults | None = None
 ) -> Iterator[InputWarning]:
     """One for each sign. ``names`` has None for a column about which nothing is to be said."""
 
@@ -110,8 +117,9 @@ def drift_warnings(
         yield in_rows(-1, "far more holes than training had", "trust those predictions less")
     yield from (zone_warning(quoted(n), z) for j, z in signs.other_zones.items() if (n := names[j]))
     modes = {j: (value, count) for (j, value), count in signs.modes.most_common()[::-1]}
+    stuck = []
     # Most calls have nothing to say, and a single row's must be quick.
-    if signs.n_rows < _FEWEST_ROWS and not (signs.new_labels or signs.unusual.any()):
+    if signs.n_rows < _FEWEST_ROWS and not (faults or signs.new_labels or signs.unusual.any()):
         return
     for j, name in ((j, quoted(name)) for j, name in enumerate(names) if name):
         share, before = signs.holes[j] / signs.n_rows, profile.hole_shares[j]
@@ -130,8 +138,9 @@ def drift_warnings(
         # A value that training often repeated, such as no rain, may fill a short file by chance.
         usual = (_STUCK_SHARE + 2 * profile.mode_shares[j]) * (signs.n_rows - signs.holes[j])
         if count >= max(_FEWEST_ROWS, usual):
-            remedy = "if a sensor has failed, blank its readings, as holes do less harm"
-            yield InputWarning(f"{name} seems stuck on {value:.6g} in {count:,} rows", remedy)
+            stuck.append(j)
+            yield InputWarning(f"{name} seems stuck on {value:.6g} in {count:,} rows", BLANK_IT)
+    yield from fault_warnings(faults, names, stuck) if faults else ()
 
 
 def _far_more_holes(schema: Schema, profile: Profile) -> int:

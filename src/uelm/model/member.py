@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.density.belief import Inputs
+from uelm.density.belief import Belief, Inputs
 from uelm.density.points import RULES, certain, complete_rows, fixed_design
 from uelm.density.sources import BeliefSource
 from uelm.encoding.encoder import N_FOLDS, Encoder
 from uelm.encoding.flags import HoleFlags
 from uelm.engine.threads import row_slices
+from uelm.model.recall import Past, Recall
 from uelm.network.block import Blend, Block
 from uelm.targets.base import Target
 from uelm.uncertainty.spread import VarianceParts
@@ -28,10 +29,14 @@ ByBlock = dict[BlockName, Floats]
 class Encoded(NamedTuple):
     Z: Floats  # with NaN at the holes
     hole_flags: Floats
+    past: Past | None = None
+
+    def where(self, rows: Ints | slice) -> "Encoded":
+        return self.variants(self.Z[rows], rows)
 
     def variants(self, Z: Floats, rows: Ints | slice) -> "Encoded":
         """Other values for these rows, while the flags keep telling what is really missing."""
-        return Encoded(Z, self.hole_flags[rows])
+        return Encoded(Z, self.hole_flags[rows], self.past and self.past.where(rows))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +47,7 @@ class Network:
     expectation: str
     blocks: dict[BlockName, Block]
     error_per_variance: Floats  # what a unit of variance in each input adds, beside the noise
+    recall: Recall | None = None  # in a log
 
     @property
     def rows_at_once(self) -> int:
@@ -51,21 +57,26 @@ class Network:
         self, cells: Floats, holes: Mask | None = None, folds: Ints | int = N_FOLDS
     ) -> Encoded:
         flags = self.hole_flags(np.isnan(cells) if holes is None else holes)
-        return Encoded(self.encoder(cells, folds), flags)
+        past = self.recall.read(cells, self.encoder.warp) if self.recall else None
+        return Encoded(self.encoder(cells, folds), flags, past)
 
-    def average_over(self, Z: Floats) -> Inputs:
-        """The atoms that the neurons are averaged over, under this network's rule."""
-        has_holes = np.isnan(Z).any()
-        return Inputs(RULES[self.expectation](self.source.believe(Z)) if has_holes else certain(Z))
+    def believe(self, encoded: Encoded) -> Belief:
+        return self.source.believe(encoded.Z, encoded.past and encoded.past.evidence)
 
     def inputs(self, encoded: Encoded) -> Inputs:
-        return self.average_over(encoded.Z).beside(encoded.hole_flags)
+        """The atoms that the neurons are averaged over, under this network's rule."""
+        Z, flags, past = encoded
+        has_holes = np.isnan(Z).any()
+        inputs = Inputs(RULES[self.expectation](self.believe(encoded)) if has_holes else certain(Z))
+        if self.recall and past:
+            inputs = inputs.beside(self.recall.known(past.history, inputs))
+        return inputs.beside(flags)
 
     def block_outputs(self, encoded: Encoded, readouts: ByBlock) -> ByBlock:
         n_rows = len(encoded.Z)
         outputs: ByBlock = {name: np.empty((n_rows, r.shape[1])) for name, r in readouts.items()}
         for rows in row_slices(len(encoded.Z), self.rows_at_once):
-            inputs = self.inputs(encoded.variants(encoded.Z[rows], rows))
+            inputs = self.inputs(encoded.where(rows))
             for name, block in self.blocks.items():
                 outputs[name][rows] = block.predict(inputs, readouts[name])
         return outputs
@@ -95,16 +106,16 @@ class Member:
         outputs = self._combine(blocks)
         over_holes = np.zeros_like(outputs)
         if len(rows := np.flatnonzero(np.isnan(encoded.Z).any(axis=1))):
-            points = self._points(encoded.Z[rows], n_points, seed)
+            points = self._points(encoded.where(rows), n_points, seed)
             over_holes[rows] = self._run_at(points, encoded, rows).var(axis=1)
         return VarianceParts(outputs, over_holes, np.var(list(blocks.values()), axis=0))
 
     def value_of_measuring(self, cells: Floats, target: Target, seed: int) -> Floats:
         """Var over x_j of E[answer | observed cells, x_j], of shape (n, columns, answers)."""
         encoded, sources = self.network.encode(cells), self.network.encoder.sources
-        points = self._points(encoded.Z, _POINTS_FOR_MEASURING, seed)
+        points = self._points(encoded, _POINTS_FOR_MEASURING, seed)
         n_answers = target.decode(self.outputs(self.network.encode(cells[:1]))).shape[1]
-        values = np.zeros((*cells.shape, n_answers))
+        values = np.zeros((len(cells), len(self.network.hole_flags.groups), n_answers))
         for column in np.unique(sources):
             if len(rows := np.flatnonzero(np.isnan(cells[:, column]))):
                 revealed = np.where(sources == column, points[rows], encoded.Z[rows, None])
@@ -118,9 +129,9 @@ class Member:
         outputs = self.blend(smooth, blocks["boxes"]) if "boxes" in blocks else smooth
         return np.hstack([outputs, blocks["linear"]]) if "linear" in blocks else outputs
 
-    def _points(self, Z: Floats, n_points: int, seed: int) -> Floats:
-        design = fixed_design(n_points, Z.shape[1], seed)
-        return complete_rows(self.network.source.believe(Z), *design)
+    def _points(self, encoded: Encoded, n_points: int, seed: int) -> Floats:
+        design = fixed_design(n_points, encoded.Z.shape[1], seed)
+        return complete_rows(self.network.believe(encoded), *design)
 
     def _run_at(self, points: Floats, encoded: Encoded, rows: Ints) -> Floats:
         """The outputs (rows, points, targets) for points of shape (rows, points, inputs)."""

@@ -1,81 +1,25 @@
 """A fitted model, and the questions that it answers about a matrix of cells."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema
-from uelm.engine.threads import ordered_map, row_slices
-from uelm.messages import InputWarning, quoted
-from uelm.model.drift import Profile
-from uelm.model.member import POINTS_FOR_VARIANCE, Member
-from uelm.targets.base import Target
-from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
-from uelm.uncertainty.shapley import Explanation, shapley
-from uelm.uncertainty.spread import VarianceParts
-
-
-@dataclass(frozen=True)
-class Ensemble:
-    """The mean of several networks. Results keep a last axis of answers, or of targets."""
-
-    target: Target
-    members: tuple[Member, ...]
-
-    def outputs(self, cells: Floats, holes: Mask | None = None) -> Floats:
-        def run(member: Member, rows: slice, _: int) -> Floats:
-            pattern = None if holes is None else holes[rows]
-            return member.outputs(member.network.encode(cells[rows], pattern))
-
-        return self._average(run, len(cells))
-
-    def predict(self, cells: Floats) -> Floats:
-        return self.target.decode(self.outputs(cells))
-
-    def variance_parts(self, cells: Floats, n_points: int = POINTS_FOR_VARIANCE) -> VarianceParts:
-        if not self.target.needs_variance:
-            outputs = self.outputs(cells)
-            return VarianceParts(outputs, outputs[:, :0], outputs[:, :0])
-
-        def run(member: Member, rows: slice, seed: int) -> Floats:
-            return np.stack(member.variance_parts(cells[rows], n_points, seed), axis=-1)
-
-        return VarianceParts(*np.moveaxis(self._average(run, len(cells)), -1, 0))
-
-    def try_on(
-        self, cells: Floats, y: NDArray[Any], weights: Floats, n_points: int = POINTS_FOR_VARIANCE
-    ) -> HeldOutAnswers:
-        parts, n_holes = self.variance_parts(cells, n_points), np.isnan(cells).sum(axis=1)
-        return HeldOutAnswers(y, weights, n_holes, *parts, np.zeros_like(parts.over_holes))
-
-    def value_of_measuring(self, cells: Floats) -> Floats:
-        def run(member: Member, rows: slice, seed: int) -> Floats:
-            return member.value_of_measuring(cells[rows], self.target, seed)
-
-        return self.target.per_target(self._average(run, len(cells)))
-
-    def explain(self, cells: Floats) -> Explanation:
-        holes = np.isnan(cells)
-        sources = np.concatenate([member.network.encoder.sources for member in self.members])
-        used = np.isin(np.arange(cells.shape[1]), sources)
-
-        def value(masked: Floats, rows: Ints) -> Floats:
-            return self.target.decode(self.outputs(masked, holes[rows]))
-
-        n_outputs = self.predict(cells[:1]).shape[1]
-        return shapley(value, np.where(used, cells, np.nan), n_outputs)
-
-    def _average(self, run: Callable[[Member, slice, int], Floats], n_rows: int) -> Floats:
-        def average(rows: slice) -> Floats:
-            each = (run(member, rows, turn) for turn, member in enumerate(self.members))
-            return np.asarray(sum(each) / len(self.members))
-
-        size = min(member.network.rows_at_once for member in self.members)
-        return np.concatenate(list(ordered_map(average, row_slices(n_rows, size))))
+from uelm.columns.table import Table
+from uelm.dynamics.clock import Stamps
+from uelm.encoding.outliers import outlier_warnings
+from uelm.messages import InputError, InputWarning, counted, naming, quoted
+from uelm.model.drift import Profile, Signs, find_signs
+from uelm.model.ensemble import Ensemble
+from uelm.model.faults import Faults, find_faults
+from uelm.model.health import Alarms, Health, judge_rows, judge_steps, nothing_found
+from uelm.model.memory import Memory
+from uelm.targets.base import Target, has_label, partial_label_warnings
+from uelm.uncertainty.calibration import Calibration
 
 
 @dataclass(frozen=True)
@@ -84,6 +28,8 @@ class Model:
     profile: Profile
     ensemble: Ensemble
     calibration: Calibration
+    alarms: Alarms = field(default_factory=Alarms)
+    memory: Memory | None = None  # of a log
 
     @property
     def target(self) -> Target:
@@ -92,6 +38,36 @@ class Model:
     @property
     def n_targets(self) -> int:
         return int(self.calibration.conformal.scores.shape[1])
+
+    def stamps(self, table: Table) -> Stamps:
+        return self.require_memory().stamps(self.schema, table)
+
+    def read(self, table: Table, rows: Ints | slice = slice(None)) -> Floats:
+        return self.with_past(table, self.schema.read(table), rows)
+
+    def with_past(self, table: Table, cells: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        """The matrix that the questions take, for some rows of a table and its cells."""
+        return self.memory.extend(cells, self.stamps(table), rows) if self.memory else cells[rows]
+
+    def signs(self, table: Table, cells: Floats) -> Signs:
+        """A later time and a new series are what a log is expected to bring."""
+        unwatched = self.memory.dynamics.clock.columns if self.memory else []
+        return find_signs(self.schema, self.profile, table, cells, unwatched)
+
+    def check(self, table: Table, cells: Floats) -> Health:
+        """Without the warnings, which `faults` and `signs` give."""
+        health = nothing_found(cells)
+        if self.memory:
+            health = judge_steps(self.memory, cells, self.stamps(table), self.alarms.steps)
+        judge_rows(self.ensemble, self.schema, cells, self.alarms.surprise, health)
+        return health
+
+    def faults(self, cells: Floats, health: Health) -> Faults:
+        def are_healthy(rows: Floats) -> Mask:
+            surprises = self.ensemble.leave_out(rows, self.schema.numbers).surprises
+            return np.asarray(~(surprises > self.alarms.surprise).any(axis=1))
+
+        return find_faults(cells, health, are_healthy)
 
     def region(self, cells: Floats, coverage: float) -> NDArray[Any]:
         """Intervals or label sets that hold the truth with this probability."""
@@ -110,3 +86,53 @@ class Model:
         self.target.summarise(y, 0)  # which refuses a missing one by its row
         held = self.ensemble.try_on(cells, y, np.ones(len(y)))
         return replace(self, calibration=self.target.calibrate(held, self.calibration))
+
+    def updated(self, table: Table, y: NDArray[Any] | None) -> "Update":
+        """With these rows remembered, and whatever their new labels teach."""
+        memory = self.require_memory()
+        cells, stamps, target = self.schema.read(table), self.stamps(table), self.target
+        y = np.full(len(cells), np.nan) if y is None else y
+        targets, told = (
+            np.full((len(cells), target.n_outputs), np.nan),
+            np.flatnonzero(has_label(y)),
+        )
+        findings = partial_label_warnings(y)
+        if len(told):
+            with naming("", lambda row: int(told[row])):
+                far = target.outliers(y[told])
+                targets[told] = np.where(far[:, None], np.nan, target.encode(y[told]))
+            findings += outlier_warnings(self.schema, [(row, -1) for row in told[far]])
+        parts = []
+
+        def answer(wide: Floats) -> tuple[Floats, Floats]:
+            parts.append(self.ensemble.variance_parts(wide))
+            return parts[0].outputs, target.working_deviations(parts[0], self.calibration)
+
+        learnt, calibration = memory.learn(cells, stamps, targets, answer), self.calibration
+        if parts:
+            corrected = self.ensemble.corrected(parts[0], learnt.cells)
+            scores = target.scores(corrected, y[learnt.rows], calibration)
+            order = np.argsort(stamps.instants[learnt.rows], kind="stable")
+            conformal = calibration.conformal.followed_by(
+                scores[order], np.isnan(learnt.cells).sum(axis=1)[order]
+            )
+            calibration = replace(calibration, conformal=conformal)
+        if learnt.n_late:
+            problem = f"{counted(learnt.n_late, 'label')} came for rows older than any remembered"
+            findings.append(InputWarning(problem, "fit again to learn from such rows"))
+        model = replace(self, memory=learnt.memory, calibration=calibration)
+        return Update(model, len(learnt.rows), findings)
+
+    def require_memory(self) -> Memory:
+        if not self.memory:
+            problem = "The model was fitted without history, so it remembers no rows"
+            raise InputError(
+                problem, "use {recalibrate} to renew its intervals, or fit with {time:...}"
+            )
+        return self.memory
+
+
+class Update(NamedTuple):
+    model: Model
+    n_labels: int  # that were new
+    warnings: list[InputWarning]

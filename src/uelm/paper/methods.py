@@ -34,7 +34,7 @@ class Setup:
         settings = Settings("regression", {"preset": "paper"}, seed=0)
         reader = fit_reader(batch, indices, survey(MemoryRows(batch), settings.kind), settings)
         rows, recipe = reader.read(batch, indices)[0], settings.recipe
-        network = paper_network(reader.schema, rows, recipe, recipe.n_neurons(len(y)), rng)
+        network = paper_network(reader, rows, recipe, recipe.n_neurons(len(y)), rng)
         return cls(reader, rows, network)
 
 

@@ -1,6 +1,6 @@
 """The report: one page that needs no other file and no network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,6 +11,7 @@ from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.scores import METRICS, holes_table, overall_table, score, with_error
 from uelm.messages import terminal_safe
 from uelm.report import plots, sections
+from uelm.report.backtest import backtest
 from uelm.report.style import styled
 
 
@@ -49,30 +50,24 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
     progress("Valuing the holes")
     costs = insight.cost_of_holes(comparison)
     progress("Drawing")
+    bounds = None if study.target.task == "classification" else insight.intervals(comparison)
     return [
         {
             "name": name,
             "scores": sections.main_scores(scores, name),
             "overall": overall_table(scores, name),
             "by_holes": holes_table(scores, name),
-            "predictions": predictions,
+            "predictions": sections.confusion(comparison)
+            if study.target.task == "classification"
+            else sections.fit(comparison, bounds, t),
+            "backtest": study.clock and backtest(comparison, bounds, t),
             "importance": sections.importance_bars(study, importance, t),
             "n_explained": importance.n_rows,
             "costs": sections.cost_bars(comparison, costs, t),
             "n_valued": costs.n_rows,
         }
-        for t, (name, predictions) in enumerate(
-            zip(study.target_names, _predictions(comparison), strict=True)
-        )
+        for t, name in enumerate(study.target_names)
     ]
-
-
-def _predictions(comparison: Comparison) -> Sequence[sections.Fit | sections.Confusion]:
-    study = comparison.study
-    if study.target.task == "classification":
-        return [sections.confusion(comparison)]
-    bounds = insight.intervals(comparison)
-    return [sections.fit(comparison, bounds, t) for t in range(len(study.target_names))]
 
 
 def _templates() -> Environment:

@@ -13,7 +13,7 @@ from uelm.engine.threads import row_slices
 from uelm.messages import terminal_safe
 from uelm.report.style import BLUE, FAINT, GREEN, GREY, INK, ORANGE, PURPLE
 
-_WIDTH = 9.6
+WIDTH = 9.6
 _MOST_STRIPES, _MOST_NAMES = 600, 80
 _MOST_POINTS, _MOST_INTERVALS = 2000, 70
 _CLASS_COLORS = (BLUE, ORANGE, GREEN, PURPLE, GREY)
@@ -24,7 +24,7 @@ def hole_map(holes: Mask, names: Sequence[str]) -> Figure:
     n_rows, n_columns = holes.shape
     stripes = row_slices(n_rows, (n_rows - 1) // _MOST_STRIPES + 1)
     shares = np.column_stack([holes[stripe].mean(axis=0) for stripe in stripes])
-    figure = Figure((_WIDTH, np.interp(n_columns, [1, 15, _MOST_NAMES], [0.8, 3.6, 11.5])))
+    figure = Figure((WIDTH, np.interp(n_columns, [1, 15, _MOST_NAMES], [0.8, 3.6, 11.5])))
     axes = figure.subplots()
     colors = LinearSegmentedColormap.from_list("holes", [FAINT, ORANGE])
     extent = (0, n_rows, n_columns - 0.5, -0.5)
@@ -44,9 +44,9 @@ def hole_map(holes: Mask, names: Sequence[str]) -> Figure:
 
 def predictions(actual: Floats, predicted: Floats, bounds: Floats | None, holed: Mask) -> Figure:
     """Predicted against actual and, beside it, the intervals of some rows."""
-    figure = Figure((_WIDTH, 3.7))
+    figure = Figure((WIDTH, 3.7))
     panels = figure.subplots(1, 1 if bounds is None else 2, squeeze=False)[0]
-    shown = _spread_out(np.arange(len(actual)), _MOST_POINTS)
+    shown = spread_out(np.arange(len(actual)), _MOST_POINTS)
     for label, color, rows in ("rows with holes", ORANGE, holed), ("complete rows", BLUE, ~holed):
         if len(own := shown[rows[shown]]):
             style = {"color": color, "alpha": 0.45, "lw": 0, "rasterized": True}
@@ -56,7 +56,7 @@ def predictions(actual: Floats, predicted: Floats, bounds: Floats | None, holed:
     panels[0].set(xlabel="Actual", ylabel="Predicted")
     panels[0].legend(loc="upper left", markerscale=1.8, handletextpad=0)
     if bounds is not None:
-        some = _spread_out(np.argsort(predicted), _MOST_INTERVALS)
+        some = spread_out(np.argsort(predicted), _MOST_INTERVALS)
         _intervals(panels[1], actual[some], predicted[some], bounds[some])
     return figure
 
@@ -107,7 +107,7 @@ def reliability(given: Floats, came_true: Mask, weights: Floats) -> Floats:
     return np.array([means, shares, np.sqrt(means * (1 - means) / sizes)])
 
 
-def _spread_out(rows: Ints, most: int) -> Ints:
+def spread_out(rows: Ints, most: int) -> Ints:
     return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), most), dtype=np.intp))
 
 

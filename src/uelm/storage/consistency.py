@@ -4,16 +4,16 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from uelm._shapes import finite, require, shaped
-from uelm._typing import Ints
+from uelm._shapes import finite, require, shaped, within
 from uelm.columns.schema import Schema
 from uelm.density.points import RULES
-from uelm.encoding.encoder import CALENDAR, N_FOLDS, Encoder
+from uelm.encoding.encoder import CALENDAR, N_FOLDS, WAVES, Encoder
 from uelm.encoding.warp import KNOTS
 from uelm.model.member import Member, Network
 from uelm.model.model import Model
 from uelm.network.boxes import Boxes
 from uelm.network.projections import ACTIVATIONS, Projections
+from uelm.storage.log_consistency import check_log
 
 _MOST_INPUTS = 2**16 - 1  # the position of a hole has 16 bits
 
@@ -24,11 +24,15 @@ def check_model(model: Model) -> None:
     shaped(model.profile, (len(columns),), "lows", "highs", "hole_shares", "mode_shares")
     require(all(_is_zone(column.zone) for column in columns), "a column's time zone")
     require(members, "the number of networks")
+    require(all(own.period is None or 0 < own.period < np.inf for own in columns), "a period")
+    if model.memory:
+        _check_encoder(model.memory.dynamics.channels, model.schema)
+    check_log(model)
     for member in members:
-        n_outputs = model.target.check(calibration, "linear" in member.readouts)
-        _check_member(member, model.schema, n_outputs)
+        model.target.check(calibration, "linear" in member.readouts)
+        _check_member(member, model.schema, model.target.n_outputs)
     n_rows = calibration.conformal.n_holes.size
-    n_targets = model.target.per_target(np.zeros(n_outputs)).size
+    n_targets = model.target.per_target(np.zeros(model.target.n_outputs)).size
     shaped(calibration.conformal, (n_rows,), "n_holes")
     shaped(calibration.conformal, (n_rows, n_targets), "scores")
     shaped(calibration.holdout, (len(model.target.measures) * n_targets,), "errors", "baselines")
@@ -39,10 +43,6 @@ def _is_zone(name: str | None) -> bool:
         return not name or bool(ZoneInfo(name))
     except (KeyError, ValueError, OSError):
         return False
-
-
-def _below(indices: Ints, limits: Ints | int, part: str) -> None:
-    require(((indices >= 0) & (indices < limits)).all(), part)
 
 
 def _check_member(member: Member, schema: Schema, n_outputs: int) -> None:
@@ -60,7 +60,7 @@ def _check_member(member: Member, schema: Schema, n_outputs: int) -> None:
 def _check_network(network: Network, schema: Schema) -> None:
     n_columns, n_features = len(schema.columns), len(network.encoder.features)
     n_flags = network.hole_flags.groups.shape[-1]
-    n_inputs = n_features + n_flags
+    n_inputs = n_features + n_flags + (network.recall.kept.size if network.recall else 0)
     require(n_features and n_inputs <= _MOST_INPUTS, "the number of inputs")
     require(network.expectation in RULES, "the expectation rule")
     _check_encoder(network.encoder, schema)
@@ -74,13 +74,15 @@ def _check_network(network: Network, schema: Schema) -> None:
 def _check_encoder(encoder: Encoder, schema: Schema) -> None:
     for feature in encoder.features:
         require(0 <= feature.source < len(schema.columns), "an input's column")
-        require(feature.kind in {"plain", "category", "era", *CALENDAR}, "an input's kind")
+        require(feature.kind in {"plain", "category", "era", *CALENDAR, *WAVES}, "an input's kind")
         column = schema.columns[feature.source]
         if feature.kind == "category":
             require(column.kind == "category" and column.levels, "an input's column")
             finite(feature, (N_FOLDS + 1, len(column.levels)), "table")
         elif feature.kind == "era":
             finite(feature, (2,), "table")
+        elif feature.kind in WAVES:
+            require(feature.table.tolist() == [column.period], "an input's period")
     shaped(encoder.warp, (len(encoder.features), KNOTS), "knots", "images")
     shaped(encoder.warp, (len(encoder.features), KNOTS + 1), "slopes")
 
@@ -94,5 +96,5 @@ def _check_neurons(neurons: Projections | Boxes, n_inputs: int) -> None:
     else:
         finite(neurons, (size,), "parents", "columns", "thresholds", "shares")
         require(neurons.softness > 0, "the boxes' softness")
-        _below(neurons.columns, n_inputs, "a box's input")
-        _below(neurons.parents, 2 * np.arange(size) + 1, "a box's parent")
+        within(neurons.columns, 0, n_inputs, "a box's input")
+        within(neurons.parents, 0, 2 * np.arange(size) + 1, "a box's parent")

@@ -21,12 +21,25 @@ from uelm._typing import Floats, Ints
 from uelm.columns.schema import Column, Schema, Spelling
 from uelm.density.mixture import Mixture
 from uelm.density.sources import SOURCES
+from uelm.dynamics.autoregression import Autoregression
+from uelm.dynamics.clock import Clock
+from uelm.dynamics.cycles import Cycles
+from uelm.dynamics.history import History, Recalled
+from uelm.dynamics.kalman import State
+from uelm.dynamics.log import Dynamics
+from uelm.dynamics.neighbours import Neighbours
+from uelm.dynamics.tracking import Tracked, Tracker
 from uelm.encoding.encoder import Encoder, Feature
 from uelm.encoding.flags import HoleFlags
 from uelm.encoding.warp import Warp
 from uelm.model.drift import Profile
+from uelm.model.ensemble import Ensemble
+from uelm.model.health import Alarms
 from uelm.model.member import Member, Network
-from uelm.model.model import Ensemble, Model
+from uelm.model.memory import Memory
+from uelm.model.model import Model
+from uelm.model.pages import Checkpoint, Page
+from uelm.model.recall import PastLayout, Recall
 from uelm.network.block import Blend, Block
 from uelm.network.boxes import Boxes
 from uelm.network.projections import Projections
@@ -35,7 +48,26 @@ from uelm.targets.classes import Link
 from uelm.uncertainty.calibration import Calibration, Conformal, Holdout
 from uelm.uncertainty.spread import Spread
 
+# What a model of a log has besides.
+LOG_RECORDS: dict[str, type] = {
+    "autoregression": Autoregression,
+    "checkpoint": Checkpoint,
+    "clock": Clock,
+    "cycles": Cycles,
+    "dynamics": Dynamics,
+    "filter_state": State,
+    "history": History,
+    "memory": Memory,
+    "neighbours": Neighbours,
+    "page": Page,
+    "past_layout": PastLayout,
+    "recall": Recall,
+    "recalled": Recalled,
+    "tracked": Tracked,
+    "tracker": Tracker,
+}
 RECORDS: dict[str, type] = {
+    "alarms": Alarms,
     "blend": Blend,
     "block": Block,
     "boxes": Boxes,
@@ -69,7 +101,20 @@ class Plain(NamedTuple):
 
 
 def record_classes() -> dict[str, type]:
-    return {**RECORDS, **TARGETS, **SOURCES}
+    return {**RECORDS, **LOG_RECORDS, **TARGETS, **SOURCES}
+
+
+def field_names(record: Any) -> list[str]:
+    """Of a dataclass or a named tuple."""
+    return (
+        [own.name for own in fields(record)]
+        if is_dataclass(record)
+        else list(getattr(record, "_fields", ()))
+    )
+
+
+def _tag(record: Any) -> str:
+    return next(tag for tag, kind in record_classes().items() if kind is type(record))
 
 
 class _Scalar(NamedTuple):
@@ -98,10 +143,8 @@ _CONTAINERS: dict[str, Callable[[list[Any]], Any]] = {
 
 def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
     """The value as JSON. Its arrays are appended to ``arrays``, and named by their position."""
-    if is_dataclass(value):
-        tag = {kind: tag for tag, kind in record_classes().items()}[type(_checked(value))]
-        own = {field.name: encode(getattr(value, field.name), arrays) for field in fields(value)}
-        return {tag: own}
+    if (names := field_names(value)) or is_dataclass(value):
+        return {_tag(_checked(value)): {own: encode(getattr(value, own), arrays) for own in names}}
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         return {"objects": encode(list(value), arrays)}
     if isinstance(value, np.ndarray | np.generic):
@@ -171,7 +214,7 @@ def _checked(record: Any) -> Any:
 @cache
 def _annotations(record: Any) -> dict[str, Any]:
     hints = get_type_hints(record)
-    return {field.name: hints[field.name] for field in fields(record)}
+    return {name: hints[name] for name in field_names(record)}
 
 
 _DTYPES: dict[object, tuple[type, ...] | None] = {

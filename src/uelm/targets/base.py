@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.messages import Cell, InputError
+from uelm.columns.table import are_holes
+from uelm.messages import Cell, InputError, InputWarning, counted
 from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
 from uelm.uncertainty.spread import VarianceParts
 
@@ -75,8 +76,21 @@ class Target(ABC):
         """The targets whose conformal score stays under each row's threshold."""
 
     @abstractmethod
-    def check(self, calibration: Calibration, has_linear_model: bool) -> int:
-        """Raise a ValueError unless the fields fit each other. Returns the number of outputs."""
+    def check(self, calibration: Calibration, has_linear_model: bool) -> None:
+        """Raise a ValueError unless the fields fit each other."""
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int:
+        """The columns of the working response."""
+
+    def working_deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
+        """Of the outputs' errors, up to a factor."""
+        return np.ones((len(parts.outputs), self.n_outputs))
+
+    @abstractmethod
+    def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
+        """The conformal ones, of shape (n, targets)."""
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -107,3 +121,16 @@ def refuse_missing(bad: Mask, start: int) -> None:
     if bad.any():
         cells = [Cell(start + int(bad.argmax()))]
         raise InputError("The target is NaN or infinity in", "leave out such rows", cells=cells)
+
+
+def has_label(y: NDArray[Any]) -> Mask:
+    """In a log, a row counts as labelled once it has every target."""
+    return np.asarray(~are_holes(y).reshape(len(y), -1).any(axis=1))
+
+
+def partial_label_warnings(y: NDArray[Any]) -> list[InputWarning]:
+    count = int(np.sum(~are_holes(y).reshape(len(y), -1).all(axis=1) & ~has_label(y)))
+    problem = (
+        f"Some targets are missing in {counted(count, 'row')}, whose others are not learnt from"
+    )
+    return [InputWarning(problem, "fit a model for each target to use them")] if count else []

@@ -129,6 +129,10 @@ class Classes(Target):
     def classes(self) -> NDArray[Any]:
         return self.labels
 
+    @property
+    def n_outputs(self) -> int:
+        return self._columns(self.shares).size
+
     @cached_property
     def _codes(self) -> LabelCodes:
         return LabelCodes(self.labels.tolist())
@@ -159,7 +163,7 @@ class Classes(Target):
 
     def _estimates(self, outputs: Floats) -> Floats:
         """Least-squares probabilities of shape (n, models, classes), which may leave 0 to 1."""
-        each = outputs.reshape(len(outputs), -1, self._columns(self.shares).size)
+        each = outputs.reshape(len(outputs), -1, self.n_outputs)
         both = np.concatenate([-each, each], axis=-1) if len(self.labels) == 2 else each
         return np.asarray(both * self._scale + self.shares)
 
@@ -185,9 +189,14 @@ class Classes(Target):
         probabilities = self.decode(held.outputs)
         both = probabilities, np.broadcast_to(self.shares, probabilities.shape)
         losses = [np.hstack(list(self.losses(answers, held.y).values())) for answers in both]
-        scores = -np.take_along_axis(probabilities, self.strata(held.y)[:, None], axis=1)
+        scores = self.scores(held.parts, held.y)
         holdout = Holdout(len(scores), *np.average(losses, axis=1, weights=held.weights))
         return Calibration(spread=None, conformal=Conformal(scores, held.n_holes), holdout=holdout)
+
+    def scores(
+        self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration | None = None
+    ) -> Floats:
+        return -np.take_along_axis(self.decode(parts.outputs), self.strata(y)[:, None], axis=1)
 
     def region(self, parts: VarianceParts, calibration: Calibration, thresholds: Floats) -> Mask:
         """Which classes each row's set holds. The likeliest is always among them."""
@@ -195,14 +204,13 @@ class Classes(Target):
         least = np.minimum(-thresholds, probabilities.max(axis=1, keepdims=True))
         return np.asarray(probabilities >= least)
 
-    def check(self, calibration: Calibration, has_linear_model: bool) -> int:
+    def check(self, calibration: Calibration, has_linear_model: bool) -> None:
         n_classes, link = self.labels.size, self.link
         shaped(self, (n_classes,), "labels", "shares")
         require(n_classes > 1 and link and link.softness > 0, "the link to probabilities")
         finite(link, (n_classes,), "biases", "shares")
         finite(link, (2 + has_linear_model,), "slopes")
         require(link and link.shares.min() > 0, "a class's share")
-        return self._columns(self.shares).size
 
 
 def _class_weights(given: Any, labels: list[Any], shares: Floats) -> Floats | None:

@@ -59,6 +59,10 @@ class Quantities(Target):
         return cls(means=means, scales=scales, fences=limits, bounds=bounds, is_vector=y.ndim == 1)
 
     @property
+    def n_outputs(self) -> int:
+        return self.means.size
+
+    @property
     def _units(self) -> Floats:
         return np.where(self.scales > 0, self.scales, 1.0)
 
@@ -97,8 +101,15 @@ class Quantities(Target):
             holdout=Holdout(len(values), *(np.sqrt(means) * self._units)),
         )
 
+    def working_deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
+        return np.sqrt(cast(Spread, calibration.spread).variance(parts))
+
     def deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
-        return np.sqrt(cast(Spread, calibration.spread).variance(parts)) * self._units
+        return self.working_deviations(parts, calibration) * self._units
+
+    def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
+        errors = self.truth(y) - self.decode(parts.outputs)
+        return np.abs(errors) / self.deviations(parts, calibration)
 
     def region(self, parts: VarianceParts, calibration: Calibration, thresholds: Floats) -> Floats:
         """Lower and upper bounds, of shape (n, 2, targets)."""
@@ -106,7 +117,7 @@ class Quantities(Target):
         reach = thresholds * self.deviations(parts, calibration)
         return np.clip(np.stack([centres - reach, centres + reach], axis=1), *self.bounds)
 
-    def check(self, calibration: Calibration, has_linear_model: bool) -> int:
+    def check(self, calibration: Calibration, has_linear_model: bool) -> None:
         n_targets, spread = self.means.size, calibration.spread
         finite(self, (n_targets,), "means", "scales")
         shaped(self, (2, n_targets), "fences", "bounds")
@@ -115,7 +126,6 @@ class Quantities(Target):
         n_knots = spread.knots.shape[-1] if spread else 0
         shaped(spread, (n_targets, n_knots), "knots")
         shaped(spread, (n_targets, n_knots + 2), "weights")
-        return n_targets
 
 
 def _fit_fences(values: Floats, summary: Floats) -> Floats:

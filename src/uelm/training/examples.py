@@ -20,6 +20,7 @@ from uelm.encoding.outliers import (
 )
 from uelm.engine.rows import Batch, Rows, weights_of
 from uelm.messages import Cell, InputError, InputWarning
+from uelm.model.recall import Offer
 from uelm.targets import target_for
 from uelm.targets.base import Target, TargetSample, Task
 from uelm.training.presets import Recipe, recipe_for
@@ -40,6 +41,10 @@ class Settings:
     @property
     def recipe(self) -> Recipe:
         return recipe_for(self.arguments)
+
+    @property
+    def is_log(self) -> bool:
+        return any(self.arguments.get(name) is not None for name in ("time", "series"))
 
     @property
     def kind(self) -> type[Target]:
@@ -82,10 +87,12 @@ class ExampleReader:
     target: Target
     fences: Floats  # (2, p): a training cell outside is an outlier
     copies: Copies | None
+    offer: Offer | None = None  # in a log, whose rows come as fenced cells beside their past
 
     def read(self, batch: Batch, indices: Ints) -> tuple[Examples, SetAside]:
         """Outlying cells become holes. Outlying targets and copies lose their weight."""
-        cells, weights = self.schema.read(batch.X, indices), weights_of(batch)
+        cells = batch.X if self.offer else self.schema.read(batch.X, indices)
+        weights = weights_of(batch)
         n_weighted = np.count_nonzero(weights)
         if self.copies:
             whole_rows = np.hstack([cells, self.target.identity(batch.y)])
@@ -93,7 +100,7 @@ class ExampleReader:
         bad_targets = self.target.outliers(batch.y)
         Y = np.where(bad_targets[:, None], 0.0, self.target.encode(batch.y))
         places = [(int(row), -1) for row in indices[bad_targets & (weights > 0)]]
-        if (bad := outside(cells, self.fences)).any():
+        if not self.offer and (bad := outside(cells, self.fences)).any():
             cells[bad] = np.nan
             places += [(int(indices[i]), int(j)) for i, j in np.argwhere(bad) if weights[i]]
         set_aside = SetAside(places, int(n_weighted - np.count_nonzero(weights)))
@@ -131,9 +138,9 @@ def refuse_bad_weights(weights: Floats, start: int = 0) -> None:
 
 
 def fit_reader(sample: Batch, indices: Ints, whole: Survey, settings: Settings) -> ExampleReader:
-    schema = infer_schema(sample.X, settings.arguments.get("categorical_features"))
+    schema = infer_schema(sample.X, settings.arguments)
     cells, weights = schema.read(sample.X, indices), weights_of(sample)
-    reader = _fit_limits(schema, cells, sample.y, weights, whole.targets, settings)
+    reader = fit_limits(schema, cells, sample.y, weights, whole.targets, settings)
     if settings.recipe.as_published:
         return reader
     rows, weighted = np.hstack([cells, reader.target.identity(sample.y)]), weights > 0
@@ -143,11 +150,11 @@ def fit_reader(sample: Batch, indices: Ints, whole: Survey, settings: Settings) 
     once = ~copies.among(rows, indices)
     y, is_whole = sample.y[once], len(sample) == whole.n_rows
     summary = settings.kind.summarise(y, 0) if is_whole else whole.targets
-    reader = _fit_limits(schema, cells[once], y, weights[once], summary, settings)
+    reader = fit_limits(schema, cells[once], y, weights[once], summary, settings)
     return replace(reader, copies=copies)
 
 
-def _fit_limits(
+def fit_limits(
     schema: Schema,
     cells: Floats,
     y: NDArray[Any],

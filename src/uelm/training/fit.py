@@ -1,89 +1,14 @@
-"""The fit: sample, read, fit the networks, calibrate."""
+"""The fit, of a table or of a log."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-
-import numpy as np
-
-from uelm._typing import Ints, Mask
-from uelm.columns.suspects import suspicions_of_cells
-from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
-from uelm.messages import InputError, InputWarning, counted
-from uelm.model.drift import fit_profile
-from uelm.model.model import Ensemble, Model
-from uelm.training.examples import ExampleReader, Settings, fit_reader, survey
-from uelm.training.folds import MOST_HELD_ROWS
-from uelm.training.members import Sample, fit_members
-from uelm.uncertainty.calibration import HeldOutAnswers
-
-_PROFILED_ROWS = 20_000  # enough for a column's range and shares
+from uelm.engine.rows import Rows
+from uelm.messages import InputWarning
+from uelm.model.model import Model
+from uelm.training.examples import Settings
+from uelm.training.logs import fit_log
+from uelm.training.tables import Progress, fit_table
 
 
 def fit_model(
-    rows: Rows, settings: Settings, progress: Callable[[str], None] = lambda step: None
+    rows: Rows, settings: Settings, progress: Progress = lambda step: None
 ) -> tuple[Model, list[InputWarning]]:
-    rng = np.random.default_rng(settings.seed)
-    progress("Sampling rows")
-    whole = survey(rows, settings.kind)
-    indices, batch = _draw_sample(rows, whole.n_rows, settings, rng)
-    reader = fit_reader(batch, indices, whole, settings)
-    sample = Sample(whole.n_rows, batch, reader.read(batch, indices)[0])
-    members, held, set_aside = fit_members(rows, sample, reader, settings.recipe, rng, progress)
-    if settings.splitter:
-        progress("Calibrating on the given splits")
-        splits = _splits_with_rows(settings.splitter(batch), sample.examples.weights > 0)
-        held = HeldOutAnswers.join(_try_split(sample, reader, settings, *own) for own in splits)
-    target = reader.target.tuned(held)
-    profiled = sample.examples.cells[:: (step := len(batch) // _PROFILED_ROWS + 1)]
-    calibration, n_left_out = target.calibrate(held), sum(j < 0 for _, j in set_aside.outliers)
-    calibration = replace(calibration, holdout=replace(calibration.holdout, n_left_out=n_left_out))
-    model = Model(
-        schema=reader.schema,
-        profile=fit_profile(profiled, whole.n_rows),
-        ensemble=Ensemble(target, members),
-        calibration=calibration,
-    )
-    findings = reader.warnings(set_aside, whole.n_rows, batch, sample.examples)
-    if not settings.is_vetted:
-        findings += suspicions_of_cells(reader.schema, reader.schema.read(batch.X[::step]))
-    return model, findings
-
-
-def _draw_sample(
-    rows: Rows, n_rows: int, settings: Settings, rng: np.random.Generator
-) -> tuple[Ints, Batch]:
-    size = settings.recipe.n_structure_rows(n_rows) + MOST_HELD_ROWS
-    # A user's splitter may index the rows itself, so in memory it gets them all.
-    if size >= n_rows or (settings.splitter and isinstance(rows, MemoryRows)):
-        indices = np.arange(n_rows)
-    else:
-        indices = np.sort(rng.choice(n_rows, size, replace=False))
-    batch = rows.take(indices)
-    if (n_weighted := int(np.count_nonzero(weights_of(batch)))) < 2:
-        weighted = " with a weight that is not zero" * (n_rows > 1)
-        got = counted(n_weighted, "sample")
-        raise InputError(f"Fitting needs two rows or more{weighted}; got {got}")
-    return indices, batch
-
-
-def _splits_with_rows(splits: Iterable[tuple[Ints, Ints]], counts: Mask) -> list[tuple[Ints, Ints]]:
-    """Only the rows that count. A side may hold nothing but copies, and then tells nothing."""
-    kept = [(train[counts[train]], test[counts[test]]) for train, test in splits]
-    kept = [(train, test) for train, test in kept if len(train) > 1 and len(test)]
-    if not kept or any(np.intersect1d(*sides).size for sides in kept):
-        raise ValueError("Each split of cv needs two training rows, and test rows apart from them.")
-    return kept
-
-
-def _try_split(
-    sample: Sample, reader: ExampleReader, settings: Settings, train: Ints, test: Ints
-) -> HeldOutAnswers:
-    """Fit afresh on one side of a split, and predict the other."""
-    # The rows are counted anew, so the copies among them are told by their weights.
-    batch = replace(sample.batch[train], weights=sample.examples.weights[train])
-    reader, rng = replace(reader, copies=None), np.random.default_rng(settings.seed)
-    own = Sample(len(train), batch, reader.read(batch, np.arange(len(train)))[0])
-    members, _, _ = fit_members(MemoryRows(batch), own, reader, settings.recipe, rng)
-    unseen = sample.examples.where(test)
-    ensemble = Ensemble(reader.target, members)
-    return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)
+    return (fit_log if settings.is_log else fit_table)(rows, settings, progress)

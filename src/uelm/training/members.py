@@ -9,8 +9,8 @@ import numpy as np
 from uelm._typing import Floats, Ints
 from uelm.engine.rows import Batch, Rows
 from uelm.engine.threads import ordered_map
+from uelm.model.ensemble import Ensemble
 from uelm.model.member import POINTS_FOR_VARIANCE, ByBlock, Member, Network
-from uelm.model.model import Ensemble
 from uelm.network.block import Blend, Block, fit_blend
 from uelm.network.readout import Gram, QRFactor
 from uelm.training.examples import ExampleReader, Examples, SetAside
@@ -20,6 +20,7 @@ from uelm.training.readouts import ReadoutPass, ReadoutSums, solve_readouts
 from uelm.training.structure import adapted_network, paper_network
 from uelm.uncertainty.calibration import HeldOutAnswers
 
+_JUDGED_ROWS = 3000  # enough for the surprise that one row in a hundred passes
 _MOST_POINTS = 32  # past which a variance hardly steadies
 
 
@@ -31,6 +32,13 @@ class Sample(NamedTuple):
     examples: Examples
 
 
+class Fitted(NamedTuple):
+    members: tuple[Member, ...]
+    held: HeldOutAnswers
+    surprises: Floats  # the greatest in each of some held-out rows
+    set_aside: SetAside
+
+
 def fit_members(
     rows: Rows,
     sample: Sample,
@@ -38,8 +46,7 @@ def fit_members(
     recipe: Recipe,
     rng: np.random.Generator,
     progress: Callable[[str], None] = lambda step: None,
-) -> tuple[tuple[Member, ...], HeldOutAnswers, SetAside]:
-    """Also returns the answers on held-out rows, and what was not learnt from."""
+) -> Fitted:
     usable = np.flatnonzero(sample.examples.weights > 0)
     n_rows = round(sample.n_rows * len(usable) / len(sample.batch))
     sample = Sample(n_rows, sample.batch[usable], sample.examples.where(usable))
@@ -57,7 +64,9 @@ def fit_members(
     held = _held_rows(holders)
     members = _blended(networks, provisional, examples, held)
     kept = (replace(member, readouts=own) for member, own in zip(members, final, strict=False))
-    return tuple(kept), _try_held_rows(reader, members, sample, held, n_networks), sums.set_aside
+    answers = _try_held_rows(reader, members, sample, held, n_networks)
+    answers = answers._replace(rows=usable[np.concatenate(list(held.values()))])
+    return Fitted(tuple(kept), answers, _surprises(reader, members, examples, held), sums.set_aside)
 
 
 def _choose_networks(
@@ -71,10 +80,10 @@ def _choose_networks(
         rng = rngs[turn]
         if recipe.as_published:  # its EM never sees a target, so it can have held-out rows too
             rows, n_neurons = sample.examples.normalised(), recipe.n_neurons(sample.n_rows)
-            return paper_network(reader.schema, rows, recipe, n_neurons, rng)
+            return paper_network(reader, rows, recipe, n_neurons, rng)
         allowed = rng.permutation(np.flatnonzero(holders != turn))
         rows = sample.examples.where(allowed[: recipe.n_structure_rows(sample.n_rows)]).normalised()
-        network = adapted_network(reader.schema, rows, recipe, sample.n_rows, turn, rng)
+        network = adapted_network(reader, rows, recipe, sample.n_rows, turn, rng)
         if reader.target.needs_linear_model and "boxes" in network.blocks:
             linear = Block.linear(network.blocks["smooth"].linear_scales)
             return replace(network, blocks={**network.blocks, "linear": linear})
@@ -125,3 +134,17 @@ def _try_held_rows(
         return answers._replace(averaged_away=np.var(each, axis=0, ddof=1) * (1 - 1 / n_networks))
 
     return HeldOutAnswers.join(ordered_map(run, held))
+
+
+def _surprises(
+    reader: ExampleReader, members: list[Member], examples: Examples, held: dict[int, Ints]
+) -> Floats:
+    step, numbers = sum(map(len, held.values())) // _JUDGED_ROWS + 1, reader.schema.numbers
+
+    def run(turn: int) -> Floats:
+        alone = Ensemble(reader.target, (members[turn],))
+        found = alone.leave_out(examples.cells[held[turn][::step], : len(numbers)], numbers)
+        return np.asarray(np.fmax.reduce(found.surprises, axis=1))
+
+    worst: Floats = np.concatenate(list(ordered_map(run, held)))
+    return worst[~np.isnan(worst)]

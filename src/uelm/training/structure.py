@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from uelm._typing import Floats
-from uelm.columns.schema import Schema
 from uelm.density.belief import Inputs
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import split_gaussian, standard_normal
@@ -22,7 +21,7 @@ from uelm.network.block import Block
 from uelm.network.projections import Projections
 from uelm.training.adaptation import Pilot, draw_projections, fit_pilot, linear_scales, trend_scales
 from uelm.training.box_growth import grow_boxes
-from uelm.training.examples import Examples
+from uelm.training.examples import ExampleReader, Examples
 from uelm.training.folds import encoding_folds
 from uelm.training.presets import Recipe
 from uelm.training.screening import useful_inputs
@@ -55,11 +54,11 @@ _LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
 
 
 def paper_network(
-    schema: Schema, rows: Examples, recipe: Recipe, n_neurons: int, rng: np.random.Generator
+    reader: ExampleReader, rows: Examples, recipe: Recipe, n_neurons: int, rng: np.random.Generator
 ) -> Network:
     """z-scores, EM on the inputs alone, and weights uniform on [-1, 1]."""
-    folds, guide = encoding_folds(rows.indices), _principal(rows.Y, _GUIDES_FOR_DENSITY)
-    encoder = fit_encoder(schema, rows.cells, guide, rows.weights, folds, z_scores)
+    folds, guide = encoding_folds(rows.indices), principal(rows.Y, _GUIDES_FOR_DENSITY)
+    encoder = fit_encoder(reader.schema, rows.cells, guide, rows.weights, folds, z_scores)
     Z = encoder(rows.cells, folds)
     p, chunks = Z.shape[1], split_rows(Z, rows.weights, recipe.n_components)
     weights, biases = rng.uniform(-1, 1, (p, n_neurons)), rng.uniform(-1, 1, n_neurons)
@@ -69,23 +68,26 @@ def paper_network(
         start = split_gaussian(mixture, chunks, recipe.n_components, rng)
         mixture = em(start, max_iter=_PAPER_STEPS).mixture
     block = Block(Projections(weights, biases, recipe.activation), np.empty(0))
-    bare = _without_neurons(schema, encoder, MixtureSource(mixture))
+    bare = _without_neurons(reader, encoder, MixtureSource(mixture), rows, 0)
     return replace(bare, expectation=recipe.expectation, blocks={"smooth": block})
 
 
-def _without_neurons(schema: Schema, encoder: Encoder, source: BeliefSource) -> Network:
+def _without_neurons(
+    reader: ExampleReader, encoder: Encoder, source: BeliefSource, rows: Examples, turn: int
+) -> Network:
     return Network(
         encoder=encoder,
-        hole_flags=HoleFlags.none(len(schema.columns)),
+        hole_flags=HoleFlags.none(len(reader.schema.columns)),
         source=source,
         expectation="exact",
         blocks={},
         error_per_variance=np.zeros(len(encoder.features)),
+        recall=reader.offer and reader.offer.to(encoder, rows.cells, turn),
     )
 
 
 def adapted_network(
-    schema: Schema,
+    reader: ExampleReader,
     rows: Examples,
     recipe: Recipe,
     n_rows: int,
@@ -97,10 +99,10 @@ def adapted_network(
     ``n_rows`` counts the whole table. The rows come shuffled, so any leading part is a fair sample.
     """
     variation = _VARIATIONS[turn % len(_VARIATIONS)]
-    guide, Y = (_principal(rows.Y, most) for most in (_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS))
-    encoder, Z = _encode(schema, rows, guide, variation.warp)
+    guide, Y = (principal(rows.Y, most) for most in (_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS))
+    encoder, Z = _encode(reader, rows, guide, variation.warp, turn)
     source = _fit_source(Z, guide, rows.weights, recipe, variation, rng)
-    bare = _without_neurons(schema, encoder, source)
+    bare = _without_neurons(reader, encoder, source, rows, turn)
     n_neurons, n_pilot_neurons = recipe.n_neurons(n_rows), recipe.n_pilot_neurons(n_rows)
     pilot, flags, pieces = _fit_pilots(bare, Z, rows._replace(Y=Y), n_pilot_neurons, rng)
     flagged = replace(bare, hole_flags=flags, expectation=recipe.expectation)
@@ -111,11 +113,15 @@ def adapted_network(
     return replace(network, blocks=blocks)
 
 
-def _encode(schema: Schema, rows: Examples, guide: Floats, warp: float) -> tuple[Encoder, Floats]:
+def _encode(
+    reader: ExampleReader, rows: Examples, guide: Floats, warp: float, turn: int
+) -> tuple[Encoder, Floats]:
     folds, bend = encoding_folds(rows.indices), partial(fit_warp, strength=warp)
-    encoder = fit_encoder(schema, rows.cells, guide, rows.weights, folds, bend)
+    encoder = fit_encoder(reader.schema, rows.cells, guide, rows.weights, folds, bend)
     Z = encoder(rows.cells, folds)
     kept = useful_inputs(Z, guide)
+    if reader.offer:
+        kept |= np.isin(encoder.sources, reader.offer.needed_columns(turn))
     return encoder.only(kept), Z[:, kept]
 
 
@@ -138,13 +144,15 @@ def _fit_pilots(
     network: Network, Z: Floats, rows: Examples, size: int, rng: np.random.Generator
 ) -> tuple[Pilot, HoleFlags, list[Inputs]]:
     """The first pilot's errors show which holes tell something; the second sees those flags."""
-    slices, holes = row_slices(len(Z), network.rows_at_once), np.isnan(rows.cells)
-    pieces = list(ordered_map(lambda part: network.average_over(Z[part]), slices))
+    slices = row_slices(len(Z), network.rows_at_once)
+    holes = np.isnan(rows.cells[:, : len(network.hole_flags.groups)])
+    encoded = network.encode(rows.cells)._replace(Z=Z)
+    pieces = list(ordered_map(lambda part: network.inputs(encoded.where(part)), slices))
     few = max(_MOST_PILOT_ROWS // network.rows_at_once, 1)
     rows = rows.where(slice(few * network.rows_at_once))
     fit = partial(fit_pilot, Y=rows.Y, weights=rows.weights, size=size, rng=rng)
-    first = fit(pieces[:few], relevance=np.eye(Z.shape[1]))
-    flags = informative_flags(np.isnan(rows.cells), rows.Y - first.errors, first.errors)
+    first = fit(pieces[:few], relevance=np.eye(pieces[0].moments[0].shape[1]))
+    flags = informative_flags(holes[: len(rows.Y)], rows.Y - first.errors, first.errors)
     pieces = [piece.beside(flags(holes[part])) for piece, part in zip(pieces, slices, strict=True)]
     typical = np.diag(first.relevance).mean() * np.eye(flags.groups.shape[1])
     return fit(pieces[:few], relevance=block_diag(first.relevance, typical)), flags, pieces
@@ -176,7 +184,7 @@ def _blocks(
     return {"smooth": Block(smooth, scales), "boxes": Block(boxes, _LINEAR_BESIDE_BOXES * scales)}
 
 
-def _principal(Y: Floats, most: int) -> Floats:
+def principal(Y: Floats, most: int) -> Floats:
     """The targets themselves or, where they are many, their leading principal components."""
     if Y.shape[1] <= 2:
         return Y

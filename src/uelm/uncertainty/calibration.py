@@ -13,6 +13,9 @@ from uelm._typing import Floats, Ints
 from uelm.uncertainty.spread import Spread, VarianceParts
 
 _SMALLEST_GROUP = 150  # a smaller group's own quantile is noisier than the pooled one is biased
+_RECENT_ROWS = 500  # of a log: they tell a 90% quantile to a point or so, and soon follow a drift
+# No threshold leaves so many of the latest labels over a standard error short of their coverage.
+_LATEST_ROWS = np.array([12, 25, 50, 100, 200])
 _FEW_AND_MANY = 0.15, 0.85  # quantiles of the number of holes; coverage strays only at the ends
 
 
@@ -22,6 +25,7 @@ class Conformal:
 
     scores: Floats  # (rows, targets)
     n_holes: Ints
+    n_arrived: int = 0  # of the last rows, which are a log's labels in the order that they came
 
     def thresholds(self, n_holes: Ints, coverage: float) -> Floats:
         """For each new row, the score that it stays under with this probability."""
@@ -36,7 +40,19 @@ class Conformal:
         for group in np.flatnonzero(np.bincount(own) >= _SMALLEST_GROUP):
             if (threshold := _quantile(self.scores[own == group], coverage)) is not None:
                 table[group] = threshold
+        for count in _LATEST_ROWS[self.n_arrived >= _LATEST_ROWS]:
+            surely = coverage - math.sqrt(coverage * (1 - coverage) / count)
+            table = np.maximum(table, np.quantile(self.scores[-count:], max(surely, 0), axis=0))
         return table[self._groups(n_holes)]
+
+    def followed_by(self, scores: Floats, n_holes: Ints) -> "Conformal":
+        """The latest rows' scores. Training's come fold after fold, so they are thinned evenly."""
+        old = np.arange(len(self.scores))
+        if len(old) > _RECENT_ROWS:
+            old = np.random.default_rng(0).permutation(old)
+        both = np.vstack([self.scores[old], scores]), np.r_[self.n_holes[old], n_holes]
+        n_arrived = min(self.n_arrived + len(scores), _RECENT_ROWS)
+        return Conformal(both[0][-_RECENT_ROWS:], both[1][-_RECENT_ROWS:], n_arrived)
 
     def _groups(self, n_holes: Ints) -> Ints:
         few, many = np.quantile(self.n_holes, _FEW_AND_MANY, method="nearest")
@@ -64,10 +80,12 @@ class HeldOutAnswers(NamedTuple):
     over_holes: Floats
     disagreement: Floats
     averaged_away: Floats  # the variance of these outputs that the finished ensemble will not have
+    stretch: Floats
+    rows: Ints  # among those that were sampled
 
     @property
     def parts(self) -> VarianceParts:
-        return VarianceParts(self.outputs, self.over_holes, self.disagreement)
+        return VarianceParts(self.outputs, self.over_holes, self.disagreement, self.stretch)
 
     @classmethod
     def join(cls, pieces: Iterable[Self]) -> Self:

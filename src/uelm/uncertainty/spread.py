@@ -24,6 +24,7 @@ class VarianceParts(NamedTuple):
     outputs: Floats
     over_holes: Floats  # the network's variance over what the holes could hold
     disagreement: Floats  # the variance between its blocks of neurons
+    stretch: Floats | float = 1.0  # of the standard deviation, by the labels that have arrived
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Spread:
 
     def variance(self, parts: VarianceParts) -> Floats:
         each = [_terms(parts, t, knots) @ self.weights[t] for t, knots in enumerate(self.knots)]
-        return np.column_stack(each).clip(min=_FLOOR)
+        return np.asarray(np.column_stack(each) * parts.stretch**2).clip(min=_FLOOR)
 
     def rescaled(self, parts: VarianceParts, errors: Floats) -> "Spread":
         """The same shape, with squared errors that average one variance."""
@@ -54,7 +55,7 @@ def fit_spread(parts: VarianceParts, errors: Floats) -> Spread:
 
 
 def _terms(parts: VarianceParts, target: int, knots: Floats) -> Floats:
-    outputs, *others = (part[:, target] for part in parts)
+    outputs, *others = (part[:, target] for part in parts[:3])
     return np.column_stack(
         [*(np.interp(outputs, knots, hat) for hat in np.eye(len(knots))), *others]
     )

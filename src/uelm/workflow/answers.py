@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from uelm._typing import Floats, Mask
+from uelm.model.health import Health
 from uelm.workflow.requests import Questions
 from uelm.workflow.saved import SavedModel
 
@@ -35,6 +36,22 @@ def answer_columns(
         every = np.concatenate([bases[:, None], values], axis=1)
         terms = np.take_along_axis(every, shown[:, None], axis=2)
         yield from _by_target(saved, (_contributions(names, own) for own in terms.T))
+
+
+def health_columns(names: Names, health: Health) -> list[pl.Series]:
+    """Each row's suspect columns, the worst first, and the values that were expected there."""
+    rows, places = np.nonzero(health.suspect)
+    found: dict[int, list[int]] = {}
+    for k in np.argsort(-health.surprise[rows, places], kind="stable"):
+        found.setdefault(int(rows[k]), []).append(int(places[k]))
+    texts = np.full((2, len(health.suspect)), None)
+    for row, own in found.items():
+        texts[0, row] = "|".join(str(names[j]) for j in own)
+        texts[1, row] = "|".join(f"{health.expected[row, j]:.6g}" for j in own)
+    return [
+        pl.Series("suspect", texts[0].tolist(), pl.String),
+        pl.Series("expected", texts[1].tolist(), pl.String),
+    ]
 
 
 def _by_target(saved: SavedModel, each: Iterable[Iterable[pl.Series]]) -> Iterator[pl.Series]:

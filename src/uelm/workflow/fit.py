@@ -19,6 +19,7 @@ from uelm.messages import InputError, InputWarning, Note, counted, naming, quote
 from uelm.training.examples import Settings
 from uelm.training.fit import fit_model
 from uelm.training.folds import split_by_time
+from uelm.workflow.logs import likely_time, with_series
 from uelm.workflow.problem import Problem, pose_problem
 from uelm.workflow.requests import Listener, Roles
 from uelm.workflow.saved import SavedModel
@@ -63,12 +64,15 @@ def fit_file(
     """Learn from a table that stays in its file. ``arguments`` are an estimator's."""
     with workers(scheduler) as pool:
         table, problem = open_problem(data, roles, reading, listener)
+        if not problem.time and (time := likely_time(table.sample[list(problem.inputs)])):
+            hint = f"the table looks like a log in the order of {quoted(time)}"
+            listener.note(Note(hint, "to use that, pass {time:...}"))
         censuses = pool.map(partial(_take_census, problem), table.parts)
         checked = listener.track("Checking every row", censuses, len(table.parts))
-        kept = _count_kept(table.name, checked, listener)
+        kept = _count_kept(table.name, problem, checked, listener)
         rows = pool.rows([partial(_load_batch, problem, part) for part in table.parts])
         arguments = {**arguments, **problem.arguments}
-        splitter = split_by_time if problem.time else None
+        splitter = split_by_time if problem.time and not problem.history else None
         settings = Settings(
             problem.task, arguments, arguments["random_state"], splitter, is_vetted=True
         )
@@ -76,7 +80,7 @@ def fit_file(
             model, findings = fit_model(rows, settings, listener.step)
     kept.warn(findings)
     notes: dict[str, Any] = {"targets": list(problem.targets), "reading": table.options.to_dict()}
-    notes |= {"group": problem.group, "time": problem.time}
+    notes |= {"group": problem.group, "time": None if problem.history else problem.time}
     warn_about(model.useless_warnings(problem.targets))
     return SavedModel(model, arguments, notes=notes)
 
@@ -97,6 +101,7 @@ def open_problem(
     # A time that is dropped from the inputs must still be read, to order the rows.
     unread = [name for name in roles.drop if fold(name) != fold(roles.time or "")]
     asked = {"targets": roles.target, "has_classes": roles.task and roles.task == "classification"}
+    reading = with_series(reading, roles.series)
     table = open_file(data, reading, listener, drop=unread, **asked)
     with naming(table.name):
         return table, pose_problem(table, roles, reading.categorical, listener)
@@ -104,8 +109,8 @@ def open_problem(
 
 def load_rows(table: Scan, problem: Problem, listener: Listener) -> tuple[Batch, Kept]:
     """The whole table in memory, saying which rows were left out."""
-    kept = _count_kept(table.name, [_take_census(problem, LoadedPart(table.frame))], listener)
-    return problem.batch(table.frame), kept
+    census = _take_census(problem, LoadedPart(table.frame))
+    return problem.batch(table.frame), _count_kept(table.name, problem, [census], listener)
 
 
 def _load_batch(problem: Problem, part: Part) -> Batch:
@@ -118,7 +123,7 @@ def _take_census(problem: Problem, part: Part) -> Census:
     return Census(frame.height, np.flatnonzero(~problem.usable(frame)), lacking)
 
 
-def _count_kept(name: str, parts: Iterable[Census], listener: Listener) -> Kept:
+def _count_kept(name: str, problem: Problem, parts: Iterable[Census], listener: Listener) -> Kept:
     """Add up the parts, and say how many rows are left out."""
     n_rows, positions, lacking = 0, [], set()
     for part in parts:
@@ -128,6 +133,11 @@ def _count_kept(name: str, parts: Iterable[Census], listener: Listener) -> Kept:
     left_out, names = np.concatenate(positions), " or ".join(map(quoted, sorted(lacking)))
     if len(left_out) == n_rows:
         raise InputError(f"every row lacks {names}, so there is nothing to learn from", file=name)
+    if len(left_out) and problem.history:
+        listener.note(
+            Note(f"{counted(len(left_out), 'row')} with no value in {names} will serve as history")
+        )
+        left_out = left_out[:0]
     if len(left_out):
         listener.note(Note(f"left out {counted(len(left_out), 'row')} with no value in {names}"))
     return Kept(name, n_rows - len(left_out), left_out)

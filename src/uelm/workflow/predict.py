@@ -1,155 +1,129 @@
-"""Read a table for a saved model: to stream it through the model, or to recalibrate on it."""
+"""Stream a table through a saved model."""
 
 import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
-from typing import Self
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from uelm.columns.names import resolve_column
-from uelm.columns.schema import Column
-from uelm.columns.table import Table, as_table
+from uelm.columns.table import Table
 from uelm.engine.cluster import workers
 from uelm.files.echo import Echo
-from uelm.files.options import ReadOptions
 from uelm.files.parts import StoredPart
-from uelm.files.reading import Scan
-from uelm.messages import (
-    InputError,
-    InputWarning,
-    Note,
-    counted,
-    listed,
-    naming,
-    quoted,
-    warn_about,
-)
-from uelm.model.drift import Signs, drift_warnings, find_signs
-from uelm.workflow.answers import answer_columns
-from uelm.workflow.fit import load_rows, open_file
-from uelm.workflow.problem import Problem
-from uelm.workflow.requests import Listener, Questions
-from uelm.workflow.saved import SavedModel
+from uelm.messages import InputError, naming, quoted, warn_about
+from uelm.model.drift import Signs, drift_warnings
+from uelm.model.faults import Faults
+from uelm.model.health import Health
+from uelm.model.model import Model
+from uelm.model.parts import LogPart, next_part
+from uelm.workflow.answers import answer_columns, health_columns
+from uelm.workflow.matching import Matcher, ModelColumns
+from uelm.workflow.requests import Questions
 
 _EXPLAINED_AT_ONCE = 512  # rows; explaining is slow enough to deserve a bar that moves
+_LOG_CELLS_AT_ONCE = 4_000_000  # whose rows may come in any order; their past takes 8 times more
 
 
-@dataclass(frozen=True)
-class ModelColumns:
-    """Where a model's columns are in one table."""
-
-    saved: SavedModel
-    names: tuple[str | None, ...]  # None for a column that the model does not use
-
-    def table(self, frame: pl.DataFrame) -> Table:
-        holes = pl.repeat(np.nan, frame.height, eager=True)
-        found = (frame[name] if name else holes for name in self.names)
-        columns = (_as_trained(*pair) for pair in zip(found, self.saved.columns, strict=True))
-        return as_table(pl.DataFrame({str(j): column for j, column in enumerate(columns)}))
+class Answered(NamedTuple):
+    echo: Echo
+    signs: Signs
+    faults: Faults | None
 
 
-def _as_trained(values: pl.Series, column: Column) -> pl.Series:
-    """A model whose file names no clock was given every file's dates in UTC."""
-    is_unknown = column.zone is None and values.dtype == pl.Datetime
-    return values.cast(pl.Datetime("us")) if is_unknown else values
-
-
-@dataclass(frozen=True)
-class Predictor:
-    saved: SavedModel
-    reading: ReadOptions
-    listener: Listener
-    allow_absent: bool = False
-
-    def recalibrated(self, labelled: str, targets: Sequence[str]) -> Self:
-        """The model's file stays as it is."""
-        saved = self.saved
-        if len(targets := targets or saved.target_names) != len(saved.targets):
-            count = counted(len(saved.targets), "target")
-            raise InputError(f"the model has {count}", "it must be named with {target}")
-        table, columns = self._open(labelled, targets)
-        found = tuple(resolve_column(name, table.kinds, "target") for name in targets)
-        problem = Problem(found, found, saved.model.target.task, saved.target_kind == "category")
-        rows, kept = load_rows(table, problem, self.listener)
-        self.listener.step("Recalibrating")
-        with kept.naming():
-            X = columns.table(table.frame.filter(problem.usable(table.frame)))
-            model = saved.model.recalibrated(saved.model.schema.read(X), rows.y)
-        self.listener.note(Note(f"recalibrated on {counted(kept.n_rows, 'row')}"))
-        return replace(self, saved=replace(saved, model=model))
-
-    def predict(self, data: str, asked: Questions, scheduler: str | None) -> Iterator[Echo]:
-        """The table with its answers, part by part. Then warn about rows unlike training's."""
-        model, signs = self.saved.model, []
-        if asked.coverage is not None:  # too few rows may have calibrated it to promise this much
-            model.calibration.conformal.thresholds(np.zeros(1, np.intp), asked.coverage)
-        table, columns = self._open(data)
-        parts = table.echoing_parts(_EXPLAINED_AT_ONCE if asked.explain else None)
-        with workers(scheduler) as pool, naming(table.name):
-            results = pool.map(partial(_predict_part, columns, asked), parts)
-            for echo, own in filter(None, self.listener.track("Predicting", results, len(parts))):
-                signs.append(own)
-                yield echo
-        present = [None if name in table.absent else name for name in columns.names]
-        findings = drift_warnings(model.profile, reduce(operator.add, signs), present)
-        warn_about(finding.within(table.name) for finding in findings)
-
-    def _open(self, data: str, targets: Sequence[str] = ()) -> tuple[Scan, ModelColumns]:
-        saved, listener = self.saved, self.listener
-        kinds = saved.kinds | dict.fromkeys(targets, saved.target_kind)
-        expected = kinds if saved.has_feature_names else None
-        choices = {"allow_absent": self.allow_absent or bool(targets), "targets": saved.quantities}
-        table = open_file(data, saved.options(self.reading), listener, kinds=expected, **choices)
-        names = [column.name for column in saved.columns]
-        with naming(table.name):
-            if lacking := [n for n in table.absent if n in targets or not self.allow_absent]:
-                raise InputError(f"lacks {listed(lacking)}", "{recalibrate} needs that")
-            names = names if expected else _by_position(saved, table, targets, listener)
-        if table.absent:
-            problem = f"lacks {listed(table.absent)}, taken as missing in every row"
-            InputWarning(problem, file=table.name).warn()
-        used = (name if c.is_used else None for name, c in zip(names, saved.columns, strict=True))
-        return table, ModelColumns(saved, tuple(used))
-
-
-def _by_position(
-    saved: SavedModel, table: Scan, targets: Sequence[str], listener: Listener
-) -> list[str]:
-    """The columns for a model that was fitted on an array."""
-    found = [resolve_column(t, table.kinds, "target") for t in targets]
-    names = [name for name in table.kinds if name not in found]
-    if len(names) != len(saved.columns):
-        raise InputError(
-            f"has {counted(len(names), 'column')}; the model was fitted without column names, "
-            f"and needs exactly its {len(saved.columns)}, in their order",
+def predict_file(
+    matcher: Matcher, data: str, asked: Questions, scheduler: str | None
+) -> Iterator[Echo]:
+    """The table with its answers, part by part. Then warn about rows unlike training's."""
+    model, signs, faults = matcher.saved.model, [], list[Faults]()
+    if asked.coverage is not None:  # too few rows may have calibrated it to promise this much
+        model.calibration.conformal.thresholds(np.zeros(1, np.intp), asked.coverage)
+    table, columns = matcher.open(data)
+    parts = table.echoing_parts(_EXPLAINED_AT_ONCE if asked.explain else None)
+    with workers(scheduler) as pool, naming(table.name):
+        results = (
+            pool.map(partial(_answer_log_part, columns, asked), _log_parts(columns, parts))
+            if model.memory
+            else pool.map(partial(_answer_part, columns, asked), parts)
         )
-    for name, column in zip(names, saved.columns, strict=True):
-        if column.kind == "number" and table.kinds[name] not in ("number", "boolean"):
-            raise InputError(f"the model expects numbers in {quoted(name)}")
-    listener.note(Note("the model has no column names, so columns are matched by position"))
-    return names
+        total = None if model.memory else len(parts)
+        for own in filter(None, matcher.listener.track("Predicting", results, total)):
+            signs.append(own.signs)
+            faults += filter(None, [own.faults])
+            yield own.echo
+    present = [None if name in table.absent else name for name in columns.names]
+    all_faults = reduce(operator.add, faults) if faults else None
+    findings = drift_warnings(model.profile, reduce(operator.add, signs), present, all_faults)
+    warn_about(finding.within(table.name) for finding in findings)
 
 
-def _predict_part(
-    columns: ModelColumns, asked: Questions, part: StoredPart
-) -> tuple[Echo, Signs] | None:
-    (frame, echo), model = part.load_with_echo(), columns.saved.model
+class _Loaded(NamedTuple):
+    first_row: int
+    table: Table
+    echo: Echo
+
+
+def _log_parts(
+    columns: ModelColumns, parts: Sequence[StoredPart]
+) -> Iterator[tuple[LogPart, Echo]]:
+    part, loaded = None, _load_log(columns, parts)
+    for own, later in pairwise(chain(loaded, [None])):
+        if own:
+            with naming("", partial(operator.add, own.first_row)):
+                part = next_part(columns.saved.model, part, own.table, later and later.table)
+            yield part, own.echo
+
+
+def _load_log(columns: ModelColumns, parts: Sequence[StoredPart]) -> Iterator[_Loaded]:
+    first_row, pieces = 0, []
+    for part in parts:
+        pieces.append(part.load_with_echo())
+        n_rows = sum(frame.height for frame, _ in pieces)
+        if n_rows and (part is parts[-1] or n_rows * len(columns.names) >= _LOG_CELLS_AT_ONCE):
+            frames, echoes = zip(*pieces, strict=True)
+            with naming("", partial(operator.add, first_row)):
+                columns.saved.model.stamps(table := columns.table(pl.concat(frames)))
+            yield _Loaded(first_row, table, Echo.joined(echoes))
+            first_row, pieces = first_row + n_rows, []
+
+
+def _answer_log_part(
+    columns: ModelColumns, asked: Questions, given: tuple[LogPart, Echo]
+) -> Answered:
+    part, echo = given
+    model = replace(columns.saved.model, memory=part.memory)
+    return _answer(columns, asked, model, part.table, part.own, echo)
+
+
+def _answer_part(columns: ModelColumns, asked: Questions, part: StoredPart) -> Answered | None:
+    frame, echo = part.load_with_echo()
     if frame.is_empty():
         return None
-    cells = model.schema.read(table := columns.table(frame))
-    shown = echo.values
-    answers = answer_columns(columns.saved, cells, columns.names, asked)
-    added = [own.alias(asked.prefix + own.name) for own in answers]
-    [(name, count)] = Counter([*shown.columns, *(own.name for own in added)]).most_common(1)
+    return _answer(columns, asked, columns.saved.model, columns.table(frame), slice(None), echo)
+
+
+def _answer(
+    columns: ModelColumns, asked: Questions, model: Model, table: Table, own: slice, echo: Echo
+) -> Answered:
+    cells, checks, faults = model.schema.read(table), [], None
+    signs = model.signs(table[own], cells[own])
+    if asked.check or asked.mend:
+        whole = model.check(table, cells)
+        health = Health(whole.suspect[own], whole.surprise[own], whole.expected[own], [])
+        checks, faults = health_columns(columns.names, health), model.faults(cells[own], health)
+        cells = np.where(whole.suspect & asked.mend, np.nan, cells)
+    answers = answer_columns(
+        columns.saved, model.with_past(table, cells, own), columns.names, asked
+    )
+    added = [new.alias(asked.prefix + new.name) for new in (*answers, *checks)]
+    [(name, count)] = Counter([*echo.values.columns, *(new.name for new in added)]).most_common(1)
     if count > 1:
         raise InputError(
             f"the output would have two columns named {quoted(name)}",
             "set the added ones apart, as with {prefix:new_}",
         )
-    return Echo(shown.hstack(added), echo.texts), find_signs(
-        model.schema, model.profile, table, cells
-    )
+    return Answered(Echo(echo.values.hstack(added), echo.texts), signs, faults)

@@ -1,6 +1,6 @@
 """What is asked of a table: which columns are inputs, which are targets, and of which task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from uelm._typing import Mask
 from uelm.columns.kinds import FEW_LABELS
@@ -17,6 +18,7 @@ from uelm.engine.rows import Batch
 from uelm.files.reading import Scan
 from uelm.messages import InputError, Note, listed, quoted
 from uelm.targets.base import Task
+from uelm.workflow.logs import read_periods
 from uelm.workflow.requests import Listener, Roles
 
 _MOST_CODES = 10  # numbers that count up from 0 or 1; more are a count or a score
@@ -34,34 +36,50 @@ class Problem:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    history: bool = False
+    series: str | None = None
+    periods: Mapping[str, float] | None = None
     keep_outliers: bool = False
 
     @property
     def arguments(self) -> dict[str, Any]:
         """Those of an estimator."""
-        outliers = "keep" if self.keep_outliers else "auto"
-        return {"categorical_features": list(self.categorical) or None, "outliers": outliers}
+        return {
+            "categorical_features": list(self.categorical) or None,
+            "outliers": "keep" if self.keep_outliers else "auto",
+            "time": self.time if self.history else None,
+            "series": self.series,
+            "periods": self.periods,
+        }
 
     @property
     def required(self) -> list[str]:
-        """The columns without which a row is left out."""
-        return [*self.targets, *filter(None, (self.weight, self.group, self.time))]
+        """The columns without which a row is left out or, in a log, only serves as history."""
+        others = [self.weight] if self.history else [self.weight, self.group, self.time]
+        return [*self.targets, *filter(None, others)]
 
     def usable(self, frame: pl.DataFrame) -> Mask:
         return reduce(and_, (frame[name].is_not_null() for name in self.required)).to_numpy()
 
     def batch(self, frame: pl.DataFrame) -> Batch:
-        """The usable rows, by role."""
-        frame = frame.filter(self.usable(frame))
-        targets = [as_array(frame[name]) for name in self.targets]
+        """The usable rows, or all of a log's, by role."""
+        frame = frame if self.history else frame.filter(self.usable(frame))
+        targets = [self._target(frame[name]) for name in self.targets]
         y = targets[0] if len(targets) == 1 else np.column_stack(targets)
         return Batch(
             X=as_table(frame[list(self.inputs)]),
             y=np.array(labels(y), dtype=object) if self.text_labels else y,
-            weights=frame[self.weight].cast(pl.Float64).to_numpy() if self.weight else None,
+            weights=frame[self.weight].cast(pl.Float64).fill_null(0).to_numpy()
+            if self.weight
+            else None,
             groups=as_array(frame[self.group]) if self.group else None,
-            times=as_array(frame[self.time]) if self.time else None,
+            times=as_array(frame[self.time]) if self.time and not self.group else None,
         )
+
+    def _target(self, values: pl.Series) -> NDArray[Any]:
+        """A hole must not turn the classes 0 and 1 into 0.0 and 1.0."""
+        has_holes = self.history and self.task == "classification"
+        return np.array(values.to_list(), dtype=object) if has_holes else as_array(values)
 
 
 def pose_problem(
@@ -101,7 +119,8 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
 
     targets = find("target", *roles.target)
     weight, group = find_one("weight", roles.weight), find_one("group", roles.group)
-    others = (*targets, weight, group, *find("drop", *roles.drop))
+    series = find_one("series", roles.series)
+    others = (*targets, weight, None if group == series else group, *find("drop", *roles.drop))
     inputs = tuple(name for name in table.kinds if name not in (*others, *table.raw.aside))
     return Problem(
         inputs,
@@ -110,13 +129,16 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
         weight=weight,
         group=group,
         time=find_one("time", roles.time),
+        history=roles.history,
+        series=series,
+        periods=read_periods(roles.period, inputs),
         keep_outliers=roles.keep_outliers,
     )
 
 
 def _check_roles(table: Scan, problem: Problem) -> None:
     for name in problem.targets:
-        if name in (problem.weight, problem.group, problem.time, *table.carried):
+        if name in (problem.weight, problem.group, problem.time, problem.series, *table.carried):
             raise InputError(f"{quoted(name)} is a target, and can have no other role")
     if not problem.inputs:
         raise InputError("no column is left to predict from", "check {drop} and {separator}")
@@ -124,7 +146,16 @@ def _check_roles(table: Scan, problem: Problem) -> None:
         raise InputError(f"needs numbers, unlike {quoted(problem.weight)}", option="weight")
     if problem.time and table.kinds[problem.time] not in ("date", "time", "number"):
         raise InputError(f"needs dates or numbers, unlike {quoted(problem.time)}", option="time")
-    if problem.time and problem.group:
+    if problem.series and not problem.history:
+        raise InputError("is for a log", "pass {time:...} too", option="series")
+    if problem.history and not problem.time:
+        raise InputError("needs the column that orders the rows", "pass {time}", option="history")
+    for name in filter(None, (problem.time, problem.series)) if problem.history else ():
+        if name not in problem.inputs:
+            raise InputError(
+                f"needs {quoted(name)}, which can have no other role", option="history"
+            )
+    if problem.time and problem.group and not problem.history:
         raise InputError("rows are held out by time or by group", "pass one of them")
 
 

@@ -29,6 +29,13 @@ class Roles:
     time
         A column that orders the rows, so that only later rows are held out. It stays an input,
         unless it is dropped.
+    history
+        With --time, treat the table as a log: each row draws on the rows before it, the target may
+        have holes, and uelm update keeps the model current.
+    series
+        With --history, a column that tells parallel logs apart, such as a station or a patient.
+    period
+        A column that wraps round, and after how much, such as wind=360. Repeatable.
     keep_outliers
         Take every value as true, even a lone one that is far from all others.
     """
@@ -39,6 +46,9 @@ class Roles:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    history: bool = False
+    series: str | None = None
+    period: tuple[str, ...] = ()
     keep_outliers: bool = False
 
 
@@ -49,7 +59,22 @@ class Questions:
     coverage: float | None = None
     suggest: bool = False
     explain: bool = False
+    check: bool = False
+    mend: bool = False
     prefix: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filling:
+    """What `impute` is asked, in the terms of its flags."""
+
+    draws: int | None = None
+    drop: Sequence[str] = ()
+    time: str | None = None
+    series: str | None = None
+    period: Sequence[str] = ()
+    flag: bool = False
+    max_gap: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +101,7 @@ class Listener:
         done = count()
         return lambda description: self.step(description, next(done), total)
 
-    def track(self, description: str, items: Iterable[Item], total: int) -> Iterator[Item]:
+    def track(self, description: str, items: Iterable[Item], total: int | None) -> Iterator[Item]:
         self.step(description, 0, total)
         for done, item in enumerate(items, 1):
             self.step(description, done, total)

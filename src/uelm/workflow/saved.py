@@ -59,6 +59,12 @@ class SavedModel(ModelFile):
         return {column.name: column.kind for column in self.columns if column.is_used}
 
     @property
+    def measured(self) -> list[str]:
+        """The columns that the model uses, but for those of a log's clock."""
+        clock = self.model.memory.dynamics.clock.columns if self.model.memory else []
+        return [own.name for j, own in enumerate(self.columns) if own.is_used and j not in clock]
+
+    @property
     def reading(self) -> ReadOptions:
         return ReadOptions.from_dict(self.notes.get("reading", {}))
 
@@ -101,4 +107,35 @@ class SavedModel(ModelFile):
             "held_out": {"rows": holdout.n_rows, "left_out": holdout.n_left_out}
             | {key: self.notes.get(key) for key in ("group", "time")},
             "errors": [error._asdict() for error in self.errors],
+            "history": self._history(),
+        }
+
+    def _history(self) -> dict[str, Any] | None:
+        memory, layout = self.model.memory, self.model.ensemble.layout
+        if not (memory and layout):
+            return None
+        clock, history = memory.dynamics.clock, memory.history
+        inputs = zip(
+            layout.history_sources,
+            history.spans.tolist(),
+            history.delays.tolist(),
+            history.channels >= layout.n_channels,
+            strict=True,
+        )
+        return {
+            "time": self.columns[clock.time].name,
+            "series": None if clock.series is None else self.columns[clock.series].name,
+            "step": clock.step,
+            "remembered_rows": sum(
+                len(page.moments) for own in memory.series.values() for page in own
+            ),
+            "inputs": [
+                {
+                    "column": self.columns[j].name,
+                    "span": span,
+                    "delay": delay,
+                    "of_other_series": bool(other),
+                }
+                for j, span, delay, other in inputs
+            ],
         }

@@ -1,0 +1,96 @@
+"""Fill the gaps of real logs, beside linear interpolation and the row-by-row imputer."""
+
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from benchmarks.common import BLUE, ORANGE, geometric_mean, parser, plot_ratios, print_table
+from benchmarks.log_suite import OTHERS, SCORED, Log, holed, logs, outages, single_cells
+from uelm import MixtureImputer
+
+N_ROWS, HIDDEN_SHARE, N_DRAWS = 6000, 0.1, 50
+HOLES = {"single cells": single_cells, "outages": outages}
+
+
+def interpolated(log: Log, columns: list[str]) -> pd.DataFrame:
+    by_series = log.table[columns].groupby(log.units)
+    lines = by_series.transform(lambda column: column.interpolate(limit_direction="both"))
+    return lines.fillna(log.table[columns].mean())
+
+
+def measure(log: Log, holes: str, seed: int) -> dict[str, float]:
+    columns = log.inputs + ["target"] * (log.name in SCORED)
+    log = Log(log.name, log.table if log.name in SCORED else log.table.drop(columns="target"))
+    truth = log.table[columns].to_numpy(float)
+    hidden = HOLES[holes](log, columns, HIDDEN_SHARE, seed) & ~np.isnan(truth)
+    shown = holed(log, columns, hidden)
+
+    def error(filled: pd.DataFrame) -> float:
+        misses = (filled[columns].to_numpy(float) - truth) / (np.nanstd(truth, axis=0) + 1e-12)
+        return float(np.sqrt(np.nanmean(misses[hidden] ** 2)))
+
+    started = time.perf_counter()
+    imputer = MixtureImputer(**log.roles, random_state=seed).fit(shown.table)
+    ours, seconds = error(imputer.transform(shown.table)), time.perf_counter() - started
+    draws = [own[columns].to_numpy(float)[hidden] for own in imputer.sample(shown.table, N_DRAWS)]
+    low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+    return {
+        "over interpolation": ours / error(interpolated(shown, columns)),
+        "over row by row": ours
+        / error(MixtureImputer(random_state=seed).fit_transform(shown.table)),
+        "covered": float(np.mean((low <= truth[hidden]) & (truth[hidden] <= high))),
+        "seconds": seconds,
+    }
+
+
+def plot(table: pd.DataFrame, data: Path) -> Figure:
+    """The errors, and a day and a half in which every sensor of the air-quality log is hidden."""
+    figure = Figure((10, 3.8), layout="constrained")
+    left, right = figure.subplots(1, 2, width_ratios=[2, 3])
+    plot_ratios(
+        left, table.xs("over interpolation", axis=1, level=1).add_suffix(", over interpolation")
+    )
+    [log] = logs(data, ("air_quality",), N_ROWS)
+    shown, rows = log.table.copy(), slice(2964, 3072)
+    shown.loc[3000:3035, [*log.inputs, "target"]] = np.nan
+    imputer, times = MixtureImputer(time="time", random_state=0).fit(shown), shown["time"][rows]
+    paths = np.array([own["T"][rows] for own in imputer.sample(shown, 5)])
+    right.plot(times, paths.T, color=BLUE, alpha=0.3, lw=0.8)
+    right.plot(times, shown["T"].interpolate()[rows], color=ORANGE, label="interpolated")
+    right.plot(times, imputer.transform(shown)["T"][rows], color=BLUE, label="filled, and 5 draws")
+    right.plot(times, log.table["T"][rows], "k.", ms=3, label="measured")
+    right.set(title="Air quality: temperature while the whole station is out", ymargin=0.15)
+    right.xaxis.set_major_formatter(ConciseDateFormatter(right.xaxis.get_major_locator()))
+    right.legend(ncols=3, frameon=False, loc="upper center")
+    return figure
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--seed", type=int, default=0)
+    options = arguments.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+    results = {}
+    for log in logs(options.data, SCORED[::3] if options.quick else SCORED + OTHERS, N_ROWS):
+        print(log.name, file=sys.stderr)
+        results[log.name] = pd.DataFrame(
+            {own: measure(log, own, options.seed) for own in HOLES}
+        ).unstack()
+    table = pd.DataFrame(results).T
+    table.loc["Geometric mean of the scored logs"] = table[table.index.isin(SCORED)].apply(
+        geometric_mean
+    )
+    print_table(["Log", *map(": ".join, table.columns)], table.itertuples())
+    options.output.mkdir(parents=True, exist_ok=True)
+    table.to_csv(options.output / "gaps.csv")
+    plot(table.loc[list(results)], options.data).savefig(options.output / "gaps.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main()

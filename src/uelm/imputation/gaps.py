@@ -1,0 +1,158 @@
+"""Fill a log's gaps with a blend of guesses, and draw whole paths through them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from uelm._typing import Floats, Ints
+from uelm.dynamics.clock import Moments, Stamps, nearest_seen
+from uelm.dynamics.kalman import run_smoother
+from uelm.dynamics.log import Dynamics
+from uelm.engine.threads import ordered_map, row_slices
+from uelm.imputation.guesses import guess, interpolate
+from uelm.imputation.mixtures import ImputationModel
+
+DISTANCES = np.array([0.5, 1, 3, 24])  # steps, at which weights are set; a half is the same moment
+_MOST_ROWS, _FEWEST_ROWS = 16_384, 512  # in a window
+_MOST_SLOPES = 2**24  # that a window's smoother keeps
+_MARGIN = 16  # a window also sees this share of its length to each side
+
+
+class Window(NamedTuple):
+    """Rows that are smoothed together, so that memory does not grow with the log."""
+
+    rows: Ints
+    core: slice  # of those rows: the ones that it answers for
+
+
+def windows(dynamics: Dynamics, cells: Floats, stamps: Stamps) -> list[Window]:
+    """Stretches of one series after another or, where series inform each other, of all of them."""
+    moments, together = Moments.of(stamps), len(dynamics.neighbours.channels) > 0
+    order = np.argsort(stamps.instants if together else moments.of_row, kind="stable")
+    steps, model = dynamics.clock.steps(moments.pauses)[0].mean(), dynamics.autoregression
+    seen = np.mean([~np.isnan(cells[:, j]) for j in dynamics.channels.sources[:_FEWEST_ROWS]])
+    slopes = steps * (len(model.noise) * (1 - seen / steps) + 1) ** 2 * (model.order + 1)
+    size = int(np.clip(_MOST_SLOPES / slopes, _FEWEST_ROWS, _MOST_ROWS))
+    size *= len(stamps.names) if together else 1
+    found = []
+    for own in row_slices(len(order), size):
+        first = max(own.start - size // _MARGIN, 0)
+        rows = order[first : own.stop + size // _MARGIN]
+        found.append(Window(rows, slice(own.start - first, own.stop - first)))
+    return found
+
+
+def nearness(distances: Floats) -> Floats:
+    """How much each of `DISTANCES` counts for these, along a last axis."""
+    given = np.log(np.maximum(distances, DISTANCES[0]))
+    return np.stack(
+        [np.interp(given, np.log(DISTANCES), hat) for hat in np.eye(len(DISTANCES))], -1
+    )
+
+
+@dataclass(frozen=True)
+class GapFiller:
+    forward: Dynamics
+    backward: Dynamics
+    weights: Floats  # (channels, distances, guesses), which add up to one
+    widths: Floats  # (channels, distances): of the draws, over the smoother's own
+    lasting: Ints  # the category columns whose label the neighbouring rows tell best
+
+    def fill(self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps) -> Floats:
+        """The cells, with their channels and their lasting labels filled."""
+        return self._by_windows(
+            cells, stamps, lambda rows: self._fill(mixtures, cells[rows], stamps.where(rows))
+        )
+
+    def draw(self, cells: Floats, filled: Floats, stamps: Stamps, seed: Sequence[int]) -> Floats:
+        """The same holes, with a random path around what `fill` gave."""
+        moments, key = (
+            Moments.of(stamps),
+            np.random.default_rng(seed).integers(2**63, dtype=np.uint64),
+        )
+        places = self.forward.clock.steps(moments.pauses)[0].cumsum()[moments.of_row]
+
+        def draw(rows: Ints) -> Floats:
+            return self._draw(cells[rows], filled[rows], stamps.where(rows), places[rows], key)
+
+        return self._by_windows(cells, stamps, draw)
+
+    def _by_windows(self, cells: Floats, stamps: Stamps, work: Callable[[Ints], Floats]) -> Floats:
+        result, parts = np.empty(cells.shape), windows(self.forward, cells, stamps)
+        for window, own in zip(
+            parts, ordered_map(work, (part.rows for part in parts)), strict=True
+        ):
+            result[window.rows[window.core]] = own[window.core]
+        return result
+
+    def _fill(self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps) -> Floats:
+        guesses = guess(self.forward, self.backward, mixtures, cells, stamps)
+        for k, j in enumerate(self.forward.channels.sources):
+            holes = np.isnan(cells[:, j])
+            weights = nearness(guesses.distances[holes, k]) @ self.weights[k]
+            cells[holes, j] = (weights * guesses.candidates[:, holes, k].T).sum(axis=1)
+        for j in self.lasting:
+            cells[:, j] = nearest_labels(cells[:, j], stamps)
+        return cells
+
+    def _draw(
+        self, cells: Floats, filled: Floats, stamps: Stamps, places: Ints, key: np.uint64
+    ) -> Floats:
+        dynamics, moments = self.forward, Moments.of(stamps)
+        log, model, warp = (
+            dynamics.log(cells, stamps, moments),
+            dynamics.autoregression,
+            dynamics.channels.warp,
+        )
+        places = moments.merged(places.astype(float)).astype(np.int64)
+        paths, variances = np.empty((2, *log.Z.shape))
+        for run, stretch in dynamics.stretches(log):
+            smoothed, rows = (
+                run_smoother(model.recursion, model.start, stretch.Z),
+                stretch.places + model.order,
+            )
+            steps = places[run.stop - 1] - np.arange(len(smoothed.means))[::-1]
+            scores = ndtri(
+                _uniform(key, steps[:, None] * log.Z.shape[1] + np.arange(log.Z.shape[1]))
+            )
+            paths[run], variances[run] = smoothed.deviations(scores)[rows], smoothed.variances[rows]
+        columns, rng = dynamics.channels.sources, np.random.default_rng([int(key), int(places[0])])
+        distances, centres = (
+            interpolate(cells[:, columns], moments, log.starts, dynamics.clock.step)[1],
+            dynamics.channels(filled),
+        )
+        for k, j in enumerate(columns):
+            own = moments.of_row[holes := np.isnan(cells[:, j])]
+            alone = rng.normal(0, np.sqrt(dynamics.repeat_variances[k]), len(own))
+            path = np.where(variances[own, k] > 0, paths[own, k], alone)
+            cells[holes, j] = warp.undo(
+                k, centres[holes, k] + path * (nearness(distances[holes, k]) @ self.widths[k])
+            )
+        for j in self.lasting:
+            cells[:, j] = nearest_labels(cells[:, j], stamps, rng)
+        return cells
+
+
+def _uniform(key: np.uint64, counters: Ints) -> Floats:
+    """SplitMix64. A cell gets one number in whichever window, so paths join at the borders."""
+    mixed = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + key
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(((mixed >> np.uint64(12)) + 0.5) / 2**52)
+
+
+def nearest_labels(codes: Floats, stamps: Stamps, rng: np.random.Generator | None = None) -> Floats:
+    """A gap takes the label before it, and then the one after. They meet halfway, or anywhere."""
+    order = np.lexsort((codes, stamps.instants, stamps.series))
+    known, now = codes[order], stamps.instants[order]
+    before, after = nearest_seen(~np.isnan(known), np.diff(stamps.series[order], prepend=-1) != 0)
+    shares = rng.random(len(codes))[before] if rng else 0.5
+    is_early = (after < 0) | (
+        (before >= 0) & (now - now[before] <= shares * (now[after] - now[before]))
+    )
+    result = np.empty(len(codes))
+    result[order] = np.append(known, np.nan)[np.where(is_early, before, after)]
+    return np.where(np.isnan(codes), result, codes)

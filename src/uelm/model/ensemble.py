@@ -1,0 +1,125 @@
+"""Several networks, and what they say of a matrix of cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uelm._typing import Floats, Ints, Mask
+from uelm.density.leave_out import LeftOut
+from uelm.engine.threads import ordered_map, row_slices
+from uelm.model.member import POINTS_FOR_VARIANCE, Member
+from uelm.model.recall import PastLayout
+from uelm.targets.base import Target
+from uelm.uncertainty.calibration import HeldOutAnswers
+from uelm.uncertainty.shapley import Explanation, shapley
+from uelm.uncertainty.spread import VarianceParts
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The mean of several networks. Results keep a last axis of answers, or of targets."""
+
+    target: Target
+    members: tuple[Member, ...]
+
+    @property
+    def layout(self) -> PastLayout | None:
+        recall = self.members[0].network.recall
+        return recall.layout if recall else None
+
+    def outputs(self, cells: Floats, holes: Mask | None = None) -> Floats:
+        def run(member: Member, rows: slice, _: int) -> Floats:
+            pattern = None if holes is None else holes[rows]
+            return member.outputs(member.network.encode(cells[rows], pattern))
+
+        outputs = self._average(run, len(cells))
+        return self.corrected(VarianceParts(outputs, outputs, outputs), cells).outputs
+
+    def predict(self, cells: Floats) -> Floats:
+        return self.target.decode(self.outputs(cells))
+
+    def variance_parts(self, cells: Floats, n_points: int = POINTS_FOR_VARIANCE) -> VarianceParts:
+        if not self.target.needs_variance:
+            outputs = self.outputs(cells)
+            return VarianceParts(outputs, outputs[:, :0], outputs[:, :0])
+
+        def run(member: Member, rows: slice, seed: int) -> Floats:
+            return np.stack(member.variance_parts(cells[rows], n_points, seed)[:3], axis=-1)
+
+        return self.corrected(
+            VarianceParts(*np.moveaxis(self._average(run, len(cells)), -1, 0)), cells
+        )
+
+    def try_on(
+        self, cells: Floats, y: NDArray[Any], weights: Floats, n_points: int = POINTS_FOR_VARIANCE
+    ) -> HeldOutAnswers:
+        parts = self.variance_parts(cells, n_points)
+        return HeldOutAnswers(
+            y=y,
+            weights=weights,
+            n_holes=np.isnan(cells).sum(axis=1),
+            outputs=parts.outputs,
+            over_holes=parts.over_holes,
+            disagreement=parts.disagreement,
+            averaged_away=np.zeros_like(parts.over_holes),
+            stretch=parts.stretch * np.ones_like(parts.over_holes),
+            rows=np.arange(len(y)),
+        )
+
+    def value_of_measuring(self, cells: Floats) -> Floats:
+        def run(member: Member, rows: slice, seed: int) -> Floats:
+            return member.value_of_measuring(cells[rows], self.target, seed)
+
+        return self.target.per_target(self._average(run, len(cells)))
+
+    def explain(self, cells: Floats) -> Explanation:
+        holes, layout = np.isnan(cells), self.layout
+        own = cells[:, : layout and layout.n_columns]
+        sources = np.concatenate([member.network.encoder.sources for member in self.members])
+        used = np.isin(np.arange(own.shape[1]), sources)
+
+        def value(shown: Floats, rows: Ints) -> Floats:
+            shown = layout.with_cells(cells[rows], shown) if layout else shown
+            return self.target.decode(self.outputs(shown, holes[rows]))
+
+        n_outputs = self.predict(cells[:1]).shape[1]
+        return shapley(value, np.where(used, own, np.nan), n_outputs)
+
+    def leave_out(self, cells: Floats, judged: Mask) -> LeftOut:
+        """For the ``judged`` columns, in their own units; NaN where no network reads a number."""
+
+        def run(member: Member, rows: slice, _: int) -> Floats:
+            encoder, result = (
+                member.network.encoder,
+                np.zeros((rows.stop - rows.start, len(judged), 3)),
+            )
+            means, surprises = member.network.source.leave_out(encoder(cells[rows]))
+            own = np.array([f.kind == "plain" for f in encoder.features]) & judged[encoder.sources]
+            parts = encoder.warp.undo_all(means), surprises, np.ones(means.shape)
+            result[:, encoder.sources[own]] = np.stack(parts, axis=-1)[:, own]
+            return result
+
+        means, surprises, shares = np.moveaxis(self._average(run, len(cells)), -1, 0)
+        shares = np.where(shares, shares, np.nan)
+        return LeftOut(means / shares, surprises / shares)
+
+    def corrected(self, parts: VarianceParts, cells: Floats) -> VarianceParts:
+        """By the labels that have arrived. A linear model's outputs move as the network's do."""
+        if not (correction := self.layout and self.layout.corrections(cells)):
+            return parts
+        n_own, outputs = correction.shift.shape[1], parts.outputs
+        change = np.tile(
+            correction.shift + correction.gain * outputs[:, :n_own], outputs.shape[1] // n_own
+        )
+        return parts._replace(outputs=outputs + change, stretch=correction.stretch)
+
+    def _average(self, run: Callable[[Member, slice, int], Floats], n_rows: int) -> Floats:
+        def average(rows: slice) -> Floats:
+            each = (run(member, rows, turn) for turn, member in enumerate(self.members))
+            return np.asarray(sum(each) / len(self.members))
+
+        size = min(member.network.rows_at_once for member in self.members)
+        return np.concatenate(list(ordered_map(average, row_slices(n_rows, size))))

@@ -1,0 +1,116 @@
+"""The fit of independent rows: sample, read, fit the networks, calibrate."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from uelm._typing import Ints, Mask
+from uelm.columns.schema import Schema
+from uelm.columns.suspects import suspicions_of_cells
+from uelm.columns.table import Table
+from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
+from uelm.messages import InputError, InputWarning, counted
+from uelm.model.drift import fit_profile
+from uelm.model.ensemble import Ensemble
+from uelm.model.health import fit_alarms
+from uelm.model.model import Model
+from uelm.training.examples import ExampleReader, SetAside, Settings, fit_reader, survey
+from uelm.training.folds import MOST_HELD_ROWS
+from uelm.training.members import Sample, fit_members
+from uelm.uncertainty.calibration import HeldOutAnswers
+
+_VETTED_ROWS = 20_000
+
+Progress = Callable[[str], None]
+
+
+def fit_table(
+    rows: Rows, settings: Settings, progress: Progress
+) -> tuple[Model, list[InputWarning]]:
+    rng = np.random.default_rng(settings.seed)
+    progress("Sampling rows")
+    whole = survey(rows, settings.kind)
+    indices, batch = _draw_sample(rows, whole.n_rows, settings, rng)
+    reader = fit_reader(batch, indices, whole, settings)
+    sample = Sample(whole.n_rows, batch, reader.read(batch, indices)[0])
+    model, _, set_aside = fit_sample(rows, sample, reader, settings, rng, progress)
+    findings = reader.warnings(set_aside, whole.n_rows, batch, sample.examples)
+    return model, findings + vetting_warnings(reader.schema, batch.X, settings)
+
+
+def fit_sample(
+    rows: Rows,
+    sample: Sample,
+    reader: ExampleReader,
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Model, HeldOutAnswers, SetAside]:
+    """Also returns each network's answers on its own fold, and what was not learnt from."""
+    members, own, surprises, set_aside = fit_members(
+        rows, sample, reader, settings.recipe, rng, progress
+    )
+    held = own
+    if settings.splitter:
+        progress("Calibrating on the given splits")
+        splits = _splits_with_rows(settings.splitter(sample.batch), sample.examples.weights > 0)
+        held = HeldOutAnswers.join(_try_split(sample, reader, settings, *own) for own in splits)
+    target = reader.target.tuned(held)
+    calibration, n_left_out = target.calibrate(held), sum(j < 0 for _, j in set_aside.outliers)
+    model = Model(
+        schema=reader.schema,
+        profile=fit_profile(sample.examples.cells, sample.n_rows),
+        ensemble=Ensemble(target, members),
+        calibration=replace(
+            calibration, holdout=replace(calibration.holdout, n_left_out=n_left_out)
+        ),
+        alarms=fit_alarms(surprises),
+    )
+    return model, own, set_aside
+
+
+def vetting_warnings(schema: Schema, table: Table, settings: Settings) -> list[InputWarning]:
+    if settings.is_vetted:
+        return []
+    return suspicions_of_cells(schema, schema.read(table[:: len(table) // _VETTED_ROWS + 1]))
+
+
+def _draw_sample(
+    rows: Rows, n_rows: int, settings: Settings, rng: np.random.Generator
+) -> tuple[Ints, Batch]:
+    size = settings.recipe.n_structure_rows(n_rows) + MOST_HELD_ROWS
+    # A user's splitter may index the rows itself, so in memory it gets them all.
+    if size >= n_rows or (settings.splitter and isinstance(rows, MemoryRows)):
+        indices = np.arange(n_rows)
+    else:
+        indices = np.sort(rng.choice(n_rows, size, replace=False))
+    batch = rows.take(indices)
+    if (n_weighted := int(np.count_nonzero(weights_of(batch)))) < 2:
+        weighted = " with a weight that is not zero" * (n_rows > 1)
+        got = counted(n_weighted, "sample")
+        raise InputError(f"Fitting needs two rows or more{weighted}; got {got}")
+    return indices, batch
+
+
+def _splits_with_rows(splits: Iterable[tuple[Ints, Ints]], counts: Mask) -> list[tuple[Ints, Ints]]:
+    """Only the rows that count. A side may hold nothing but copies, and then tells nothing."""
+    kept = [(train[counts[train]], test[counts[test]]) for train, test in splits]
+    kept = [(train, test) for train, test in kept if len(train) > 1 and len(test)]
+    if not kept or any(np.intersect1d(*sides).size for sides in kept):
+        raise ValueError("Each split of cv needs two training rows, and test rows apart from them.")
+    return kept
+
+
+def _try_split(
+    sample: Sample, reader: ExampleReader, settings: Settings, train: Ints, test: Ints
+) -> HeldOutAnswers:
+    """Fit afresh on one side of a split, and predict the other."""
+    # The rows are counted anew, so the copies among them are told by their weights.
+    batch = replace(sample.batch[train], weights=sample.examples.weights[train])
+    reader, rng = replace(reader, copies=None), np.random.default_rng(settings.seed)
+    own = Sample(len(train), batch, reader.read(batch, np.arange(len(train)))[0])
+    members = fit_members(MemoryRows(batch), own, reader, settings.recipe, rng).members
+    unseen = sample.examples.where(test)
+    ensemble = Ensemble(reader.target, members)
+    return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)

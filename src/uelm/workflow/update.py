@@ -1,0 +1,69 @@
+"""Bring a saved model up to date from a table. Its file stays as it is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from uelm.columns.names import resolve_column
+from uelm.files.reading import Scan
+from uelm.messages import InputError, Note, counted, listed, naming, warn_about
+from uelm.workflow.fit import load_rows
+from uelm.workflow.matching import Matcher
+from uelm.workflow.problem import Problem
+from uelm.workflow.saved import SavedModel
+
+
+def recalibrate_file(matcher: Matcher, labelled: str, targets: Sequence[str]) -> SavedModel:
+    saved, listener = matcher.saved, matcher.listener
+    table, columns = matcher.open(labelled, targets := _all_targets(saved, targets))
+    problem = _labels_of(saved, table, targets)
+    rows, kept = load_rows(table, problem, listener)
+    listener.step("Recalibrating")
+    with naming(table.name):
+        usable = np.flatnonzero(problem.usable(table.frame))
+        cells = saved.model.read(columns.table(table.frame), usable)
+    with kept.naming():
+        model = saved.model.recalibrated(cells, rows.y)
+    listener.note(Note(f"recalibrated on {counted(kept.n_rows, 'row')}"))
+    return replace(saved, model=model)
+
+
+def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedModel:
+    """The table need not hold the targets, unless they are named."""
+    saved, listener, are_named = matcher.saved, matcher.listener, bool(targets)
+    saved.model.require_memory()
+    targets = _all_targets(saved, targets) if targets or saved.target_names else ()
+    table, columns = matcher.open(data, targets, may_lack_targets=True)
+    listener.step("Updating")
+    with naming(table.name):
+        if lacking := [name for name in targets if name in table.absent]:
+            if are_named:
+                raise InputError(f"lacks {listed(lacking)}", "check {target}")
+            listener.note(
+                Note(f"no {listed(lacking)}, so the rows are only remembered"), file=table.name
+            )
+        if not targets:
+            listener.note(Note("the model does not know its target's name", "pass {target}"))
+        y = (
+            replace(_labels_of(saved, table, targets), history=True).batch(table.frame).y
+            if targets
+            else None
+        )
+        update = saved.model.updated(columns.table(table.frame), y)
+    warn_about(finding.within(table.name) for finding in update.warnings)
+    rows, labels = counted(table.frame.height, "row"), counted(update.n_labels, "new label")
+    listener.note(Note(f"read {rows}, and learnt from {labels}"))
+    return replace(saved, model=update.model)
+
+
+def _all_targets(saved: SavedModel, given: Sequence[str]) -> Sequence[str]:
+    if len(targets := given or saved.target_names) != len(saved.targets):
+        count = counted(len(saved.targets), "target")
+        raise InputError(f"the model has {count}", "it must be named with {target}")
+    return targets
+
+
+def _labels_of(saved: SavedModel, table: Scan, targets: Sequence[str]) -> Problem:
+    found = tuple(resolve_column(name, table.kinds, "target") for name in targets)
+    return Problem(found, found, saved.model.target.task, saved.target_kind == "category")

@@ -1,0 +1,112 @@
+"""Sensors that lie, with and without a log's order."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import multivariate_normal
+
+import uelm
+from tests.model_files.make import FOLDER, plant_log
+from tests.tables import hours, wandering
+from uelm import UELMClassifier, UELMRegressor
+from uelm.density.leave_out import leave_out
+from uelm.density.mixture import Mixture
+
+N = 2000
+
+
+@pytest.fixture(scope="module")
+def X():
+    """Six sensors of unit variance, which follow two causes."""
+    rng, angles = np.random.default_rng(0), np.arange(6) * np.pi / 6
+    cells = wandering(rng, (3000, 2), 6) @ [np.cos(angles), np.sin(angles)]
+    cells += rng.normal(0, 0.2, cells.shape) + 10
+    cells[rng.random(cells.shape) < 0.05] = np.nan
+    return pd.DataFrame(cells, columns=list("abcdef")).assign(time=hours(len(cells)))
+
+
+@pytest.fixture(scope="module", params=[None, "time"])
+def model(request, X):
+    return UELMRegressor("fast", time=request.param, random_state=0).fit(
+        X[:N], X["a"].fillna(10)[:N]
+    )
+
+
+def test_healthy_rows_raise_few_alarms_and_no_warning(model, X):
+    health = model.check(X[N:])
+    assert health.suspect.shape == health.surprise.shape == health.expected.shape == X[N:].shape
+    assert health.suspect.any(axis=1).mean() < 0.02
+    assert not health.warnings
+    assert not health.suspect[X[N:].isna()].any()
+
+
+def test_an_offset_is_named_with_what_was_expected(model, X):
+    health, seen = model.check(X[N:].assign(c=X["c"] + 3)), X["c"][N:].notna()
+    assert health.suspect[seen, 2].mean() > 0.95 > 0.05 > np.delete(health.suspect, 2, 1).mean()
+    assert np.abs(health.expected[:, 2] - X["c"][N:]).mean() < 0.3
+    [warning] = [own for own in health.warnings if "far outside" not in own]
+    assert "'c' seems to have drifted" in warning
+
+
+def test_one_row_is_judged_as_among_many(model, X):
+    faulty = X[N:].assign(c=X["c"].fillna(10) + 3)
+    one, many = model.check(faulty[:1]), model.check(faulty)
+    assert_array_equal(one.suspect, [[0, 0, 1, 0, 0, 0, 0]])
+    assert_allclose(one.expected, many.expected[:1])
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda X: X.assign(c=10.25), "'c' seems stuck on 10.25"),
+        (lambda X: X.assign(c=0.0), "'c' seems stuck on 0"),
+        (lambda X: X.assign(c=X["c"].mask(X.index > 2900, 0)), "'c' seems stuck on 0"),
+        (lambda X: X.assign(a=X["d"], d=X["a"]), "'[ad]' and '[ad]' seem swapped"),
+        (lambda X: X.assign(c=np.nan), "'c' has holes in 100"),
+        (lambda X: X.assign(c=X["c"] * 1000), "'c' lies far outside"),
+    ],
+)
+def test_a_failed_sensor_is_reported(model, X, fault, message):
+    assert pd.Series(model.check(fault(X[N:])).warnings).str.contains(message).sum() == 1
+
+
+def test_a_jump_in_a_lone_sensor_shows_only_in_time():
+    lone = pd.DataFrame({"time": hours(3000), "a": wandering(np.random.default_rng(0), 3000, 50)})
+    later = lone[N:].assign(a=lone["a"] - 2 * np.sign(lone["a"]) * (lone.index == N + 30))
+    models = (
+        UELMClassifier("fast", time=own).fit(lone[:N], lone["a"][:N] > 0) for own in ("time", None)
+    )
+    assert [model.check(later).suspect[30, 1] for model in models] == [True, False]
+
+
+def test_a_model_of_the_first_format_can_check():
+    X = plant_log()[0].drop_nulls()
+    model = uelm.load(FOLDER / "format_1_regressor.uelm")
+    shares = [
+        model.check(own).suspect.any(axis=1).mean()
+        for own in (X, X.with_columns(heat=X["heat"] + 6))
+    ]
+    assert shares[0] < 0.03 < 0.9 < shares[1]
+
+
+def test_leaving_a_cell_out_agrees_with_dense_densities():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(2, 4, 6))
+    mixture = Mixture(
+        np.array([0.3, 0.7]), rng.normal(size=(2, 4)), roots @ roots.transpose(0, 2, 1)
+    )
+    row = np.array([0.5, np.nan, -1.0, 2.0])
+
+    def density(own, value=row[0]):
+        point = np.r_[value, row[1:]][own]
+        each = zip(mixture.weights, mixture.means, mixture.covariances, strict=True)
+        return sum(
+            w * multivariate_normal.pdf(point, m[own], c[np.ix_(own, own)]) for w, m, c in each
+        )
+
+    found, grid = leave_out(mixture, row[None]), np.linspace(-25, 25, 201)
+    given = density([0, 2, 3]) / density([2, 3])
+    assert found.surprises[0, 0] == pytest.approx(-np.log(given * np.sqrt(2 * np.pi)))
+    mean = np.average(grid, weights=[density([0, 2, 3], value) for value in grid])
+    assert found.means[0, 0] == pytest.approx(mean)
