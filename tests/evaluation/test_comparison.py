@@ -17,7 +17,7 @@ from uelm.evaluation.comparison import cross_validate
 from uelm.evaluation.methods import BASELINES, fit_trees, methods_for
 from uelm.evaluation.scores import score
 from uelm.evaluation.study import Study, make_splits
-from uelm.training import fit
+from uelm.training import tables
 
 N = 240
 RNG = np.random.default_rng(0)
@@ -63,13 +63,13 @@ def test_too_few_groups_or_rows_are_refused():
 
 
 def test_the_calibration_inside_a_fold_predicts_later_rows(monkeypatch):
-    gaps, try_split = [], fit._try_split
+    gaps, try_split = [], tables._try_split
 
     def spy(sample, reader, plan, train, test):
         gaps.append(sample.batch.times[test].min() - sample.batch.times[train].max())
         return try_split(sample, reader, plan, train, test)
 
-    monkeypatch.setattr(fit, "_try_split", spy)
+    monkeypatch.setattr(tables, "_try_split", spy)
     compare(study_of(times=np.arange(N)[::-1]), methods_for(["fast"])[:1])
     assert len(gaps) >= 3
     assert min(gaps) > 0

@@ -171,7 +171,7 @@ BASELINES = (
 def methods_for(presets: Sequence[str], is_log: bool = False) -> list[Method]:
     fit = fit_with_history if is_log else fit_preset
     own = {p: Method(p, PRESETS[p].description, partial(fit, p)) for p in presets}.values()
-    without = f"the {presets[0]} preset without history, as the methods below are"
+    without = f"the {presets[0]} preset without history; those below have none"
     by_rows = [Method("row by row", without, partial(fit_preset, presets[0]))] * is_log
     return [*own, *by_rows, *BASELINES]
 

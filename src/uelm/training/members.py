@@ -128,7 +128,8 @@ def _try_held_rows(
     def run(turn: int) -> HeldOutAnswers:
         alone, rows = Ensemble(reader.target, (members[turn],)), sample.examples.where(held[turn])
         answers = alone.try_on(rows.cells, sample.batch.y[held[turn]], rows.weights, n_points)
-        if n_networks == 1 or not reader.target.needs_variance:
+        # A log's later rows are harder than its held-out ones, by more than averaging gains.
+        if n_networks == 1 or not reader.target.needs_variance or reader.offer:
             return answers
         each = [member.outputs(member.network.encode(rows.cells)) for member in members]
         return answers._replace(averaged_away=np.var(each, axis=0, ddof=1) * (1 - 1 / n_networks))
