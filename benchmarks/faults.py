@@ -10,7 +10,7 @@ from benchmarks.common import parser, print_table
 from benchmarks.log_suite import SCORED, Log, logs
 from uelm import UELMRegressor
 
-N_ROWS, TRAINING_SHARE, OFFSET, SPELL = 7000, 0.6, 3.0, 12
+N_ROWS, TRAINING_SHARE, OFFSET, SPELL, N_WATCHED = 7000, 0.6, 3.0, 12, 500
 
 
 def offset_cells(
@@ -54,7 +54,7 @@ def measure(log: Log, is_in_time: bool, seed: int) -> dict[str, float]:
     inputs = table.columns.drop("target")
     model = UELMRegressor(**log.roles if is_in_time else {}, random_state=seed)
     model.fit(train[inputs], train["target"])
-    X, sensors = test[inputs], log.inputs
+    X, sensors = test[inputs], [name for name in log.inputs if test[name][:N_WATCHED].notna().any()]
     spells = np.arange(len(X))
     if is_in_time:  # each series fails on its own, in one spell of four
         units = log.units[X.index]
@@ -69,7 +69,7 @@ def measure(log: Log, is_in_time: bool, seed: int) -> dict[str, float]:
         "named": suspect[offsets != 0].mean(),
         "false alarms": model.check(X).suspect.any(axis=1).mean(),
     }
-    return result if is_in_time else result | reported(model, X[:500], sensors)
+    return result if is_in_time else result | reported(model, X[:N_WATCHED], sensors)
 
 
 def main() -> None:

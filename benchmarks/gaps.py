@@ -1,7 +1,6 @@
 """Fill the gaps of real logs, beside linear interpolation and the row-by-row imputer."""
 
 import sys
-import time
 import warnings
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from benchmarks.log_suite import OTHERS, SCORED, Log, holed, logs, outages, sing
 from uelm import MixtureImputer
 
 N_ROWS, HIDDEN_SHARE, N_DRAWS = 6000, 0.1, 50
+N_SPARSE_ROWS = 1500  # the row-by-row imputer takes minutes on more rows that are mostly holes
 HOLES = {"single cells": single_cells, "outages": outages}
 
 
@@ -35,9 +35,8 @@ def measure(log: Log, holes: str, seed: int) -> dict[str, float]:
         misses = (filled[columns].to_numpy(float) - truth) / (np.nanstd(truth, axis=0) + 1e-12)
         return float(np.sqrt(np.nanmean(misses[hidden] ** 2)))
 
-    started = time.perf_counter()
     imputer = MixtureImputer(**log.roles, random_state=seed).fit(shown.table)
-    ours, seconds = error(imputer.transform(shown.table)), time.perf_counter() - started
+    ours = error(imputer.transform(shown.table))
     draws = [own[columns].to_numpy(float)[hidden] for own in imputer.sample(shown.table, N_DRAWS)]
     low, high = np.quantile(draws, [0.05, 0.95], axis=0)
     return {
@@ -45,7 +44,6 @@ def measure(log: Log, holes: str, seed: int) -> dict[str, float]:
         "over row by row": ours
         / error(MixtureImputer(random_state=seed).fit_transform(shown.table)),
         "covered": float(np.mean((low <= truth[hidden]) & (truth[hidden] <= high))),
-        "seconds": seconds,
     }
 
 
@@ -79,6 +77,8 @@ def main() -> None:
     results = {}
     for log in logs(options.data, SCORED[::3] if options.quick else SCORED + OTHERS, N_ROWS):
         print(log.name, file=sys.stderr)
+        if log.name == "physionet2012":
+            log = Log(log.name, log.table[:N_SPARSE_ROWS])
         results[log.name] = pd.DataFrame(
             {own: measure(log, own, options.seed) for own in HOLES}
         ).unstack()

@@ -14,7 +14,8 @@ from benchmarks.timing import race, show
 from uelm import MixtureImputer, UELMRegressor
 
 N_SENSORS, N_FACTORS, HOLE_SHARE = 20, 4, 0.1
-SIZES = 10_000, 100_000, 1_000_000  # the peer keeps a covariance for each row, so it skips the last
+PEER_SIZES = 10_000, 60_000  # it keeps covariances for every row, and 100,000 need over 19 GiB
+SIZES = *PEER_SIZES, 100_000, 1_000_000
 
 
 def simulate(n_rows: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -42,7 +43,7 @@ def filling() -> None:
     lines = []
     fill(simulate(1000)[0])
     for name, method, n_rows in (
-        *(("DynamicFactorMQ", fill_by_factors, own) for own in SIZES[:-1]),
+        *(("DynamicFactorMQ", fill_by_factors, own) for own in PEER_SIZES),
         *(("uelm", fill, own) for own in SIZES),
     ):
         (table, truth), started = simulate(n_rows), time.perf_counter()

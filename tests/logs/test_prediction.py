@@ -132,6 +132,13 @@ def test_real_clocks(log, clock):
     assert rmse(fit(X[:-400], y[:-400]).predict(X[-400:]), y[-400:]) < 0.45
 
 
+def test_parallel_logs_without_a_series_draw_a_warning(log):
+    X, y = log[0][:300].assign(time=hours(100).repeat(3)), log[1][:300]
+    for call in lambda: fit(X, y), lambda: uelm.MixtureImputer(time="time").fit(X):
+        with pytest.warns(UserWarning, match="300 rows have only 100 different times.*series"):
+            call()
+
+
 def test_a_change_of_the_clocks_is_no_gap_and_no_repeat(log):
     X, y = log
     utc = pd.Series(hours(len(X), "2024-09-10")).dt.tz_localize("UTC")

@@ -11,12 +11,13 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, position
 from uelm.columns.table import Table, are_holes, labels
 from uelm.columns.zones import DAY, on_clock
-from uelm.messages import InputError, quoted
+from uelm.messages import InputError, InputWarning, counted, quoted
 
 _SHORT_STEP = 0.25  # the quantile of the steps that counts as one; absent rows make the longer ones
 LONGEST_PAUSES = 128, 32, 8, 2, 1  # steps that a pause may count as, for each costs as a row does
 _STEPS_PER_ROW = 6  # at most, on average
 MANY_SERIES = 12  # or more, of which a new one is likelier to be asked about than an old one
+_MOST_ROWS_A_TIME = 1.5  # on average
 _RESTART = 2000  # steps, after which nothing is left of the earlier rows
 
 
@@ -161,6 +162,14 @@ def _refuse(lacking: Mask, what: str, column: str, first_row: int) -> None:
             first_row + int(lacking.argmax()),
         )
         raise InputError(f"the row has no {what}", remedy, column=column, row=row)
+
+
+def shared_time_warnings(stamps: Stamps) -> list[InputWarning]:
+    """A few repeats are a logger's slip. Many are parallel logs, or a clock that is too coarse."""
+    n_rows, n_times = len(stamps.series), len(Moments.of(stamps).series)
+    problem = f"The {n_rows:,} rows have only {counted(n_times, 'different time')}"
+    remedy = "if they are parallel logs, name the column that tells them apart in {series}"
+    return [InputWarning(problem, remedy)] if n_rows > _MOST_ROWS_A_TIME * n_times else []
 
 
 def on_grid(values: Floats, places: Ints) -> Floats:

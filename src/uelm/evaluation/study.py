@@ -12,6 +12,7 @@ from sklearn.model_selection import GroupKFold
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import labels
+from uelm.dynamics.clock import shared_time_warnings
 from uelm.engine.rows import Batch, MemoryRows, weights_of
 from uelm.messages import InputError, InputWarning, naming
 from uelm.targets.base import Target, Task, has_label
@@ -56,14 +57,13 @@ class Study:
     def _of_log(
         cls, rows: Batch, names: tuple[str, ...], settings: Settings, clock: Mapping[str, Any]
     ) -> Self:
-        gather_log(
-            MemoryRows(rows), {**settings.arguments, **clock}
-        )  # which names a row without a time
+        log = gather_log(MemoryRows(rows), {**settings.arguments, **clock})
         is_labelled = has_label(rows.y) & (weights_of(rows) > 0)
         labelled = np.flatnonzero(is_labelled)
         with naming("", lambda row: int(labelled[row])):
             study = cls._of_table(rows[labelled], names, settings, clock)
         findings = [own.within("", lambda row: int(labelled[row])) for own in study.warnings]
+        findings += shared_time_warnings(log.stamps)
         return replace(study, warnings=findings, unlabelled=rows[np.flatnonzero(~is_labelled)])
 
     @classmethod

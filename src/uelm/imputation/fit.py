@@ -13,7 +13,7 @@ from uelm.columns.table import Table
 from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import PRIOR_SCALE, independence_rows, pairwise_start
-from uelm.dynamics.clock import MANY_SERIES, Moments, find_clock
+from uelm.dynamics.clock import MANY_SERIES, Moments, find_clock, shared_time_warnings
 from uelm.encoding.copies import copies_warning, find_copies
 from uelm.encoding.outliers import fit_fences, outlier_warnings, outside
 from uelm.engine.threads import ordered_map
@@ -33,6 +33,7 @@ _MOST_GAIN = 5.0  # in log-likelihood for one held-out row, so that no outlier d
 _HELD_SHARE, _FEWEST_HELD = 0.25, 5
 _ROWS_PER_COMPONENT = 10  # at least
 _PATIENCE = 4  # times the best size so far: two doublings without a gain end the search
+_MOST_COST_IN_LOG = 32 * 10**3  # components times the cube of a row's holes
 _SINGLE_STEPS = 50
 _SINGLE_TOLERANCE = 0.01  # times columns / rows; looser, EM would stop short of the weights' effect
 
@@ -57,19 +58,26 @@ def fit_imputer(
     cells[bad := outside(cells, limits := fit_fences(cells, judged))] = np.nan
     sizes = arguments.get("n_estimators", N_MODELS), arguments.get("n_components", MOST_COMPONENTS)
     first, *streams = np.random.default_rng(seed).spawn(sizes[0] + 1)
-    ensemble, gaps = _fit_ensemble(wide, cells, limits, sizes[1], first, streams), None
-    if clock:
-        stamps = clock.stamps(schema, table)
-        clock = clock.fitted(Moments.of(stamps))
-        gaps = fit_gap_filler(wide, cells, stamps, clock, partial(_refit, wide, ensemble), first)
+    most_components = min(sizes[1], _affordable_in_log(wide, cells)) if clock else sizes[1]
+    ensemble, gaps = _fit_ensemble(wide, cells, limits, most_components, first, streams), None
     findings = [
         *schema.unused_warnings(),
         *copies_warning(len(table) - len(rows), len(table)),
         *outlier_warnings(wide, [(rows[i], j) for i, j in np.argwhere(bad)]),
     ]
-    return Imputer(
-        schema, ensemble, collect_specimens(schema, table), angles, clock, gaps
-    ), findings
+    if clock:
+        stamps = clock.stamps(schema, table)
+        clock = clock.fitted(Moments.of(stamps))
+        gaps = fit_gap_filler(wide, cells, stamps, clock, partial(_refit, wide, ensemble), first)
+        findings += shared_time_warnings(stamps)
+    specimens = collect_specimens(schema, table)
+    return Imputer(schema, ensemble, specimens, angles, clock, gaps), findings
+
+
+def _affordable_in_log(schema: Schema, cells: Floats) -> int:
+    """Where rows are mostly holes, components cost dearly, and the past tells more than they do."""
+    costs = (np.isnan(cells) & schema.numbers).sum(axis=1) ** 3.0
+    return max(int(_MOST_COST_IN_LOG / (costs.mean() + 1)), 1)
 
 
 def _fit_ensemble(

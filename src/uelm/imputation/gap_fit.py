@@ -22,10 +22,7 @@ _WARP = 0.3  # of the forward model, which draws; the backward one keeps linear 
 _TRIAL_ROWS, _MOST_TRIALS = 12_000, 4  # a short log is tried several times
 _SINGLE_SHARE, _RUN_SHARE, _WHOLE_ROW_SHARE = 0.04, 0.05, 0.02  # of the cells, to hide
 _SHORTEST_RUN, _LONGEST_RUN = 2, 64
-_POOLED_PRIOR, _COLUMN_PRIOR = (
-    50,
-    500,
-)  # cells that back equal weights, and then the pooled ones
+_POOLED_PRIOR, _COLUMN_PRIOR = 50, 500  # cells that back equal weights, and then the pooled ones
 _LEAST_GAIN = 0.01  # in the error; a log that gains less is filled row by row
 # Over nine in ten: the blend was fitted to these cells, and the quantiles of a few dozen draws lie
 # inside the true ones.

@@ -7,7 +7,7 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Schema
-from uelm.dynamics.clock import Moments, Stamps
+from uelm.dynamics.clock import Moments, Stamps, shared_time_warnings
 from uelm.dynamics.history import History
 from uelm.dynamics.log import fit_channels, fit_dynamics
 from uelm.dynamics.tracking import Labelled, Tracker, fit_tracker
@@ -82,6 +82,7 @@ def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, 
         *replace(reader, schema=log.schema).warnings(set_aside, log.n_rows, batch, examples),
         *partial_label_warnings(log.batch.y),
         *_length_warnings(log),
+        *shared_time_warnings(log.stamps),
         *vetting_warnings(log.schema, log.batch.X, settings),
     ]
     return replace(model, memory=memory, alarms=alarms), findings

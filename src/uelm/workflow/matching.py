@@ -66,15 +66,10 @@ class Matcher:
                 raise InputError(f"lacks {listed(lacking)}", "{recalibrate} needs that")
             absent = [name for name in absent if name not in targets]
             # The results of a laboratory come with nothing but their times.
-            absent = (
-                []
-                if saved.model.memory and targets and set(absent) == set(saved.measured)
-                else absent
-            )
+            if saved.model.memory and targets and set(absent) == set(saved.measured):
+                absent = []
             if absent and not self.allow_absent:
-                raise InputError(
-                    f"lacks {listed(absent)}", "to take it for holes, pass {allow_absent}"
-                )
+                raise InputError(f"lacks {listed(absent)}", "add it, or pass {allow_absent}")
             names = names if expected else _by_position(saved, table, targets, listener)
         if absent:
             problem = f"lacks {listed(absent)}, taken as missing in every row"

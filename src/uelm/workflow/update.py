@@ -45,11 +45,8 @@ def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedMod
             )
         if not targets:
             listener.note(Note("the model does not know its target's name", "pass {target}"))
-        y = (
-            replace(_labels_of(saved, table, targets), history=True).batch(table.frame).y
-            if targets
-            else None
-        )
+        problem = replace(_labels_of(saved, table, targets), history=True)
+        y = problem.batch(table.frame).y if targets else None
         update = saved.model.updated(columns.table(table.frame), y)
     warn_about(finding.within(table.name) for finding in update.warnings)
     rows, labels = counted(table.frame.height, "row"), counted(update.n_labels, "new label")
