@@ -1,13 +1,10 @@
 """Catch a sensor that lies: offsets, and stuck, zeroed and swapped sensors, on real logs."""
 
-import sys
-import warnings
-
 import numpy as np
 import pandas as pd
 
 from benchmarks.common import parser, print_table
-from benchmarks.log_suite import SCORED, Log, logs
+from benchmarks.log_suite import SCORED, Log, chosen_logs
 from uelm import UELMRegressor
 
 N_ROWS, TRAINING_SHARE, OFFSET, SPELL, N_WATCHED = 7000, 0.6, 3.0, 12, 500
@@ -74,10 +71,8 @@ def measure(log: Log, is_in_time: bool, seed: int) -> dict[str, float]:
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-    warnings.simplefilter("ignore", UserWarning)
     results = {}
-    for log in logs(options.data, SCORED[::3] if options.quick else SCORED, N_ROWS):
-        print(log.name, file=sys.stderr)
+    for log in chosen_logs(options, N_ROWS, SCORED):
         later = {f"later rows: {name}": own for name, own in measure(log, True, 0).items()}
         results[log.name] = measure(log, False, 0) | later
     table = pd.DataFrame(results).T

@@ -1,7 +1,5 @@
 """Fill the gaps of real logs, beside linear interpolation and the row-by-row imputer."""
 
-import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +7,18 @@ import pandas as pd
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from benchmarks.common import BLUE, ORANGE, geometric_mean, parser, plot_ratios, print_table
-from benchmarks.log_suite import OTHERS, SCORED, Log, holed, logs, outages, single_cells
+from benchmarks.common import BLUE, ORANGE, plot_ratios
+from benchmarks.log_suite import (
+    SCORED,
+    Log,
+    chosen_logs,
+    holed,
+    logs,
+    outages,
+    report,
+    seeded_options,
+    single_cells,
+)
 from uelm import MixtureImputer
 
 N_ROWS, HIDDEN_SHARE, N_DRAWS = 6000, 0.1, 50
@@ -70,26 +78,15 @@ def plot(table: pd.DataFrame, data: Path) -> Figure:
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--seed", type=int, default=0)
-    options = arguments.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    results = {}
-    for log in logs(options.data, SCORED[::3] if options.quick else SCORED + OTHERS, N_ROWS):
-        print(log.name, file=sys.stderr)
+    options, results = seeded_options(__doc__), {}
+    for log in chosen_logs(options, N_ROWS):
         if log.name == "physionet2012":
             log = Log(log.name, log.table[:N_SPARSE_ROWS])
-        results[log.name] = pd.DataFrame(
-            {own: measure(log, own, options.seed) for own in HOLES}
-        ).unstack()
+        each = {own: measure(log, own, options.seed) for own in HOLES}
+        results[log.name] = pd.DataFrame(each).unstack()
     table = pd.DataFrame(results).T
-    table.loc["Geometric mean of the scored logs"] = table[table.index.isin(SCORED)].apply(
-        geometric_mean
-    )
-    print_table(["Log", *map(": ".join, table.columns)], table.itertuples())
-    options.output.mkdir(parents=True, exist_ok=True)
-    table.to_csv(options.output / "gaps.csv")
-    plot(table.loc[list(results)], options.data).savefig(options.output / "gaps.png", dpi=110)
+    report(table, map(": ".join, table.columns), options.output / "gaps.csv")
+    plot(table, options.data).savefig(options.output / "gaps.png", dpi=110)
 
 
 if __name__ == "__main__":

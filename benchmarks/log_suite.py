@@ -1,12 +1,16 @@
 """The logs that the benchmarks read, and the holes that they are given."""
 
-from collections.abc import Iterator
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.common import geometric_mean, parser, print_table
 from uelm import read_table
 
 SCORED = (
@@ -53,6 +57,32 @@ def logs(data: Path, names: tuple[str, ...], n_rows: int) -> Iterator[Log]:
         order = ["unit", "time"] if log.has_short_series else ["time"]
         rows = log.table.sort_values(order, kind="stable")[:n_rows]
         yield Log(name, rows.reset_index(drop=True))
+
+
+def seeded_options(description: str | None) -> Namespace:
+    arguments = parser(description)
+    arguments.add_argument("--seed", type=int, default=0)
+    return arguments.parse_args()
+
+
+def chosen_logs(
+    options: Namespace, n_rows: int, names: tuple[str, ...] = SCORED + OTHERS
+) -> Iterator[Log]:
+    """Each is named as its turn comes. The warnings about their cells are silenced."""
+    warnings.simplefilter("ignore", UserWarning)
+    for log in logs(options.data, SCORED[::3] if options.quick else names, n_rows):
+        print(log.name, file=sys.stderr)
+        yield log
+
+
+def report(table: pd.DataFrame, header: Iterable[str], path: Path) -> None:
+    """Print and save a row for each log, and their mean."""
+    table = table.copy()
+    scored = table[table.index.isin(SCORED)]
+    table.loc["Geometric mean of the scored logs"] = scored.apply(geometric_mean)
+    print_table(["Log", *header], table.itertuples())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table.to_csv(path)
 
 
 def _read(data: Path, name: str) -> pd.DataFrame:

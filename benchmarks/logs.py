@@ -1,8 +1,6 @@
 """Predict the later rows of real logs, frozen and with labels arriving, beside CatBoost on lags."""
 
-import sys
 import time
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,8 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from sklearn.metrics import log_loss
 
-from benchmarks.common import BLUE, ORANGE, geometric_mean, parser, plot_ratios, print_table
-from benchmarks.log_suite import OTHERS, SCORED, Log, holed, logs, outages
+from benchmarks.common import BLUE, ORANGE, plot_ratios
+from benchmarks.log_suite import Log, chosen_logs, holed, outages, report, seeded_options
 from uelm import UELMClassifier, UELMRegressor
 
 N_ROWS, TRAINING_SHARE, OUTAGE_SHARE, TOLD_EVERY = 7000, 0.6, 0.15, 11
@@ -128,24 +126,12 @@ def plot(table: pd.DataFrame, series: pd.DataFrame) -> Figure:
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--seed", type=int, default=0)
-    options = arguments.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    results, series = {}, {}
-    for log in logs(options.data, SCORED[::3] if options.quick else SCORED + OTHERS, N_ROWS):
-        print(log.name, file=sys.stderr)
+    options, results, series = seeded_options(__doc__), {}, {}
+    for log in chosen_logs(options, N_ROWS):
         results[log.name], series[log.name] = measure(log, options.seed)
     table = pd.DataFrame(results).T
-    table.loc["Geometric mean of the scored logs"] = table[table.index.isin(SCORED)].apply(
-        geometric_mean
-    )
-    print_table(["Log", *table.columns], table.itertuples())
-    options.output.mkdir(parents=True, exist_ok=True)
-    table.to_csv(options.output / "logs.csv")
-    plot(table.loc[list(results)], series["air_quality"]).savefig(
-        options.output / "logs.png", dpi=110
-    )
+    report(table, table.columns, options.output / "logs.csv")
+    plot(table, series["air_quality"]).savefig(options.output / "logs.png", dpi=110)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from uelm.density.mixture import Mixture
 from uelm.dynamics.autoregression import Autoregression, fit_autoregression
 from uelm.dynamics.clock import Clock, Moments, Stamps, on_grid, runs
 from uelm.dynamics.cycles import Cycles, fit_cycles, no_cycles
+from uelm.dynamics.kalman import Smoothed, run_smoother
 from uelm.dynamics.neighbours import Neighbours, fit_neighbours, mean_of_others
 from uelm.encoding.encoder import Encoder, extract, measured_features
 from uelm.encoding.outliers import outside
@@ -91,6 +92,11 @@ class Dynamics:
     def n_channels(self) -> int:
         return len(self.channels.features)
 
+    @property
+    def side_by_side(self) -> bool:
+        """Whether the series inform each other."""
+        return len(self.neighbours.channels) > 0
+
     def credible(self, cells: Floats) -> Floats:
         """The channels, with holes for values so wild that they would spoil the rows after them."""
         Z, images = self.channels(cells), self.channels.warp.images
@@ -106,6 +112,13 @@ class Dynamics:
         """Each run of moments that starts afresh."""
         for run in runs(log.starts):
             yield run, log.where(run).stretch(self.cycles, self.clock.step)
+
+    def smoothed(self, log: Log) -> Iterator[tuple[slice, Stretch, Smoothed, Ints]]:
+        """Each stretch given all its rows, and its moments' places in that result."""
+        model = self.autoregression
+        for run, stretch in self.stretches(log):
+            smoothed = run_smoother(model.recursion, model.start, stretch.Z)
+            yield run, stretch, smoothed, stretch.places + model.order
 
     def evidence(self, Z: Floats, means: Floats, variances: Floats) -> Evidence:
         """What these moments' beliefs add to what each row alone says, in the columns' own units.

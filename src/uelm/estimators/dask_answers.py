@@ -15,11 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm.columns.table import Table, as_table
-from uelm.engine.dask_rows import (
-    Delayed,
-    shared,
-    task,
-)
+from uelm.engine.dask_rows import Delayed, shared, task
 from uelm.estimators.dask_tables import blocks_of, is_frame
 from uelm.messages import InputWarning
 from uelm.model.model import Model
@@ -55,7 +51,7 @@ def lazily(
 def _blank_row(model: Model) -> tuple[NDArray[Any], ...]:
     """Holes, but for a time and a series where a log needs them."""
     row: list[NDArray[Any]] = [np.full(1, np.nan)] * len(model.schema.columns)
-    for j in model.memory.dynamics.clock.columns if model.memory else ():
+    for j in model.clock_columns:
         kind = model.schema.columns[j].kind
         row[j] = np.array([{"date": np.datetime64(0, "s"), "time": dt.time()}.get(kind, 0.0)])
     return tuple(row)

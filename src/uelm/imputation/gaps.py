@@ -9,7 +9,6 @@ from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints
 from uelm.dynamics.clock import Moments, Stamps, nearest_seen
-from uelm.dynamics.kalman import run_smoother
 from uelm.dynamics.log import Dynamics
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.imputation.guesses import guess, interpolate
@@ -30,7 +29,7 @@ class Window(NamedTuple):
 
 def windows(dynamics: Dynamics, cells: Floats, stamps: Stamps) -> list[Window]:
     """Stretches of one series after another or, where series inform each other, of all of them."""
-    moments, together = Moments.of(stamps), len(dynamics.neighbours.channels) > 0
+    moments, together = Moments.of(stamps), dynamics.side_by_side
     order = np.argsort(stamps.instants if together else moments.of_row, kind="stable")
     steps, model = dynamics.clock.steps(moments.pauses)[0].mean(), dynamics.autoregression
     seen = np.mean([~np.isnan(cells[:, j]) for j in dynamics.channels.sources[:_FEWEST_ROWS]])
@@ -102,18 +101,10 @@ class GapFiller:
         self, cells: Floats, filled: Floats, stamps: Stamps, places: Ints, key: np.uint64
     ) -> Floats:
         dynamics, moments = self.forward, Moments.of(stamps)
-        log, model, warp = (
-            dynamics.log(cells, stamps, moments),
-            dynamics.autoregression,
-            dynamics.channels.warp,
-        )
+        log, warp = dynamics.log(cells, stamps, moments), dynamics.channels.warp
         places = moments.merged(places.astype(float)).astype(np.int64)
         paths, variances = np.empty((2, *log.Z.shape))
-        for run, stretch in dynamics.stretches(log):
-            smoothed, rows = (
-                run_smoother(model.recursion, model.start, stretch.Z),
-                stretch.places + model.order,
-            )
+        for run, _, smoothed, rows in dynamics.smoothed(log):
             steps = places[run.stop - 1] - np.arange(len(smoothed.means))[::-1]
             scores = ndtri(
                 _uniform(key, steps[:, None] * log.Z.shape[1] + np.arange(log.Z.shape[1]))

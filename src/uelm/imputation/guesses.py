@@ -9,7 +9,6 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.density.evidence import Evidence
 from uelm.density.leave_out import leave_out
 from uelm.dynamics.clock import Moments, Stamps, nearest_seen
-from uelm.dynamics.kalman import run_smoother
 from uelm.dynamics.log import Dynamics, Log
 from uelm.engine.threads import row_slices
 from uelm.imputation.mixtures import ImputationModel
@@ -34,12 +33,8 @@ class Guesses(NamedTuple):
 
 def smooth(dynamics: Dynamics, log: Log) -> Smoothing:
     """For each moment."""
-    model, (means, variances) = dynamics.autoregression, np.empty((2, *log.Z.shape))
-    for run, stretch in dynamics.stretches(log):
-        smoothed, rows = (
-            run_smoother(model.recursion, model.start, stretch.Z),
-            stretch.places + model.order,
-        )
+    means, variances = np.empty((2, *log.Z.shape))
+    for run, stretch, smoothed, rows in dynamics.smoothed(log):
         means[run], variances[run] = (
             smoothed.means[rows] + stretch.cycles[stretch.places],
             smoothed.variances[rows],

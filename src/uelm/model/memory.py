@@ -215,7 +215,7 @@ class Memory:
         Z = moments.merged(dynamics.credible(cells))
         rows[:, fields.channels] = (
             np.hstack([Z, self._neighbours(Z, stamps.names, moments)])
-            if len(dynamics.neighbours.channels)
+            if dynamics.side_by_side
             else Z
         )
         return rows

@@ -39,6 +39,10 @@ class Model:
     def n_targets(self) -> int:
         return int(self.calibration.conformal.scores.shape[1])
 
+    @property
+    def clock_columns(self) -> list[int]:
+        return self.memory.dynamics.clock.columns if self.memory else []
+
     def stamps(self, table: Table) -> Stamps:
         return self.require_memory().stamps(self.schema, table)
 
@@ -51,8 +55,7 @@ class Model:
 
     def signs(self, table: Table, cells: Floats) -> Signs:
         """A later time and a new series are what a log is expected to bring."""
-        unwatched = self.memory.dynamics.clock.columns if self.memory else []
-        return find_signs(self.schema, self.profile, table, cells, unwatched)
+        return find_signs(self.schema, self.profile, table, cells, self.clock_columns)
 
     def check(self, table: Table, cells: Floats) -> Health:
         """Without the warnings, which `faults` and `signs` give."""

@@ -1,7 +1,6 @@
 """A log that comes in parts gets the answers that it would get whole."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,16 +25,15 @@ def next_part(model: Model, earlier: LogPart | None, rows: Table, later: Table |
     """``later`` holds the rows of the part after this one."""
     memory, before, reached = model.require_memory(), rows[:0], {}
     if earlier:
-        passing = replace(model, memory=earlier.memory)
         memory = earlier.memory.passed(
-            model.schema.read(earlier.table), passing.stamps(earlier.table)
+            model.schema.read(earlier.table), earlier.memory.stamps(model.schema, earlier.table)
         )
         before, reached = earlier.table[: earlier.own.stop], dict(earlier.reached)
     table = rows.concatenate([before, rows, later or rows[:0]])
     stamps, own = model.stamps(table), slice(len(before), len(before) + len(rows))
     names, series, instants = stamps.where(own)
     ends = np.array([reached.get(name, -np.inf) for name in names])
-    if side_by_side := len(memory.dynamics.neighbours.channels):
+    if side_by_side := memory.dynamics.side_by_side:
         ends[:] = max(reached.values(), default=-np.inf)
     if (early := instants < ends[series]).any():
         problem = "a log that is read in parts must be in order of time, and this row is not"

@@ -48,7 +48,7 @@ def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, 
     cells[bad := outside(cells, reader.fences)] = np.nan
     progress("Learning the dynamics")
     memory, stamps = _blank_memory(log, cells, reader), log.stamps.where(labelled)
-    side_by_side = len(memory.dynamics.neighbours.channels) > 0
+    side_by_side = memory.dynamics.side_by_side
     blocks = cut_blocks(stamps, settings.recipe.n_networks(len(labelled)), side_by_side)
     schema, inputs = _schemas(log, blocks)
     if blocks.are_series:

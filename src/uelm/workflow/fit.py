@@ -19,7 +19,7 @@ from uelm.messages import InputError, InputWarning, Note, counted, naming, quote
 from uelm.training.examples import Settings
 from uelm.training.fit import fit_model
 from uelm.training.folds import split_by_time
-from uelm.workflow.logs import likely_time, with_series
+from uelm.workflow.logs import note_if_log, with_series
 from uelm.workflow.problem import Problem, pose_problem
 from uelm.workflow.requests import Listener, Roles
 from uelm.workflow.saved import SavedModel
@@ -64,9 +64,10 @@ def fit_file(
     """Learn from a table that stays in its file. ``arguments`` are an estimator's."""
     with workers(scheduler) as pool:
         table, problem = open_problem(data, roles, reading, listener)
-        if not problem.time and (time := likely_time(table.sample[list(problem.inputs)])):
-            hint = f"the table looks like a log in the order of {quoted(time)}"
-            listener.note(Note(hint, "to use that, pass {time:...}"))
+        if not problem.time:
+            note_if_log(
+                table.sample[list(problem.inputs)], listener, "to use that, pass {time:...}"
+            )
         censuses = pool.map(partial(_take_census, problem), table.parts)
         checked = listener.track("Checking every row", censuses, len(table.parts))
         kept = _count_kept(table.name, problem, checked, listener)

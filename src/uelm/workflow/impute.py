@@ -25,7 +25,7 @@ from uelm.messages import (
     warn_about,
 )
 from uelm.workflow.fit import open_file
-from uelm.workflow.logs import likely_time, read_periods, with_series
+from uelm.workflow.logs import note_if_log, read_periods, with_series
 from uelm.workflow.requests import Filling, Listener
 
 _DRAW, _FILLED = "draw", "filled_"
@@ -44,9 +44,8 @@ def impute_file(
     table = open_file(data, reading, listener, drop=asked.drop)
     frames, echoes = zip(*(part.load_with_echo() for part in table.echoing_parts()), strict=True)
     X, echo = pl.concat(frames)[table.used], Echo.joined(echoes)
-    if not asked.time and (time := likely_time(X)):
-        hint = f"the table looks like a log in the order of {quoted(time)}"
-        listener.note(Note(hint, "to fill its gaps from both sides, pass {time}"))
+    if not asked.time:
+        note_if_log(X, listener, "to fill its gaps from both sides, pass {time}")
     with naming(table.name):
         holed = [own.name for own in X if own.has_nulls() and asked.flag]
         _check_new_names(table, "draws", [_DRAW] * bool(asked.draws))

@@ -11,7 +11,8 @@ from uelm._typing import Floats
 from uelm.columns.names import resolve_column
 from uelm.files.options import ReadOptions
 from uelm.files.reading import numbers_of
-from uelm.messages import InputError, quoted
+from uelm.messages import InputError, Note, quoted
+from uelm.workflow.requests import Listener
 
 _TIME_NAME = re.compile(r"(?i)time|date|^t$|step|cycle|tick|second|minute|hour|day|week|month|year")
 _FEWEST_ROWS, _MOST_ROWS = 30, 5000
@@ -35,7 +36,12 @@ def read_periods(given: Iterable[str], columns: Collection[str]) -> dict[str, fl
     return periods or None
 
 
-def likely_time(sample: pl.DataFrame) -> str | None:
+def note_if_log(sample: pl.DataFrame, listener: Listener, remedy: str) -> None:
+    if time := _likely_time(sample):
+        listener.note(Note(f"the table looks like a log in the order of {quoted(time)}", remedy))
+
+
+def _likely_time(sample: pl.DataFrame) -> str | None:
     """A column in whose order the rows are much like their neighbours."""
     numbers = numbers_of(sample := sample[:_MOST_ROWS])
     dates = [own.name for own in sample if own.dtype in (pl.Date, pl.Datetime, pl.Time)]

@@ -11,15 +11,7 @@ from uelm.columns.schema import Column
 from uelm.columns.table import Table, as_table
 from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan
-from uelm.messages import (
-    InputError,
-    InputWarning,
-    Note,
-    counted,
-    listed,
-    naming,
-    quoted,
-)
+from uelm.messages import InputError, InputWarning, Note, counted, listed, naming, quoted
 from uelm.workflow.fit import open_file
 from uelm.workflow.requests import Listener
 from uelm.workflow.saved import SavedModel

@@ -61,7 +61,7 @@ class SavedModel(ModelFile):
     @property
     def measured(self) -> list[str]:
         """The columns that the model uses, but for those of a log's clock."""
-        clock = self.model.memory.dynamics.clock.columns if self.model.memory else []
+        clock = self.model.clock_columns
         return [own.name for j, own in enumerate(self.columns) if own.is_used and j not in clock]
 
     @property
