@@ -18,7 +18,7 @@ from uelm.encoding.flags import HoleFlags
 from uelm.training import structure
 from uelm.training.presets import PRESETS
 
-SUITES = ("mcar", "mnar", "native", "outage")
+SUITES = ("mcar", "mnar", "native", "outage", "classes", "categories")
 
 
 def recipe(**changes: Any) -> Any:
@@ -46,9 +46,9 @@ PARTS = {
     "Hole flags": patch.object(
         structure, "informative_flags", lambda holes, *_: HoleFlags.none(holes.shape[1])
     ),
-    "Row weights": patch.object(
-        structure.Network, "reliability", lambda _, inputs: np.ones(len(inputs))
-    ),
+    "Indicators": patch.object(structure, "_INDICATOR_SHARE", 0.0),
+    "Pairs of categories": patch.object(structure, "telling_pairs", lambda *_: []),
+    "The choice of a log link": patch("uelm.training.losses._LEAST_SKEW", np.inf),
     "More than one network": recipe(networks=(1, 1)),
 }
 

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 NUMBERS = make_column_selector(dtype_include="number")
+MANY_CATEGORIES = 30  # columns; with several classes, CatBoost's defaults then take many minutes
 CATEGORIES = make_column_selector(dtype_include="category")
 
 
@@ -33,6 +34,8 @@ def catboost(X: pd.DataFrame, classify: bool) -> Any:
     model = kind(
         cat_features=tuple(CATEGORIES(X)), verbose=0, random_seed=0, allow_writing_files=False
     )
+    if classify and len(CATEGORIES(X)) > MANY_CATEGORIES:
+        model.set_params(one_hot_max_size=20)
     return make_pipeline(FunctionTransformer(_name_missing_categories), model)
 
 

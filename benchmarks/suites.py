@@ -11,9 +11,10 @@ import pandas as pd
 
 from uelm import ampute
 
-SUITES = ("mcar", "mar", "mnar", "native", "outage", "classes", "complete")
+SUITES = ("mcar", "mar", "mnar", "native", "outage", "classes", "complete", "categories")
 HOLE_RATE = 0.2
 MOST_TRAIN, MOST_TEST = 3000, 2000
+MOST_CATEGORY_ROWS = 8000
 SMALL_TABLE = 1500  # tables below this get three splits
 
 SENSORS = ["PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08.S5(O3)"]
@@ -33,7 +34,7 @@ class Case:
 
     @property
     def is_classification(self) -> bool:
-        return self.suite == "classes"
+        return self.suite == "classes" or self.y_train.dtype == object
 
 
 def cases(data: Path, suite: str) -> Iterator[Case]:
@@ -42,6 +43,9 @@ def cases(data: Path, suite: str) -> Iterator[Case]:
     elif suite == "native":
         for path in tables(data, "native"):
             yield from splits(suite, path, None, capped=False)
+    elif suite == "categories":
+        for path in tables(data, "categories"):
+            yield from splits(suite, path, None, capped=False, most_rows=MOST_CATEGORY_ROWS)
     elif suite == "classes":
         for path in tables(data, "native_clf"):
             yield from splits(suite, path, None)
@@ -59,7 +63,15 @@ def tables(data: Path, *folders: str) -> list[Path]:
     return paths
 
 
-def splits(suite: str, path: Path, mechanism: str | None, *, capped: bool = True) -> Iterator[Case]:
+def splits(
+    suite: str,
+    path: Path,
+    mechanism: str | None,
+    *,
+    capped: bool = True,
+    most_rows: int | None = None,
+    with_copies: bool = False,
+) -> Iterator[Case]:
     """Two thirds train. A split's rows depend on the table alone, not on the suite.
 
     No test row is a copy of a training row, which a model could get right from memory.
@@ -68,13 +80,14 @@ def splits(suite: str, path: Path, mechanism: str | None, *, capped: bool = True
     y = X.pop("target").to_numpy()
     X.columns = [f"x{j}" for j in range(X.shape[1])]  # LightGBM refuses punctuation in names
     X = X.astype({name: "category" for name in X if not pd.api.types.is_numeric_dtype(X[name])})
-    rows = pd.util.hash_pandas_object(X.assign(target=y), index=False).to_numpy()
+    rows = pd.util.hash_pandas_object(X.copy().assign(target=y), index=False).to_numpy()
     for split in range(3 if len(X) < SMALL_TABLE else 1):
         rng = np.random.default_rng([crc32(path.stem.encode()), split])
-        train, test = np.split(rng.permutation(len(X)), [2 * len(X) // 3])
+        shuffled = rng.permutation(len(X))[:most_rows]
+        train, test = np.split(shuffled, [2 * len(shuffled) // 3])
         if capped:
             train, test = train[:MOST_TRAIN], test[:MOST_TEST]
-        test = test[~np.isin(rows[test], rows[train])]
+        test = test[with_copies | ~np.isin(rows[test], rows[train])]
         holed = ampute(X, HOLE_RATE, mechanism=mechanism, random_state=rng) if mechanism else X
         yield Case(suite, path.stem, split, holed.iloc[train], y[train], holed.iloc[test], y[test])
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from uelm.estimators.regressor import UELMRegressor as UELMRegressor
     from uelm.evaluation.amputation import ampute as ampute
     from uelm.files.public import read_table as read_table
+    from uelm.report.public import study as study
 
 # Names load on first use: scikit-learn takes a second to import, which `uelm --help` must not.
 _HOMES = {
@@ -24,6 +25,7 @@ _HOMES = {
     "ampute": "uelm.evaluation.amputation",
     "load": "uelm.estimators.loading",
     "read_table": "uelm.files.public",
+    "study": "uelm.report.public",
     "unscented_transform": "uelm.density.unscented",
 }
 __all__ = list(_HOMES)

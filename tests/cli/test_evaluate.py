@@ -61,8 +61,9 @@ def test_classes_are_written_to_a_file_from_a_sample(visits, tmp_path, succeed):
     output = tmp_path / "scores.parquet"
     said = succeed("evaluate", visits, *QUICK, "--target", "ward", "--max-rows", 150, "-o", output)
     written = pl.read_parquet(output).filter(holes="all")
-    assert written["method"].to_list() == METHODS * 2
-    assert written["metric"].unique(maintain_order=True).to_list() == ["log_loss", "error_rate"]
+    assert written["method"].to_list() == METHODS * 5
+    metrics = ["log_loss", "error_rate", "brier", "auc", "average_precision"]
+    assert written["metric"].unique(maintain_order=True).to_list() == metrics
     assert written["rows"][0] == 150
     assert said.out == ""
     assert "using a random 150 of" in said.err

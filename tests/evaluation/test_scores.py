@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics import log_loss, mean_absolute_error, root_mean_squared_error
+from sklearn.metrics import (
+    average_precision_score,
+    brier_score_loss,
+    log_loss,
+    mean_absolute_error,
+    roc_auc_score,
+    root_mean_squared_error,
+)
 
 from uelm.estimators.arguments import make_batch
 from uelm.evaluation.comparison import Comparison, Outcome
@@ -36,7 +43,10 @@ def test_weighted_errors_of_two_targets_match_scikit_learn():
 def test_errors_of_classes_match_scikit_learn():
     rng = np.random.default_rng(0)
     y, answers = rng.integers(3, size=N), rng.dirichlet([2, 2, 2], N)
-    loss, rate = scores_of(y, [answers], classify=True)
+    loss, rate, brier, auc, precision = scores_of(y, [answers], classify=True)
+    assert brier.error == pytest.approx(brier_score_loss(y, answers))
+    assert auc.error == pytest.approx(roc_auc_score(y, answers, multi_class="ovr"))
+    assert precision.error == pytest.approx(average_precision_score(y, answers))
     wrong = answers.argmax(axis=1) != y
     assert_allclose([loss.error, rate.error], [log_loss(y, answers), wrong.mean()])
     assert rate.error_se == pytest.approx(wrong.std(ddof=1) / np.sqrt(N))

@@ -45,7 +45,17 @@ def fitted_estimators():
         day=pl.Series(hours), site=np.tile(["north", "south"], N_ROWS // 2), heat=heat
     )
     roles = {"time": "day", "series": "site", "periods": {"flow": 360}}
+    # Two categories that tell only together, and a hole that tells.
+    rng = np.random.default_rng(0)
+    (a, b), is_hole = rng.integers(6, size=(2, N_ROWS)), rng.random(N_ROWS) < 0.3
+    claims = X.with_columns(
+        site=np.array(["north", "south", "Åland", "east", "west", "centre"])[a],
+        is_open=np.array(["true", "false", "mornings", "evenings", "summers", "winters"])[b],
+        flow=np.where(is_hole, np.nan, rng.random(N_ROWS)),
+    )
+    counts = rng.poisson(np.exp(2.0 * ((a + b) % 2) + is_hole))
     return {
+        "counts": UELMRegressor(**SMALL, loss="poisson", bounds=(0, 99)).fit(claims, counts),
         "log": UELMRegressor(**SMALL, **roles).fit(log, np.roll(heat, 6)),
         "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
         "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
@@ -66,7 +76,13 @@ def main():
     for name, estimator in fitted_estimators().items():
         inputs = inputs_for(estimator)
         path = FOLDER / f"format_{FORMAT_VERSION}_{name}.uelm"
-        methods = ("predict", "predict_interval", "predict_proba", "predict_set")
+        methods = (
+            "predict",
+            "predict_interval",
+            "predict_quantiles",
+            "predict_proba",
+            "predict_set",
+        )
         answers = {
             m: getattr(estimator, m)(inputs).tolist() for m in methods if hasattr(estimator, m)
         }

@@ -210,7 +210,7 @@ def assert_refused_or_usable(path, content):
 
 CELLS = np.where(np.eye(6, 5), np.nan, 1.0)
 STAMPS = Stamps(["north"], np.zeros(6, int), 1578268800 + 3600.0 * np.arange(6))  # after the log
-NAMES = st.sampled_from(["regressor", "classifier", "paper", "log"])
+NAMES = st.sampled_from(["regressor", "classifier", "paper", "log", "counts"])
 STRAY = st.sampled_from([None, True, -1, 0, 3, 10**30, 0.5, "", "category", [], {}, {"array": 0}])
 
 

@@ -73,6 +73,7 @@ def test_the_kept_files_hold_every_record_that_their_formats_had():
     assert record_types(models) == set(record_classes().values()) - {
         Spelling,
         *LOG_RECORDS.values(),
+        *(record_classes()[tag] for tag in ("hole_patterns", "log_link", "pair", "skew", "trust")),
     }
 
 

@@ -8,7 +8,7 @@ from uelm.density.belief import Inputs, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.mixture import Mixture
 from uelm.density.points import certain
-from uelm.network.block import Block
+from uelm.network.block import Block, filled
 from uelm.training.box_growth import grow_boxes
 
 
@@ -70,5 +70,5 @@ def test_a_block_predicts_what_its_design_says(n_targets):
     X, _, boxes = grown(100, 3)
     block, inputs = Block(boxes, np.array([1, 2, 3], np.float32)), Inputs(certain(X))
     readout = np.random.default_rng(0).normal(size=(boxes.size + 4, n_targets))
-    design = block.design(inputs, np.zeros((100, n_targets)), np.full(100, 4.0))
+    design = filled(block.design(inputs, n_targets), np.zeros((100, n_targets)), np.full(100, 4.0))
     assert_allclose(block.predict(inputs, readout), design[:, :-n_targets] @ readout / 2, atol=1e-5)

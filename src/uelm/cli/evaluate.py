@@ -20,13 +20,12 @@ from uelm.cli.options import (
     Seed,
 )
 from uelm.training.presets import PRESETS
-from uelm.workflow.requests import Folding
+from uelm.workflow.requests import FOLDS, MOST_COMPARED_ROWS, Folding
 
 if TYPE_CHECKING:
     from uelm.evaluation.comparison import Comparison
 
-_ALL_PRESETS, _FOLDS = tuple(PRESETS), 5
-_MOST_ROWS = 20_000  # more would take minutes, and hardly narrow a standard error that matters
+_ALL_PRESETS = tuple(PRESETS)
 
 
 def evaluate(
@@ -36,8 +35,8 @@ def evaluate(
     roles: RoleFlags,
     output: Annotated[str | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     preset: Presets = _ALL_PRESETS,
-    folds: FoldCount = _FOLDS,
-    max_rows: MaxRows = _MOST_ROWS,
+    folds: FoldCount = FOLDS,
+    max_rows: MaxRows = MOST_COMPARED_ROWS,
     seed: Seed = 0,
     jobs: Jobs = -1,
     reading: Reading = INFERRED,
@@ -53,10 +52,8 @@ def evaluate(
     output
         Write the scores as .csv, .parquet or .xlsx; - is CSV on standard output.
     """
-    import polars as pl
-
     from uelm.evaluation.comparison import compare_file
-    from uelm.evaluation.scores import score
+    from uelm.evaluation.scores import score_frame
     from uelm.files.writing import check_destination
 
     check_destination(output, data)
@@ -68,20 +65,24 @@ def evaluate(
         return
     for name, failure in comparison.failures.items():
         console.note(f"warning: {name} could not run ({failure})")
-    terminal.write([pl.DataFrame([own._asdict() for own in score(comparison)])], output)
+    terminal.write([score_frame(comparison)], output)
 
 
 def _show(comparison: "Comparison") -> None:
-    from uelm.evaluation.scores import holes_table, overall_table, score
+    from uelm.evaluation.scores import further_table, holes_table, overall_table, score
 
     scores = score(comparison)
     for target in comparison.study.target_names:
         console.show(f"{target}: {len(comparison.tested):,} unseen rows in {comparison.design}")
-        for table in filter(None, (overall_table(scores, target), holes_table(scores, target))):
+        tables = (own(scores, target) for own in (overall_table, further_table, holes_table))
+        for table in filter(None, tables):
             console.show()
             console.show_table(*table)
         console.show()
-    console.show("Lower is better; ± is one standard error.")
+    exception = ", except for AUC and average precision" * bool(
+        len(comparison.study.target.classes)
+    )
+    console.show(f"Lower is better{exception}; ± is one standard error.")
     for method in comparison.methods:
         failure = comparison.failures.get(method.name)
         remark = f"could not run ({failure})" if failure else method.description
@@ -95,8 +96,8 @@ def report(
     roles: RoleFlags,
     output: Annotated[str, Parameter(alias="-o", allow_leading_hyphen=True)] = "-",
     preset: Presets = _ALL_PRESETS,
-    folds: FoldCount = _FOLDS,
-    max_rows: MaxRows = _MOST_ROWS,
+    folds: FoldCount = FOLDS,
+    max_rows: MaxRows = MOST_COMPARED_ROWS,
     seed: Seed = 0,
     jobs: Jobs = -1,
     reading: Reading = INFERRED,

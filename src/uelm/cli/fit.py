@@ -40,6 +40,7 @@ def fit(
 
     Examples:
       uelm fit plant.csv --target yield -o plant.uelm
+      uelm fit claims.csv --target rate --weight years --loss poisson -o claims.uelm
       uelm fit log.csv --target CO --na-values=-200 --time Date -o air.uelm
       uelm fit log.csv --target CO --time Date --history -o air.uelm
       uelm fit visits.xlsx --target relapse --group patient -o visits.uelm
@@ -91,7 +92,7 @@ def show_errors(facts: dict[str, Any]) -> None:
         rows += f", leaving out {counted(held_out['left_out'], 'target')} taken for errors"
     console.show(f"Error on {rows}:")
     lines, is_named = [], not facts["classes"] and (facts["targets"] or len(facts["errors"]) > 1)
-    for error in facts["errors"][:: -1 if facts["classes"] else 1]:
+    for error in facts["errors"]:
         name, figure = _MEASURES[error["measure"]]
         of = f" of {error['target']}" if is_named else ""
         lines.append((name + of, figure(error["model"]), figure(error["constant"])))
@@ -105,6 +106,10 @@ def _figure(value: float) -> str:
 
 _MEASURES = {
     "rmse": ("RMSE", _figure),
+    "deviance": ("deviance", _figure),
     "log_loss": ("log loss", _figure),
     "error_rate": ("wrong labels", percent),
+    "brier": ("Brier score", _figure),
+    "auc": ("AUC (higher is better)", "{:.3f}".format),
+    "average_precision": ("average precision (the same)", "{:.3f}".format),
 }

@@ -52,6 +52,8 @@ def _show_model(facts: dict[str, Any]) -> None:
     of = f" of {listed(facts['targets'])}" if facts["targets"] else ""
     rows = counted(facts["rows"], "row")
     console.show(f"A model for {facts['task']}{of}: preset {facts['preset']}, fitted on {rows}")
+    if facts["loss"] not in (None, "squared_error"):
+        console.show(f"Loss: {facts['loss']}, with a log link")
     if facts["classes"]:
         console.show(f"Classes: {listed(facts['classes'], 20)}")
     given = [

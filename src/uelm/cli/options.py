@@ -97,6 +97,10 @@ class RoleFlags(Roles):
     series: ColumnName = None
     period: Periods = ()
     keep_outliers: Switch = False
+    bounds: Annotated[
+        tuple[str, ...], Parameter(metavar="COLUMN=LOW:HIGH", show_default=False)
+    ] = ()
+    no_informative_holes: Switch = False
 
 
 # These switches have a --no- form.

@@ -17,7 +17,11 @@ def predict(
     *,
     output: Output = None,
     interval: float | None = None,
+    per_class: Switch = False,
+    quantile: Annotated[tuple[float, ...], Parameter(metavar="Q", show_default=False)] = (),
+    threshold: Annotated[str | None, Parameter(metavar="P")] = None,
     suggest: Switch = False,
+    cost: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=COST", show_default=False)] = (),
     explain: Switch = False,
     check: Switch = False,
     mend: Switch = False,
@@ -37,6 +41,7 @@ def predict(
       uelm predict plant.uelm today.csv
       uelm predict plant.uelm today.csv --interval 0.9 --suggest -o today.xlsx
       uelm predict plant.uelm today.csv --check
+      uelm predict loans.uelm new.csv --threshold 0.2 --interval 0.9 --per-class
       uelm predict plant.uelm today.csv --interval 0.9 --recalibrate last_week.csv
 
     Parameters
@@ -45,8 +50,18 @@ def predict(
         A file from uelm fit, or from a model's save() in Python.
     interval
         Add bounds, or a set of classes, that hold the truth with this probability, such as 0.9.
+    per_class
+        Let the sets of --interval hold the truth that often within each class, however rare.
+    quantile
+        Add the value that the target stays under with this probability. Repeatable.
+    threshold
+        Predict the class that is looked for from this probability on. Of two classes, that is 1 or
+        true, or else the rarer. Name another as in default=0.2.
     suggest
         Add measure_next: the row's missing column that is most worth measuring.
+    cost
+        What measuring a column costs, such as mri=400; 1 by default. --suggest then goes by the
+        worth for each unit of cost. Repeatable.
     explain
         Add each column's contribution to the prediction, and the base_value they start from.
     check
@@ -62,7 +77,19 @@ def predict(
     allow_absent
         Take a column that the table lacks for a column of holes.
     """
-    _check_flags(interval, recalibrate, target)
+    asked = Questions(
+        coverage=interval,
+        per_class=per_class,
+        quantiles=tuple(dict.fromkeys(quantile)),
+        threshold=threshold,
+        suggest=suggest,
+        costs=cost,
+        explain=explain,
+        check=check,
+        mend=mend,
+        prefix=prefix,
+    )
+    _check_flags(asked, recalibrate, target)
 
     from uelm.files.writing import check_destination
     from uelm.workflow.matching import Matcher
@@ -71,9 +98,6 @@ def predict(
     from uelm.workflow.update import recalibrate_file
 
     check_destination(output, model, data, recalibrate)
-    asked = Questions(
-        coverage=interval, suggest=suggest, explain=explain, check=check, mend=mend, prefix=prefix
-    )
     with console.working(jobs) as terminal:
         matcher = Matcher(SavedModel.load(model), reading, terminal, allow_absent=allow_absent)
         if recalibrate:
@@ -81,12 +105,18 @@ def predict(
         terminal.write(predict_file(matcher, data, asked, scheduler), output)
 
 
-def _check_flags(interval: float | None, recalibrate: str | None, target: tuple[str, ...]) -> None:
-    if interval is not None and not 0 < interval < 1:
+def _check_flags(asked: Questions, recalibrate: str | None, target: tuple[str, ...]) -> None:
+    if asked.coverage is not None and not 0 < asked.coverage < 1:
         raise ValueError(
-            f"--interval takes a coverage between 0 and 1, such as 0.9, not {interval:g}"
+            f"--interval takes a coverage between 0 and 1, such as 0.9, not {asked.coverage:g}"
         )
-    if recalibrate and interval is None:
+    if wrong := [level for level in asked.quantiles if not 0 < level < 1]:
+        raise ValueError(f"--quantile lies between 0 and 1, such as 0.95, unlike {wrong[0]:g}")
+    if asked.per_class and asked.coverage is None:
+        raise ValueError("--per-class changes only the sets of classes; add --interval 0.9")
+    if asked.costs and not asked.suggest:
+        raise ValueError("--cost changes only the suggestions; add --suggest")
+    if recalibrate and asked.coverage is None and not asked.quantiles:
         raise ValueError("--recalibrate changes only intervals and sets; add --interval 0.9")
     if target and not recalibrate:
         raise ValueError("the model knows what it predicts; --target is only for --recalibrate")

@@ -1,10 +1,11 @@
 """Rows with holes, and what a mixture believes that the holes hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints
 from uelm.kernels.compiler import kernel
@@ -92,19 +93,43 @@ def responsibilities(belief: Belief, n_components: int) -> Floats:
 
 @dataclass(frozen=True)
 class Inputs:
+    """A belief, and the chances of some inputs that are zero or one.
+
+    Those are the belief's last ``n_flags`` columns, and the ``indicators``, which it lacks.
+    """
+
     belief: Belief
+    n_flags: int = 0
+    indicators: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.belief.first)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
-        """Each input's mean and variance."""
+        """The mean and the variance of each of the belief's columns."""
         return cell_moments(self.belief)
+
+    @cached_property
+    def all_moments(self) -> tuple[Floats, Floats]:
+        """With the indicators too. A chance gets the variance that puts as much above a half."""
+        means, variances = self.moments
+        first = means.shape[1] - self.n_flags
+        if self.indicators is not None:
+            means = np.hstack([means, self.indicators])
+        if first == means.shape[1]:
+            return means, variances
+        variances = np.hstack(
+            [variances[:, :first], np.zeros((len(means), means.shape[1] - first))]
+        )
+        is_open = (means[:, first:] > 0) & (means[:, first:] < 1)
+        margins = np.maximum(np.abs(means[:, first:][is_open] - 0.5), 1e-6)
+        variances[:, first:][is_open] = (margins / ndtri(0.5 + margins)) ** 2
+        return means, variances
 
     def beside(self, known: Floats) -> "Inputs":
         """With further columns, which have no holes."""
         if not known.shape[1]:
             return self
         rows = self.belief.rows._replace(values=np.hstack([self.belief.rows.values, known]))
-        return Inputs(self.belief._replace(rows=rows))
+        return replace(self, belief=self.belief._replace(rows=rows))

@@ -1,7 +1,7 @@
 """From a matrix of cells to the standardised inputs that the mixture and the network see."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 
@@ -17,6 +17,7 @@ _MONDAY = 4 * DAY  # 1970 began on a Thursday
 _SPAN_FOR_WEEKDAY, _SPAN_FOR_SEASON, _SPAN_FOR_ERA = 13 * DAY, 0.9 * YEAR, 1.5 * YEAR
 N_FOLDS = 5  # for cross-fitting a category's mean target; the table after these saw every row
 _SMOOTHING = 5.0  # rows of the overall mean that each category is given
+_MOST_LEVELS = 2**26  # so that two codes fit one float
 _COMMON = 30  # a category with this many rows leaks too little to need cross-fitting
 
 
@@ -53,7 +54,7 @@ def calendar_features(kind: str, seconds: Floats) -> list[str]:
 @dataclass(frozen=True)
 class Feature:
     source: int  # the column of cells
-    kind: str  # "plain", "category", "era", or a name in CALENDAR or WAVES
+    kind: str  # "plain", "category", "pair", "era", or a name in CALENDAR or WAVES
     # A category's means, of shape (folds + 1, levels); an era's ends; a wave's period.
     table: Floats = field(default_factory=lambda: np.empty(0))
 
@@ -67,6 +68,28 @@ class Feature:
             return _wave(WAVES[self.kind], self.table[0])(cells)
         return cells if self.kind == "plain" else CALENDAR[self.kind](cells)
 
+    def read(self, cells: Floats, folds: Ints | int) -> Floats:
+        """From the whole matrix."""
+        return self(cells[:, self.source], folds)
+
+
+@dataclass(frozen=True)
+class Pair(Feature):
+    """The mean target of each combination of two columns' labels, and 0 for a new one."""
+
+    partner: int = 0  # the other column
+    keys: Floats = field(default_factory=lambda: np.empty(0))  # of the combinations, rising
+
+    def read(self, cells: Floats, folds: Ints | int) -> Floats:
+        keys = pair_keys(cells[:, self.source], cells[:, self.partner])
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        means = self.table[folds if len(self.table) > 1 else 0, places]
+        return np.where(self.keys[places] == keys, means, 0 * keys)
+
+
+def pair_keys(first: Floats, second: Floats) -> Floats:
+    return first * _MOST_LEVELS + second
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -77,12 +100,27 @@ class Encoder:
     def sources(self) -> Ints:
         return np.array([feature.source for feature in self.features])
 
+    @cached_property
+    def partners(self) -> Ints:
+        """Each feature's second column or, where it has one only, that one."""
+        return np.array(
+            [own.partner if isinstance(own, Pair) else own.source for own in self.features]
+        )
+
     def __call__(self, cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
         """Training rows pass their ``folds``, so that no row's own target encodes its category."""
         return self.warp(extract(self.features, cells, folds))
 
     def only(self, kept: Mask) -> "Encoder":
         return Encoder(tuple(compress(self.features, kept)), self.warp.only(kept))
+
+    def trained(self) -> "Encoder":
+        """Without the pairs' tables for training rows, which would be most of a model file."""
+        features = (
+            replace(own, table=own.table[-1:].astype(np.float32)) if isinstance(own, Pair) else own
+            for own in self.features
+        )
+        return Encoder(tuple(features), self.warp)
 
 
 def fit_encoder(
@@ -92,6 +130,7 @@ def fit_encoder(
     weights: Floats,
     folds: Ints,
     fit_warp: Callable[[Floats], Warp],
+    find_pairs: Callable[..., Sequence[Pair]] = lambda *_: (),
 ) -> Encoder:
     """``guide`` holds a few centred target columns; a category becomes its mean of each."""
     features = [
@@ -100,6 +139,7 @@ def fit_encoder(
         if column.is_used
         for feature in _features(j, column, cells[:, j], guide, weights, folds)
     ]
+    features += find_pairs(schema, features, cells, guide, weights, folds)
     raw = extract(tuple(features), cells, folds)
     varies = np.fmax.reduce(raw, axis=0) > np.fmin.reduce(raw, axis=0)
     if not varies.any():  # the network still needs one input; this one is always zero
@@ -112,7 +152,7 @@ def extract(features: tuple[Feature, ...], cells: Floats, folds: Ints | int = N_
     raw = cells.take([feature.source for feature in features], axis=1)
     for j, feature in enumerate(features):
         if feature.kind != "plain":
-            raw[:, j] = feature(raw[:, j], folds)
+            raw[:, j] = feature.read(cells, folds)
     return raw
 
 
@@ -126,7 +166,7 @@ def _features(
         seen = ~np.isnan(cells)
         slots = folds[seen] * len(column.levels) + cells[seen].astype(np.intp)
         for target in guide.T[: len(column.levels) - 1]:
-            table = _category_means(slots, target[seen], weights[seen], len(column.levels))
+            table = category_means(slots, target[seen], weights[seen], len(column.levels))
             yield Feature(source, "category", table)
     else:
         yield from measured_features(source, column)
@@ -138,7 +178,7 @@ def measured_features(source: int, column: Column) -> list[Feature]:
     return [Feature(source, "plain")]
 
 
-def _category_means(slots: Ints, target: Floats, weights: Floats, n_levels: int) -> Floats:
+def category_means(slots: Ints, target: Floats, weights: Floats, n_levels: int) -> Floats:
     def outside_each_fold(values: Floats) -> Floats:
         inside = np.bincount(slots, values, (N_FOLDS + 1) * n_levels).reshape(-1, n_levels)
         return np.asarray(inside.sum(axis=0) - inside)

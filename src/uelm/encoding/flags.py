@@ -1,11 +1,13 @@
 """Inputs that say which cells are holes, for tables where that tells something."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri
 
+from uelm._shapes import finite
 from uelm._typing import Floats, Mask
+from uelm.encoding.trust import HolePatterns, Trust
 
 _FEWEST_ROWS = 5  # with a flag up, and with it down, for a test to mean anything
 _TOGETHER = 0.97  # of a column's holes; the rest may be a logger's odd late start
@@ -22,14 +24,27 @@ class HoleFlags:
     """
 
     groups: Floats  # (columns, flags) of zeros and ones
+    trust: Trust | None = None  # training's own rows are believed
 
     @classmethod
     def none(cls, n_columns: int) -> "HoleFlags":
         return cls(np.zeros((n_columns, 0), np.float32))
 
     def __call__(self, holes: Mask) -> Floats:
-        counts = holes[:, : len(self.groups)].astype(np.float32) @ self.groups
-        return np.asarray(counts == self.groups.sum(axis=0), dtype=np.float64)
+        holes = holes[:, : len(self.groups)]
+        flags = np.asarray(holes.astype(np.float32) @ self.groups == self.groups.sum(axis=0), float)
+        return self.trust(flags, holes) if self.trust else flags
+
+    def trained(self, holes: Mask, patterns: HolePatterns | None) -> "HoleFlags":
+        """For new rows, given the holes of training's. Without ``patterns`` no flag is believed."""
+        if not self.groups.size:
+            return self
+        return replace(self, trust=Trust(self(holes).mean(axis=0), patterns))
+
+    def check(self, n_columns: int) -> None:
+        finite(self, (n_columns, n_flags := self.groups.shape[-1]), "groups")
+        if self.trust:
+            self.trust.check(n_columns, n_flags)
 
 
 def informative_flags(holes: Mask, fitted: Floats, errors: Floats) -> HoleFlags:

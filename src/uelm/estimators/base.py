@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import Bunch
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -21,6 +22,7 @@ from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, cv_splits, make_batch, seed_from
 from uelm.estimators.dask_answers import Answer, lazily
 from uelm.estimators.dask_tables import dask_rows, example_of, in_memory, is_dask
+from uelm.estimators.explanation import Explanation
 from uelm.messages import warn_about
 from uelm.model.drift import drift_warnings
 from uelm.model.health import Health
@@ -31,7 +33,6 @@ from uelm.targets.base import Task
 from uelm.training.examples import Settings
 from uelm.training.fit import fit_model
 from uelm.training.presets import PRESETS
-from uelm.uncertainty.shapley import Explanation
 
 _COUNT = [Interval(Integral, 1, None, closed="left"), None]
 SHARED_CONSTRAINTS: dict[str, list[Any]] = {
@@ -78,6 +79,7 @@ class UELM(BaseEstimator):
         "activation": [StrOptions(set(ACTIVATIONS)), None],
         "expectation": [StrOptions(set(RULES)), None],
         "alpha": [Interval(Real, 0, None, closed="left"), None],
+        "informative_holes": ["boolean"],
         "cv": ["cv_object"],
         "verbose": ["verbose"],
     }
@@ -145,6 +147,33 @@ class UELM(BaseEstimator):
     def _squeeze(self, result: Floats) -> Floats:
         """Drop the last axis if the target was a single column."""
         return result[..., 0] if getattr(self._model.target, "is_vector", False) else result
+
+    @property
+    def held_out_(self) -> Bunch:
+        """The errors on ``rows`` unseen rows, by measure, and those of a ``constant``.
+
+        ``left_out`` counts the targets that were taken for typos.
+        """
+        check_is_fitted(self)
+        holdout, errors = self._model.calibration.holdout, self._model.held_out_errors
+        own, constant = (
+            {
+                name: both[k].item() if both[k].size == 1 else both[k]
+                for name, both in errors.items()
+            }
+            for k in (0, 1)
+        )
+        return Bunch(
+            rows=holdout.n_rows, left_out=holdout.n_left_out, **own, constant=Bunch(**constant)
+        )
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """How far the output moves when a cell gets another row's value or hole. They sum to 1."""
+        check_is_fitted(self)
+        if self._model.importances is None:
+            raise AttributeError("This model's file is too old to hold importances; fit again.")
+        return self._model.importances.copy()
 
     def recalibrate(self, X: Any, y: Any) -> Self:
         """Renew the intervals or sets from fresh labelled rows. Predictions do not change.
@@ -217,12 +246,13 @@ class UELM(BaseEstimator):
         -------
         Explanation
             ``values`` of shape (n_rows, n_columns) and ``base_values`` of shape (n_rows,), each
-            with a last axis for several targets, or for the classes' probabilities.
+            with a last axis for several targets, or for the classes' probabilities. Also
+            ``feature_names``, and ``to_shap()`` for shap's plots.
         """
         if is_dask(X):
-            return self._lazily(self.explain, X)
+            return Explanation(*self._lazily(self.explain, X)).of(self._model)
         found = self._ask(lambda cells: self._model.ensemble.explain(cells), X)
-        return Explanation(*map(self._squeeze, found))
+        return Explanation(*map(self._squeeze, found)).of(self._model, as_table(X))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file for `uelm.load`. An existing file is replaced whole, or not at all."""

@@ -23,11 +23,14 @@ class UELMClassifier(ClassifierMixin, UELM):
         Each class's probability is multiplied by its weight, which is what a loss with these
         weights would ask for.
 
-    The other parameters are those of `UELMRegressor`.
+    The other parameters are those of `UELMRegressor`, but for ``loss`` and ``bounds``.
 
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
+    held_out_ : Bunch
+        The errors on rows that the networks had not seen.
+    feature_importances_ : array of shape (n_columns,)
     n_features_in_ : int
     feature_names_in_ : array of str, if X had string column names
 
@@ -58,6 +61,7 @@ class UELMClassifier(ClassifierMixin, UELM):
         cv: Any = None,
         categorical_features: Any = None,
         class_weight: dict[Any, float] | str | None = None,
+        informative_holes: bool = True,
         outliers: str = "auto",
         time: str | int | None = None,
         series: str | int | None = None,
@@ -76,6 +80,7 @@ class UELMClassifier(ClassifierMixin, UELM):
         self.cv = cv
         self.categorical_features = categorical_features
         self.class_weight = class_weight
+        self.informative_holes = informative_holes
         self.outliers = outliers
         self.time = time
         self.series = series
@@ -101,16 +106,19 @@ class UELMClassifier(ClassifierMixin, UELM):
             return self._lazily(self.predict_proba, X)
         return self._ask(lambda cells: self._model.ensemble.predict(cells), X)
 
-    def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
+    def predict_set(self, X: Any, coverage: float = 0.9, per_class: bool = False) -> Mask:
         """Label sets that hold the true class with at least this probability.
 
         That holds for rows like the calibration rows; drift voids it. See `recalibrate`. A set
         always holds the likeliest class.
+
+        The probability is over all rows, so the sets may miss every row of a rare class. With
+        ``per_class`` it holds for each class, and one with too few rows to tell is in every set.
 
         Returns
         -------
         boolean array of shape (n_rows, n_classes)
         """
         if is_dask(X):
-            return self._lazily(self.predict_set, X, coverage)
-        return self._ask(lambda cells: self._model.region(cells, coverage), X)
+            return self._lazily(self.predict_set, X, coverage, per_class)
+        return self._ask(lambda cells: self._model.region(cells, coverage, per_class), X)

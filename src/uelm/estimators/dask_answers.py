@@ -20,7 +20,6 @@ from uelm.estimators.dask_tables import blocks_of, is_frame
 from uelm.messages import InputWarning
 from uelm.model.model import Model
 from uelm.model.parts import LogPart, next_part
-from uelm.uncertainty.shapley import Explanation
 
 Answer = TypeVar("Answer")
 
@@ -45,7 +44,7 @@ def lazily(
         _as_array([task(getitem, answer, i) for answer in answers], lengths, like)
         for i, like in enumerate(probe)
     )
-    return cast(Answer, Explanation(*arrays) if isinstance(probe, Explanation) else tuple(arrays))
+    return cast(Answer, tuple(arrays))
 
 
 def _blank_row(model: Model) -> tuple[NDArray[Any], ...]:

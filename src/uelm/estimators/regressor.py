@@ -1,13 +1,16 @@
 """Regression on tables with holes."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, cast, overload
+from typing import Any, ClassVar, Literal, cast, overload
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from uelm._typing import Floats, Seed
 from uelm.estimators.base import UELM
 from uelm.estimators.dask_tables import is_dask
+from uelm.targets.log_link import POWERS
 from uelm.targets.quantities import Quantities
 from uelm.training.presets import DEFAULT_PRESET
 
@@ -37,6 +40,14 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         Calibrate on these splits, such as ``TimeSeriesSplit()``. Each costs one more fit.
     categorical_features : list of names or positions, or a mask, optional
         Columns to take as categories, besides those whose type says so.
+    loss : {"auto", "squared_error", "poisson", "gamma"}, default="auto"
+        The last two give one target a log link, for counts, rates and costs. The exposure of a
+        rate is its ``sample_weight``. ``"auto"`` takes one if held-out rows favour it.
+    bounds : (low, high), optional
+        No prediction or interval leaves them. With None for an end, zero or a value that the
+        targets pile up on is taken. Several targets may have a pair each.
+    informative_holes : bool, default=True
+        False learns nothing from a cell's being missing.
     outliers : {"auto", "keep"}, default="auto"
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
     time : name or position, optional
@@ -54,6 +65,11 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
 
     Attributes
     ----------
+    loss_ : str
+        The loss that was used.
+    held_out_ : Bunch
+        The errors on rows that the networks had not seen.
+    feature_importances_ : array of shape (n_columns,)
     n_features_in_ : int
     feature_names_in_ : array of str, if X had string column names
 
@@ -67,6 +83,10 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
     """
 
     _task = "regression"
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = UELM._parameter_constraints | {
+        "loss": [StrOptions({"auto", "squared_error", *POWERS})],
+        "bounds": [tuple, list, None],
+    }
 
     def __init__(
         self,
@@ -80,6 +100,9 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         alpha: float | None = None,
         cv: Any = None,
         categorical_features: Any = None,
+        loss: str = "auto",
+        bounds: tuple[float | None, float | None] | None = None,
+        informative_holes: bool = True,
         outliers: str = "auto",
         time: str | int | None = None,
         series: str | int | None = None,
@@ -97,6 +120,9 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         self.alpha = alpha
         self.cv = cv
         self.categorical_features = categorical_features
+        self.loss = loss
+        self.bounds = bounds
+        self.informative_holes = informative_holes
         self.outliers = outliers
         self.time = time
         self.series = series
@@ -104,6 +130,11 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    @property
+    def loss_(self) -> str:
+        check_is_fitted(self)
+        return self._model.target.loss
 
     @overload
     def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...
@@ -127,6 +158,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Lower and upper bounds that hold the target with this probability.
 
+        The tails are equal, except that the prediction always lies inside.
         That holds for rows like the calibration rows; under drift, see `recalibrate` and `update`.
 
         Returns
@@ -136,3 +168,14 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         if is_dask(X):
             return self._lazily(self.predict_interval, X, coverage)
         return self._squeeze(self._ask(lambda cells: self._model.region(cells, coverage), X))
+
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Floats:
+        """The values that the target stays under with these probabilities. They never cross.
+
+        Returns
+        -------
+        array of shape (n_rows, n_quantiles), or (n_rows, n_quantiles, n_targets)
+        """
+        if is_dask(X):
+            return self._lazily(self.predict_quantiles, X, quantiles)
+        return self._squeeze(self._ask(lambda cells: self._model.quantiles(cells, quantiles), X))

@@ -78,6 +78,17 @@ def _try_method(
     return Outcome(predictors, np.vstack(answers))
 
 
+def compare(study: Study, folding: Folding, listener: Listener) -> Comparison:
+    if len(study.rows) > folding.max_rows:
+        which = "the last" if study.clock else "a random"
+        sampled = f"using {which} {folding.max_rows:,} of {len(study.rows):,} rows"
+        listener.note(Note(sampled, "see {max_rows}"))
+        study = study.at_most(folding.max_rows)
+    splits = make_splits(study, folding.folds)
+    methods = methods_for(folding.presets, bool(study.clock))
+    return cross_validate(study, splits, methods, listener.counting(len(splits) * len(methods)))
+
+
 def compare_file(
     data: str, roles: Roles, reading: ReadOptions, folding: Folding, listener: Listener
 ) -> tuple[Comparison, Kept]:
@@ -86,15 +97,5 @@ def compare_file(
     with kept.naming():
         study = Study.of(rows, problem.targets, problem.task, folding.seed, **problem.arguments)
     kept.warn(study.warnings)
-    if len(study.rows) > folding.max_rows:
-        which = "the last" if study.clock else "a random"
-        sampled = f"using {which} {folding.max_rows:,} of {len(study.rows):,} rows"
-        listener.note(Note(sampled, "see {max_rows}"))
-        study = study.at_most(folding.max_rows)
     with naming(table.name):
-        splits, methods = (
-            make_splits(study, folding.folds),
-            methods_for(folding.presets, bool(study.clock)),
-        )
-        total = len(splits) * len(methods)
-        return cross_validate(study, splits, methods, listener.counting(total)), kept
+        return compare(study, folding, listener), kept

@@ -15,6 +15,7 @@ COVERAGE = 0.9
 # A row costs about 24 predictions a column to explain, and 16 a hole to value.
 _CELLS_EXPLAINED, _HOLES_VALUED = 1500, 20_000
 _FEWEST_EXPLAINED, _FEWEST_VALUED = 20, 100  # rows, for a mean that can rank the columns
+_ROWS_FOR_HOLES = 3000  # each costs a prediction for each of its holes that can tell something
 
 
 class ColumnScores(NamedTuple):
@@ -36,11 +37,24 @@ def importance(comparison: Comparison) -> ColumnScores:
     n_rows = max(_CELLS_EXPLAINED // comparison.study.holes.shape[1], _FEWEST_EXPLAINED)
 
     def sizes(model: Model, cells: Floats) -> Floats:
-        values = model.target.per_target(np.abs(model.ensemble.explain(cells).values))
-        # What one class gains the others lose, so the sum counts it twice.
-        return values / 2 if len(model.target.classes) else values
+        return _sizes(model, model.ensemble.explain(cells).values)
 
     return _column_means(comparison, *_ask(comparison, sizes, n_rows))
+
+
+def effect_of_holes(comparison: Comparison) -> ColumnScores:
+    """How far a cell's being missing moves the answer, on the scale of `importance`."""
+
+    def sizes(model: Model, cells: Floats) -> Floats:
+        return _sizes(model, model.ensemble.told_by_holes(cells))
+
+    return _column_means(comparison, *_ask(comparison, sizes, _ROWS_FOR_HOLES))
+
+
+def _sizes(model: Model, changes: Floats) -> Floats:
+    values = model.target.per_target(np.abs(changes))
+    # What one class gains the others lose, so the sum counts it twice.
+    return values / 2 if len(model.target.classes) else values
 
 
 def cost_of_holes(comparison: Comparison) -> ColumnScores:

@@ -47,7 +47,9 @@ def fit_trees(study: Study, train: Batch) -> Callable[[Table], Floats]:
             models = [_fit_classifier(matrix, study.target.strata(train.y), weights, settings)]
         else:
             models = [
-                HistGradientBoostingRegressor(**settings).fit(matrix, y, train.weights)
+                HistGradientBoostingRegressor(study.target.loss, **settings).fit(
+                    matrix, y, train.weights
+                )
                 for y in study.target.truth(train.y).T
             ]
 

@@ -1,18 +1,19 @@
 """Errors with their standard errors, overall and by number of holes, and laid out for reading."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Sequence
+from itertools import groupby, product
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.engine.rows import weights_of
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.study import independent_units
+from uelm.uncertainty.measures import NAMES
 
 ALL_ROWS = "all"
-METRICS = {"rmse": "RMSE", "mae": "MAE", "log_loss": "log loss", "error_rate": "error rate"}
 _MOST_BANDS, _SMALLEST_BAND = 4, 10  # columns that fit a terminal; rows for a standard error
 
 
@@ -28,25 +29,31 @@ class Score(NamedTuple):
     difference_se: float
 
 
-class _Estimate(NamedTuple):
-    value: float
-    influence: Floats  # each row's term in the first-order error of the value
-
-
 def score(comparison: Comparison) -> list[Score]:
-    """For each target, a main metric and a second one; each overall, and then by band."""
+    """For each target, the main metric and then the others; each overall, and then by band."""
     study, tested = comparison.study, comparison.tested
     weights, units = weights_of(study.rows)[tested], independent_units(study, tested)
-    bands = hole_bands(study.holes[tested].sum(axis=1))
-    scores = []
-    for (target, metric, losses), (band, rows) in product(_losses(comparison), bands.items()):
-        estimates = [_estimate(own[rows], weights[rows], metric == "rmse") for own in losses]
+    y, bands = study.rows.y[tested], hole_bands(study.holes[tested].sum(axis=1))
+    answers = [outcome.answers for outcome in comparison.outcomes.values()]
+    measured = {
+        band: [study.target.measure(own[rows], y[rows], weights[rows]) for own in answers]
+        for band, rows in bands.items()
+    }
+    scores, targets = [], enumerate(study.target_names)
+    for (t, target), metric, band in product(targets, measured[ALL_ROWS][0], bands):
+        estimates, rows = [own[metric][t] for own in measured[band]], bands[band]
+        if np.isnan(estimates[0].value):  # rows of one class cannot be ranked
+            continue
         for method, own in zip(comparison.outcomes, estimates, strict=True):
             place = target, metric, band, int(rows.sum()), method
             error = own.value, _standard_error(own.influence, units[rows])
             paired = _standard_error(own.influence - estimates[0].influence, units[rows])
             scores.append(Score(*place, *error, own.value - estimates[0].value, paired))
     return scores
+
+
+def score_frame(comparison: Comparison) -> pl.DataFrame:
+    return pl.DataFrame([own._asdict() for own in score(comparison)])
 
 
 def hole_bands(n_holes: Ints) -> dict[str, Mask]:
@@ -87,22 +94,6 @@ def _span(n_holes: Ints) -> str:
     return f"{low}" if low == high else f"{low} to {high}"
 
 
-def _losses(comparison: Comparison) -> Iterator[tuple[str, str, Floats]]:
-    """A target, a metric, and the loss of each method on each tested row."""
-    study, y = comparison.study, comparison.study.rows.y[comparison.tested]
-    each = [study.target.losses(outcome.answers, y) for outcome in comparison.outcomes.values()]
-    for (t, name), metric in product(enumerate(study.target_names), each[0]):
-        yield name, metric, np.array([own[metric][:, t] for own in each])
-
-
-def _estimate(losses: Floats, weights: Floats, root: bool) -> _Estimate:
-    mean = float(np.average(losses, weights=weights))
-    influence = (losses - mean) * weights / weights.sum()
-    if root and mean > 0:
-        return _Estimate(mean**0.5, influence / (2 * mean**0.5))
-    return _Estimate(mean, influence)
-
-
 def _standard_error(influence: Floats, units: Ints) -> float:
     """Rows of one unit may err together, so their terms are added before they are squared."""
     sums = np.bincount(np.unique(units, return_inverse=True)[1], influence)
@@ -115,16 +106,29 @@ class TextTable(NamedTuple):
 
 
 def overall_table(scores: Sequence[Score], target: str) -> TextTable:
-    """Both metrics, and the main one's paired difference from the first method."""
-    own = [s for s in scores if s.target == target and s.holes == ALL_ROWS]
-    main, second = own[: len(own) // 2], own[len(own) // 2 :]
+    """The first two metrics, and the main one's paired difference from the first method."""
+    main, second, *_ = _by_metric(scores, target)
     first = main[0]
-    header = [METRICS[first.metric], f"against {first.method}", METRICS[second[0].metric]]
+    header = [NAMES[first.metric], f"against {first.method}", NAMES[second[0].metric]]
     lines = [
         [a.method, _error(a), "" if a is first else _difference(a), _error(b)]
         for a, b in zip(main, second, strict=True)
     ]
     return TextTable(["method", *header], lines)
+
+
+def further_table(scores: Sequence[Score], target: str) -> TextTable | None:
+    """The other metrics, if there are any."""
+    others = _by_metric(scores, target)[2:]
+    lines = [[own[0].method, *map(_error, own)] for own in zip(*others, strict=True)]
+    return (
+        TextTable(["method", *(NAMES[own[0].metric] for own in others)], lines) if others else None
+    )
+
+
+def _by_metric(scores: Sequence[Score], target: str) -> list[list[Score]]:
+    overall = [s for s in scores if s.target == target and s.holes == ALL_ROWS]
+    return [list(own) for _, own in groupby(overall, lambda s: s.metric)]
 
 
 def holes_table(scores: Sequence[Score], target: str) -> TextTable | None:
@@ -140,7 +144,7 @@ def holes_table(scores: Sequence[Score], target: str) -> TextTable | None:
     ]
     header = [f"{band} hole{'s' * (band != '1')}" for band in sizes]
     return TextTable(
-        [METRICS[metric], *header], [*lines, ["rows", *map("{:,}".format, sizes.values())]]
+        [NAMES[metric], *header], [*lines, ["rows", *map("{:,}".format, sizes.values())]]
     )
 
 

@@ -47,7 +47,8 @@ class Study:
         cls, rows: Batch, target_names: tuple[str, ...], task: Task, seed: int = 0, **arguments: Any
     ) -> Self:
         """Raise as a fit would, while messages can still count the whole table's rows."""
-        clock = {own: arguments.pop(own) for own in ("time", "series") if arguments.get(own)}
+        given = {own: arguments.pop(own, None) for own in ("time", "series")}
+        clock = {name: column for name, column in given.items() if column is not None}
         settings = Settings(task, {"preset": DEFAULT_PRESET, **arguments}, seed)
         if clock:
             return cls._of_log(rows, target_names, settings, clock)

@@ -14,7 +14,7 @@ from uelm.model.member import POINTS_FOR_VARIANCE, Member
 from uelm.model.recall import PastLayout
 from uelm.targets.base import Target
 from uelm.uncertainty.calibration import HeldOutAnswers
-from uelm.uncertainty.shapley import Explanation, shapley
+from uelm.uncertainty.shapley import Contributions, shapley
 from uelm.uncertainty.spread import VarianceParts
 
 
@@ -75,10 +75,11 @@ class Ensemble:
 
         return self.target.per_target(self._average(run, len(cells)))
 
-    def explain(self, cells: Floats) -> Explanation:
+    def explain(self, cells: Floats) -> Contributions:
         holes, layout = np.isnan(cells), self.layout
         own = cells[:, : layout and layout.n_columns]
-        sources = np.concatenate([member.network.encoder.sources for member in self.members])
+        encoders = [member.network.encoder for member in self.members]
+        sources = np.concatenate([np.r_[own.sources, own.partners] for own in encoders])
         used = np.isin(np.arange(own.shape[1]), sources)
 
         def value(shown: Floats, rows: Ints) -> Floats:
@@ -87,6 +88,18 @@ class Ensemble:
 
         n_outputs = self.predict(cells[:1]).shape[1]
         return shapley(value, np.where(used, own, np.nan), n_outputs)
+
+    def told_by_holes(self, cells: Floats) -> Floats:
+        """What each cell's being missing adds to the answers, of shape (n, columns, answers)."""
+        holes, answers = np.isnan(cells), self.predict(cells)
+        groups = np.hstack([member.network.hole_flags.groups for member in self.members])
+        told = np.zeros((len(cells), len(groups), answers.shape[1]))
+        for column in np.flatnonzero(groups.any(axis=1)):
+            if len(rows := np.flatnonzero(holes[:, column])):
+                others = holes[rows] & (np.arange(holes.shape[1]) != column)
+                without = self.target.decode(self.outputs(cells[rows], others))
+                told[rows, column] = answers[rows] - without
+        return told
 
     def leave_out(self, cells: Floats, judged: Mask) -> LeftOut:
         """For the ``judged`` columns, in their own units; NaN where no network reads a number."""
@@ -114,7 +127,9 @@ class Ensemble:
         change = np.tile(
             correction.shift + correction.gain * outputs[:, :n_own], outputs.shape[1] // n_own
         )
-        return parts._replace(outputs=outputs + change, stretch=correction.stretch)
+        return parts._replace(
+            outputs=outputs + self.target.closing(change), stretch=correction.stretch
+        )
 
     def _average(self, run: Callable[[Member, slice, int], Floats], n_rows: int) -> Floats:
         def average(rows: slice) -> Floats:

@@ -1,6 +1,6 @@
 """One network: the road from cells, through a belief about the holes, to its blocks of neurons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from uelm.density.points import RULES, certain, complete_rows, fixed_design
 from uelm.density.sources import BeliefSource
 from uelm.encoding.encoder import N_FOLDS, Encoder
 from uelm.encoding.flags import HoleFlags
+from uelm.encoding.indicators import Indicators
+from uelm.encoding.trust import HolePatterns
 from uelm.engine.threads import row_slices
 from uelm.model.recall import Past, Recall
 from uelm.network.block import Blend, Block
@@ -29,6 +31,7 @@ ByBlock = dict[BlockName, Floats]
 class Encoded(NamedTuple):
     Z: Floats  # with NaN at the holes
     hole_flags: Floats
+    indicators: Floats  # with NaN at the holes
     past: Past | None = None
 
     def where(self, rows: Ints | slice) -> "Encoded":
@@ -36,7 +39,8 @@ class Encoded(NamedTuple):
 
     def variants(self, Z: Floats, rows: Ints | slice) -> "Encoded":
         """Other values for these rows, while the flags keep telling what is really missing."""
-        return Encoded(Z, self.hole_flags[rows], self.past and self.past.where(rows))
+        past = self.past and self.past.where(rows)
+        return Encoded(Z, self.hole_flags[rows], self.indicators[rows], past)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +50,8 @@ class Network:
     source: BeliefSource
     expectation: str
     blocks: dict[BlockName, Block]
-    error_per_variance: Floats  # what a unit of variance in each input adds, beside the noise
+    indicators: Indicators = field(default_factory=Indicators)
+    hole_shifts: Floats | None = None  # of the outputs, for a unit of variance in each input
     recall: Recall | None = None  # in a log
 
     @property
@@ -58,34 +63,40 @@ class Network:
     ) -> Encoded:
         flags = self.hole_flags(np.isnan(cells) if holes is None else holes)
         past = self.recall.read(cells, self.encoder.warp) if self.recall else None
-        return Encoded(self.encoder(cells, folds), flags, past)
+        return Encoded(self.encoder(cells, folds), flags, self.indicators(cells), past)
 
     def believe(self, encoded: Encoded) -> Belief:
         return self.source.believe(encoded.Z, encoded.past and encoded.past.evidence)
 
     def inputs(self, encoded: Encoded) -> Inputs:
         """The atoms that the neurons are averaged over, under this network's rule."""
-        Z, flags, past = encoded
+        Z, flags, marks, past = encoded
         has_holes = np.isnan(Z).any()
         inputs = Inputs(RULES[self.expectation](self.believe(encoded)) if has_holes else certain(Z))
         if self.recall and past:
             inputs = inputs.beside(self.recall.known(past.history, inputs))
-        return inputs.beside(flags)
+        if np.isnan(marks).any():
+            marks = self.indicators.expected(marks, *inputs.moments)
+        return Inputs(inputs.beside(flags).belief, flags.shape[1], marks if marks.size else None)
 
     def block_outputs(self, encoded: Encoded, readouts: ByBlock) -> ByBlock:
-        n_rows = len(encoded.Z)
-        outputs: ByBlock = {name: np.empty((n_rows, r.shape[1])) for name, r in readouts.items()}
-        for rows in row_slices(len(encoded.Z), self.rows_at_once):
-            inputs = self.inputs(encoded.where(rows))
-            for name, block in self.blocks.items():
-                outputs[name][rows] = block.predict(inputs, readouts[name])
-        return outputs
+        pieces = row_slices(len(encoded.Z), self.rows_at_once)
+        each = [self.block_outputs_at(self.inputs(encoded.where(own)), readouts) for own in pieces]
+        return {name: np.vstack([own[name] for own in each]) for name in readouts}
 
-    def reliability(self, inputs: Inputs) -> Floats:
-        """A row's weight in the readout: noise / (noise + the variance that its holes add)."""
-        if not self.error_per_variance.any():
-            return np.ones(len(inputs))
-        return 1 / (1 + inputs.moments[1] @ self.error_per_variance)
+    def block_outputs_at(self, inputs: Inputs, readouts: ByBlock) -> ByBlock:
+        shift = self.shift(inputs)
+        return {
+            name: own.predict(inputs, readouts[name]) + shift for name, own in self.blocks.items()
+        }
+
+    def shift(self, inputs: Inputs) -> Floats | float:
+        return 0.0 if self.hole_shifts is None else inputs.moments[1] @ self.hole_shifts[:, None]
+
+    def trained(self, holes: Mask, patterns: HolePatterns | None) -> "Network":
+        """For new rows, once the readouts have learnt from training's, which had these holes."""
+        flags = self.hole_flags.trained(holes, patterns)
+        return replace(self, encoder=self.encoder.trained(), hole_flags=flags)
 
 
 @dataclass(frozen=True)
@@ -100,6 +111,9 @@ class Member:
         """One for each target and then, if there is one, as many of the linear block."""
         return self._combine(self.network.block_outputs(encoded, self.readouts))
 
+    def outputs_at(self, inputs: Inputs) -> Floats:
+        return self._combine(self.network.block_outputs_at(inputs, self.readouts))
+
     def variance_parts(self, cells: Floats, n_points: int, seed: int) -> VarianceParts:
         encoded = self.network.encode(cells)
         blocks = self.network.block_outputs(encoded, self.readouts)
@@ -112,13 +126,16 @@ class Member:
 
     def value_of_measuring(self, cells: Floats, target: Target, seed: int) -> Floats:
         """Var over x_j of E[answer | observed cells, x_j], of shape (n, columns, answers)."""
-        encoded, sources = self.network.encode(cells), self.network.encoder.sources
+        encoded, encoder = self.network.encode(cells), self.network.encoder
         points = self._points(encoded, _POINTS_FOR_MEASURING, seed)
         n_answers = target.decode(self.outputs(self.network.encode(cells[:1]))).shape[1]
         values = np.zeros((len(cells), len(self.network.hole_flags.groups), n_answers))
-        for column in np.unique(sources):
+        for column in np.union1d(encoder.sources, encoder.partners):
             if len(rows := np.flatnonzero(np.isnan(cells[:, column]))):
-                revealed = np.where(sources == column, points[rows], encoded.Z[rows, None])
+                others = np.where(encoder.sources == column, encoder.partners, encoder.sources)
+                told = (encoder.sources == column) | (encoder.partners == column)
+                told = told & ((others == column) | ~np.isnan(cells[rows][:, others]))
+                revealed = np.where(told[:, None], points[rows], encoded.Z[rows, None])
                 outputs = self._run_at(revealed, encoded, rows)
                 answers = target.decode(outputs.reshape(-1, outputs.shape[-1]))
                 values[rows, column] = answers.reshape(len(rows), -1, n_answers).var(axis=1)

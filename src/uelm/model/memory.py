@@ -111,8 +111,18 @@ class Memory:
             series[name] = (*pages, Page(np.vstack([last.moments, *later]), last.start))
         return replace(self, series=series)
 
-    def learn(self, cells: Floats, stamps: Stamps, targets: Floats, answer: Answer) -> Learnt:
-        """Remember these rows and their working responses, which are NaN where there is none."""
+    def learn(
+        self,
+        cells: Floats,
+        stamps: Stamps,
+        targets: Floats,
+        answer: Answer,
+        tracked: Callable[[Floats, Floats], Floats],
+    ) -> Learnt:
+        """Remember these rows and their working responses, which are NaN where there is none.
+
+        What is kept of a response is ``tracked(response, output)``.
+        """
         moments, fields = Moments.of(stamps), self.fields
         n_series = len(self.series) + sum(name not in self.series for name in stamps.names)
         n_pages = min(max(_PAGES_IN_ALL // n_series, _FEWEST_PAGES), _MOST_PAGES)
@@ -123,10 +133,6 @@ class Memory:
         news, beliefs = [], []
         for _, given, places, replay, _ in meetings:
             new = is_told[given] & np.isnan(replay.moments[places, fields.outputs.start])
-            known = replay.moments[places, fields.targets]
-            replay.moments[places, fields.targets] = np.where(
-                np.isnan(targets[given]), known, targets[given]
-            )
             news.append((given[new], places[new]))
             beliefs.append(replay.believe(self.history, places[new]))
         pairs = list(
@@ -136,10 +142,15 @@ class Memory:
         wide = self._widened(known, _joined(beliefs, slice(None)))
         outputs, deviations = answer(wide) if len(wide) else (targets[:0],) * 2
         corrections, done = [], 0
-        for replay, places in pairs:
+        for meeting, (replay, places) in zip(meetings, pairs, strict=True):
             own, done = slice(done, done + len(places)), done + len(places)
             replay.moments[places, fields.outputs] = outputs[own, : self.n_outputs]
             replay.moments[places, fields.deviations] = deviations[own]
+            told = meeting.places[is_told[meeting.given]]
+            responses = targets[meeting.given[is_told[meeting.given]]]
+            replay.moments[told, fields.targets] = tracked(
+                responses, replay.moments[told, fields.outputs]
+            )
             corrections.append(replay.correct(self.tracker)[places])
         row_of = np.empty(len(targets), np.intp)
         labelled = np.argsort(~np.isnan(given_targets).all(axis=1), kind="stable")

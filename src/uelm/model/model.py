@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,9 @@ from uelm.model.faults import Faults, find_faults
 from uelm.model.health import Alarms, Health, judge_rows, judge_steps, nothing_found
 from uelm.model.memory import Memory
 from uelm.targets.base import Target, has_label, partial_label_warnings
-from uelm.uncertainty.calibration import Calibration
+from uelm.targets.classes import Classes
+from uelm.targets.quantities import Quantities
+from uelm.uncertainty.calibration import Calibration, check_levels
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Model:
     calibration: Calibration
     alarms: Alarms = field(default_factory=Alarms)
     memory: Memory | None = None  # of a log
+    importances: Floats | None = None  # of the columns; format 1 has none
 
     @property
     def target(self) -> Target:
@@ -72,16 +75,33 @@ class Model:
 
         return find_faults(cells, health, are_healthy)
 
-    def region(self, cells: Floats, coverage: float) -> NDArray[Any]:
+    def region(self, cells: Floats, coverage: float, per_class: bool = False) -> NDArray[Any]:
         """Intervals or label sets that hold the truth with this probability."""
-        thresholds = self.calibration.conformal.thresholds(np.isnan(cells).sum(axis=1), coverage)
-        return self.target.region(self.ensemble.variance_parts(cells), self.calibration, thresholds)
+        if per_class:
+            thresholds = self.calibration.conformal.class_thresholds(
+                len(self.target.classes), coverage
+            )
+            return Classes.sets(self.ensemble.predict(cells), thresholds)
+        parts, n_holes = self.ensemble.variance_parts(cells), np.isnan(cells).sum(axis=1)
+        return self.target.region(parts, self.calibration, n_holes, coverage)
+
+    def quantiles(self, cells: Floats, levels: Any) -> Floats:
+        parts, n_holes = self.ensemble.variance_parts(cells), np.isnan(cells).sum(axis=1)
+        return cast(Quantities, self.target).quantiles(
+            parts, self.calibration, n_holes, check_levels(levels)
+        )
+
+    @property
+    def held_out_errors(self) -> dict[str, Floats]:
+        """For each measure that is known, the model's and a constant's: of shape (2, targets)."""
+        holdout = self.calibration.holdout
+        both = np.hsplit(np.array([holdout.errors, holdout.baselines]), len(self.target.measures))
+        pairs = zip(self.target.measures, both, strict=True)
+        return {name: own for name, own in pairs if not np.isnan(own).all()}
 
     def useless_warnings(self, names: Sequence[str] = ()) -> Iterator[InputWarning]:
-        """The first measure is the main one, and its errors come first."""
-        holdout = self.calibration.holdout
-        for t in range(self.n_targets):
-            if holdout.errors[t] >= holdout.baselines[t] > 0:
+        for t, (own, constant) in enumerate(self.held_out_errors[self.target.main_measure].T):
+            if own >= constant > 0:
                 name = quoted(names[t]) if names else f"target {t}" if self.n_targets > 1 else "y"
                 yield InputWarning(f"the model predicts {name} no better than a constant does")
 
@@ -111,13 +131,16 @@ class Model:
             parts.append(self.ensemble.variance_parts(wide))
             return parts[0].outputs, target.working_deviations(parts[0], self.calibration)
 
-        learnt, calibration = memory.learn(cells, stamps, targets, answer), self.calibration
+        learnt = memory.learn(cells, stamps, targets, answer, target.tracked)
+        calibration = self.calibration
         if parts:
             corrected = self.ensemble.corrected(parts[0], learnt.cells)
             scores = target.scores(corrected, y[learnt.rows], calibration)
             order = np.argsort(stamps.instants[learnt.rows], kind="stable")
             conformal = calibration.conformal.followed_by(
-                scores[order], np.isnan(learnt.cells).sum(axis=1)[order]
+                scores[order],
+                np.isnan(learnt.cells).sum(axis=1)[order],
+                target.strata(y[learnt.rows])[order],
             )
             calibration = replace(calibration, conformal=conformal)
         if learnt.n_late:

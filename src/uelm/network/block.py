@@ -24,19 +24,17 @@ class Block:
     linear_scales: Floats  # one a linear term, or none; a larger scale means a weaker penalty
 
     @classmethod
-    def linear(cls, scales: Floats) -> "Block":
-        weights = np.empty((len(scales), 0), np.float32)
+    def linear(cls, scales: Floats, n_inputs: int) -> "Block":
+        weights = np.empty((n_inputs, 0), np.float32)
         return cls(Projections(weights, weights[0], "probit"), scales)
 
-    def design(self, inputs: Inputs, Y: Floats, weights: Floats) -> Floats:
-        """The rows ``[H | 1 | Y]``, each times the root of its weight."""
+    def design(self, inputs: Inputs, n_targets: int) -> Floats:
+        """The rows ``[H | 1 | Y]``, with Y left to `filled`."""
         size, n_linear = self.neurons.size, len(self.linear_scales)
-        design = self.neurons.expected(inputs, spare=n_linear + 1 + Y.shape[1])
+        design = self.neurons.expected(inputs, spare=n_linear + 1 + n_targets)
         if n_linear:
-            design[:, size : size + n_linear] = inputs.moments[0] * self.linear_scales
+            design[:, size : size + n_linear] = self._linear_terms(inputs) * self.linear_scales
         design[:, size + n_linear] = 1
-        design[:, size + n_linear + 1 :] = Y
-        design *= np.sqrt(weights).astype(design.dtype)[:, None]
         return design
 
     def predict(self, inputs: Inputs, coefficients: Floats) -> Floats:
@@ -44,9 +42,19 @@ class Block:
         result = coefficients[-1] + _product(self.neurons.expected(inputs), coefficients[:size])
         if len(self.linear_scales):
             result += _product(
-                inputs.moments[0], coefficients[size:-1] * self.linear_scales[:, None]
+                self._linear_terms(inputs), coefficients[size:-1] * self.linear_scales[:, None]
             )
         return np.asarray(result)
+
+    def _linear_terms(self, inputs: Inputs) -> Floats:
+        return np.ascontiguousarray(inputs.all_moments[0][:, : len(self.linear_scales)])
+
+
+def filled(design: Floats, Y: Floats, weights: Floats) -> Floats:
+    """The design itself, now with its targets, and each row times the root of its weight."""
+    design[:, -Y.shape[1] :] = Y
+    design *= np.sqrt(weights).astype(design.dtype)[:, None]
+    return design
 
 
 def _product(H: Floats, coefficients: Floats) -> Floats:

@@ -38,7 +38,7 @@ class Boxes:
         n = len(inputs)
         out = np.empty((self.size + spare, n + -n % _WIDTH), np.float32)
         steps = self.parents, self.columns, self.thresholds, self.shares
-        _expected(*inputs.moments, steps, float(self.softness), out)
+        _expected(*inputs.all_moments, steps, float(self.softness), out)
         return out.T[:n]
 
 

@@ -13,6 +13,7 @@ from uelm.density.points import as_points, certain, complete_rows, conditional_m
 from uelm.engine.rows import Batch, MemoryRows
 from uelm.engine.threads import row_slices
 from uelm.model.member import Network
+from uelm.network.block import filled
 from uelm.network.readout import QRFactor
 from uelm.training.examples import ExampleReader, Examples, Settings, fit_reader, survey
 from uelm.training.structure import paper_network
@@ -49,7 +50,7 @@ class Treatment:
         if self.deletes:
             rows = rows.where(np.flatnonzero(~np.isnan(rows.cells).any(axis=1)))
         first, *others = (
-            QRFactor.of(block.design(inputs, rows.Y[piece], rows.weights[piece]), n_targets=1)
+            QRFactor.of(filled(block.design(inputs, 1), rows.Y[piece], rows.weights[piece]), 1)
             for piece, inputs in self._inputs(setup.network, rows.cells, rng)
         )
         return sum(others, first)

@@ -8,11 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from uelm._version import __version__
 from uelm.evaluation import insight
 from uelm.evaluation.comparison import Comparison
-from uelm.evaluation.scores import METRICS, holes_table, overall_table, score, with_error
+from uelm.evaluation.scores import further_table, holes_table, overall_table, score, with_error
 from uelm.messages import terminal_safe
 from uelm.report import plots, sections
 from uelm.report.backtest import backtest
 from uelm.report.style import styled
+from uelm.uncertainty.measures import NAMES
 
 
 def render_report(
@@ -48,7 +49,7 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
     progress("Explaining predictions")
     importance = insight.importance(comparison)
     progress("Valuing the holes")
-    costs = insight.cost_of_holes(comparison)
+    costs, effects = insight.cost_of_holes(comparison), insight.effect_of_holes(comparison)
     progress("Drawing")
     bounds = None if study.target.task == "classification" else insight.intervals(comparison)
     return [
@@ -56,13 +57,16 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
             "name": name,
             "scores": sections.main_scores(scores, name),
             "overall": overall_table(scores, name),
+            "further": further_table(scores, name),
             "by_holes": holes_table(scores, name),
             "predictions": sections.confusion(comparison)
             if study.target.task == "classification"
             else sections.fit(comparison, bounds, t),
+            "curves": study.target.task == "classification" and sections.curves(comparison),
             "backtest": study.clock and backtest(comparison, bounds, t),
             "importance": sections.importance_bars(study, importance, t),
             "n_explained": importance.n_rows,
+            "tells": sections.tell_bars(study, effects, importance, t),
             "costs": sections.cost_bars(comparison, costs, t),
             "n_valued": costs.n_rows,
         }
@@ -87,7 +91,7 @@ def _templates() -> Environment:
     }
     environment.globals |= {
         "version": __version__,
-        "metrics": METRICS,
+        "metrics": NAMES,
         "coverage": insight.COVERAGE,
         "with_error": with_error,
     }

@@ -1,6 +1,6 @@
 """The report's plots. Tables and bars are left to the page, where long names can wrap."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +12,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.engine.threads import row_slices
 from uelm.messages import terminal_safe
 from uelm.report.style import BLUE, FAINT, GREEN, GREY, INK, ORANGE, PURPLE
+from uelm.uncertainty.measures import Ranking
 
 WIDTH = 9.6
 _MOST_STRIPES, _MOST_NAMES = 600, 80
@@ -74,14 +75,14 @@ def _intervals(axes: Axes, actual: Floats, predicted: Floats, bounds: Floats) ->
 
 
 def calibration(
-    probabilities: Floats, codes: Ints, weights: Floats, names: Sequence[str]
+    probabilities: Floats, codes: Ints, weights: Floats, names: Sequence[str], positive: int | None
 ) -> Figure:
     """How often a class came true, against the probability that it was given."""
     figure = Figure((4.6, 3.9))
     axes = figure.subplots()
     axes.axline((0, 0), slope=1, color=INK, lw=0.8)
     commonest = np.argsort(-np.bincount(codes), kind="stable")[: len(_CLASS_COLORS)]
-    classes = [1] if len(names) == 2 else commonest.tolist()  # of two, one mirrors the other
+    classes = commonest.tolist() if positive is None else [positive]  # the other mirrors it
     lines = []
     for code, color in zip(classes, _CLASS_COLORS, strict=False):
         given, true, errors = reliability(probabilities[:, code], codes == code, weights)
@@ -91,10 +92,35 @@ def calibration(
     shown = [shortened(names[code], 24) for code in classes]
     figure.legend(lines, shown, loc="outside upper center", ncols=2)
     axes.set(xlabel="Probability given", ylabel="Share that came true")
+    _as_shares(axes)
+    return figure
+
+
+def curves(rankings: Mapping[str, Ranking]) -> Figure:
+    """ROC, and precision against recall, of the first few classes against the rest."""
+    figure, lines, names = Figure((WIDTH, 3.9)), [], []
+    roc, precise = figure.subplots(1, 2)
+    roc.axline((0, 0), slope=1, color=GREY, lw=0.8, ls=":")
+    for (name, own), color in zip(rankings.items(), _CLASS_COLORS, strict=False):
+        shown = spread_out(np.arange(len(own.recall)), _MOST_POINTS)
+        recall, precision = np.r_[0, own.recall[shown]], own.precision[np.r_[0, shown]]
+        lines += roc.plot(np.r_[0, own.false_positive_rate[shown]], recall, color=color, lw=1.3)
+        precise.step(recall, precision, color=color, lw=1.3)
+        precise.axhline(precision[-1], color=color, lw=0.8, ls=":")
+        figures = f"AUC {own.auc.value:.3f}, average precision {own.average_precision.value:.3f}"
+        names.append(f"{shortened(name, 24)}: {figures}")
+    figure.legend(lines, names, loc="outside upper center", ncols=2)
+    roc.set(xlabel="Other rows flagged (false positive rate)", ylabel="Rows found (recall)")
+    precise.set(xlabel="Rows found (recall)", ylabel="Flags that are right (precision)")
+    _as_shares(roc)
+    _as_shares(precise)
+    return figure
+
+
+def _as_shares(axes: Axes) -> None:
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
-    return figure
 
 
 def reliability(given: Floats, came_true: Mask, weights: Floats) -> Floats:

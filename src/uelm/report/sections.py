@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,8 +16,12 @@ from uelm.evaluation.scores import ALL_ROWS, Score, hole_bands
 from uelm.evaluation.study import Study
 from uelm.report import plots
 from uelm.report.style import as_svg
+from uelm.targets.classes import Classes
 
 _MOST_CLASSES = 12
+_LEAST_TELL = (
+    0.02  # of the strongest column's effect; less is a flag that one network kept by chance
+)
 
 
 class Bar(NamedTuple):
@@ -25,6 +29,18 @@ class Bar(NamedTuple):
     length: float  # from 0 to 1
     value: float
     missing: float  # the column's share of holes
+
+
+class Tell(NamedTuple):
+    """A `Bar` for a column's being missing, with the mean target on either side."""
+
+    name: str
+    length: float
+    value: float
+    missing: float
+    label: str  # the class whose share is shown
+    if_missing: float
+    if_present: float
 
 
 class Coverage(NamedTuple):
@@ -81,9 +97,11 @@ def fit(comparison: Comparison, bounds: Floats | None, target: int) -> Fit:
 
 def confusion(comparison: Comparison) -> Confusion:
     """Beyond a number of classes that a page can show, the rarest are pooled."""
-    rows, target = comparison.study.rows[comparison.tested], comparison.study.target
+    rows, target = comparison.study.rows[comparison.tested], cast(Classes, comparison.study.target)
     actual, names = target.strata(rows.y), [str(label) for label in labels(target.classes)]
-    picture = embedded(plots.calibration(comparison.answers, actual, weights_of(rows), names))
+    picture = embedded(
+        plots.calibration(comparison.answers, actual, weights_of(rows), names, target.positive)
+    )
     places = np.arange(len(names))
     if len(names) > _MOST_CLASSES:
         commonest = np.argsort(-np.bincount(actual, minlength=len(names)), kind="stable")
@@ -93,6 +111,14 @@ def confusion(comparison: Comparison) -> Confusion:
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (places[actual], places[comparison.answers.argmax(axis=1)]), 1)
     return Confusion(names, counts, picture)
+
+
+def curves(comparison: Comparison) -> str | None:
+    rows, target = comparison.study.rows[comparison.tested], cast(Classes, comparison.study.target)
+    rankings = target.rankings(comparison.answers, rows.y, weights_of(rows))
+    commonest = sorted(rankings, key=lambda code: -target.shares[code])
+    named = {str(labels(target.classes)[code]): rankings[code] for code in commonest}
+    return embedded(plots.curves(named)) if named else None
 
 
 def importance_bars(study: Study, importance: ColumnScores, target: int) -> list[Bar]:
@@ -106,6 +132,29 @@ def cost_bars(comparison: Comparison, costs: ColumnScores, target: int) -> list[
     squares = study.target.per_target(errors**2)[:, target]
     shares = costs.values[:, target] / (np.average(squares, weights=weights_of(rows)) or 1.0)
     return [bar for bar in _bars(study, np.minimum(shares, 1)) if bar.missing]
+
+
+def tell_bars(
+    study: Study, effects: ColumnScores, importance: ColumnScores, target: int
+) -> list[Tell]:
+    """The columns whose being missing moves the answer. The bars' scale is that of the columns."""
+    values, truth, weights = (
+        effects.values[:, target],
+        study.target.truth(study.rows.y),
+        weights_of(study.rows),
+    )
+    longest, names = max(values.max(), importance.values[:, target].max()), column_names(study)
+    classes, tells = labels(study.target.classes), []
+    for j in np.flatnonzero((values > _LEAST_TELL * longest) & ~study.holes.all(axis=0)):
+        holes = study.holes[:, j]
+        means = np.array([np.average(truth[own], 0, weights[own]) for own in (holes, ~holes)])
+        shown = target
+        if isinstance(study.target, Classes):
+            positive = study.target.positive
+            shown = int((means[0] - means[1]).argmax()) if positive is None else positive
+        bar = Bar(names[j], values[j] / longest, values[j], holes.mean())
+        tells.append(Tell(*bar, str(classes[shown]) if classes else "", *means[:, shown]))
+    return sorted(tells, key=lambda tell: -tell.value)
 
 
 def _bars(study: Study, values: Floats) -> list[Bar]:

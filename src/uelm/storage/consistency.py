@@ -7,7 +7,7 @@ import numpy as np
 from uelm._shapes import finite, require, shaped, within
 from uelm.columns.schema import Schema
 from uelm.density.points import RULES
-from uelm.encoding.encoder import CALENDAR, N_FOLDS, WAVES, Encoder
+from uelm.encoding.encoder import CALENDAR, N_FOLDS, WAVES, Encoder, Pair
 from uelm.encoding.warp import KNOTS
 from uelm.model.member import Member, Network
 from uelm.model.model import Model
@@ -35,6 +35,11 @@ def check_model(model: Model) -> None:
     n_targets = model.target.per_target(np.zeros(model.target.n_outputs)).size
     shaped(calibration.conformal, (n_rows,), "n_holes")
     shaped(calibration.conformal, (n_rows, n_targets), "scores")
+    if (strata := calibration.conformal.strata) is not None:
+        shaped(calibration.conformal, (n_rows,), "strata")
+        within(strata, 0, len(model.target.classes), "a calibration row's class")
+    if model.importances is not None:
+        finite(model, (len(columns),), "importances")
     shaped(calibration.holdout, (len(model.target.measures) * n_targets,), "errors", "baselines")
 
 
@@ -65,20 +70,33 @@ def _check_network(network: Network, schema: Schema) -> None:
     require(network.expectation in RULES, "the expectation rule")
     _check_encoder(network.encoder, schema)
     network.source.check(n_features)
-    finite(network.hole_flags, (n_columns, n_flags), "groups")
+    network.hole_flags.check(n_columns)
+    network.indicators.check(n_columns, n_features)
+    if network.hole_shifts is not None:
+        finite(network, (n_inputs,), "hole_shifts")
+    n_all = n_inputs + network.indicators.sources.size
     for block in network.blocks.values():
-        finite(block, (block.linear_scales.size and n_inputs,), "linear_scales")
-        _check_neurons(block.neurons, n_inputs)
+        finite(block, (block.linear_scales.size and n_all,), "linear_scales")
+        _check_neurons(block.neurons, n_all if isinstance(block.neurons, Boxes) else n_inputs)
 
 
 def _check_encoder(encoder: Encoder, schema: Schema) -> None:
     for feature in encoder.features:
         require(0 <= feature.source < len(schema.columns), "an input's column")
-        require(feature.kind in {"plain", "category", "era", *CALENDAR, *WAVES}, "an input's kind")
+        kinds = (
+            {"pair"}
+            if isinstance(feature, Pair)
+            else {"plain", "category", "era", *CALENDAR, *WAVES}
+        )
+        require(feature.kind in kinds, "an input's kind")
         column = schema.columns[feature.source]
         if feature.kind == "category":
             require(column.kind == "category" and column.levels, "an input's column")
             finite(feature, (N_FOLDS + 1, len(column.levels)), "table")
+        elif isinstance(feature, Pair):
+            require(0 <= feature.partner < len(schema.columns), "an input's column")
+            finite(feature, (max(feature.keys.size, 1),), "keys")
+            finite(feature, (1, feature.keys.size), "table")
         elif feature.kind == "era":
             finite(feature, (2,), "table")
         elif feature.kind in WAVES:

@@ -29,8 +29,10 @@ from uelm.dynamics.kalman import State
 from uelm.dynamics.log import Dynamics
 from uelm.dynamics.neighbours import Neighbours
 from uelm.dynamics.tracking import Tracked, Tracker
-from uelm.encoding.encoder import Encoder, Feature
+from uelm.encoding.encoder import Encoder, Feature, Pair
 from uelm.encoding.flags import HoleFlags
+from uelm.encoding.indicators import Indicators
+from uelm.encoding.trust import HolePatterns, Trust
 from uelm.encoding.warp import Warp
 from uelm.model.drift import Profile
 from uelm.model.ensemble import Ensemble
@@ -46,6 +48,7 @@ from uelm.network.projections import Projections
 from uelm.targets import TARGETS
 from uelm.targets.classes import Link
 from uelm.uncertainty.calibration import Calibration, Conformal, Holdout
+from uelm.uncertainty.skew import Skew
 from uelm.uncertainty.spread import Spread
 
 # What a model of a log has besides.
@@ -79,16 +82,21 @@ RECORDS: dict[str, type] = {
     "feature": Feature,
     "holdout": Holdout,
     "hole_flags": HoleFlags,
+    "hole_patterns": HolePatterns,
+    "indicators": Indicators,
     "link": Link,
     "member": Member,
     "mixture": Mixture,
     "model": Model,
     "network": Network,
+    "pair": Pair,
     "profile": Profile,
     "projections": Projections,
     "schema": Schema,
+    "skew": Skew,
     "spelling": Spelling,
     "spread": Spread,
+    "trust": Trust,
     "warp": Warp,
 }
 
@@ -246,5 +254,6 @@ def _conforms(value: Any, annotation: Any) -> bool:
         return isinstance(value, tuple) and all(
             _conforms(v, get_args(annotation)[0]) for v in value
         )
-    overflows = isinstance(value, int) and abs(value) >= 2**63
-    return isinstance(value, _NUMBERS.get(annotation, annotation)) and not overflows
+    if isinstance(value, int) and (abs(value) >= 2**63 or isinstance(value, bool)):
+        return annotation is bool and isinstance(value, bool)
+    return isinstance(value, _NUMBERS.get(annotation, annotation))

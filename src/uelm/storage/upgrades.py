@@ -3,6 +3,8 @@
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from uelm.storage.records import Plain, transform
 
 _FORMAT_1_BLOCKS = ("smooth", "boxes", "linear")  # which it told apart by their position
@@ -14,7 +16,7 @@ def _from_format_1(record: Plain) -> Plain:
     if tag == "network":
         own["source"] = Plain("mixture_source", {"mixture": own.pop("mixture"), "cutoff": 0.02})
         own["blocks"] = _by_block(own["blocks"])
-        own["error_per_variance"] = own.pop("harm")
+        del own["harm"]  # which only weighted training rows
     elif tag == "member":
         own["readouts"] = _by_block(own["readouts"])
     elif tag == "column":
@@ -23,6 +25,10 @@ def _from_format_1(record: Plain) -> Plain:
         own["softness"] = 0.06
     elif tag == "ensemble" and (link := own.pop("link")):
         own["target"].fields["link"] = link
+    elif tag == "model" and own["ensemble"].fields["target"].tag == "classes":
+        holdout = own["calibration"].fields["holdout"].fields
+        for name in "errors", "baselines":  # it had no Brier score, AUC or average precision
+            holdout[name] = np.append(holdout[name], [np.nan] * 3)
     return record
 
 

@@ -5,9 +5,14 @@ from typing import Any
 
 from uelm.targets.base import Target
 from uelm.targets.classes import Classes
+from uelm.targets.log_link import LogLink
 from uelm.targets.quantities import Quantities
 
-TARGETS: dict[str, type[Target]] = {"quantities": Quantities, "classes": Classes}
+TARGETS: dict[str, type[Target]] = {
+    "quantities": Quantities,
+    "log_link": LogLink,
+    "classes": Classes,
+}
 
 
 def target_for(task: str, arguments: Mapping[str, Any]) -> type[Target]:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.table import are_holes
 from uelm.messages import Cell, InputError, InputWarning, counted
-from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
+from uelm.uncertainty.calibration import Calibration, HeldOutAnswers, Holdout
+from uelm.uncertainty.measures import Estimate
 from uelm.uncertainty.spread import VarianceParts
 
 Task = Literal["regression", "classification"]
@@ -31,7 +32,9 @@ class Target(ABC):
     """
 
     task: ClassVar[Task]  # decides how answers are shown
-    measures: ClassVar[tuple[str, ...]]  # the losses that a fit reports
+    measures: ClassVar[tuple[str, ...]]  # that a fit reports
+    main_measure: ClassVar[str]  # by which a model must beat a constant
+    n_newton_steps: ClassVar[int] = 0  # that follow least squares on the working response
     needs_variance: ClassVar[bool]  # or `VarianceParts` hold nothing but the outputs
     needs_linear_model: ClassVar[bool]  # whose outputs then follow the network's
 
@@ -61,8 +64,10 @@ class Target(ABC):
     def decode(self, outputs: Floats) -> Floats: ...
 
     @abstractmethod
-    def losses(self, answers: Floats, y: NDArray[Any]) -> dict[str, Floats]:
-        """Each row's loss by each measure, with a last axis of targets. The main one is first."""
+    def measure(
+        self, answers: Floats, y: NDArray[Any], weights: Floats
+    ) -> dict[str, list[Estimate]]:
+        """Each measure, of each target. The one that methods are compared by is first."""
 
     @abstractmethod
     def calibrate(
@@ -71,7 +76,7 @@ class Target(ABC):
 
     @abstractmethod
     def region(
-        self, parts: VarianceParts, calibration: Calibration, thresholds: Floats
+        self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, coverage: float
     ) -> NDArray[Any]:
         """The targets whose conformal score stays under each row's threshold."""
 
@@ -96,9 +101,38 @@ class Target(ABC):
     def classes(self) -> NDArray[Any]:
         return np.empty(0)
 
+    @property
+    def loss(self) -> str:
+        """That the readouts minimise."""
+        return "squared_error"
+
     def tuned(self, held: HeldOutAnswers) -> Self:
         """With whatever part of the decoding is learnt on unseen rows."""
         return self
+
+    def holdout(self, held: HeldOutAnswers, constant: Floats) -> Holdout:
+        answers = self.decode(held.outputs)
+        both = (
+            self.measure(own, held.y, held.weights) for own in (answers, 0 * answers + constant)
+        )
+        values = [[each.value for name in self.measures for each in own[name]] for own in both]
+        return Holdout(len(answers), *np.array(values))
+
+    def respond(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+        """The response and the rows' weights for a Newton step from these outputs."""
+        return Y, np.ones(len(Y))
+
+    def tracked(self, Y: Floats, outputs: Floats) -> Floats:
+        """A response whose gap to these outputs is zero on average where they are right."""
+        return Y
+
+    def closing(self, gaps: Floats) -> Floats:
+        """The change of the outputs that removes such mean gaps."""
+        return gaps
+
+    def hole_shifts(self, slopes: Floats) -> Floats | None:
+        """What a unit of each input's variance adds to an output, given its mean squared slope."""
+        return None
 
     def outliers(self, y: NDArray[Any]) -> Mask:
         """The rows whose target is taken for an error."""

@@ -17,7 +17,8 @@ from uelm.columns.names import LabelCodes
 from uelm.columns.table import are_holes
 from uelm.messages import InputError
 from uelm.targets.base import Target, TargetSample, refuse_missing
-from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers, Holdout
+from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers
+from uelm.uncertainty.measures import Estimate, Ranking, mean_of
 from uelm.uncertainty.spread import VarianceParts
 
 _SOFTNESS = 0.06  # times the root of a class's share: about an estimate's noise near zero
@@ -89,7 +90,8 @@ class Classes(Target):
     """Two classes need only the second one's indicator."""
 
     task = "classification"
-    measures = ("log_loss", "error_rate")
+    measures = ("log_loss", "error_rate", "brier", "auc", "average_precision")
+    main_measure = "log_loss"
     needs_variance, needs_linear_model = False, True
 
     labels: NDArray[Any]
@@ -176,31 +178,63 @@ class Classes(Target):
         tilted = link if self.class_weights is None else link.tilted(self.class_weights)
         return replace(self, link=tilted)
 
-    def losses(self, answers: Floats, y: NDArray[Any]) -> dict[str, Floats]:
-        codes = self.strata(y)[:, None]
-        of_truth = np.maximum(np.take_along_axis(answers, codes, axis=1), _LEAST_PROBABILITY)
-        is_wrong = answers.argmax(axis=1)[:, None] != codes
-        return {"log_loss": -np.log(of_truth), "error_rate": 1.0 * is_wrong}
+    @property
+    def positive(self) -> int | None:
+        """Of two classes, the one that is looked for: 1 or true, or else the rarer."""
+        if len(self.labels) > 2:
+            return None
+        return 1 if self.labels.tolist() == [0, 1] else 1 - int(self.shares.argmax())
+
+    def rankings(self, answers: Floats, y: NDArray[Any], weights: Floats) -> dict[int, Ranking]:
+        """The positive class or else each one against the rest, if the rows have both sides."""
+        codes = self.strata(y)
+        present = np.unique(codes[weights > 0]).tolist()
+        wanted = [k for k in present if len(present) > 1 and self.positive in (k, None)]
+        return {k: Ranking(answers[:, k], codes == k, weights) for k in wanted}
+
+    def measure(
+        self, answers: Floats, y: NDArray[Any], weights: Floats
+    ) -> dict[str, list[Estimate]]:
+        truth = self.truth(y)
+        losses = {
+            "log_loss": -np.log(np.maximum(answers[truth > 0], _LEAST_PROBABILITY)),
+            "error_rate": 1.0 * (answers.argmax(axis=1) != truth.argmax(axis=1)),
+            "brier": (self._columns(answers - truth) ** 2).sum(axis=1),
+        }
+        found = {name: [mean_of(own, weights)] for name, own in losses.items()}
+        rankings = self.rankings(answers, y, weights).values()
+        for name in "auc", "average_precision":
+            each = [getattr(own, name) for own in rankings] or [Estimate(np.nan, np.nan * weights)]
+            values, influences = zip(*each, strict=True)
+            found[name] = [Estimate(float(np.mean(values)), np.mean(influences, axis=0))]
+        return found
 
     def per_target(self, values: Floats) -> Floats:
         return np.asarray(values.sum(axis=-1, keepdims=True))
 
     def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
-        probabilities = self.decode(held.outputs)
-        both = probabilities, np.broadcast_to(self.shares, probabilities.shape)
-        losses = [np.hstack(list(self.losses(answers, held.y).values())) for answers in both]
-        scores = self.scores(held.parts, held.y)
-        holdout = Holdout(len(scores), *np.average(losses, axis=1, weights=held.weights))
-        return Calibration(spread=None, conformal=Conformal(scores, held.n_holes), holdout=holdout)
+        conformal = Conformal(
+            self.scores(held.parts, held.y), held.n_holes, strata=self.strata(held.y)
+        )
+        return Calibration(
+            spread=None, conformal=conformal, holdout=self.holdout(held, self.shares)
+        )
 
     def scores(
         self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration | None = None
     ) -> Floats:
         return -np.take_along_axis(self.decode(parts.outputs), self.strata(y)[:, None], axis=1)
 
-    def region(self, parts: VarianceParts, calibration: Calibration, thresholds: Floats) -> Mask:
+    def region(
+        self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, coverage: float
+    ) -> Mask:
+        return self.sets(
+            self.decode(parts.outputs), calibration.conformal.thresholds(n_holes, coverage)
+        )
+
+    @staticmethod
+    def sets(probabilities: Floats, thresholds: Floats) -> Mask:
         """Which classes each row's set holds. The likeliest is always among them."""
-        probabilities = self.decode(parts.outputs)
         least = np.minimum(-thresholds, probabilities.max(axis=1, keepdims=True))
         return np.asarray(probabilities >= least)
 

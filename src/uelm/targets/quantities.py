@@ -1,19 +1,28 @@
 """One or several numbers, under the squared error."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self, cast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm._shapes import finite, require, shaped
-from uelm._typing import Floats, Mask
+from uelm._shapes import finite, require, shaped, within
+from uelm._typing import Floats, Ints, Mask
 from uelm.columns.table import numbers
 from uelm.encoding.outliers import TAIL_VALUES, fences, outside, widened
 from uelm.messages import InputError
 from uelm.targets.base import Target, TargetSample, refuse_missing
-from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers, Holdout
+from uelm.targets.bounds import fit_bounds
+from uelm.uncertainty.calibration import (
+    Calibration,
+    Conformal,
+    HeldOutAnswers,
+    central_coverage,
+    check_coverage,
+)
+from uelm.uncertainty.measures import Estimate, mean_of, root_mean_square
+from uelm.uncertainty.skew import Skew
 from uelm.uncertainty.spread import Spread, VarianceParts, fit_spread
 
 _LEAST_LEFT = 0.6  # of one network's squared error, however much the networks differ
@@ -24,7 +33,8 @@ class Quantities(Target):
     """Every array has one entry for each target."""
 
     task = "regression"
-    measures = ("rmse",)
+    measures: ClassVar[tuple[str, ...]] = ("rmse",)
+    main_measure = "rmse"
     needs_variance, needs_linear_model = True, False
 
     means: Floats
@@ -32,6 +42,7 @@ class Quantities(Target):
     fences: Floats  # (2, q): a training target outside is an error
     bounds: Floats  # (2, q): no prediction lies outside
     is_vector: bool
+    counts: tuple[int, ...] = field(default=(), kw_only=True)  # targets of whole numbers from 0 on
 
     @staticmethod
     def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
@@ -44,8 +55,6 @@ class Quantities(Target):
         y, weights, summary, known_true = sample
         values = quantities(y)
         limits: Floats = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
-        keeps_sign = np.array([summary[0] >= 0, summary[-1] <= 0])
-        bounds = np.where(keeps_sign & (not arguments.get("as_published")), 0.0, limits)
         if known_true is not None:
             true = quantities(known_true) if len(known_true) else values[:0]
             limits = widened(_fit_fences(values, summary), true)
@@ -56,7 +65,17 @@ class Quantities(Target):
         centres = np.average(unit, axis=0, weights=weights)
         scales = np.sqrt(np.average((unit - centres) ** 2, axis=0, weights=weights)) * sizes
         means = values[0] + centres * sizes
-        return cls(means=means, scales=scales, fences=limits, bounds=bounds, is_vector=y.ndim == 1)
+        believed = np.where(outside(summary, limits), np.nan, summary)
+        bounds = fit_bounds(values, believed, arguments)
+        are_counts = (values == values.round()).all(axis=0) & (values.min(axis=0) == 0)
+        return cls(
+            means=means,
+            scales=scales,
+            fences=limits,
+            bounds=bounds,
+            is_vector=y.ndim == 1,
+            counts=tuple(np.flatnonzero(are_counts).tolist()),
+        )
 
     @property
     def n_outputs(self) -> int:
@@ -80,52 +99,122 @@ class Quantities(Target):
     def decode(self, outputs: Floats) -> Floats:
         return np.clip(outputs * self.scales + self.means, *self.bounds)
 
-    def losses(self, answers: Floats, y: NDArray[Any]) -> dict[str, Floats]:
-        errors = answers - self.truth(y)
-        return {"rmse": errors**2, "mae": np.abs(errors)}
+    def measure(
+        self, answers: Floats, y: NDArray[Any], weights: Floats
+    ) -> dict[str, list[Estimate]]:
+        errors = (answers - self.truth(y)).T
+        return {
+            "rmse": [root_mean_square(own, weights) for own in errors],
+            "mae": [mean_of(np.abs(own), weights) for own in errors],
+        }
+
+    def errors(self, values: Floats, answers: Floats) -> Floats:
+        """On the scale of the working response."""
+        return (values - answers) / self._units
+
+    def with_errors(self, answers: Floats, errors: Floats) -> Floats:
+        """The inverse of `errors`."""
+        return answers + errors * self._units
+
+    def error_units(self, answers: Floats) -> Floats:
+        """What a small error of one is worth in the target's own units."""
+        return self._units
 
     def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
         """An earlier spread keeps its shape, since a few fresh rows can tell only its scale."""
-        values, parts = self.truth(held.y), held.parts
-        errors = (values - self.decode(held.outputs)) / self._units
-        constant = (values - self.means) / self._units
-        shape = earlier and earlier.spread
+        values, parts, answers = self.truth(held.y), held.parts, self.decode(held.outputs)
+        errors, shape = self.errors(values, answers), earlier and earlier.spread
         spread = shape.rescaled(parts, errors) if shape else fit_spread(parts, errors)
-        variances = spread.variance(parts)
+        deviations = np.sqrt(spread.variance(parts))
+        if earlier:
+            skews = earlier.skews
+        else:
+            plain = (values - answers) / self.error_units(answers) / deviations
+            skews = tuple(
+                Skew.fit(
+                    outputs=parts.outputs[:, t],
+                    errors=errors[:, t] / deviations[:, t],
+                    knots=spread.knots[t],
+                    on_bounds=values[:, t] == self.bounds[:, t, None],
+                    std_ratio=float(np.sqrt(np.mean(plain[:, t] ** 2))),
+                )
+                for t in range(self.n_outputs)
+            )
         # A mean's squared error is its members' less their variance about it.
-        left = np.maximum(1 - np.mean(held.averaged_away / variances, axis=0), _LEAST_LEFT)
-        means = np.average([errors**2, constant**2], axis=1, weights=held.weights)
+        left = np.maximum(1 - np.mean(held.averaged_away / deviations**2, axis=0), _LEAST_LEFT)
         return Calibration(
             spread=spread.times(left),
-            conformal=Conformal(np.abs(errors) / np.sqrt(variances), held.n_holes),
-            holdout=Holdout(len(values), *(np.sqrt(means) * self._units)),
+            conformal=Conformal(_scores(skews, parts, errors / deviations), held.n_holes),
+            holdout=self.holdout(held, self.means),
+            skews=skews,
         )
+
+    def deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
+        units = self.error_units(self.decode(parts.outputs))
+        ratios = np.array([skew.std_ratio for skew in calibration.skews] or 1.0)
+        return np.asarray(self.working_deviations(parts, calibration) * units * ratios)
+
+    def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
+        errors = self.errors(self.truth(y), self.decode(parts.outputs))
+        return _scores(
+            calibration.skews, parts, errors / self.working_deviations(parts, calibration)
+        )
+
+    def region(
+        self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, coverage: float
+    ) -> Floats:
+        """Lower and upper bounds, of shape (n, 2, targets). The prediction lies between them."""
+        tails = (1 + np.array([-1, 1]) * check_coverage(coverage)) / 2
+        lower, upper = self.quantiles(parts, calibration, n_holes, tails).swapaxes(0, 1)
+        answers = self.decode(parts.outputs)
+        return np.stack([np.minimum(lower, answers), np.maximum(upper, answers)], axis=1)
+
+    def quantiles(
+        self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, levels: Floats
+    ) -> Floats:
+        """Of shape (n, levels, targets). Each is an end of an interval with equal tails."""
+        answers, (floor, ceiling) = self.decode(parts.outputs), self.bounds
+        deviations = self.working_deviations(parts, calibration)
+
+        def at(level: float) -> Floats:
+            errors = np.zeros(answers.shape)
+            if coverage := central_coverage(level):
+                errors += np.sign(level - 0.5) * calibration.conformal.thresholds(n_holes, coverage)
+            on_floor, on_ceiling = np.zeros((2, *answers.shape))
+            for t, skew in enumerate(calibration.skews):
+                errors[:, t] = skew.to_errors(parts.outputs[:, t], errors[:, t])
+                on_floor[:, t], on_ceiling[:, t] = skew.chances_on_bounds(parts.outputs[:, t])
+            values = self.with_errors(answers, errors * deviations)
+            values[:, self.counts] = values[:, self.counts].round()
+            values = np.clip(values, floor, ceiling)
+            values = np.where(1 - level < on_ceiling, ceiling, values)
+            return np.where(level <= on_floor, floor, values)
+
+        rising, places = np.unique(levels, return_inverse=True)
+        values = np.stack(list(map(at, rising.tolist())), axis=1)
+        return np.asarray(np.maximum.accumulate(values, axis=1)[:, places])
 
     def working_deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
         return np.sqrt(cast(Spread, calibration.spread).variance(parts))
-
-    def deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
-        return self.working_deviations(parts, calibration) * self._units
-
-    def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
-        errors = self.truth(y) - self.decode(parts.outputs)
-        return np.abs(errors) / self.deviations(parts, calibration)
-
-    def region(self, parts: VarianceParts, calibration: Calibration, thresholds: Floats) -> Floats:
-        """Lower and upper bounds, of shape (n, 2, targets)."""
-        centres = self.decode(parts.outputs)
-        reach = thresholds * self.deviations(parts, calibration)
-        return np.clip(np.stack([centres - reach, centres + reach], axis=1), *self.bounds)
 
     def check(self, calibration: Calibration, has_linear_model: bool) -> None:
         n_targets, spread = self.means.size, calibration.spread
         finite(self, (n_targets,), "means", "scales")
         shaped(self, (2, n_targets), "fences", "bounds")
         require(n_targets == 1 or (n_targets and not self.is_vector), "the number of targets")
+        within(np.array(self.counts), 0, n_targets, "a target of counts")
         require(spread and not has_linear_model, "the spread of the errors")
         n_knots = spread.knots.shape[-1] if spread else 0
         shaped(spread, (n_targets, n_knots), "knots")
         shaped(spread, (n_targets, n_knots + 2), "weights")
+        require(len(calibration.skews) in (0, n_targets), "the errors' skew")
+        for skew in calibration.skews:
+            skew.check()
+
+
+def _scores(skews: Sequence[Skew], parts: VarianceParts, errors: Floats) -> Floats:
+    each = map(Skew.to_scores, skews, parts.outputs.T, errors.T)
+    return np.asarray(np.abs(np.column_stack(list(each)) if skews else errors))
 
 
 def _fit_fences(values: Floats, summary: Floats) -> Floats:

@@ -7,7 +7,6 @@ of the next draw of weights: the idea of recursive feature machines.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import nnls
 
 from uelm._typing import Floats
 from uelm.density.belief import Inputs
@@ -26,13 +25,12 @@ _PENALTIES = np.logspace(-4, 2, 13)  # relative to the mean eigenvalue
 _FREEDOM_COST = 1.2  # above 1, since plain generalised cross-validation smooths too little
 _TREND_SCALE, _MOST_TREND_SCALE = 2.5, 30.0  # for a slope as large as the noise; at most
 _STEP = np.float32(0.01)  # of the biases, for the activation's slope by differences
-_LEAST_NOISE = 0.2  # as a share of the pilot's squared error, so that no row's weight explodes
 
 
 @dataclass(frozen=True)
 class Pilot:
     relevance: Floats  # the covariance to draw weights with, of shape (inputs, inputs)
-    error_per_variance: Floats  # of each input, over the noise
+    slopes: Floats  # the mean squared one of each input
     errors: Floats  # (n, targets), as if each row had been left out
 
 
@@ -83,7 +81,7 @@ def fit_pilot(
     size: int,
     rng: np.random.Generator,
 ) -> Pilot:
-    X, variances = (np.vstack([piece.moments[k] for piece in pieces]) for k in (0, 1))
+    X = np.vstack([piece.moments[0] for piece in pieces])
     neurons = draw_projections(X, relevance, size, "probit", rng, sharpness=_PILOT_SHARPNESS)
     shifted = replace(neurons, biases=neurons.biases + _STEP)
     pairs = ordered_map(lambda piece: (neurons.expected(piece), shifted.expected(piece)), pieces)
@@ -94,12 +92,10 @@ def fit_pilot(
     for column in readout.T.astype(np.float32):
         gradients = slopes @ (neurons.weights * column[:size]).T + column[size:] * scales
         outer += gradients.T @ gradients / len(X)
-    importance, squares = np.diag(outer), (errors**2).sum(axis=1)
-    noise, slope = nnls(np.column_stack([np.ones(len(X)), variances @ importance]), squares)[0]
-    error_per_variance = importance * slope / max(noise, _LEAST_NOISE * squares.mean(), 1e-12)
+    importance = np.diag(outer)
     # Blending with the diagonal keeps directions that this pilot happened to miss.
     diagonal = np.diag(importance + _LEAST_RELEVANCE * importance.mean() + 1e-20)
-    return Pilot((outer + diagonal) / 2, error_per_variance, errors)
+    return Pilot((outer + diagonal) / 2, importance, errors)
 
 
 def _ridge(H: Floats, Y: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -15,6 +15,8 @@ from uelm.network.boxes import Boxes
 _SOFTNESS = 0.05  # standard deviations: about a bin, within which an edge is arbitrary
 _BINS = 64  # a power of two, for the search
 _EDGE_ROWS = 4096  # enough to place that many quantiles
+_CAPPING_ROUNDS = 3  # each shrinks the bins, and so the cap
+_NO_SOURCES = np.empty(0, np.int64)
 _LEAF_ROWS, _DEPTHS = 32, (2, 6)  # boxes nest until they hold about this many rows, within these
 _MOST_RATE = 0.5  # so that later rounds find some error left
 _OFF_MIDDLE = 0.500013  # on a grid the middle is itself a value, and rounding would pick its side
@@ -30,26 +32,57 @@ class _Search(NamedTuple):
     n_columns: int  # tried at each split
 
 
-def grow_boxes(X: Floats, Y: Floats, weights: Floats, size: int, rng: np.random.Generator) -> Boxes:
-    """At most ``size`` neurons for complete inputs X and centred targets Y."""
-    edges = [_edges(column) for column in X[:: len(X) // _EDGE_ROWS + 1].T]
+class _Binned(NamedTuple):
+    bins: Ints  # (inputs, rows)
+    n_bins: Ints  # of each input that is no indicator
+    raised: Ints  # (rows, sources): the indicator that is up, counted from 1, or 0
+
+
+def grow_boxes(
+    X: Floats,
+    Y: Floats,
+    weights: Floats,
+    size: int,
+    rng: np.random.Generator,
+    sources: Ints = _NO_SOURCES,
+) -> Boxes:
+    """At most ``size`` neurons for complete inputs X and centred targets Y.
+
+    The last inputs are indicators, and those with one of the ``sources`` exclude each other.
+    """
+    n_ordered = X.shape[1] - len(sources)
+    edges = [_edges(column) for column in X[:: len(X) // _EDGE_ROWS + 1, :n_ordered].T]
+    n_bins = np.array([len(own) + 1 for own in edges])
+    edges += [np.array([_OFF_MIDDLE])] * len(sources)
     table = np.full((len(edges), _BINS), np.inf)
     for j, own in enumerate(edges):
         table[j, : len(own)] = own
     depth = int(np.clip(np.log2(len(X) / _LEAF_ROWS), *_DEPTHS))
     rate = min(_MOST_RATE, _TOTAL_RATE * 2**depth / size)
-    n_columns = np.ceil(_COLUMN_SHARE * X.shape[1])
-    search, n_bins = _Search(depth, rate, int(n_columns)), np.array([len(e) + 1 for e in edges])
+    search, bins = _Search(depth, rate, int(np.ceil(_COLUMN_SHARE * n_ordered))), _bin(X, table)
+    binned = _Binned(bins, n_bins, _raised(bins[n_ordered:], sources))
     errors, seed = np.array(Y, order="C"), int(rng.integers(2**31))
-    found = _grow(_bin(X, table), n_bins, errors, weights, size, search, seed)
+    found = _grow(binned, errors, weights, size, search, seed)
     parents, columns, bins = (np.ascontiguousarray(found[:, c], np.int64) for c in range(3))
     return Boxes(parents, columns, table[columns, bins], found[:, 3].copy(), _SOFTNESS)
 
 
 def _edges(column: Floats) -> Floats:
-    ordered = np.sort(column)
-    marks = np.unique(ordered[np.linspace(0, len(column) - 1, _BINS).astype(int)])
+    """Quantiles, in which no value counts for more than a bin, so that a common one leaves room."""
+    values, counts = np.unique(column, return_counts=True)
+    for _ in range(_CAPPING_ROUNDS):
+        counts = np.minimum(counts, np.ceil(counts.sum() / _BINS).astype(int))
+    ordered = values.repeat(counts)
+    marks = np.unique(ordered[np.linspace(0, len(ordered) - 1, _BINS).astype(int)])
     return np.asarray(marks[:-1] + _OFF_MIDDLE * np.diff(marks))
+
+
+def _raised(indicators: Ints, sources: Ints) -> Ints:
+    distinct, codes = np.unique(sources, return_inverse=True)
+    raised = np.zeros((indicators.shape[1], len(distinct)), np.uint16)
+    places, rows = np.nonzero(indicators)
+    raised[rows, codes[places]] = places + 1
+    return raised
 
 
 @kernel
@@ -66,11 +99,11 @@ def _bin(X: Floats, edges: Floats) -> Ints:
 
 @kernel
 def _grow(
-    bins: Ints, n_bins: Ints, errors: Floats, weights: Floats, size: int, search: _Search, seed: int
+    binned: _Binned, errors: Floats, weights: Floats, size: int, search: _Search, seed: int
 ) -> Floats:
     """One row a neuron: parent box, column, bin, and the share of rows below."""
     np.random.seed(seed)  # noqa: NPY002 (numba's generator, which is private to the thread)
-    n, q = errors.shape
+    (n, q), bins = errors.shape, binned.bins
     found, count = np.empty((size, 4)), 0
     rows, spare = np.arange(n).astype(np.uint32), np.empty(n, np.uint32)
     drawn, loads, sums = np.empty(n), np.empty((n, q + 1)), np.empty((2, q + 1))
@@ -86,7 +119,7 @@ def _grow(
                 loads[k, q] = drawn[i]
                 for c in range(q):
                     loads[k, c] = drawn[i] * errors[i, c]
-            column, edge = _best_split(bins, n_bins, own, loads, search, sums)
+            column, edge = _best_split(binned, own, loads, search, sums)
             if column < 0:
                 continue
             share = sums[0, q] / sums[1, q]
@@ -108,18 +141,26 @@ def _grow(
 
 @kernel
 def _best_split(
-    bins: Ints, n_bins: Ints, rows: Ints, loads: Floats, search: _Search, sums: Floats
+    binned: _Binned, rows: Ints, loads: Floats, search: _Search, sums: Floats
 ) -> tuple[int, int]:
     """The best column and bin, or -1. ``sums`` gets the loads below that edge, and in the box."""
-    q = loads.shape[1] - 1
+    (bins, n_bins, raised), q = binned, loads.shape[1] - 1
     histogram, best, best_column, best_edge = np.empty((_BINS, q + 1)), 1e-12, -1, 0
-    needed = search.n_columns
+    needed, n_ordered = search.n_columns, len(n_bins)
+    by_indicator = _sum_by_indicator(raised, rows, loads, len(bins) - n_ordered)
     for j in range(len(bins)):
-        if np.random.random() * (len(bins) - j) >= needed:  # noqa: NPY002
-            continue
-        needed -= 1
-        last = n_bins[j] - 1
-        _accumulate(bins[j], rows, loads, histogram[: last + 1])
+        if j < n_ordered:
+            if np.random.random() * (n_ordered - j) >= needed:  # noqa: NPY002
+                continue
+            needed, last = needed - 1, n_bins[j] - 1
+            _accumulate(bins[j], rows, loads, histogram[: last + 1])
+        else:
+            if np.random.random() >= _COLUMN_SHARE:  # noqa: NPY002
+                continue
+            last = 1
+            for c in range(q + 1):
+                histogram[1, c] = by_indicator[-1, c]
+                histogram[0, c] = by_indicator[-1, c] - by_indicator[j - n_ordered + 1, c]
         total = histogram[last, q]
         for edge in range(last):
             below = histogram[edge, q]
@@ -134,6 +175,18 @@ def _best_split(
                 for c in range(q + 1):
                     sums[0, c], sums[1, c] = histogram[edge, c], histogram[last, c]
     return best_column, best_edge
+
+
+@kernel
+def _sum_by_indicator(raised: Ints, rows: Ints, loads: Floats, count: int) -> Floats:
+    """The loads of the rows where each is up, from place 1 on, and last those of all rows."""
+    sums = np.zeros((count + 2, loads.shape[1]))
+    for k in range(len(rows) if count else 0):
+        for c in range(loads.shape[1]):
+            sums[-1, c] += loads[k, c]
+            for j in range(raised.shape[1]):
+                sums[raised[rows[k], j], c] += loads[k, c]
+    return sums
 
 
 @kernel

@@ -196,7 +196,8 @@ def _fit_tracker(
     series = stamps.series * (blocks.codes.max() + 1) + blocks.codes[held.rows]
     moments, targets = Moments.of(stamps._replace(series=series)), target.encode(held.y)
     deviations = target.working_deviations(held.parts, model.calibration)
-    parts = map(moments.merged, (targets, held.outputs[:, : targets.shape[1]], deviations))
+    outputs = held.outputs[:, : targets.shape[1]]
+    parts = map(moments.merged, (target.tracked(targets, outputs), outputs, deviations))
     return fit_tracker(Labelled(moments.pauses / step, *parts))
 
 
@@ -212,7 +213,7 @@ def _remember(
     def answer(wide: Floats) -> tuple[Floats, Floats]:
         return model.ensemble.outputs(wide), np.full((len(wide), memory.n_outputs), np.nan)
 
-    return memory.learn(cells, stamps, targets, answer).memory
+    return memory.learn(cells, stamps, targets, answer, model.target.tracked).memory
 
 
 def _length_warnings(log: LogRows) -> Iterator[InputWarning]:

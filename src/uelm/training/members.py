@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.encoding.trust import fit_patterns
 from uelm.engine.rows import Batch, Rows
 from uelm.engine.threads import ordered_map
 from uelm.model.ensemble import Ensemble
 from uelm.model.member import POINTS_FOR_VARIANCE, ByBlock, Member, Network
 from uelm.network.block import Blend, Block, fit_blend
 from uelm.network.readout import Gram, QRFactor
+from uelm.targets.base import Target
 from uelm.training.examples import ExampleReader, Examples, SetAside
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 from uelm.training.presets import Recipe
@@ -30,6 +32,12 @@ class Sample(NamedTuple):
     n_rows: int  # of the whole table
     batch: Batch
     examples: Examples
+
+    def part(self, rows: Ints, reader: ExampleReader) -> tuple["Sample", ExampleReader]:
+        """As a table of its own. Its rows are counted anew, so their weights tell the copies."""
+        batch = replace(self.batch[rows], weights=self.examples.weights[rows])
+        reader = replace(reader, copies=None)
+        return Sample(len(rows), batch, reader.read(batch, np.arange(len(rows)))[0]), reader
 
 
 class Fitted(NamedTuple):
@@ -58,15 +66,23 @@ def fit_members(
     networks = _choose_networks(reader, sample, holders, recipe, rng.spawn(folds.count))
     progress("Learning from every row")
     record = Gram if recipe.alpha is None else QRFactor
-    sums = rows.reduce(ReadoutPass(reader, networks, folds, record), ReadoutSums.merge)
+    summarise = ReadoutPass(reader, networks, folds, record)
+    for _ in range(reader.target.n_newton_steps):  # only the last needs more than the sample
+        starts, _ = solve_readouts(summarise.sums(examples, holders), 0, recipe)
+        summarise = replace(summarise, starts=starts)
+    sums, set_aside = rows.reduce(summarise, ReadoutSums.merge)
     progress("Solving and calibrating")
     provisional, final = solve_readouts(sums, n_networks, recipe)
     held = _held_rows(holders)
-    members = _blended(networks, provisional, examples, held)
+    holes = np.isnan(examples.cells[:, : len(reader.schema.columns)])
+    tell = recipe.informative_holes and any(own.hole_flags.groups.size for own in networks)
+    patterns = fit_patterns(holes) if tell else None
+    networks = [own.trained(holes, patterns) for own in networks]
+    members = _blended(reader.target, networks, provisional, examples, held)
     kept = (replace(member, readouts=own) for member, own in zip(members, final, strict=False))
     answers = _try_held_rows(reader, members, sample, held, n_networks)
     answers = answers._replace(rows=usable[np.concatenate(list(held.values()))])
-    return Fitted(tuple(kept), answers, _surprises(reader, members, examples, held), sums.set_aside)
+    return Fitted(tuple(kept), answers, _surprises(reader, members, examples, held), set_aside)
 
 
 def _choose_networks(
@@ -85,7 +101,8 @@ def _choose_networks(
         rows = sample.examples.where(allowed[: recipe.n_structure_rows(sample.n_rows)]).normalised()
         network = adapted_network(reader, rows, recipe, sample.n_rows, turn, rng)
         if reader.target.needs_linear_model and "boxes" in network.blocks:
-            linear = Block.linear(network.blocks["smooth"].linear_scales)
+            scales = network.blocks["smooth"].linear_scales
+            linear = Block.linear(scales, len(scales) - len(network.indicators.sources))
             return replace(network, blocks={**network.blocks, "linear": linear})
         return network
 
@@ -99,7 +116,11 @@ def _held_rows(holders: Ints) -> dict[int, Ints]:
 
 
 def _blended(
-    networks: list[Network], readouts: list[ByBlock], examples: Examples, held: dict[int, Ints]
+    target: Target,
+    networks: list[Network],
+    readouts: list[ByBlock],
+    examples: Examples,
+    held: dict[int, Ints],
 ) -> list[Member]:
     blend = Blend(0.5, np.ones(examples.Y.shape[1]))
 
@@ -111,7 +132,8 @@ def _blended(
     if "boxes" in networks[0].blocks:
         rows = examples.where(np.concatenate(list(held.values())))
         smooth, boxes = map(np.concatenate, zip(*ordered_map(run, held), strict=True))
-        blend = fit_blend(smooth, boxes, rows.Y, rows.weights)
+        Y, weights = target.respond(rows.Y, (smooth + boxes) / 2)
+        blend = fit_blend(smooth, boxes, Y, rows.weights * weights)
     return [Member(network, own, blend) for network, own in zip(networks, readouts, strict=True)]
 
 

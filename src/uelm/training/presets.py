@@ -30,6 +30,7 @@ class Recipe:
     alpha: float | None = None  # None chooses it on held-out rows
     effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
     most_structure_rows: int = 100_000  # which one process holds in memory
+    informative_holes: bool = True
     as_published: bool = False  # the paper's method, with none of the additions
 
     def n_networks(self, n_rows: int) -> int:
@@ -91,7 +92,7 @@ PRESETS = {
 def recipe_for(arguments: Mapping[str, Any]) -> Recipe:
     """The preset's recipe, with every one of an estimator's arguments that is not None put in."""
     given = {name: value for name, value in arguments.items() if value is not None}
-    plain = ("n_components", "activation", "expectation", "alpha")
+    plain = ("n_components", "activation", "expectation", "alpha", "informative_holes")
     changes = {name: given[name] for name in plain if name in given}
     if "n_estimators" in given:
         changes["networks"] = (given["n_estimators"],) * 2

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 from uelm.encoding.encoder import N_FOLDS
 from uelm.engine.rows import Batch
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.model.member import BlockName, ByBlock, Network
+from uelm.network.block import filled
 from uelm.network.readout import Gram, QRFactor
 from uelm.training.examples import ExampleReader, Examples, SetAside
 from uelm.training.folds import Folds, encoding_folds
@@ -56,38 +57,45 @@ class ReadoutPass:
     networks: Sequence[Network]
     folds: Folds
     record: type[Gram] | type[QRFactor]
+    starts: Sequence[ByBlock] = ()  # each network's readouts, from which to take a Newton step
 
     def __call__(self, start: int, batch: Batch) -> ReadoutSums:
         rows, set_aside = self.reader.read(batch, np.arange(start, start + len(batch)))
         rows = rows if (counts := rows.weights > 0).all() else rows.where(counts)
         groups = None if batch.groups is None else batch.groups[counts]
-        holders = self.folds.of(rows.indices, groups)
+        return ReadoutSums(self.sums(rows, self.folds.of(rows.indices, groups)), set_aside)
 
+    def sums(self, rows: Examples, holders: Ints) -> list[dict[BlockName, Sums]]:
         def summarise(turn: int) -> dict[BlockName, Sums]:
-            kept = self._records(self.networks[turn], rows.where(holders != turn), seen=True)
-            held = self._records(self.networks[turn], rows.where(holders == turn), seen=False)
+            kept = self._records(turn, rows.where(holders != turn), seen=True)
+            held = self._records(turn, rows.where(holders == turn), seen=False)
             return {name: Sums(kept[name], held[name]) for name in kept}
 
-        return ReadoutSums(list(ordered_map(summarise, range(len(self.networks)))), set_aside)
+        return list(ordered_map(summarise, range(len(self.networks))))
 
-    def _records(self, network: Network, rows: Examples, seen: bool) -> dict[BlockName, Record]:
+    def _records(self, turn: int, rows: Examples, seen: bool) -> dict[BlockName, Record]:
+        network, q = self.networks[turn], rows.Y.shape[1]
         records = dict.fromkeys(network.blocks)
         for piece in map(rows.where, row_slices(len(rows.Y), network.rows_at_once)):
             folds = encoding_folds(piece.indices) if seen else N_FOLDS
             inputs = network.inputs(network.encode(piece.cells, folds=folds))
-            weights = piece.weights * network.reliability(inputs)
             for name, block in network.blocks.items():
-                design = block.design(inputs, piece.Y, weights)
-                records[name] = _add(records[name], self.record.of(design, piece.Y.shape[1]))
+                design, Y, weights = block.design(inputs, q), piece.Y, piece.weights
+                if self.starts:
+                    shift = network.shift(inputs)
+                    outputs = design[:, :-q] @ self.starts[turn][name].astype(design.dtype) + shift
+                    response, curvatures = self.reader.target.respond(Y, outputs)
+                    Y, weights = response - shift, weights * curvatures
+                records[name] = _add(records[name], self.record.of(filled(design, Y, weights), q))
         return records
 
 
 def solve_readouts(
-    whole: ReadoutSums, n_networks: int, recipe: Recipe
+    sums: Sequence[dict[BlockName, Sums]], n_networks: int, recipe: Recipe
 ) -> tuple[list[ByBlock], list[ByBlock]]:
     """Each network's readouts without its held-out rows, and those of the first few with them."""
-    names = list(whole.sums[0])
-    solved = [_solve_block([own[name] for own in whole.sums], n_networks, recipe) for name in names]
+    names = list(sums[0])
+    solved = [_solve_block([own[name] for own in sums], n_networks, recipe) for name in names]
     provisional, final = (
         [dict(zip(names, own, strict=True)) for own in zip(*stage, strict=True)]
         for stage in zip(*solved, strict=True)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 from uelm.density.belief import Inputs
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import split_gaussian, standard_normal
 from uelm.density.sources import SOURCES, BeliefSource, MixtureSource
 from uelm.encoding.encoder import Encoder, fit_encoder
 from uelm.encoding.flags import HoleFlags, informative_flags
+from uelm.encoding.indicators import choose_indicators
+from uelm.encoding.pairs import telling_pairs
 from uelm.encoding.warp import fit_warp, z_scores
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.model.member import BlockName, Network
@@ -33,6 +35,12 @@ class _Variation(NamedTuple):
     is_joint: bool  # whether the mixture is fitted on the target too
 
 
+class _Marked(NamedTuple):
+    means: Floats  # of the inputs
+    marks: Floats  # the indicators
+    sources: Ints  # the column behind each of those
+
+
 # Networks take these in turn, so that their errors differ.
 _VARIATIONS = (
     _Variation(0.5, 1.0, True),
@@ -50,6 +58,8 @@ _MOST_PILOT_ROWS = 25_000  # a pilot holds its whole hidden matrix
 _SHARPNESS = 1.4  # a neuron's input has about this deviation, so it bends within the data
 _SPARSE_SHARE = 0.3  # of the smooth neurons, which see few inputs and so hold additive effects
 _PAPER_FLOOR, _PAPER_TOLERANCE, _PAPER_STEPS = 1e-6, 1e-4, 200  # all but maximum likelihood
+_INDICATOR_SHARE = 0.15  # of the neurons, at most: each is a linear term in every block
+_INDICATOR_SCALE = 1.0  # as a linear term, which gives it a smooth neuron's range
 _LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
 
 
@@ -81,7 +91,6 @@ def _without_neurons(
         source=source,
         expectation="exact",
         blocks={},
-        error_per_variance=np.zeros(len(encoder.features)),
         recall=reader.offer and reader.offer.to(encoder, rows.cells, turn),
     )
 
@@ -105,19 +114,29 @@ def adapted_network(
     bare = _without_neurons(reader, encoder, source, rows, turn)
     n_neurons, n_pilot_neurons = recipe.n_neurons(n_rows), recipe.n_pilot_neurons(n_rows)
     pilot, flags, pieces = _fit_pilots(bare, Z, rows._replace(Y=Y), n_pilot_neurons, rng)
-    flagged = replace(bare, hole_flags=flags, expectation=recipe.expectation)
-    network = replace(flagged, error_per_variance=pilot.error_per_variance)
-    weights = rows.weights * np.concatenate([network.reliability(piece) for piece in pieces])
+    most, n_tried = int(_INDICATOR_SHARE * n_neurons), len(pilot.errors)
+    indicators = choose_indicators(
+        reader.schema, encoder, rows.cells[:n_tried], Z[:n_tried], pilot.errors, most
+    )
     means = np.vstack([piece.moments[0] for piece in pieces])
-    blocks = _blocks(means, Y, weights / weights.mean(), pilot, recipe, n_neurons, rng)
-    return replace(network, blocks=blocks)
+    marked = _Marked(means, np.nan_to_num(indicators(rows.cells)), indicators.sources)
+    return replace(
+        bare,
+        hole_flags=flags,
+        indicators=indicators,
+        expectation=recipe.expectation,
+        hole_shifts=reader.target.hole_shifts(pilot.slopes),
+        blocks=_blocks(marked, Y, rows.weights, pilot, recipe, n_neurons, rng),
+    )
 
 
 def _encode(
     reader: ExampleReader, rows: Examples, guide: Floats, warp: float, turn: int
 ) -> tuple[Encoder, Floats]:
     folds, bend = encoding_folds(rows.indices), partial(fit_warp, strength=warp)
-    encoder = fit_encoder(reader.schema, rows.cells, guide, rows.weights, folds, bend)
+    encoder = fit_encoder(
+        reader.schema, rows.cells, guide, rows.weights, folds, bend, telling_pairs
+    )
     Z = encoder(rows.cells, folds)
     kept = useful_inputs(Z, guide)
     if reader.offer:
@@ -159,7 +178,7 @@ def _fit_pilots(
 
 
 def _blocks(
-    X: Floats,
+    inputs: _Marked,
     Y: Floats,
     weights: Floats,
     pilot: Pilot,
@@ -167,7 +186,7 @@ def _blocks(
     n_neurons: int,
     rng: np.random.Generator,
 ) -> dict[BlockName, Block]:
-    n_boxes = int(n_neurons * recipe.box_share)
+    (X, marks, sources), n_boxes = inputs, int(n_neurons * recipe.box_share)
     scales = np.maximum(linear_scales(pilot.relevance), trend_scales(X, Y, weights))
     smooth = draw_projections(
         X,
@@ -178,9 +197,10 @@ def _blocks(
         sharpness=_SHARPNESS,
         sparse_share=_SPARSE_SHARE,
     )
+    scales = np.append(scales, np.full(len(sources), _INDICATOR_SCALE, np.float32))
     if not n_boxes:
         return {"smooth": Block(smooth, scales)}
-    boxes = grow_boxes(X, Y, weights, n_boxes, rng)
+    boxes = grow_boxes(np.hstack([X, marks]), Y, weights, n_boxes, rng, sources)
     return {"smooth": Block(smooth, scales), "boxes": Block(boxes, _LINEAR_BESIDE_BOXES * scales)}
 
 

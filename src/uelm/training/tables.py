@@ -14,9 +14,11 @@ from uelm.messages import InputError, InputWarning, counted
 from uelm.model.drift import fit_profile
 from uelm.model.ensemble import Ensemble
 from uelm.model.health import fit_alarms
+from uelm.model.importance import column_importances
 from uelm.model.model import Model
 from uelm.training.examples import ExampleReader, SetAside, Settings, fit_reader, survey
 from uelm.training.folds import MOST_HELD_ROWS
+from uelm.training.losses import best_target
 from uelm.training.members import Sample, fit_members
 from uelm.uncertainty.calibration import HeldOutAnswers
 
@@ -34,6 +36,10 @@ def fit_table(
     indices, batch = _draw_sample(rows, whole.n_rows, settings, rng)
     reader = fit_reader(batch, indices, whole, settings)
     sample = Sample(whole.n_rows, batch, reader.read(batch, indices)[0])
+    if (target := best_target(sample, whole, reader, settings)) is not reader.target:
+        progress(f"Held-out rows favour the {target.loss} loss")
+        reader = replace(reader, target=target)
+        sample = sample._replace(examples=reader.read(batch, indices)[0])
     model, _, set_aside = fit_sample(rows, sample, reader, settings, rng, progress)
     findings = reader.warnings(set_aside, whole.n_rows, batch, sample.examples)
     return model, findings + vetting_warnings(reader.schema, batch.X, settings)
@@ -58,14 +64,16 @@ def fit_sample(
         held = HeldOutAnswers.join(_try_split(sample, reader, settings, *own) for own in splits)
     target = reader.target.tuned(held)
     calibration, n_left_out = target.calibrate(held), sum(j < 0 for _, j in set_aside.outliers)
+    ensemble, learnt = Ensemble(target, members), sample.examples.weights > 0
     model = Model(
         schema=reader.schema,
         profile=fit_profile(sample.examples.cells, sample.n_rows),
-        ensemble=Ensemble(target, members),
+        ensemble=ensemble,
         calibration=replace(
             calibration, holdout=replace(calibration.holdout, n_left_out=n_left_out)
         ),
         alarms=fit_alarms(surprises),
+        importances=column_importances(ensemble, sample.examples.cells[learnt], rng),
     )
     return model, own, set_aside
 
@@ -106,11 +114,8 @@ def _try_split(
     sample: Sample, reader: ExampleReader, settings: Settings, train: Ints, test: Ints
 ) -> HeldOutAnswers:
     """Fit afresh on one side of a split, and predict the other."""
-    # The rows are counted anew, so the copies among them are told by their weights.
-    batch = replace(sample.batch[train], weights=sample.examples.weights[train])
-    reader, rng = replace(reader, copies=None), np.random.default_rng(settings.seed)
-    own = Sample(len(train), batch, reader.read(batch, np.arange(len(train)))[0])
-    members = fit_members(MemoryRows(batch), own, reader, settings.recipe, rng).members
+    (own, reader), rng = sample.part(train, reader), np.random.default_rng(settings.seed)
+    members = fit_members(MemoryRows(own.batch), own, reader, settings.recipe, rng).members
     unseen = sample.examples.where(test)
     ensemble = Ensemble(reader.target, members)
     return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)

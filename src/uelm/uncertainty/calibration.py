@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
+from uelm.messages import InputError
+from uelm.uncertainty.skew import Skew
 from uelm.uncertainty.spread import Spread, VarianceParts
 
 _SMALLEST_GROUP = 150  # a smaller group's own quantile is noisier than the pooled one is biased
 _RECENT_ROWS = 500  # of a log: they tell a 90% quantile to a point or so, and soon follow a drift
 # No threshold leaves so many of the latest labels over a standard error short of their coverage.
 _LATEST_ROWS = np.array([12, 25, 50, 100, 200])
+_CLASS_MARGIN = 1.0  # standard errors; each class has few rows, and the worst one is what counts
 _FEW_AND_MANY = 0.15, 0.85  # quantiles of the number of holes; coverage strays only at the ends
 
 
@@ -26,6 +29,7 @@ class Conformal:
     scores: Floats  # (rows, targets)
     n_holes: Ints
     n_arrived: int = 0  # of the last rows, which are a log's labels in the order that they came
+    strata: Ints | None = None  # the rows' classes
 
     def thresholds(self, n_holes: Ints, coverage: float) -> Floats:
         """For each new row, the score that it stays under with this probability."""
@@ -45,14 +49,25 @@ class Conformal:
             table = np.maximum(table, np.quantile(self.scores[-count:], max(surely, 0), axis=0))
         return table[self._groups(n_holes)]
 
-    def followed_by(self, scores: Floats, n_holes: Ints) -> "Conformal":
+    def class_thresholds(self, n_classes: int, coverage: float) -> Floats:
+        """For each class, the score that its rows stay under; infinite where they are too few."""
+        if self.strata is None:
+            problem = "The model's file does not hold the classes of its calibration rows"
+            raise InputError(problem, "use {recalibrate}, or fit again")
+        check_coverage(coverage)
+        return np.array(
+            [_sure_quantile(self.scores[self.strata == k, 0], coverage) for k in range(n_classes)]
+        )
+
+    def followed_by(self, scores: Floats, n_holes: Ints, strata: Ints) -> "Conformal":
         """The latest rows' scores. Training's come fold after fold, so they are thinned evenly."""
         old = np.arange(len(self.scores))
         if len(old) > _RECENT_ROWS:
             old = np.random.default_rng(0).permutation(old)
         both = np.vstack([self.scores[old], scores]), np.r_[self.n_holes[old], n_holes]
         n_arrived = min(self.n_arrived + len(scores), _RECENT_ROWS)
-        return Conformal(both[0][-_RECENT_ROWS:], both[1][-_RECENT_ROWS:], n_arrived)
+        classes = None if self.strata is None else np.r_[self.strata[old], strata][-_RECENT_ROWS:]
+        return Conformal(both[0][-_RECENT_ROWS:], both[1][-_RECENT_ROWS:], n_arrived, classes)
 
     def _groups(self, n_holes: Ints) -> Ints:
         few, many = np.quantile(self.n_holes, _FEW_AND_MANY, method="nearest")
@@ -65,9 +80,30 @@ def check_coverage(coverage: float) -> float:
     return float(coverage)
 
 
+def central_coverage(level: float) -> float:
+    """Of the interval with equal tails that ends at this quantile. 0.05 gives 0.9 exactly."""
+    return round(abs(2 * level - 1), 12)
+
+
+def check_levels(quantiles: Any) -> Floats:
+    levels = np.atleast_1d(np.asarray(quantiles))
+    are_numbers = levels.ndim == 1 and levels.size and levels.dtype.kind == "f"
+    if not (are_numbers and ((levels > 0) & (levels < 1)).all()):
+        raise ValueError(f"quantiles must lie between 0 and 1, such as 0.05; got {quantiles!r}.")
+    return levels.astype(float)
+
+
 def _quantile(scores: Floats, coverage: float) -> Floats | None:
     rank = max(math.ceil((len(scores) + 1) * coverage - 1e-9), 1)
     return np.partition(scores, rank - 1, axis=0)[rank - 1] if rank <= len(scores) else None
+
+
+def _sure_quantile(scores: Floats, coverage: float) -> float:
+    if _quantile(scores, coverage) is None:
+        return np.inf
+    margin = _CLASS_MARGIN * math.sqrt(coverage * (1 - coverage) / len(scores))
+    threshold = _quantile(scores, coverage + margin)
+    return float(scores.max() if threshold is None else threshold)
 
 
 class HeldOutAnswers(NamedTuple):
@@ -107,3 +143,4 @@ class Calibration:
     spread: Spread | None  # for quantities
     conformal: Conformal
     holdout: Holdout
+    skews: tuple[Skew, ...] = ()  # of each quantity; without them, errors are taken as symmetric

@@ -15,7 +15,7 @@ _ORDERS = 12  # each also runs backwards, which makes pairwise interactions exac
 _CELLS_AT_ONCE = 2**21
 
 
-class Explanation(NamedTuple):
+class Contributions(NamedTuple):
     """``base_values + values.sum(axis=1)`` is the prediction."""
 
     values: Floats
@@ -31,7 +31,9 @@ class _Design(NamedTuple):
     weights: Floats  # (players, steps)
 
 
-def shapley(value: Callable[[Floats, Ints], Floats], cells: Floats, n_outputs: int) -> Explanation:
+def shapley(
+    value: Callable[[Floats, Ints], Floats], cells: Floats, n_outputs: int
+) -> Contributions:
     """``value(masked, rows)`` predicts from copies of these rows in which more cells are holes."""
     known = ~np.isnan(cells)
     values, bases = np.zeros((*cells.shape, n_outputs)), np.zeros((len(cells), n_outputs))
@@ -49,7 +51,7 @@ def shapley(value: Callable[[Floats, Ints], Floats], cells: Floats, n_outputs: i
             gains = worth[:, design.after] - worth[:, design.before]
             values[rows[:, None], players[:, 0]] = np.einsum("rpsq,ps->rpq", gains, design.weights)
             bases[rows] = worth[:, 0]
-    return Explanation(values, bases)
+    return Contributions(values, bases)
 
 
 @cache

@@ -56,15 +56,18 @@ def fit_spread(parts: VarianceParts, errors: Floats) -> Spread:
 
 def _terms(parts: VarianceParts, target: int, knots: Floats) -> Floats:
     outputs, *others = (part[:, target] for part in parts[:3])
-    return np.column_stack(
-        [*(np.interp(outputs, knots, hat) for hat in np.eye(len(knots))), *others]
-    )
+    return np.column_stack([hats(outputs, knots), *others])
+
+
+def hats(values: Floats, knots: Floats) -> Floats:
+    """Each knot's share in a linear interpolation, of shape (values, knots)."""
+    return np.column_stack([np.interp(values, knots, hat) for hat in np.eye(len(knots))])
 
 
 def _fit_weights(terms: Floats, squares: Floats) -> Floats:
     """Gaussian maximum likelihood by reweighted least squares, drawn gently to flat noise and 1."""
     weights, variances = np.ones(terms.shape[1]), np.full(len(terms), squares.mean() + _FLOOR)
-    weights[:-2], prior_rows = variances[0], _PRIOR_ROWS * _variance_inflation(squares)
+    weights[:-2], prior_rows = variances[0], _PRIOR_ROWS * variance_inflation(squares)
     for _ in range(_STEPS):
         variances = np.maximum(terms @ weights, _LEAST_VARIANCE * variances.mean()) + _FLOOR
         noise = np.exp(np.log(weights[:-2] + _FLOOR).mean())
@@ -76,9 +79,9 @@ def _fit_weights(terms: Floats, squares: Floats) -> Floats:
     return weights
 
 
-def _variance_inflation(squares: Floats) -> float:
+def variance_inflation(values: Floats) -> float:
     """Under drift, neighbouring rows err alike, and many tell no more than one independent row."""
-    offsets = squares - squares.mean()
+    offsets = values - values.mean()
     correlation = offsets[1:] @ offsets[:-1] / (offsets @ offsets + _FLOOR**2)
     lag_one = np.clip(correlation, 0, _MOST_AUTOCORRELATION)
     return float((1 + lag_one) / (1 - lag_one))

@@ -16,6 +16,7 @@ from uelm.files.options import ReadOptions
 from uelm.files.parts import LoadedPart, Part
 from uelm.files.reading import Scan, scan
 from uelm.messages import InputError, InputWarning, Note, counted, naming, quoted, warn_about
+from uelm.targets.log_link import POWERS
 from uelm.training.examples import Settings
 from uelm.training.fit import fit_model
 from uelm.training.folds import split_by_time
@@ -80,6 +81,9 @@ def fit_file(
         with kept.naming():
             model, findings = fit_model(rows, settings, listener.step)
     kept.warn(findings)
+    if roles.loss == "auto" and (loss := model.target.loss) in POWERS:
+        chosen = f"loss: {loss}, with a log link, as held-out rows favour it"
+        listener.note(Note(chosen, "or pass {loss:squared_error}"))
     notes: dict[str, Any] = {"targets": list(problem.targets), "reading": table.options.to_dict()}
     notes |= {"group": problem.group, "time": None if problem.history else problem.time}
     warn_about(model.useless_warnings(problem.targets))
@@ -101,7 +105,8 @@ def open_problem(
     """Settle how a table is read and what is asked of it, without loading it."""
     # A time that is dropped from the inputs must still be read, to order the rows.
     unread = [name for name in roles.drop if fold(name) != fold(roles.time or "")]
-    asked = {"targets": roles.target, "has_classes": roles.task and roles.task == "classification"}
+    task = roles.asked_task
+    asked = {"targets": roles.target, "has_classes": task and task == "classification"}
     reading = with_series(reading, roles.series)
     table = open_file(data, reading, listener, drop=unread, **asked)
     with naming(table.name):

@@ -24,8 +24,9 @@ from uelm.messages import (
     quoted,
     warn_about,
 )
+from uelm.workflow.assignments import read_periods
 from uelm.workflow.fit import open_file
-from uelm.workflow.logs import note_if_log, read_periods, with_series
+from uelm.workflow.logs import note_if_log, with_series
 from uelm.workflow.requests import Filling, Listener
 
 _DRAW, _FILLED = "draw", "filled_"

@@ -1,17 +1,15 @@
-"""What `fit` and `impute` share about logs: their flags, and the signs that a table is one."""
+"""What `fit` and `impute` share about logs: their series, and the signs that a table is one."""
 
 import re
-from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from uelm._typing import Floats
-from uelm.columns.names import resolve_column
 from uelm.files.options import ReadOptions
 from uelm.files.reading import numbers_of
-from uelm.messages import InputError, Note, quoted
+from uelm.messages import Note, quoted
 from uelm.workflow.requests import Listener
 
 _TIME_NAME = re.compile(r"(?i)time|date|^t$|step|cycle|tick|second|minute|hour|day|week|month|year")
@@ -23,17 +21,6 @@ _LEAST_LIKENESS = 0.4  # of neighbouring rows in the typical column, where stran
 def with_series(reading: ReadOptions, series: str | None) -> ReadOptions:
     """A series' names are labels, however much they look like numbers or ids."""
     return replace(reading, categorical=(*reading.categorical, series)) if series else reading
-
-
-def read_periods(given: Iterable[str], columns: Collection[str]) -> dict[str, float] | None:
-    periods = {}
-    for text in given:
-        name, _, length = text.rpartition("=")
-        if not name or not re.fullmatch(r"\s*[0-9]*\.?[0-9]+\s*", length):
-            problem = f"takes a column and a length, such as wind=360, not {quoted(text)}"
-            raise InputError(problem, option="periods")
-        periods[resolve_column(name, columns, "periods")] = float(length)
-    return periods or None
 
 
 def note_if_log(sample: pl.DataFrame, listener: Listener, remedy: str) -> None:

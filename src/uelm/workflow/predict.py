@@ -21,7 +21,7 @@ from uelm.model.faults import Faults
 from uelm.model.health import Health
 from uelm.model.model import Model
 from uelm.model.parts import LogPart, next_part
-from uelm.workflow.answers import answer_columns, health_columns
+from uelm.workflow.answers import answer_columns, check_questions, health_columns
 from uelm.workflow.matching import Matcher, ModelColumns
 from uelm.workflow.requests import Questions
 
@@ -40,8 +40,7 @@ def predict_file(
 ) -> Iterator[Echo]:
     """The table with its answers, part by part. Then warn about rows unlike training's."""
     model, signs, faults = matcher.saved.model, [], list[Faults]()
-    if asked.coverage is not None:  # too few rows may have calibrated it to promise this much
-        model.calibration.conformal.thresholds(np.zeros(1, np.intp), asked.coverage)
+    check_questions(matcher.saved, asked, matcher.listener)
     table, columns = matcher.open(data)
     parts = table.echoing_parts(_EXPLAINED_AT_ONCE if asked.explain else None)
     with workers(scheduler) as pool, naming(table.name):

@@ -1,7 +1,7 @@
 """What is asked of a table: which columns are inputs, which are targets, and of which task."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import and_
 from typing import Any
@@ -18,10 +18,9 @@ from uelm.engine.rows import Batch
 from uelm.files.reading import Scan
 from uelm.messages import InputError, Note, listed, quoted
 from uelm.targets.base import Task
-from uelm.workflow.logs import read_periods
+from uelm.workflow.assignments import read_bounds, read_periods
 from uelm.workflow.requests import Listener, Roles
-
-_MOST_CODES = 10  # numbers that count up from 0 or 1; more are a count or a score
+from uelm.workflow.task import holds_classes, holds_whole_numbers
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,16 @@ class Problem:
     history: bool = False
     series: str | None = None
     periods: Mapping[str, float] | None = None
-    keep_outliers: bool = False
+    choices: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # of an estimator, which name no column
 
     @property
     def arguments(self) -> dict[str, Any]:
         """Those of an estimator."""
         return {
             "categorical_features": list(self.categorical) or None,
-            "outliers": "keep" if self.keep_outliers else "auto",
+            **self.choices,
             "time": self.time if self.history else None,
             "series": self.series,
             "periods": self.periods,
@@ -93,10 +94,12 @@ def pose_problem(
     _check_roles(table, problem)
     first = table.sample[problem.targets[0]].drop_nulls()
     is_single = len(problem.targets) == 1
-    task = roles.task or ("classification" if is_single and _holds_classes(first) else "regression")
+    task = roles.asked_task or (
+        "classification" if is_single and holds_classes(first) else "regression"
+    )
     _check_task(table, problem.targets, task)
-    is_whole = _holds_whole_numbers(first)
-    if not roles.task:
+    is_whole = holds_whole_numbers(first)
+    if not roles.asked_task:
         if table.kinds[first.name] == "text":
             fault = f"{quoted(first.name)} looks like ids or free text"
             remedy = "if it holds classes, pass {task:classification}"
@@ -106,7 +109,28 @@ def pose_problem(
         remedy = f"or pass {{task:{other}}}" if in_doubt else ""
         listener.note(Note(f"task: {task} of {listed(problem.targets)}", remedy))
     is_plain = first.dtype == pl.Boolean or is_whole
-    return replace(problem, task=task, text_labels=task == "classification" and not is_plain)
+    return replace(
+        problem,
+        task=task,
+        text_labels=task == "classification" and not is_plain,
+        choices=_choices(roles, problem.targets, task),
+    )
+
+
+def _choices(roles: Roles, targets: Sequence[str], task: Task) -> dict[str, Any]:
+    choices: dict[str, Any] = {
+        "outliers": "keep" if roles.keep_outliers else "auto",
+        "informative_holes": not roles.no_informative_holes,
+    }
+    if task == "classification":
+        if roles.bounds or roles.loss != "auto":
+            option = "bounds" if roles.bounds else "loss"
+            raise InputError("is for a quantity, and not for classes", option=option)
+        return choices
+    given = read_bounds(roles.bounds, targets)
+    pairs = [given.get(name, (None, None)) for name in targets]
+    bounds = (pairs if len(pairs) > 1 else pairs[0]) if given else None
+    return choices | {"loss": roles.loss, "bounds": bounds}
 
 
 def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Problem:
@@ -132,7 +156,6 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
         history=roles.history,
         series=series,
         periods=read_periods(roles.period, inputs),
-        keep_outliers=roles.keep_outliers,
     )
 
 
@@ -168,18 +191,3 @@ def _check_task(table: Scan, targets: Sequence[str], task: Task) -> None:
                 f"regression needs numbers, and {quoted(name)} is a {table.kinds[name]} column",
                 "for classes, make it the only {target} and pass {task:classification}",
             )
-
-
-def _holds_whole_numbers(values: pl.Series) -> bool:
-    return values.dtype.is_numeric() and (values == values.floor()).all()
-
-
-def _holds_classes(values: pl.Series) -> bool:
-    """Labels do. So do two numbers, or a few that count up from 0 or 1, if they recur."""
-    if not values.dtype.is_numeric():
-        return not values.dtype.is_temporal()
-    distinct = values.unique().sort()
-    if not 2 <= len(distinct) <= min(_MOST_CODES, len(values) / 2):
-        return False
-    counts_up = distinct[0] in (0, 1) and (distinct.diff().drop_nulls() == 1).all()
-    return _holds_whole_numbers(distinct) and (len(distinct) == 2 or counts_up)

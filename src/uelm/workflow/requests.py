@@ -9,6 +9,9 @@ from uelm.messages import Note
 
 Item = TypeVar("Item")
 
+FOLDS = 5
+MOST_COMPARED_ROWS = 20_000  # more would take minutes, and hardly narrow a standard error
+
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
@@ -38,6 +41,14 @@ class Roles:
         A column that wraps round, and after how much, such as wind=360. Repeatable.
     keep_outliers
         Take every value as true, even a lone one that is far from all others.
+    loss
+        poisson and gamma give a log link, for counts, rates and costs; a rate's exposure is its
+        --weight. auto takes one if held-out rows favour it.
+    bounds
+        The range that a target's predictions never leave, such as score=0:100. Either end may be
+        empty. Repeatable.
+    no_informative_holes
+        Learn nothing from a cell's being missing.
     """
 
     target: tuple[str, ...]
@@ -50,6 +61,13 @@ class Roles:
     series: str | None = None
     period: tuple[str, ...] = ()
     keep_outliers: bool = False
+    loss: Literal["auto", "squared_error", "poisson", "gamma"] = "auto"
+    bounds: tuple[str, ...] = ()
+    no_informative_holes: bool = False
+
+    @property
+    def asked_task(self) -> Literal["regression", "classification"] | None:
+        return self.task or ("regression" if self.bounds or self.loss != "auto" else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +75,11 @@ class Questions:
     """What `predict` is to add, beside the prediction."""
 
     coverage: float | None = None
+    per_class: bool = False
+    quantiles: Sequence[float] = ()
+    threshold: str | None = None  # P, or LABEL=P
     suggest: bool = False
+    costs: Sequence[str] = ()  # each COLUMN=COST
     explain: bool = False
     check: bool = False
     mend: bool = False

@@ -1,6 +1,5 @@
 """A model file, with what it knows about reading a table and about its own error."""
 
-from itertools import product
 from typing import Any, NamedTuple, cast
 
 from uelm.columns.kinds import Kind
@@ -70,10 +69,11 @@ class SavedModel(ModelFile):
 
     @property
     def errors(self) -> list[HeldOutError]:
-        holdout = self.model.calibration.holdout
-        places = product(self.model.target.measures, self.targets)
-        rows = zip(places, holdout.errors.tolist(), holdout.baselines.tolist(), strict=True)
-        return [HeldOutError(name, measure, *pair) for (measure, name), *pair in rows]
+        return [
+            HeldOutError(name, measure, *pair)
+            for measure, both in self.model.held_out_errors.items()
+            for name, pair in zip(self.targets, both.T.tolist(), strict=True)
+        ]
 
     def options(self, given: ReadOptions) -> ReadOptions:
         """The given options over the remembered ones. A label such as NA stays a label."""
@@ -91,6 +91,7 @@ class SavedModel(ModelFile):
         return {
             "task": self.model.target.task,
             "preset": self.arguments["preset"],
+            "loss": None if self.classes else self.model.target.loss,
             "rows": profile.n_rows,
             "targets": list(self.target_names),
             "classes": self.classes,
