@@ -10,10 +10,10 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
+from benchmarks import suites
 from benchmarks.accuracy import ours
 from benchmarks.common import geometric_mean, parser, print_table
 from benchmarks.scoring import score
-from benchmarks.suites import Case, by_table
 from uelm.encoding.flags import HoleFlags
 from uelm.training import structure
 from uelm.training.presets import PRESETS
@@ -53,7 +53,7 @@ PARTS = {
 }
 
 
-def errors(tables: list[list[Case]], *patches: Any) -> np.ndarray:
+def errors(tables: list[list[suites.Case]], *patches: Any) -> np.ndarray:
     with ExitStack() as stack:
         for own in patches:
             stack.enter_context(own)
@@ -62,13 +62,17 @@ def errors(tables: list[list[Case]], *patches: Any) -> np.ndarray:
 
 
 def main() -> None:
-    options, columns = parser(__doc__).parse_args(), []
-    for suite in SUITES:
+    arguments = parser(__doc__)
+    arguments.add_argument("--suites", nargs="+", choices=suites.SUITES, default=SUITES)
+    arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    options, columns = arguments.parse_args(), []
+    for suite in options.suites:
         print(suite, file=sys.stderr)
-        tables = list(by_table(options.data, suite, options.quick))
+        tables = list(suites.by_table(options.data, suite, options.quick))
         whole = errors(tables)
-        columns.append([geometric_mean(errors(tables, part) / whole) for part in PARTS.values()])
-    print_table(["Without", *SUITES], zip(PARTS, *columns, strict=True))
+        each = (errors(tables, PARTS[part]) / whole for part in options.parts)
+        columns.append(list(map(geometric_mean, each)))
+    print_table(["Without", *options.suites], zip(options.parts, *columns, strict=True))
 
 
 if __name__ == "__main__":

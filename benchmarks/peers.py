@@ -13,11 +13,12 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 NUMBERS = make_column_selector(dtype_include="number")
-MANY_CATEGORIES = 30  # columns; with several classes, CatBoost's defaults then take many minutes
 CATEGORIES = make_column_selector(dtype_include="category")
+MANY_CATEGORIES = 30  # columns; with several classes, CatBoost's defaults then take many minutes
+MOST_LABELS = 255
 
 
 def lightgbm(X: pd.DataFrame, classify: bool) -> Any:
@@ -25,8 +26,16 @@ def lightgbm(X: pd.DataFrame, classify: bool) -> Any:
 
 
 def hist_gradient_boosting(X: pd.DataFrame, classify: bool) -> Any:
+    """It takes only so many labels in a column, so the rarest of more are pooled."""
     kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
-    return kind(random_state=0)
+    if not any(X[name].nunique() > MOST_LABELS for name in CATEGORIES(X)):
+        return kind(random_state=0)
+    codes = OrdinalEncoder(
+        max_categories=MOST_LABELS - 1, handle_unknown="use_encoded_value", unknown_value=np.nan
+    )
+    encode = make_column_transformer((codes, CATEGORIES), remainder="passthrough")
+    first = list(range(len(CATEGORIES(X))))
+    return make_pipeline(encode, kind(categorical_features=first, random_state=0))
 
 
 def catboost(X: pd.DataFrame, classify: bool) -> Any:

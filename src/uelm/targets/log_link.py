@@ -37,7 +37,7 @@ class LogLink(Quantities):
     centre: float  # of the logarithms
     unit: float
     reach: Floats  # the least and the greatest logarithm of a prediction
-    was_asked: bool = False  # for by name; one that a fit chose must take any later label
+    was_asked: bool = False  # by the user; a link that the fit chose takes any later label
     lift: float = 0.0  # of the logarithms, by which the predictions of unseen rows add up
 
     @staticmethod
