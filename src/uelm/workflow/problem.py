@@ -38,9 +38,7 @@ class Problem:
     history: bool = False
     series: str | None = None
     periods: Mapping[str, float] | None = None
-    choices: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # of an estimator, which name no column
+    choices: Mapping[str, Any] = field(default_factory=dict)  # an estimator's other arguments
 
     @property
     def arguments(self) -> dict[str, Any]:
