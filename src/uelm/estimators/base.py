@@ -156,16 +156,10 @@ class UELM(BaseEstimator):
         """
         check_is_fitted(self)
         holdout, errors = self._model.calibration.holdout, self._model.held_out_errors
-        own, constant = (
-            {
-                name: both[k].item() if both[k].size == 1 else both[k]
-                for name, both in errors.items()
-            }
-            for k in (0, 1)
-        )
-        return Bunch(
-            rows=holdout.n_rows, left_out=holdout.n_left_out, **own, constant=Bunch(**constant)
-        )
+        own, constant = Bunch(rows=holdout.n_rows, left_out=holdout.n_left_out), Bunch()
+        for name, both in errors.items():
+            own[name], constant[name] = both if both.shape[1] > 1 else both[:, 0].tolist()
+        return Bunch(**own, constant=constant)
 
     @property
     def feature_importances_(self) -> Floats:

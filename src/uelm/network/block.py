@@ -33,7 +33,7 @@ class Block:
         size, n_linear = self.neurons.size, len(self.linear_scales)
         design = self.neurons.expected(inputs, spare=n_linear + 1 + n_targets)
         if n_linear:
-            design[:, size : size + n_linear] = self._linear_terms(inputs) * self.linear_scales
+            design[:, size : size + n_linear] = inputs.all_moments[0] * self.linear_scales
         design[:, size + n_linear] = 1
         return design
 
@@ -42,12 +42,9 @@ class Block:
         result = coefficients[-1] + _product(self.neurons.expected(inputs), coefficients[:size])
         if len(self.linear_scales):
             result += _product(
-                self._linear_terms(inputs), coefficients[size:-1] * self.linear_scales[:, None]
+                inputs.all_moments[0], coefficients[size:-1] * self.linear_scales[:, None]
             )
         return np.asarray(result)
-
-    def _linear_terms(self, inputs: Inputs) -> Floats:
-        return np.ascontiguousarray(inputs.all_moments[0][:, : len(self.linear_scales)])
 
 
 def filled(design: Floats, Y: Floats, weights: Floats) -> Floats:

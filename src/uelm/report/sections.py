@@ -19,9 +19,7 @@ from uelm.report.style import as_svg
 from uelm.targets.classes import Classes
 
 _MOST_CLASSES = 12
-_LEAST_TELL = (
-    0.02  # of the strongest column's effect; less is a flag that one network kept by chance
-)
+_LEAST_TELL = 0.02  # of the strongest effect; less is a flag that one network kept by chance
 
 
 class Bar(NamedTuple):
@@ -138,11 +136,8 @@ def tell_bars(
     study: Study, effects: ColumnScores, importance: ColumnScores, target: int
 ) -> list[Tell]:
     """The columns whose being missing moves the answer. The bars' scale is that of the columns."""
-    values, truth, weights = (
-        effects.values[:, target],
-        study.target.truth(study.rows.y),
-        weights_of(study.rows),
-    )
+    values = effects.values[:, target]
+    truth, weights = study.target.truth(study.rows.y), weights_of(study.rows)
     longest, names = max(values.max(), importance.values[:, target].max()), column_names(study)
     classes, tells = labels(study.target.classes), []
     for j in np.flatnonzero((values > _LEAST_TELL * longest) & ~study.holes.all(axis=0)):

@@ -96,19 +96,20 @@ class LogLink(Quantities):
         ratio = held.weights @ (values / roots) / (held.weights @ roots)
         return replace(self, lift=float(np.log(np.clip(ratio, 1 / _MOST_RATIO, _MOST_RATIO))))
 
-    def _ratios(self, Y: Floats, outputs: Floats) -> Floats:
-        values = np.maximum(np.exp(Y * self.unit + self.centre) - self.offset, 0)
-        return np.asarray(values / self._means(outputs))
+    def _values(self, Y: Floats) -> Floats:
+        """The inverse of `encode`."""
+        return np.maximum(np.exp(Y * self.unit + self.centre) - self.offset, 0)
 
     def respond(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
         """A row far above its mean gets the secant's weight, so that no step overshoots it."""
-        ratios, means = self._ratios(Y, outputs), self._means(outputs)
+        means = self._means(outputs)
+        ratios = self._values(Y) / means
         secants = exprel(np.log(np.maximum(ratios, 1)))
         response = (np.log(means) + (ratios - 1) / secants - self.centre) / self.unit
         return response, (secants * (means / self.means) ** (2 - self.power))[:, 0]
 
     def tracked(self, Y: Floats, outputs: Floats) -> Floats:
-        return outputs + (self._ratios(Y, outputs) - 1) / self.unit
+        return outputs + (self._values(Y) / self._means(outputs) - 1) / self.unit
 
     def closing(self, gaps: Floats) -> Floats:
         return np.log(np.maximum(1 + gaps * self.unit, _LEAST_RATIO)) / self.unit
