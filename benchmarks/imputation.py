@@ -18,13 +18,14 @@ from sklearn.impute import IterativeImputer, KNNImputer
 from benchmarks.common import parser
 from benchmarks.scoring import CACHE
 from benchmarks.suites import HOLE_RATE, splits, tables
-from uelm import MixtureImputer, ampute
+from uelm import MixtureImputer, ampute, pool
 
 PEERS = {"IterativeImputer": lambda: IterativeImputer(random_state=0), "KNNImputer": KNNImputer}
 MIXED_TABLES = ("auto_mpg", "automobile", "melbourne", "nhanes_bp")
 MIXED_TABLES += ("credit_approval", "credit_data", "heart_4sites", "hmeq", "titanic")
 COEFFICIENTS = pd.Series({"intercept": 1.0, "x1": 1.0, "x2": -0.5, "x3": 0.5})
 N_ROWS, N_DRAWS = 500, 10
+RESIDUAL_FREEDOM = N_ROWS - len(COEFFICIENTS)
 
 Imputer = Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
 
@@ -113,19 +114,11 @@ def simulate(design: str, rng: np.random.Generator) -> pd.DataFrame:
     return table.mask(rng.random(table.shape) < chances)
 
 
-def rubin_intervals(draws: list[pd.DataFrame]) -> tuple[np.ndarray, np.ndarray]:
-    """Pooled coefficients and 95% half-widths, with Barnard and Rubin's degrees of freedom."""
-    estimates, variances, m, residual_dof = [], [], len(draws), N_ROWS - len(COEFFICIENTS)
-    for draw in draws:
-        design = np.column_stack([np.ones(N_ROWS), draw.drop(columns="y")])
-        coefficients, squares, *_ = np.linalg.lstsq(design, draw["y"])
-        estimates.append(coefficients)
-        variances.append(squares / residual_dof * np.diag(np.linalg.inv(design.T @ design)))
-    between = (1 + 1 / m) * np.var(estimates, axis=0, ddof=1)
-    total = np.mean(variances, axis=0) + between
-    observed_dof = residual_dof * (residual_dof + 1) / (residual_dof + 3) * (1 - between / total)
-    dof = 1 / ((between / total) ** 2 / (m - 1) + 1 / observed_dof)
-    return np.mean(estimates, axis=0), stats.t.ppf(0.975, dof) * np.sqrt(total)
+def regress(draw: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients, and their variances."""
+    design = np.column_stack([np.ones(N_ROWS), draw.drop(columns="y")])
+    coefficients, squares, *_ = np.linalg.lstsq(design, draw["y"])
+    return coefficients, squares / RESIDUAL_FREEDOM * np.diag(np.linalg.inv(design.T @ design))
 
 
 def coverage(design: str, n_rounds: int) -> pd.Series:
@@ -133,8 +126,8 @@ def coverage(design: str, n_rounds: int) -> pd.Series:
     for seed in range(n_rounds):
         table = simulate(design, np.random.default_rng(seed))
         draws = MixtureImputer(random_state=seed).fit(table).sample(table, N_DRAWS)
-        estimates, half_widths = rubin_intervals(draws)
-        covered.append(abs(estimates - COEFFICIENTS) <= half_widths)
+        pooled = pool(*zip(*map(regress, draws), strict=True), df=RESIDUAL_FREEDOM)
+        covered.append(COEFFICIENTS.between(pooled.lower, pooled.upper))
     return pd.DataFrame(covered).mean()
 
 

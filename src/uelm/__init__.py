@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from uelm.estimators.regressor import UELMRegressor as UELMRegressor
     from uelm.evaluation.amputation import ampute as ampute
     from uelm.files.public import read_table as read_table
+    from uelm.imputation.pooling import pool as pool
     from uelm.report.public import study as study
 
 # Names load on first use: scikit-learn takes a second to import, which `uelm --help` must not.
@@ -24,6 +25,7 @@ _HOMES = {
     "UELMRegressor": "uelm.estimators.regressor",
     "ampute": "uelm.evaluation.amputation",
     "load": "uelm.estimators.loading",
+    "pool": "uelm.imputation.pooling",
     "read_table": "uelm.files.public",
     "study": "uelm.report.public",
     "unscented_transform": "uelm.density.unscented",

@@ -11,7 +11,7 @@ def test_json_counts_every_column(succeed, sensors):
     kinds = ["date", "category", *["number"] * 7]
     assert found["rows"] == sensors.height
     assert found["columns"] == [
-        {"name": column.name, "kind": kind, "missing": column.null_count()}
+        {"name": column.name, "kind": kind, "missing": column.null_count(), "censored": 0}
         for column, kind in zip(sensors, kinds, strict=True)
     ]
 

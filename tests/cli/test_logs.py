@@ -218,7 +218,6 @@ def test_impute_gives_the_draws_of_python(succeed):
         ("--max-gap 3", "--max-gap is for a log"),
         ("--time time --max-gap 3m", "such as 6h"),
         ("--time step --max-gap 3h", "where the times are numbers"),
-        ("--series step", "pass --time too"),
         ("--flag", "--flag adds a column 'filled_ambient'"),
     ],
 )

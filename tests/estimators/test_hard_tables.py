@@ -275,8 +275,8 @@ def test_ids_and_free_text_are_left_out(any_model, rng, name, values):
 
 
 def test_a_stray_word_among_numbers_is_an_error():
-    X = pd.DataFrame({"dose": [*range(30), "<0.5"]})
-    with pytest.raises(ValueError, match=r"'dose', row 30: '<0\.5'"):
+    X = pd.DataFrame({"dose": [*range(30), "~0.5"]})
+    with pytest.raises(ValueError, match=r"'dose', row 30: '~0\.5'"):
         UELMRegressor().fit(X, range(31))
 
 

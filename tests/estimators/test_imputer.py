@@ -107,9 +107,10 @@ def test_only_possible_values_are_filled_in():
 def test_a_rare_flag_keeps_its_share_and_its_effect():
     rng = np.random.default_rng(0)
     flag = rng.random(3000) < 0.05
-    drawn = draws_for(fit(np.column_stack([flag, rng.normal(3 * flag)])), [nan, nan], n=10_000)
+    effect = rng.normal(3 * flag)
+    drawn = draws_for(fit(np.column_stack([flag, effect])), [nan, nan], n=10_000)
     assert drawn[:, 0].mean() == pytest.approx(flag.mean(), abs=0.01)
-    assert drawn[drawn[:, 0] == 1, 1].mean() == pytest.approx(3, abs=0.3)
+    assert drawn[drawn[:, 0] == 1, 1].mean() == pytest.approx(effect[flag].mean(), abs=0.15)
 
 
 def test_units_and_single_precision_do_not_matter():

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 
-from uelm import MixtureImputer
+from uelm import MixtureImputer, load
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column 'note' looks like an id or free text")
 
@@ -170,3 +170,12 @@ def test_set_output_converts_a_mixed_frame(library, output):
     assert type(filled).__module__.startswith(output)
     assert_frame_equal(pl.DataFrame(filled), expected)
     assert output == "polars" or filled["x"].dtype == float
+
+
+@every_library
+def test_a_saved_imputer_keeps_every_type(convert, tmp_path):
+    (imputer := fit(X := convert(HOLED))).save(tmp_path / "i.uelm")
+    loaded = load(tmp_path / "i.uelm")
+    assert_frame_equal(
+        as_polars(loaded.sample(X, 1)[0]), as_polars(imputer.sample(X, 1)[0]), check_exact=True
+    )

@@ -17,6 +17,7 @@ from sklearn.model_selection import KFold
 
 import uelm
 from benchmarks.synthetic import table
+from tests.model_files import make
 from tests.model_files.make import plant_log
 from uelm import UELMClassifier, UELMRegressor
 from uelm.storage import archive
@@ -211,3 +212,12 @@ def test_a_kill_during_saving_leaves_the_old_file(model, path):
     old = path.read_bytes()
     assert subprocess.run([sys.executable, "-c", DIE_WHILE_SAVING, path]).returncode == 9
     assert path.read_bytes() == old
+
+
+def test_an_imputer_comes_back_whole(tmp_path):
+    imputer, table = make.fitted_estimators()["imputer"], make.study()
+    imputer.save(tmp_path / "i.uelm")
+    loaded = uelm.load(tmp_path / "i.uelm")
+    assert (type(loaded), loaded.get_params()) == (type(imputer), imputer.get_params())
+    assert loaded.transform(table).equals(imputer.transform(table))
+    assert loaded.sample(table, 1)[0].equals(imputer.sample(table, 1)[0])

@@ -50,7 +50,7 @@ def test_guesses_about_numbers_are_noted(parse):
     assert "5% is 5" in noted(parse("a;b\n12%;5\n"))
 
 
-@pytest.mark.parametrize("stray", ["<0.5", "12..3", "about 3", "7,5", "2\u00b2", "1 2", "inf"])
+@pytest.mark.parametrize("stray", ["<<0.5", "12..3", "about 3", "7,5", "2\u00b2", "1 2", "inf"])
 def test_a_stray_among_numbers_is_an_error(column, stray):
     with pytest.raises(InputError, match=r"row 4, column 'x'.*na_values.*categorical"):
         column("1.5", "2.5", stray, "4.5")
@@ -59,7 +59,7 @@ def test_a_stray_among_numbers_is_an_error(column, stray):
 
 
 @pytest.mark.parametrize(
-    "cells", [["<0.5", "<0.1", "<0.2", "<1", "3"], ["ND"] * 30 + [f"{n}.5" for n in range(12)]]
+    "cells", [["~0.5", "~0.1", "~0.2", "~1", "3"], ["ND"] * 30 + [f"{n}.5" for n in range(12)]]
 )
 def test_many_strays_do_not_make_categories(column, cells):
     with pytest.raises(InputError, match="is not a number"):

@@ -51,8 +51,8 @@ def test_workbook_with_typed_in_numbers(parse):
 
 
 def test_late_text_in_a_workbook_is_an_error(parse):
-    data = workbook(data=[["a", "b"], *([n, 0.5] for n in range(1500)), [1, "<0.5"]])
-    with pytest.raises(InputError, match=r"row 1502, column 'b': '<0\.5'"):
+    data = workbook(data=[["a", "b"], *([n, 0.5] for n in range(1500)), [1, "~0.5"]])
+    with pytest.raises(InputError, match=r"row 1502, column 'b': '~0\.5'"):
         parse(data)
 
 

@@ -85,7 +85,7 @@ def test_late_accent(tmp_path):
 @pytest.mark.parametrize(
     ("late", "message"),
     [
-        ("199,<0.5", r"large\.csv, row 201, column 'x': '<0\.5'"),
+        ("199,~0.5", r"large\.csv, row 201, column 'x': '~0\.5'"),
         ("199,inf", r"large\.csv, row 201, column 'x': 'inf'"),
         ("199", r"large\.csv, line 201: 1 cell where"),
         ("199,1,2", r"large\.csv, line 201: 3 cells where"),

@@ -74,7 +74,7 @@ DATA = [["North", 1.5, 7], ["South", 2.5, 8], ["North", 3.5, 9], ["East", 4.5, 3
     "first",
     [
         *(["West", "oops", 5], ["West", "oops", ""], ["West", "unknown", "refused"]),
-        *(["North", "low", "high"], ["West", "<0.5", "bdl"], ["West", "12..3", "4..5"]),
+        *(["North", "low", "high"], ["West", "~0.5", "bdl"], ["West", "12..3", "4..5"]),
     ],
 )
 def test_stray_words_in_the_first_row_are_an_error(parse, saved, units, first):

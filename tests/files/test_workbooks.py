@@ -160,7 +160,7 @@ def test_formulas_with_results_draw_none(parse):
 
 
 def test_rows_keep_their_numbers_below_a_blank_corner(parse):
-    data = workbook(data=[[], [], [None, "a", "b"], [None, 1, 2], [None, 3, 4], [None, 5, "<1"]])
+    data = workbook(data=[[], [], [None, "a", "b"], [None, 1, 2], [None, 3, 4], [None, 5, "~1"]])
     for options in {}, {"skip_rows": 1}, {"skip_rows": 2}:
         with pytest.raises(InputError, match="row 6, column 'b'"):
             parse(data, **options)

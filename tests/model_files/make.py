@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from uelm import UELMClassifier, UELMRegressor
+from uelm import MixtureImputer, UELMClassifier, UELMRegressor
 from uelm.storage.upgrades import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -35,15 +35,35 @@ def plant_log():
     return pl.DataFrame(with_holes), np.sin(heat) + site + is_open + rng.normal(0, 0.1, N_ROWS)
 
 
+def stations():
+    """Two side by side. A target may follow their heat three hours later."""
+    X, y = plant_log()
+    heat = np.random.default_rng(0).normal(size=N_ROWS // 2).repeat(2) + y / 100
+    hours = np.datetime64("2020-01-01T00", "us") + np.arange(N_ROWS) // 2 * np.timedelta64(1, "h")
+    return X.with_columns(
+        day=pl.Series(hours), site=np.tile(["north", "south"], N_ROWS // 2), heat=heat
+    )
+
+
+def study():
+    """With a total, a pile of zeros, a limit and a trait."""
+    rng = np.random.default_rng(0)
+    spill = rng.exponential(size=N_ROWS) * (rng.random(N_ROWS) < 0.3)
+    parts = np.array([9 + np.sin(np.arange(N_ROWS) / 9), spill]).round(2)
+    levels = [f"{own:.3f}" if own > 0.5 else "<0.5" for own in rng.lognormal(size=N_ROWS)]
+    return stations().with_columns(
+        heat=parts[0],
+        spill=parts[1],
+        total=parts.sum(axis=0),
+        level=pl.Series(levels),
+        height=np.tile([1.0, 2.0], N_ROWS // 2),
+    )
+
+
 def fitted_estimators():
     X, y = plant_log()
     grades = np.array(["low", "middle", "high"])[np.digitize(y, [1, 2])]
-    # Two stations side by side, whose target follows their heat three hours later.
-    heat = np.random.default_rng(0).normal(size=N_ROWS // 2).repeat(2) + y / 100
-    hours = np.datetime64("2020-01-01T00", "us") + np.arange(N_ROWS) // 2 * np.timedelta64(1, "h")
-    log = X.with_columns(
-        day=pl.Series(hours), site=np.tile(["north", "south"], N_ROWS // 2), heat=heat
-    )
+    log = stations()
     roles = {"time": "day", "series": "site", "periods": {"flow": 360}}
     # Two categories that tell only together, and a hole that tells.
     rng = np.random.default_rng(0)
@@ -55,8 +75,11 @@ def fitted_estimators():
     )
     counts = rng.poisson(np.exp(2.0 * ((a + b) % 2) + is_hole))
     return {
+        "imputer": MixtureImputer(n_estimators=1, n_components=2, random_state=0, **roles).fit(
+            study()
+        ),
         "counts": UELMRegressor(**SMALL, loss="poisson", bounds=(0, 99)).fit(claims, counts),
-        "log": UELMRegressor(**SMALL, **roles).fit(log, np.roll(heat, 6)),
+        "log": UELMRegressor(**SMALL, **roles).fit(log, np.roll(log["heat"], 6)),
         "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
         "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),

@@ -6,6 +6,7 @@ import pickle
 import struct
 import tracemalloc
 import zipfile
+from contextlib import suppress
 from functools import reduce
 from operator import getitem
 
@@ -16,7 +17,11 @@ from hypothesis import strategies as st
 
 import uelm
 from tests.model_files.make import fitted_estimators
+from uelm.columns.table import Table
 from uelm.dynamics.clock import Stamps
+from uelm.imputation.ensemble import DrawKey
+from uelm.imputation.imputer import Imputer
+from uelm.messages import InputError
 from uelm.storage import archive
 from uelm.storage.archive import Archive, pack
 
@@ -197,6 +202,16 @@ def test_a_memory_that_does_not_fit_is_refused(good, path, field, change, reason
     assert_refused(path, pack(header, arrays), reason)
 
 
+def assert_fills(imputer):
+    hours = np.datetime64("2020-01-06T00", "us") + np.arange(6) * np.timedelta64(1, "h")
+    columns = [np.where(own, np.nan, 1.0) for own in np.eye(len(imputer.schema.columns), 6)]
+    columns[2], columns[4] = np.full(6, "north", object), hours
+    cells = np.column_stack([*columns[:2], np.zeros(6), columns[3], STAMPS.instants, *columns[5:]])
+    for keys in (), [DrawKey(0, 0)]:
+        with suppress(InputError):  # a changed column may refuse these cells
+            assert next(imputer.filled(Table(tuple(columns)), cells, keys)).shape == cells.shape
+
+
 def assert_refused_or_usable(path, content):
     path.write_bytes(content)
     try:
@@ -204,13 +219,15 @@ def assert_refused_or_usable(path, content):
     except ValueError:
         assert_refused(path, content)
     else:
+        if isinstance(model, Imputer):
+            return assert_fills(model)
         cells = model.memory.extend(np.nan_to_num(CELLS), STAMPS) if model.memory else CELLS
         assert len(model.ensemble.variance_parts(cells).outputs) == len(CELLS)
 
 
 CELLS = np.where(np.eye(6, 5), np.nan, 1.0)
 STAMPS = Stamps(["north"], np.zeros(6, int), 1578268800 + 3600.0 * np.arange(6))  # after the log
-NAMES = st.sampled_from(["regressor", "classifier", "paper", "log", "counts"])
+NAMES = st.sampled_from(["regressor", "classifier", "paper", "log", "counts", "imputer"])
 STRAY = st.sampled_from([None, True, -1, 0, 3, 10**30, 0.5, "", "category", [], {}, {"array": 0}])
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from uelm._output import is_stdout
+from uelm._output import atomic_path, is_stdout
 from uelm.messages import Finding, Note, Terms, terminal_safe
 from uelm.workflow.requests import Listener
 
@@ -26,6 +26,7 @@ _PATIENCE = 1.0  # seconds of work before a bar appears
 _OTHER_FLAGS = {
     "categorical_features": "--categorical",
     "groups": "--group",
+    "MixtureImputer": "uelm impute",
     "outliers:'keep'": "--keep-outliers",
     "output": "-o",
     "periods": "--period",
@@ -57,6 +58,16 @@ def note(line: str) -> None:
 def note_written(output: str | None) -> None:
     if not is_stdout(output):
         note(f"wrote {output}")
+
+
+def write_page(page: str, output: str) -> None:
+    if is_stdout(output):
+        # Character references are right whatever the encoding of the pipe.
+        sys.stdout.write(page.encode("ascii", "xmlcharrefreplace").decode())
+        return
+    with atomic_path(output) as path:
+        path.write_text(page, encoding="utf-8")
+    note_written(output)
 
 
 class Flags(Terms):

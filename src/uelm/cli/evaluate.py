@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from uelm._output import atomic_path, check_output, is_stdout
+from uelm._output import check_output, is_stdout
 from uelm.cli import console
 from uelm.cli.options import (
     INFERRED,
@@ -125,10 +125,4 @@ def report(
         # The page is for other people, who need not learn the folders of this machine.
         source, n_rows = Path(kept.name).name, kept.n_rows + len(kept.left_out)
         page = render_report(comparison, source, n_rows, terminal.step)
-    if is_stdout(output):
-        # Character references are right whatever the encoding of the pipe.
-        sys.stdout.write(page.encode("ascii", "xmlcharrefreplace").decode())
-        return
-    with atomic_path(output) as path:
-        path.write_text(page, encoding="utf-8")
-    console.note_written(output)
+    console.write_page(page, output)

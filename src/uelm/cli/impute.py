@@ -1,23 +1,27 @@
 """``uelm impute``"""
 
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from uelm._output import check_output, is_stdout
 from uelm.cli import console
 from uelm.cli.options import (
+    AS_IT_COMES,
     INFERRED,
-    ColumnName,
-    ColumnNames,
     Data,
     Jobs,
+    LearningFlags,
     Output,
-    Periods,
     Reading,
     Seed,
     Switch,
 )
+from uelm.messages import InputError
 from uelm.workflow.requests import Filling
+
+_File = Annotated[str | None, Parameter(metavar="FILE")]
 
 
 def impute(
@@ -26,56 +30,82 @@ def impute(
     *,
     output: Output = None,
     draws: int | None = None,
-    drop: ColumnNames = (),
-    time: ColumnName = None,
-    series: ColumnName = None,
-    period: Periods = (),
     flag: Switch = False,
     max_gap: Annotated[str | None, Parameter(metavar="LENGTH")] = None,
-    keep_outliers: Switch = False,
+    save: _File = None,
+    imputer: _File = None,
+    report: Annotated[str | None, Parameter(metavar="PAGE")] = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
+    learning: LearningFlags = AS_IT_COMES,
     reading: Reading = INFERRED,
 ) -> None:
     """Fill a table's holes, once or several times.
 
-    Each hole gets its conditional mean or its likeliest label, and other cells stay as they are.
-    There is no need to impute before uelm fit, which makes better use of the holes.
+    Each hole gets its conditional mean or its likeliest label, as does a cell such as <0.5 within
+    its limit. Other cells stay as they are. There is no need to impute before uelm fit, which makes
+    better use of the holes.
 
     Examples:
-      uelm impute survey.csv -o filled.csv
-      uelm impute survey.csv --draws 20 --drop respondent -o draws.parquet
+      uelm impute survey.csv -o filled.csv --save survey.uelm --report draws.html
+      uelm impute later.csv --imputer survey.uelm -o later_filled.csv
+      uelm impute survey.csv --draws 20 --bounds score=0:100 -o draws.parquet
       uelm impute log.csv --time hour --max-gap 12h --flag -o filled.csv
 
     Parameters
     ----------
     draws
         Write this many random completions, one below the other, numbered in a column named draw.
-    drop
-        A column to pass through, neither used nor filled. Repeatable.
-    time
-        The column that orders a log's rows. Gaps are then filled from both sides too.
-    series
-        With --time, a column that tells parallel logs apart, such as a station or a patient.
-    period
-        A column that wraps round, and after how much, such as wind=360. Repeatable.
     flag
         Add filled_COLUMN for each column with holes, which is true where a cell was filled.
     max_gap
-        With --time, leave longer gaps empty: a number of the log's steps, or a time such as 6h.
-    keep_outliers
-        Take every value as true, even a lone one that is far from all others.
+        In a log, leave longer gaps empty: a number of its steps, or a time such as 6h.
+    save
+        Also write the imputer to this file.
+    imputer
+        Apply this saved imputer, and learn nothing from the table.
+    report
+        Also write an HTML page: drawn values beside observed ones, and how well draws cover cells
+        that are hidden on purpose.
     """
     if draws is not None and draws < 1:
         raise ValueError(f"--draws takes 1 or more, not {draws}")
+    given = [name for name, value in vars(learning).items() if value] + ["save"] * bool(save)
+    if imputer and given:
+        raise InputError("is for learning an imputer", "leave it or {imputer} out", option=given[0])
 
     from uelm.files.writing import check_destination
     from uelm.workflow.impute import impute_file
+    from uelm.workflow.imputer import apply_imputer, learn_imputer
+    from uelm.workflow.saved import load_imputer
 
-    check_destination(output, data)
-    arguments = {"random_state": seed, "outliers": "keep" if keep_outliers else "auto"}
-    asked = Filling(
-        draws=draws, drop=drop, time=time, series=series, period=period, flag=flag, max_gap=max_gap
-    )
+    check_destination(output, data, imputer)
+    _check_files({"save": save, "report": report}, output, data, imputer)
+    asked = Filling(draws=draws, flag=flag, max_gap=max_gap, seed=seed)
     with console.working(jobs) as terminal:
-        terminal.write(impute_file(data, reading, asked, arguments, terminal), output)
+        job = (
+            apply_imputer(data, reading, load_imputer(imputer), terminal)
+            if imputer
+            else learn_imputer(data, reading, learning, seed, terminal)
+        )
+        if save:
+            job.saved.save(save)
+            console.note_written(save)
+        terminal.write(impute_file(job, asked), output)
+        if report:
+            from uelm.evaluation.draws import check_draws
+            from uelm.report.draws import render_draws
+
+            page = render_draws(check_draws(job, seed), Path(job.source.table.name).name, seed)
+            console.write_page(page, report)
+
+
+def _check_files(named: dict[str, str | None], output: str | None, *inputs: str | None) -> None:
+    taken = [] if is_stdout(output) else [Path(output or "").resolve()]
+    for option, name in named.items():
+        if name is None:
+            continue
+        if name in ("", "-") or Path(name).resolve() in taken:
+            raise InputError("needs a file of its own", option=option)
+        check_output(name, *inputs)
+        taken.append(Path(name).resolve())

@@ -37,11 +37,12 @@ def inspect(
     from uelm.evaluation.inspection import inspect_table
     from uelm.storage.archive import is_model_file
     from uelm.workflow.fit import open_file
-    from uelm.workflow.saved import SavedModel
+    from uelm.workflow.saved import load_saved
 
     if data.endswith(".uelm") or is_model_file(data):
-        facts = SavedModel.load(data).facts()
-        return print(json.dumps(facts, indent=2)) if as_json else _show_model(facts)
+        facts = load_saved(data).facts()
+        show = _show_imputer if facts["task"] == "imputation" else _show_model
+        return print(json.dumps(facts, indent=2)) if as_json else show(facts)
     with console.working(jobs) as terminal:
         table = open_file(data, reading, terminal, drop=drop)
         found = inspect_table(table, partial(terminal.step, "Inspecting"))
@@ -56,11 +57,7 @@ def _show_model(facts: dict[str, Any]) -> None:
         console.show(f"Loss: {facts['loss']}, with a log link")
     if facts["classes"]:
         console.show(f"Classes: {listed(facts['classes'], 20)}")
-    given = [
-        (name, own if isinstance(own, list) else [own]) for name, own in facts["reading"].items()
-    ]
-    if flags := [console.Flags().option(name, str(value)) for name, own in given for value in own]:
-        console.show(f"Reads files with {' '.join(flags)}")
+    _show_reading(facts["reading"])
     if history := facts["history"]:
         rows = counted(history["remembered_rows"], "recent row")
         console.show(f"A log in the order of {listed([history['time']])}; the file holds {rows}")
@@ -75,6 +72,33 @@ def _show_model(facts: dict[str, Any]) -> None:
     show_errors(facts)
 
 
+def _show_imputer(facts: dict[str, Any]) -> None:
+    console.show(f"An imputer, fitted on {counted(facts['rows'], 'row')}")
+    _show_reading(facts["reading"])
+    if facts["time"]:
+        console.show(f"A log in the order of {listed([facts['time']])}")
+    if facts["series"]:
+        console.show(f"Rows belong together by {listed([facts['series']])}")
+    for names in facts["identities"]:
+        console.show(f"Keeps an exact identity among {listed(names)}")
+    console.show()
+    lines = [
+        (
+            c["name"],
+            c["kind"] if c["used"] else "not used",
+            *("" if end is None else f"{end:g}" for end in c["bounds"]),
+        )
+        for c in facts["columns"]
+    ]
+    console.show_table(("column", "kind", "at least", "at most"), lines, n_left=2)
+
+
+def _show_reading(options: dict[str, Any]) -> None:
+    given = [(name, own if isinstance(own, list) else [own]) for name, own in options.items()]
+    if flags := [console.Flags().option(name, str(value)) for name, own in given for value in own]:
+        console.show(f"Reads files with {' '.join(flags)}")
+
+
 def _show_table(found: "Inspection") -> None:
     def share(count: int) -> tuple[str, str]:
         return f"{count:,}", percent(count / found.rows)
@@ -85,8 +109,10 @@ def _show_table(found: "Inspection") -> None:
         f"Missing cells: {found.missing_cells:,} ({cells}). Complete rows: {found.complete_rows:,}."
     )
     console.show()
-    lines = [(column.name, column.kind, *share(column.missing)) for column in found.columns]
-    console.show_table(("column", "kind", "missing", "share"), lines, n_left=2)
+    lines = [(c.name, c.kind, *share(c.missing), *share(c.censored)) for c in found.columns]
+    header = "column", "kind", "missing", "share", "censored", "share"
+    shown = slice(None if any(column.censored for column in found.columns) else -2)
+    console.show_table(header[shown], [line[shown] for line in lines], n_left=2)
     if found.missing_cells:
         console.show()
         patterns = [(listed(p.missing, 4) or "nothing", *share(p.rows)) for p in found.patterns]

@@ -8,7 +8,7 @@ from cyclopts.validators import Number
 
 from uelm.files.options import ReadOptions
 from uelm.training.presets import PRESETS
-from uelm.workflow.requests import Roles
+from uelm.workflow.requests import Learning, Roles
 
 
 def _not_zero(_: object, value: int) -> None:
@@ -82,6 +82,7 @@ MaxRows = Annotated[
 
 ColumnName = Annotated[str | None, Parameter(metavar="COLUMN")]
 Periods = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=LENGTH", show_default=False)]
+_Bounds = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=LOW:HIGH", show_default=False)]
 _Cells = Annotated[tuple[str, ...], Parameter(metavar="TEXT", allow_leading_hyphen=True)]
 
 
@@ -97,10 +98,20 @@ class RoleFlags(Roles):
     series: ColumnName = None
     period: Periods = ()
     keep_outliers: Switch = False
-    bounds: Annotated[
-        tuple[str, ...], Parameter(metavar="COLUMN=LOW:HIGH", show_default=False)
-    ] = ()
+    bounds: _Bounds = ()
     no_informative_holes: Switch = False
+
+
+@Parameter(name="*", group=Group("Learning", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class LearningFlags(Learning):
+    drop: ColumnNames = ()
+    weight: ColumnName = None
+    time: ColumnName = None
+    series: ColumnName = None
+    period: Periods = ()
+    bounds: _Bounds = ()
+    keep_outliers: Switch = False
 
 
 # These switches have a --no- form.
@@ -113,4 +124,4 @@ class Reading(ReadOptions):
     categorical: ColumnNames = ()
 
 
-INFERRED = Reading()
+INFERRED, AS_IT_COMES = Reading(), LearningFlags()

@@ -94,12 +94,12 @@ def predict(
     from uelm.files.writing import check_destination
     from uelm.workflow.matching import Matcher
     from uelm.workflow.predict import predict_file
-    from uelm.workflow.saved import SavedModel
+    from uelm.workflow.saved import load_model
     from uelm.workflow.update import recalibrate_file
 
     check_destination(output, model, data, recalibrate)
     with console.working(jobs) as terminal:
-        matcher = Matcher(SavedModel.load(model), reading, terminal, allow_absent=allow_absent)
+        matcher = Matcher(load_model(model), reading, terminal, allow_absent=allow_absent)
         if recalibrate:
             matcher = replace(matcher, saved=recalibrate_file(matcher, recalibrate, target))
         terminal.write(predict_file(matcher, data, asked, scheduler), output)

@@ -41,11 +41,11 @@ def update(
     check_model_output(output, data)
 
     from uelm.workflow.matching import Matcher
-    from uelm.workflow.saved import SavedModel
+    from uelm.workflow.saved import load_model
     from uelm.workflow.update import recalibrate_file, update_file
 
     with console.working(jobs) as terminal:
-        matcher = Matcher(SavedModel.load(model), reading, terminal, allow_absent=allow_absent)
+        matcher = Matcher(load_model(model), reading, terminal, allow_absent=allow_absent)
         saved = (recalibrate_file if recalibrate else update_file)(matcher, data, target)
     saved.save(output)
     console.note_written(output)

@@ -9,7 +9,7 @@ from typing import Literal
 from unicodedata import normalize
 
 from uelm._typing import Floats
-from uelm.columns.spellings import BOOLEAN, DATE, ELAPSED, NUMBER, TIME, VALUE_MARKERS
+from uelm.columns.spellings import BOOLEAN, DATE, ELAPSED, LIMIT, NUMBER, TIME, VALUE_MARKERS
 
 # A model leaves out "text", which is ids and free text, and a column that is "empty".
 Kind = Literal["number", "category", "boolean", "date", "time", "text", "empty"]
@@ -24,7 +24,7 @@ LONG_DIGITS = 1e15  # from here on, a float or a sheet may lose a whole number's
 _CODE = "(?m)^(?:0[0-9]{2,}|[+][0-9]{7,}|-?[0-9]{15,}[1-9])$"
 _WORD = r"^[^\W\d_]\D*$"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z]I[dD]$")
-_MISTYPED = r"^(?:[<>≤≥~]=? ?-?[0-9]*[.,]?[0-9]+|-?[0-9]+[.,]{2}[0-9]+)$"
+_MISTYPED = r"^(?:~=? ?-?[0-9]*[.,]?[0-9]+|-?[0-9]+[.,]{2}[0-9]+)$"
 
 Counts = Mapping[str, int]  # each spelling in order of appearance, with its number of cells
 
@@ -44,7 +44,7 @@ def infer_kind(counts: Counts) -> Kind:
         "date": _matching(cells, DATE),
         "time": _matching(cells, TIME),
         "boolean": _matching(cells, BOOLEAN),
-        "number": numbers and {**numbers, **_matching(cells, _MISTYPED)},
+        "number": numbers and {**numbers, **_matching(cells, f"{LIMIT}|{_MISTYPED}")},
     }
     kind = max(fitting, key=lambda kind: sum(fitting[kind].values()))
     # True, false and unknown make three labels.

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from uelm.censoring import is_censored, limit_texts
 from uelm.columns.table import elapsed_text
 
 # What a spreadsheet would run. Signed numbers, and labels such as "+", are safe.
@@ -16,11 +17,22 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         return pl.Series(column.name, map(_describe, column.to_list()), dtype=pl.String)
     if column.dtype.is_float():  # Counts that are held as floats should not come back as 3.0.
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        rows = are_limits(column).arg_true()
+        return (
+            text.scatter(rows, limit_texts(column.gather(rows).to_numpy())) if len(rows) else text
+        )
     if isinstance(column.dtype, pl.Datetime):
         zone = "%:z" if column.dtype.time_zone else ""
         return column.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}").str.strip_suffix(" 00:00:00")
     return column.dt.to_string("%H:%M:%S%.f") if column.dtype == pl.Time else column.cast(pl.String)
+
+
+def are_limits(column: pl.Series) -> pl.Series:
+    """Which cells are censored."""
+    if column.dtype == pl.Float64 and column.is_nan().any():
+        return pl.Series(is_censored(column.to_numpy()))
+    return pl.repeat(False, len(column), eager=True)
 
 
 def guard(text: pl.Series) -> pl.Series:

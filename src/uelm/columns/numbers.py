@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from uelm.censoring import SIGN, censored
 from uelm.columns.spellings import CURRENCY, ELAPSED, GROUPING, OTHER_MARK, digits_pattern
 from uelm.messages import InputError, quoted
 
@@ -58,12 +59,24 @@ def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
     return values.scatter(left, point.fill_null(comma))
 
 
+def without_signs(text: pl.Series) -> pl.Series:
+    """The limits of cells such as <0.5, and the other cells as they are."""
+    return text.str.replace(f"^{SIGN} *", "")
+
+
+def with_limits(values: pl.Series, text: pl.Series) -> pl.Series:
+    """Censor the values whose text has a sign."""
+    signs = text.str.extract(f"^({SIGN})")
+    rows = (signs.is_not_null() & values.is_not_null()).arg_true()
+    return values.scatter(rows, pl.Series(censored(values.gather(rows), signs.gather(rows))))
+
+
 def mark_shown(text: pl.Series, *, stored: bool) -> str | None:
     """The decimal mark of the cells that can be read one way only, if there are any.
 
     Where the format has `stored` numbers, their points say nothing about the typed-in text.
     """
-    marked = text.filter(text.str.contains("[.,]"))
+    marked = without_signs(text.filter(text.str.contains("[.,]")))
     if stored:
         marked = marked.filter(marked.cast(pl.Float64, strict=False).is_null())
     if marked.is_empty():

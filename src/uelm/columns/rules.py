@@ -17,6 +17,8 @@ from uelm.columns.numbers import (
     mark_shown,
     parse_either_mark,
     parse_numbers,
+    with_limits,
+    without_signs,
 )
 from uelm.columns.spellings import MARKERS, NAMES_LIKE_MARKERS, PLAIN_NUMBER, VALUE_MARKERS
 from uelm.messages import InputError, quoted
@@ -102,8 +104,11 @@ def _numbers(column: pl.Series, rule: Rule) -> pl.Series:
     else:
         text = rule.holes.blank(as_text(column))
         values = parse_numbers(text, rule.style)
+        if may_have_limits := values.null_count() > text.null_count():
+            values = parse_numbers(without_signs(text), rule.style)
         _require(values, text, "not a number", rule)
         values = _finite(values, rule)
+        values = with_limits(values, text) if may_have_limits else values
     for sentinel in rule.holes.sentinels:
         stored = pl.Series([sentinel]).cast(pl.Float32)[0] if column.dtype == pl.Float32 else None
         values = values.set(values == (stored or sentinel), None)

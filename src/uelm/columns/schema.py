@@ -1,6 +1,7 @@
 """What each column of a table in memory is, and that table as one matrix of cells."""
 
 import datetime as dt
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
@@ -13,13 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import SIGN, is_censored, limit_texts
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
 from uelm.columns.names import LabelCodes, resolve_column
+from uelm.columns.spellings import LIMIT
 from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
 from uelm.columns.zones import zone_name
 from uelm.messages import InputError, InputWarning, quoted
 
 _CELLS_PROBED = 200  # one by one, to tell the share of them that can be read
+_BAND = rf"{SIGN}|[0-9] *(?:[-+\N{{EN DASH}}]|to )"
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Column:
     # The clock of its dates: empty if they had no zone, and None if the model's file does not say.
     zone: str | None = ""
     period: float | None = None  # after which a number, such as an angle, wraps round
+    ranks: tuple[int, ...] = ()  # of the levels, if the column's type orders them
 
     @cached_property
     def codes(self) -> LabelCodes:
@@ -50,10 +55,7 @@ class Column:
 
     def read(self, values: NDArray[Any], zone: dt.tzinfo | None = None) -> Floats:
         if self.kind == "category":
-            names = labels(values)
-            known = {name: self.codes[name] for name in set(names)}
-            codes = np.array([known[name] for name in names], dtype=float)
-            return np.where(codes < 0, np.nan, codes)
+            return self._read_labels(labels(values))
         if self.spelling and values.dtype == object:
             from uelm.columns.rules import read_text  # only such columns need polars
 
@@ -61,7 +63,26 @@ class Column:
         if self.kind == "date":
             clock = self.zone or zone_name(zone) or "UTC"
             return dates(values, zone, None if self.zone is None else ZoneInfo(clock))
-        return READERS[self.kind](values) if self.is_used else np.full(len(values), np.nan)
+        cells = READERS[self.kind](values) if self.is_used else np.full(len(values), np.nan)
+        if not self.takes_limits and (limits := is_censored(cells)).any():
+            kind = "a column that wraps round" if self.period else f"a {self.kind}"
+            raise _misplaced_limit(limit_texts(cells[limits])[0], kind, int(limits.argmax()))
+        return cells
+
+    @property
+    def takes_limits(self) -> bool:
+        return self.kind == "number" and not self.period
+
+    def _read_labels(self, names: list[str | None]) -> Floats:
+        known = {name: self.codes[name] for name in set(names)}
+        new = (name for name, code in known.items() if name and code < 0)
+        limits = [name for name in new if re.search(LIMIT, name)]
+        # Among bands, such as 18-64, it is one more label.
+        if limits and not any(re.search(_BAND, level) for level in self.levels):
+            row = min(map(names.index, limits))
+            raise _misplaced_limit(str(names[row]), "a category", row)
+        codes = np.array([known[name] for name in names], dtype=float)
+        return np.where(codes < 0, np.nan, codes)
 
 
 @dataclass(frozen=True)
@@ -124,10 +145,15 @@ class Schema:
                 yield InputWarning(problem, "to use it, name it in {categorical_features}")
 
 
+def _misplaced_limit(cell: str, kind: str, row: int) -> InputError:
+    problem = f"{quoted(cell)} is a limit, which {kind} cannot have"
+    return InputError(problem, "correct it, or make it a hole", row=row)
+
+
 def _placed(error: InputError, column: Column, rows: Ints | None) -> InputError:
     remedy = "correct it, make it a hole, or name the column in {categorical_features}"
     row = error.row if rows is None else int(rows[error.row or 0])
-    return replace(error, remedy=remedy, column=column.name, row=row)
+    return replace(error, remedy=error.remedy or remedy, column=column.name, row=row)
 
 
 def infer_schema(table: Table, arguments: Mapping[str, Any] = {}) -> Schema:
@@ -143,6 +169,9 @@ def infer_schema(table: Table, arguments: Mapping[str, Any] = {}) -> Schema:
         own = _infer_column(table.name(j), table.columns[j], j in declared, j in table.categorical)
         if j in periods:
             return _with_period(own, periods[j])
+        if set(order := table.orders.get(j, ())) >= set(own.levels):
+            ranks = {level: rank for rank, level in enumerate(order)}
+            own = replace(own, ranks=tuple(ranks[level] for level in own.levels))
         return replace(own, zone=zone_name(table.zone(j))) if own.kind == "date" else own
 
     return Schema(tuple(map(infer, range(len(table.columns)))))

@@ -1,5 +1,7 @@
 """How people spell holes, numbers, dates and times, as patterns for both `re` and polars."""
 
+from uelm.censoring import SIGN
+
 _WORDS = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
 _SIGNS = ("", "?", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
 _SPREADSHEET_ERRORS = (
@@ -31,6 +33,7 @@ NUMBER = (
     f"(?:{digits_pattern('.')}|{digits_pattern(',')}|(?i:inf(?:inity)?))"
     f"(?: *(?:{CURRENCY}|%))?(?:{_SIGN}|[)])?$"
 )
+LIMIT = f"^{SIGN} *{NUMBER[1:]}"  # a bound on a value, such as <0.5
 # What every rule reads alike: it has no padding, and fits a float.
 PLAIN_NUMBER = "^-?(?:0|[1-9][0-9]{0,14})(?:[.,][0-9]+)?(?:e[-+]?[0-9]+)?$"
 BOOLEAN = "(?i)^(?:true|false)$"

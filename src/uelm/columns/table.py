@@ -1,6 +1,7 @@
 """One in-memory form for arrays and every library's frames, and its columns as floats."""
 
 import datetime as dt
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -14,11 +15,13 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import SIGN, censored
 from uelm.columns.kinds import LONG_DIGITS
 from uelm.columns.zones import on_clock, zone_of_cells
 from uelm.messages import InputError
 
 _EPOCH = np.datetime64(0, "us")
+_LIMIT = re.compile(rf"\s*({SIGN})(.*)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Table:
     columns: NDArray[Any] | tuple[NDArray[Any], ...]  # a numeric matrix stays whole, transposed
     names: tuple[str, ...] | None = None
     categorical: frozenset[int] = frozenset()  # the columns whose own type says so
+    orders: Mapping[int, Sequence[str | None]] = field(default_factory=dict)  # of ordered labels
     zones: Mapping[int, dt.tzinfo] = field(default_factory=dict)  # those columns are held in UTC
 
     def __len__(self) -> int:
@@ -121,11 +125,22 @@ def _from_array(array: NDArray[Any]) -> Table:
 def _from_frame(frame: nw.DataFrame[Any]) -> Table:
     _check_shape(frame.shape)
     series = [frame.get_column(name) for name in frame.columns]
-    categorical = (j for j, s in enumerate(series) if s.dtype in (nw.Categorical, nw.Enum))
+    categorical = [j for j, s in enumerate(series) if s.dtype in (nw.Categorical, nw.Enum)]
     named = all(isinstance(name, str) for name in frame.columns)
     names = tuple(map(str, frame.columns)) if named else None
     zones = {j: zone for j, own in enumerate(series) if (zone := _zone(own))}
-    return Table(tuple(map(_from_series, series)), names, frozenset(categorical), zones)
+    orders = {j: _order(own) for j, own in enumerate(series) if j in categorical}
+    return Table(tuple(map(_from_series, series)), names, frozenset(categorical), orders, zones)
+
+
+def _order(series: nw.Series[Any]) -> list[str | None]:
+    """Of an Enum, an ordered pandas Categorical or an ordered Arrow dictionary; otherwise none."""
+    if isinstance(dtype := series.dtype, nw.Enum):
+        return list(map(label, dtype.categories))
+    native = series.to_native()
+    stored = getattr(getattr(native, "dtype", None), "pyarrow_dtype", getattr(native, "type", None))
+    is_ordered = getattr(stored, "ordered", False)
+    return list(map(label, series.to_arrow().dictionary.to_pylist())) if is_ordered else []
 
 
 def _zone(series: nw.Series[Any]) -> dt.tzinfo | None:
@@ -229,6 +244,10 @@ def _number(cell: Any) -> float:
         return float(np.timedelta64(cell) / np.timedelta64(1, "s"))
     if isinstance(cell, np.datetime64):
         raise TypeError
+    if isinstance(cell, str) and (found := _LIMIT.fullmatch(cell)):
+        if not np.isfinite(limit := float(found[2])):
+            raise ValueError
+        return float(censored([limit], [found[1]])[0])
     return np.nan if isinstance(cell, str) and not cell.strip() else float(cell)
 
 

@@ -8,7 +8,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints
+from uelm.censoring import is_censored, ranges_of
 from uelm.kernels.compiler import kernel
+
+_NO_RANGES = np.empty((2, 0, 0))
 
 
 class HoledRows(NamedTuple):
@@ -18,6 +21,10 @@ class HoledRows(NamedTuple):
     holes: Ints  # (n, p): a row starts with the columns of its holes, in rising order
     n_holes: Ints  # (n,)
     order: Ints  # (n,): the rows by rising number of holes
+    ranges: Floats  # (2, n, p): the least and greatest value of each hole; empty if none has any
+
+    def unbounded(self) -> "HoledRows":
+        return self._replace(ranges=_NO_RANGES)
 
 
 class Belief(NamedTuple):
@@ -40,9 +47,11 @@ class Belief(NamedTuple):
 
 def find_holes(X: Floats) -> HoledRows:
     values = np.array(X, dtype=np.float64, order="C")
+    ranges = ranges_of(values) if is_censored(values).any() else _NO_RANGES
     holes, n_holes = _take_out_holes(values)
     # NumPy sorts 16-bit keys by radix, ten times faster than wider ones.
-    return HoledRows(values, holes, n_holes, np.argsort(n_holes.astype(np.uint16), kind="stable"))
+    order = np.argsort(n_holes.astype(np.uint16), kind="stable")
+    return HoledRows(values, holes, n_holes, order, ranges)
 
 
 @kernel
@@ -64,7 +73,7 @@ def _take_out_holes(values: Floats) -> tuple[Ints, Ints]:
 @kernel
 def cell_moments(belief: Belief) -> tuple[Floats, Floats]:
     """The mean and the variance of every cell, each of shape (n, p)."""
-    values, holes, n_holes, _ = belief.rows
+    values, holes, n_holes, _, _ = belief.rows
     _, first, count, weight, _, offset, moments, has_covariance = belief
     means, variances = values.copy(), np.zeros(values.shape)
     for i in range(len(values)):

@@ -11,6 +11,7 @@ from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, HoledRows, cell_moments, find_holes, responsibilities
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.em import Prior, Statistics, iterate, maximise, split_rows, summarise
+from uelm.density.evidence import Evidence
 from uelm.density.fitting import (
     FITTING_CUTOFF,
     TOLERANCE,
@@ -43,7 +44,7 @@ class MixedMixture:
     level_shares: tuple[Floats, ...]  # for each category column, probabilities of shape (levels, K)
 
     @cached_property
-    def _log_shares(self) -> list[Floats]:
+    def log_shares(self) -> list[Floats]:
         """Each has a last row of zeros, which the code of a hole picks."""
         return [np.pad(np.log(table), ((0, 1), (0, 0))) for table in self.level_shares]
 
@@ -51,11 +52,16 @@ class MixedMixture:
     def n_levels(self) -> Ints:
         return np.array([len(table) for table in self.level_shares])
 
-    def condition(self, rows: HoledRows, codes: Ints, cutoff: float = 0.0) -> tuple[Belief, Floats]:
+    def condition(
+        self, rows: HoledRows, codes: Ints, cutoff: float = 0.0, readings: Evidence | None = None
+    ) -> tuple[Belief, Floats]:
         """The belief about the numbers given both kinds of cell, and each row's log-likelihood."""
-        terms = [table[column] for table, column in zip(self._log_shares, codes.T, strict=True)]
-        evidence = reduce(operator.add, terms) if terms else None
-        return condition(self.gaussians, rows, cutoff, evidence)
+        return condition(self.gaussians, rows, cutoff, self.evidence(codes), readings)
+
+    def evidence(self, codes: Ints) -> Floats | None:
+        """The log-likelihood of each row's categories in each component."""
+        terms = [table[column] for table, column in zip(self.log_shares, codes.T, strict=True)]
+        return reduce(operator.add, terms) if terms else None
 
     def responsibilities(self, belief: Belief) -> Floats:
         return responsibilities(belief, len(self.gaussians.weights))
@@ -95,7 +101,7 @@ def grow(
         statistics = reduce(operator.add, numbers)
         counts = map(np.add.reduce, zip(*levels, strict=True))
         gaussians = maximise(mixture.gaussians, statistics, prior)
-        level_shares = tuple(map(_smooth, counts, single.level_shares))
+        level_shares = tuple(map(smoothed_shares, counts, single.level_shares))
         return MixedMixture(gaussians, level_shares), statistics.mean_log_likelihood
 
     return iterate(step, _split(single, data, n_components, rng), _MOST_STEPS, TOLERANCE).mixture
@@ -121,7 +127,7 @@ def _split(
     residuals = completed - clusters.means[nearest, :p]
     covariances = shared_covariances(single.gaussians, residuals, data.weights, n_components)
     gaussians = Mixture(clusters.weights, clusters.means[:, :p].copy(), covariances)
-    return MixedMixture(gaussians, tuple(map(_smooth, counts, single.level_shares)))
+    return MixedMixture(gaussians, tuple(map(smoothed_shares, counts, single.level_shares)))
 
 
 def _indicators(single: MixedMixture, codes: Ints) -> list[Floats]:
@@ -145,5 +151,5 @@ def _tally(codes: Ints, shares: Floats, n_levels: Ints) -> list[Floats]:
     return tables
 
 
-def _smooth(counts: Floats, overall: Floats) -> Floats:
+def smoothed_shares(counts: Floats, overall: Floats) -> Floats:
     return np.asarray((counts + _SMOOTHING * overall) / (counts.sum(axis=0) + _SMOOTHING))

@@ -17,7 +17,9 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, HoledRows
+from uelm.density.evidence import Evidence, sharpen
 from uelm.density.mixture import Mixture
+from uelm.density.truncation import truncate
 from uelm.kernels.compiler import inlined, kernel
 from uelm.kernels.lanes import Lanes, fill_nan, lane_count, load, log, maximum, splat, store
 from uelm.kernels.special import decay
@@ -35,12 +37,17 @@ def rows_per_belief(n_columns: int, n_components: int) -> int:
 
 
 def condition(
-    mixture: Mixture, rows: HoledRows, cutoff: float = 0.0, evidence: Floats | None = None
+    mixture: Mixture,
+    rows: HoledRows,
+    cutoff: float = 0.0,
+    evidence: Floats | None = None,
+    readings: Evidence | None = None,
 ) -> tuple[Belief, Floats]:
     """Return the belief about the holes, and each row's log-likelihood.
 
     Components with less than ``cutoff`` times the responsibility of a row's likeliest one are left
     out of its belief. ``evidence``, of shape (n, K), adds log-likelihoods from other sources.
+    ``readings`` of the holes sharpen the belief, and the rows' ranges then truncate it.
     """
     n_rows, n_components = len(rows.values), len(mixture.weights)
     n_atoms = n_rows * n_components
@@ -60,13 +67,18 @@ def condition(
         mixture.means,
         mixture.precisions,
         np.ascontiguousarray(priors),
-        cutoff,
+        # What follows may yet favour a component that the observed cells make unlikely.
+        0.0 if rows.ranges.size else cutoff**3 if readings else cutoff,
         belief,
         log_likelihood,
     )
     belief = belief._replace(
         weight=belief.weight[:used_atoms], moments=belief.moments[:used_moments]
     )
+    if readings:
+        sharpen(belief, readings, 0.0 if rows.ranges.size else cutoff)
+    if rows.ranges.size:
+        log_likelihood += truncate(belief, cutoff)
     return belief, log_likelihood
 
 
@@ -79,7 +91,7 @@ def _condition(
     belief: Belief,
     log_likelihood: Floats,
 ) -> tuple[int, int]:
-    values, holes, n_holes, order = belief.rows
+    values, holes, n_holes, order, _ = belief.rows
     _, first, count, weight, component, offset, moments, _ = belief
     (n, p), n_components = values.shape, len(means)
     most = n_holes[order[-1]] if n else 0

@@ -29,9 +29,13 @@ class WeightedRows(NamedTuple):
 
     def in_order(self) -> "WeightedRows":
         """Laid out as the kernels visit them, so that the processor can read ahead."""
-        values, holes, n_holes, order = self.rows
+        values, holes, n_holes, order, ranges = self.rows
         rows = HoledRows(
-            values.take(order, 0), holes.take(order, 0), n_holes[order], np.arange(len(order))
+            values=values.take(order, 0),
+            holes=holes.take(order, 0),
+            n_holes=n_holes[order],
+            order=np.arange(len(order)),
+            ranges=ranges.take(order, 1) if ranges.size else ranges,
         )
         return WeightedRows(rows, self.weights[order])
 
@@ -141,7 +145,7 @@ def maximise(previous: Mixture, statistics: Statistics, prior: Prior) -> Mixture
 @kernel
 def _moments(belief: Belief, means: Floats, weights: Floats) -> Floats:
     """Σ weight · E[u uᵀ] for each component, where u = (x - μ, 1), up to symmetrising."""
-    values, holes, n_holes, order = belief.rows
+    values, holes, n_holes, order, _ = belief.rows
     _, first, count, weight, component, offset, moments, _ = belief
     n_components, p = means.shape
     result = np.zeros((n_components, p + 1, p + 1))

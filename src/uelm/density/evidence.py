@@ -7,7 +7,7 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief
-from uelm.kernels.compiler import kernel
+from uelm.kernels.compiler import inlined, kernel
 
 
 class Evidence(NamedTuple):
@@ -29,31 +29,54 @@ class Evidence(NamedTuple):
 @kernel
 def sharpen(belief: Belief, evidence: Evidence, cutoff: float) -> None:
     """Bayes' rule in place. Atoms lighter than ``cutoff`` times the heaviest are dropped."""
-    _, holes, n_holes, _ = belief.rows
-    _, first, count, weight, component, offset, moments, _ = belief
+    holes, n_holes = belief.rows.holes, belief.rows.n_holes
+    _, first, count, weight, _, offset, moments, _ = belief
     column = np.empty(holes.shape[1])
     for i in range(len(first)):
-        d, best = n_holes[i], -np.inf
+        d = n_holes[i]
         for atom in range(first[i], first[i] + count[i]):
             at, score = offset[atom], np.log(weight[atom] + 1e-300)
             for a in range(d):
                 surprise = evidence.readings[i, holes[i, a]] - moments[at + a]
                 if np.isnan(surprise):
                     continue
-                for b in range(d):
-                    column[b] = moments[at + d + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)]
-                variance = max(column[a], 0.0) + evidence.deviations[i, holes[i, a]] ** 2 + 1e-12
+                own = max(moments[at + d + a * (a + 3) // 2], 0.0)
+                variance = own + evidence.deviations[i, holes[i, a]] ** 2 + 1e-12
                 score -= (surprise**2 / variance + np.log(variance)) / 2
-                for b in range(d):
-                    moments[at + b] += column[b] * surprise / variance
-                    for c in range(b + 1):
-                        moments[at + d + b * (b + 1) // 2 + c] -= column[b] * column[c] / variance
-            weight[atom], best = score, max(best, score)
-        kept, total = first[i], 0.0
-        for atom in range(kept, kept + count[i]):
-            share = np.exp(weight[atom] - best)
-            if share >= cutoff:
-                weight[kept], component[kept], offset[kept] = share, component[atom], offset[atom]
-                kept, total = kept + 1, total + share
-        count[i] = kept - first[i]
-        weight[first[i] : kept] /= total
+                mean, gain = moments[at + a], own / variance
+                set_marginal(moments, at, d, a, mean + gain * surprise, own * (1 - gain), column)
+            weight[atom] = score
+        reweigh(belief, i, cutoff)
+
+
+@inlined
+def set_marginal(
+    moments: Floats, at: int, d: int, a: int, mean: float, variance: float, column: Floats
+) -> None:
+    """Give an atom's hole ``a`` this mean and variance. The others follow by their regression."""
+    for b in range(d):
+        column[b] = moments[at + d + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)]
+    own = max(column[a], 1e-150)
+    shift, loss = (mean - moments[at + a]) / own, (own - variance) / own**2
+    for b in range(d):
+        moments[at + b] += column[b] * shift
+        for c in range(b + 1):
+            moments[at + d + b * (b + 1) // 2 + c] -= column[b] * column[c] * loss
+
+
+@inlined
+def reweigh(belief: Belief, i: int, cutoff: float) -> float:
+    """From the logarithms of row i's weights to weights, and the logarithm of their sum."""
+    _, first, count, weight, component, offset, _, _ = belief
+    best, kept, total = -np.inf, first[i], 0.0
+    for atom in range(first[i], first[i] + count[i]):
+        best = max(best, weight[atom])
+    for atom in range(first[i], first[i] + count[i]):
+        share = np.exp(weight[atom] - best)
+        if share >= cutoff:
+            weight[kept], component[kept], offset[kept] = share, component[atom], offset[atom]
+            kept, total = kept + 1, total + share
+    count[i] = kept - first[i]
+    for atom in range(first[i], kept):
+        weight[atom] /= total
+    return float(best + np.log(total))

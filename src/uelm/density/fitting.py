@@ -9,6 +9,7 @@ from uelm.density.belief import cell_moments, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.em import Prior, WeightedRows, run_em, split_rows
 from uelm.density.mixture import Mixture
+from uelm.density.truncation import settled
 
 _MOST_ROWS_FOR_STARTS = 10_000
 _FEWEST_PAIRS = 3  # rows; two always lie on a line
@@ -36,7 +37,7 @@ def pairwise_start(Z: Floats) -> Mixture:
     A pair that is never observed together gets the strongest correlation that a third column
     implies. EM cannot learn that entry, and would keep it near its start.
     """
-    Z = Z[:: len(Z) // _MOST_ROWS_FOR_STARTS + 1]
+    Z = settled(Z[:: len(Z) // _MOST_ROWS_FOR_STARTS + 1])
     seen, values = (~np.isnan(Z)).astype(float), np.nan_to_num(Z)
     squares = (values**2).T @ seen
     scales = np.sqrt(squares * squares.T)

@@ -20,7 +20,7 @@ class LeftOut(NamedTuple):
 
 
 def leave_out(mixture: Mixture, Z: Floats) -> LeftOut:
-    belief = condition(mixture, find_holes(Z))[0]
+    belief = condition(mixture, find_holes(Z).unbounded())[0]
     return _leave_out(mixture.means, mixture.precisions, mixture.log_scales, belief, np.isnan(Z))
 
 
@@ -29,7 +29,7 @@ def _leave_out(
     centres: Floats, precisions: Floats, log_scales: Floats, belief: Belief, is_hole: Floats
 ) -> LeftOut:
     """With the holes at their means, Λ(x - μ) is the gradient of the observed cells' density."""
-    values, holes, n_holes, _ = belief.rows
+    values, holes, n_holes, _, _ = belief.rows
     (n, p), size = values.shape, len(centres)
     out = LeftOut(np.full((n, p), np.nan), np.full((n, p), np.nan))
     z, factor, rests = np.empty(p), np.empty(p * (p + 1) // 2), np.empty((size, p))

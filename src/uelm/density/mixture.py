@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,10 @@ class Mixture:
         diagonals = np.diagonal(self.precisions_cholesky, axis1=1, axis2=2)
         return np.asarray(np.log(self.weights) + np.log(diagonals).sum(axis=1))
 
+    def only(self, columns: Ints) -> "Mixture":
+        """The marginal distribution of these columns."""
+        covariances = self.covariances.take(columns, 1).take(columns, 2)
+        return Mixture(self.weights, self.means.take(columns, 1), covariances)
+
     def leading(self, n_columns: int) -> "Mixture":
-        """The marginal distribution of the first columns."""
-        covariances = self.covariances[:, :n_columns, :n_columns]
-        return Mixture(self.weights, self.means[:, :n_columns].copy(), covariances.copy())
+        return self.only(np.arange(n_columns))

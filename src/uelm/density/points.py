@@ -125,7 +125,7 @@ def complete_rows(belief: Belief, quantiles: Floats, scores: Floats) -> Floats:
     ``quantiles`` (n or 1, points) choose the atom, and ``scores`` (n or 1, points, p) are standard
     normal: a row's a-th hole reads column a.
     """
-    values, holes, n_holes, _ = belief.rows
+    values, holes, n_holes, _, _ = belief.rows
     (n, p), n_points = values.shape, quantiles.shape[1]
     out, factor = np.empty((n, n_points, p)), np.empty(p * (p + 1) // 2)
     for i in range(n):

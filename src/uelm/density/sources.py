@@ -10,7 +10,7 @@ from uelm._shapes import finite, require
 from uelm._typing import Floats
 from uelm.density.belief import Belief, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
-from uelm.density.evidence import Evidence, sharpen
+from uelm.density.evidence import Evidence
 from uelm.density.fitting import fit_shrunk_mixture, pairwise_start
 from uelm.density.leave_out import LeftOut, leave_out
 from uelm.density.mixture import Mixture
@@ -79,12 +79,7 @@ class MixtureSource(BeliefSource):
         return cls(fit_shrunk_mixture(both[:, :width], weights, start, size, Z.shape[1], rng))
 
     def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief:
-        if not evidence:
-            return condition(self.mixture, find_holes(Z), self.cutoff)[0]
-        # The evidence may yet favour a component that the row alone makes unlikely.
-        belief = condition(self.mixture, find_holes(Z), self.cutoff**3)[0]
-        sharpen(belief, evidence, self.cutoff)
-        return belief
+        return condition(self.mixture, find_holes(Z), self.cutoff, readings=evidence)[0]
 
     def leave_out(self, Z: Floats) -> LeftOut:
         return leave_out(self.mixture, Z)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from uelm._typing import Floats, Mask
+from uelm.censoring import rescaled
 from uelm.density.fitting import pairwise_start
 from uelm.density.mixture import Mixture
 from uelm.kernels.compiler import kernel
@@ -32,7 +33,8 @@ class Units:
 
     def z_scores(self, X: Floats) -> Floats:
         """An empty column stays empty, whatever X holds there."""
-        return _z_scores(X, self.centres, np.where(self.is_empty, np.nan, 1 / self.scales))
+        factors = np.where(self.is_empty, np.nan, 1 / self.scales)
+        return rescaled(X, lambda values: _z_scores(values, self.centres, factors))
 
     def log_jacobian(self, observed: Floats | Mask) -> Floats:
         """What a log-density of z-scores gains in the data's units, given the observed columns."""

@@ -103,12 +103,7 @@ class Clock:
             instants = instants + _instants(schema, table, self.time_of_day, first_row)
         if self.series is None:
             return Stamps([""], np.zeros(len(table), np.intp), instants)
-        given = labels(table.columns[self.series])
-        names = sorted(set(filter(None, given)))
-        codes: dict[str | None, int] = {name: code for code, name in enumerate(names)}
-        series = np.array([codes.get(name, -1) for name in given], np.intp)
-        _refuse(series < 0, "series", schema.columns[self.series].name, first_row)
-        return Stamps(names, series, instants)
+        return Stamps(*series_of(schema, table, self.series, first_row), instants)
 
     def steps(self, pauses: Floats) -> tuple[Ints, Mask]:
         """How many steps lead to each moment, and whether it starts afresh."""
@@ -137,6 +132,16 @@ class Clock:
         step = float(np.quantile(finite, _SHORT_STEP, method="lower"))
         clocks = (replace(self, step=step, longest_pause=own) for own in LONGEST_PAUSES)
         return next(own for own in clocks if own.steps(pauses)[0].mean() <= _STEPS_PER_ROW)
+
+
+def series_of(schema: Schema, table: Table, j: int, first_row: int = 0) -> tuple[list[str], Ints]:
+    """The names in column j, new ones too, and each row's code among them."""
+    given = labels(table.columns[j])
+    names = sorted(set(filter(None, given)))
+    codes: dict[str | None, int] = {name: code for code, name in enumerate(names)}
+    series = np.array([codes.get(name, -1) for name in given], np.intp)
+    _refuse(series < 0, "series", schema.columns[j].name, first_row)
+    return names, series
 
 
 def _instants(schema: Schema, table: Table, j: int, first_row: int) -> Floats:

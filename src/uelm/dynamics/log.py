@@ -13,12 +13,13 @@ from uelm.density.belief import cell_moments, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.evidence import Evidence
 from uelm.density.mixture import Mixture
+from uelm.density.truncation import settled
 from uelm.dynamics.autoregression import Autoregression, fit_autoregression
 from uelm.dynamics.clock import Clock, Moments, Stamps, on_grid, runs
 from uelm.dynamics.cycles import Cycles, fit_cycles, no_cycles
 from uelm.dynamics.kalman import Smoothed, run_smoother
 from uelm.dynamics.neighbours import Neighbours, fit_neighbours, mean_of_others
-from uelm.encoding.encoder import Encoder, extract, measured_features
+from uelm.encoding.encoder import N_FOLDS, Encoder, extract, measured_features
 from uelm.encoding.outliers import outside
 from uelm.encoding.warp import fit_reversible_warp
 
@@ -29,7 +30,15 @@ _WILD = 10.0  # standard deviations past the training range
 _WIDEST_READING = 3.0  # standard deviations of a column
 
 
-def fit_channels(schema: Schema, cells: Floats, clock: Clock, strength: float) -> Encoder | None:
+@dataclass(frozen=True)
+class Channels(Encoder):
+    """The filters take no ranges, so a censored cell enters the past at its column's mean there."""
+
+    def __call__(self, cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
+        return settled(super().__call__(cells, folds))
+
+
+def fit_channels(schema: Schema, cells: Floats, clock: Clock, strength: float) -> Channels | None:
     """The numbers and two-valued columns that vary, standardised; None if there are none."""
     features = tuple(
         feature
@@ -40,7 +49,7 @@ def fit_channels(schema: Schema, cells: Floats, clock: Clock, strength: float) -
     )
     some = cells[:: cells.size // (5 * _MOST_FITTED_CELLS) + 1]
     return (
-        Encoder(features, fit_reversible_warp(extract(features, some), strength))
+        Channels(features, fit_reversible_warp(extract(features, some), strength))
         if features
         else None
     )

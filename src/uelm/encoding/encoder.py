@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
+from typing import Self
 
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import at_limits
 from uelm.columns.schema import Column, Schema
 from uelm.columns.zones import DAY, YEAR
 from uelm.encoding.warp import Warp
@@ -111,8 +113,8 @@ class Encoder:
         """Training rows pass their ``folds``, so that no row's own target encodes its category."""
         return self.warp(extract(self.features, cells, folds))
 
-    def only(self, kept: Mask) -> "Encoder":
-        return Encoder(tuple(compress(self.features, kept)), self.warp.only(kept))
+    def only(self, kept: Mask) -> Self:
+        return type(self)(tuple(compress(self.features, kept)), self.warp.only(kept))
 
     def trained(self) -> "Encoder":
         """Without the pairs' tables for training rows, which would be most of a model file."""
@@ -141,8 +143,9 @@ def fit_encoder(
     ]
     features += find_pairs(schema, features, cells, guide, weights, folds)
     raw = extract(tuple(features), cells, folds)
-    varies = np.fmax.reduce(raw, axis=0) > np.fmin.reduce(raw, axis=0)
-    if not varies.any():  # the network still needs one input; this one is always zero
+    if not (
+        varies := np.fmax.reduce(shown := at_limits(raw)) > np.fmin.reduce(shown)
+    ).any():  # the network still needs one input; this one is always zero
         return Encoder((Feature(0, "plain"),), fit_warp(np.zeros((1, 1))))
     kept = tuple(features[j] for j in np.flatnonzero(varies))
     return Encoder(kept, fit_warp(raw[:, varies]))

@@ -1,11 +1,16 @@
 """Monotone, piecewise linear maps that bring each column to a common scale."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
 
+from uelm._shapes import shaped
 from uelm._typing import Floats, Mask
+from uelm.censoring import at_limits, is_censored, is_missing, ranges_of, rescaled
+from uelm.density.truncation import truncated_moments
 from uelm.kernels.compiler import kernel
 
 KNOTS = 32  # a power of two, for the search
@@ -13,7 +18,12 @@ _TAME = 4.0  # z-scores beyond this grow as a logarithm
 _REACH, _ENDLESS = 2.0, 1e6  # standard deviations past the training range that a trend goes on
 # A warp starts at a skew of 0.2, which chance gives a normal sample, and is whole at 0.87.
 _STRENGTH_PER_SKEW, _STRENGTH_BY_CHANCE = 1.5, 0.3
+_LOG_REACH = np.array([-5.0, 4.0])  # standard deviations, over which a logarithm's knots are spread
+_KNEES, _NO_KNEE = np.geomspace(0.01, 1, 5), 1e-9  # of the typical size; of the least value
+_TOBIT_ROWS, _TOBIT_STEPS = 5000, 40  # enough for a column that is nine tenths censored
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)  # for a mean in a column's own units
+
+Map = tuple[Floats, Floats]  # one column's knots, and their images
 
 
 @dataclass(frozen=True)
@@ -26,7 +36,8 @@ class Warp:
     reach: float
 
     def __call__(self, X: Floats) -> Floats:
-        return _apply(np.ascontiguousarray(X), self.knots, self.images, self.slopes, self.reach)
+        maps = self.knots, self.images, self.slopes, self.reach
+        return rescaled(np.ascontiguousarray(X), lambda values: _apply(values, *maps))
 
     def undo(self, j: int, z: Floats) -> Floats:
         """The values of column j that have these images, were the map straight past its knots."""
@@ -36,9 +47,17 @@ class Warp:
         inside = np.interp(z, images, self.knots[j])
         return np.asarray(inside + beyond / np.where(beyond < 0, slopes[0], slopes[-1]))
 
-    def undo_mean(self, j: int, means: Floats, variances: Floats) -> Floats:
-        """The expectation of `undo` over normal images."""
+    def of_column(self, j: int, values: Floats) -> Floats:
+        """The images of values of column j, in any shape. An open end stays one."""
+        images = self.only(np.arange(len(self.knots)) == j)(values.reshape(-1, 1))
+        return np.where(np.isinf(values), values, images.reshape(values.shape))
+
+    def undo_mean(
+        self, j: int, means: Floats, variances: Floats, ranges: Floats | None = None
+    ) -> Floats:
+        """The expectation of `undo` over normal images, whose values lie in these ranges."""
         values = self.undo(j, means[:, None] + np.sqrt(variances)[:, None] * _NODES)
+        values = values if ranges is None else values.clip(*ranges[..., None])
         return np.asarray((values * _NODE_WEIGHTS).sum(axis=1) / _NODE_WEIGHTS.sum())
 
     def undo_all(self, Z: Floats) -> Floats:
@@ -47,14 +66,20 @@ class Warp:
     def only(self, kept: Mask) -> "Warp":
         return Warp(self.knots[kept], self.images[kept], self.slopes[kept], self.reach)
 
+    def check(self, n_columns: int) -> None:
+        shaped(self, (n_columns, KNOTS), "knots", "images")
+        shaped(self, (n_columns, KNOTS + 1), "slopes")
+
 
 def z_scores(X: Floats) -> Warp:
-    return _assemble([_line(_observed(column)) for column in X.T], reach=_ENDLESS)
+    return _assemble([_fit_map(column, _line) for column in X.T], reach=_ENDLESS)
 
 
 def fit_warp(X: Floats, strength: float) -> Warp:
     """Move skewed and heavy-tailed columns from their z-scores toward their normal scores."""
-    return _assemble([_bend(_observed(column), strength) for column in X.T], reach=_REACH)
+    return _assemble(
+        [_fit_map(column, partial(_bend, strength=strength)) for column in X.T], reach=_REACH
+    )
 
 
 def fit_reversible_warp(X: Floats, strength: float) -> Warp:
@@ -62,9 +87,51 @@ def fit_reversible_warp(X: Floats, strength: float) -> Warp:
     return replace(fit_warp(X, strength), reach=_ENDLESS) if strength else z_scores(X)
 
 
-def _observed(column: Floats) -> Floats:
+def _fit_map(column: Floats, plain: Callable[[Floats], Map]) -> Map:
     values = column[~np.isnan(column)]
-    return values if len(values) else np.zeros(1)
+    if is_censored(column).any() and np.ptp(at_limits(known := column[~is_missing(column)])):
+        return _censored_map(known)
+    return plain(values if len(values) else np.zeros(1))
+
+
+def _censored_map(cells: Floats) -> Map:
+    """No cell shows the shape beyond a limit. It is normal or, if that fits better, log-normal.
+
+    A laboratory's blanks may leave a few values at zero or below. So the logarithm is an inverse
+    hyperbolic sine, which turns straight below a *knee*.
+    """
+    values, some = at_limits(cells), cells[:: len(cells) // _TOBIT_ROWS + 1]
+    ends = np.array([values.min(), values.max()])
+    centre, spread, best = _fit_tobit(some, np.ptp(ends))
+    result = ends, (ends - centre) / spread
+    for knee in (
+        [_NO_KNEE * ends[0]] if ends[0] > 0 else _KNEES * np.median(np.abs(values[values != 0]))
+    ):
+        logs, logged = _softly_logged(knee, ends), rescaled(some, partial(_softly_logged, knee))
+        mean, deviation, fit = _fit_tobit(logged, np.ptp(logs))
+        if (fit := fit - np.nansum(np.log(np.hypot(some, knee)))) > best:
+            span = np.append(logs, mean + deviation * _LOG_REACH)
+            knots = np.linspace(span.min(), span.max(), KNOTS)
+            best, result = fit, (knee * np.sinh(knots), (knots - mean) / deviation)
+    return result
+
+
+def _softly_logged(knee: float, values: Floats) -> Floats:
+    return np.asarray(np.arcsinh(values / knee))
+
+
+def _fit_tobit(cells: Floats, span: float) -> tuple[float, float, float]:
+    """A censored normal's mean, standard deviation and log-likelihood, by EM."""
+    values, ranges = cells[~np.isnan(cells)] / span, ranges_of(cells[np.isnan(cells)]) / span
+    mean, spread = float(at_limits(cells).mean() / span), 1.0
+    for _ in range(_TOBIT_STEPS):
+        masses, means, variances = truncated_moments(*(ranges - mean) / spread)
+        scores = (values - mean) / spread
+        fit = masses.sum() - scores @ scores / 2 - len(values) * np.log(spread * span)
+        scores = np.append(scores, means)
+        mean += spread * scores.mean()
+        spread = max(spread * np.sqrt(scores.var() + variances.sum() / len(scores)), 1e-6)
+    return mean * span, spread * span, float(fit - len(values) * np.log(2 * np.pi) / 2)
 
 
 def _standardise(points: Floats, values: Floats) -> Floats:
@@ -73,12 +140,12 @@ def _standardise(points: Floats, values: Floats) -> Floats:
     return np.asarray((points / size - unit.mean()) / (unit.std() or 1.0))
 
 
-def _line(values: Floats) -> tuple[Floats, Floats]:
+def _line(values: Floats) -> Map:
     knots = np.unique([values.min(), values.max()])
     return knots, _standardise(knots, values)
 
 
-def _bend(values: Floats, strength: float) -> tuple[Floats, Floats]:
+def _bend(values: Floats, strength: float) -> Map:
     distinct, counts = np.unique(values, return_counts=True)
     shares = counts / len(values)
     z, normal = _standardise(distinct, values), ndtri(shares.cumsum() - shares / 2)
@@ -93,7 +160,7 @@ def _bend(values: Floats, strength: float) -> tuple[Floats, Floats]:
     return distinct[kept], images[kept]
 
 
-def _assemble(maps: list[tuple[Floats, Floats]], reach: float) -> Warp:
+def _assemble(maps: list[Map], reach: float) -> Warp:
     knots, images = np.empty((2, len(maps), KNOTS))
     slopes = np.zeros((len(maps), KNOTS + 1))
     for j, (x, y) in enumerate(maps):

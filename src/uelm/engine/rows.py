@@ -14,6 +14,7 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.engine.threads import ordered_map, row_slices
+from uelm.messages import Cell, InputError
 
 CHUNK_ROWS = 8192
 _OBJECT_BYTES = 64  # a short string and the pointer to it
@@ -134,3 +135,9 @@ def in_chunks(batches: Iterable[Batch]) -> Iterator[Batch]:
                 pieces, room = [], CHUNK_ROWS
     if pieces:
         yield Batch.concatenate(pieces)
+
+
+def refuse_bad_weights(weights: Floats, start: int = 0) -> None:
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        problem, cells = f"The weight is {weights[bad][0]:g} in", [Cell(start + int(bad.argmax()))]
+        raise InputError(problem, "weights must be finite and not negative", cells=cells)

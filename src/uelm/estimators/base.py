@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -68,6 +68,15 @@ def checked_table(estimator: BaseEstimator, X: Any) -> Table:
         stand_in = X if table.names else np.empty((1, len(table.columns)))
         validate_data(estimator, stand_in, reset=False, skip_check_array=True)
     return check_not_empty(table)
+
+
+def save_estimator(estimator: Any, shell: Any, path: str | PathLike[str]) -> None:
+    """A subclass loads as the ``shell`` that it derives from, which lacks its own arguments."""
+    check_is_fitted(estimator)
+    estimator._validate_params()  # `load` does, and must not refuse what was written
+    arguments = {name: getattr(estimator, name) for name in shell._get_param_names()}
+    has_names = hasattr(estimator, "feature_names_in_")
+    ModelFile(estimator._model, arguments, has_names, estimator._notes).save(path)
 
 
 class UELM(BaseEstimator):
@@ -250,13 +259,7 @@ class UELM(BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file for `uelm.load`. An existing file is replaced whole, or not at all."""
-        check_is_fitted(self)
-        self._validate_params()  # `load` does, and must not refuse what was written
-        # A subclass loads as the estimator that it derives from, which lacks its own arguments.
-        shell = next(kind for kind in type(self).__mro__ if "_task" in vars(kind))
-        arguments = {name: getattr(self, name) for name in cast(Any, shell)._get_param_names()}
-        has_names = hasattr(self, "feature_names_in_")
-        ModelFile(self._model, arguments, has_names, self._notes).save(path)
+        save_estimator(self, next(own for own in type(self).__mro__ if "_task" in vars(own)), path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from uelm.censoring import at_limits
 from uelm.columns.table import Table, labels
 from uelm.model.model import Model
 from uelm.uncertainty.shapley import Contributions
@@ -21,7 +22,7 @@ class Explanation(Contributions):
         self.feature_names = [column.name for column in model.schema.columns]
         self._labels = {"output_names": labels(model.target.classes) or None}
         if table is not None:
-            cells = model.schema.read(table)
+            cells = at_limits(model.schema.read(table))
             shown = cells.astype(object)
             for j in np.flatnonzero(~model.schema.numbers):
                 shown[:, j] = [text or np.nan for text in labels(table.columns[j])]

@@ -1,7 +1,8 @@
 """Fill holes once, or several times for multiple imputation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
@@ -13,13 +14,16 @@ from uelm._typing import Seed
 from uelm.columns.suspects import suspicions_of_cells
 from uelm.columns.table import as_table
 from uelm.engine.threads import threads
-from uelm.estimators.arguments import check_not_empty, seed_from
+from uelm.estimators.arguments import check_not_empty, check_weights, seed_from
 from uelm.estimators.base import (
     COLUMN_CONSTRAINTS,
     checked_table,
     remember_columns,
+    save_estimator,
 )
+from uelm.imputation.ensemble import DrawKey
 from uelm.imputation.fit import MOST_COMPONENTS, N_MODELS, fit_imputer
+from uelm.imputation.imputer import Imputer
 from uelm.messages import warn_about
 
 
@@ -27,7 +31,8 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill the holes of a table of numbers, categories, booleans, dates and times.
 
     A table comes back as the type that it came in, with its observed cells and its column types as
-    they were. Ids and free text pass through, holes included.
+    they were. Ids and free text pass through, holes included. A cell such as ``"<0.5"`` is filled
+    within its limit, and its column comes back as floats.
 
     Parameters
     ----------
@@ -44,9 +49,12 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The column of dates or numbers that orders the rows. A gap is then filled from the rows
         before and after it too, and draws are whole paths.
     series : name or position, optional
-        The column that tells parallel logs apart, such as a station or a patient.
+        The column that tells subjects or parallel logs apart, such as a patient or a station. A
+        subject's rows share a level, and a trait that never varies among them is filled exactly.
     periods : dict, optional
         Columns that wrap round, such as ``{"wind": 360}``.
+    bounds : dict, optional
+        The ranges that columns never leave, such as ``{"spo2": (0, 100)}``. None is an open end.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, default=-1
         Threads; -1 is the cores that the process may use. It never changes a result.
@@ -70,7 +78,11 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = COLUMN_CONSTRAINTS | {
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "n_components": [Interval(Integral, 1, None, closed="left")],
+        "bounds": [dict, None],
     }
+
+    _model: Imputer
+    _notes: Mapping[str, Any]  # of the file that it was loaded from
 
     def __init__(
         self,
@@ -82,6 +94,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         time: str | int | None = None,
         series: str | int | None = None,
         periods: Mapping[Any, float] | None = None,
+        bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
         random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
@@ -92,10 +105,11 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.time = time
         self.series = series
         self.periods = periods
+        self.bounds = bounds
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the joint distribution of the columns.
 
         Parameters
@@ -104,16 +118,25 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             NaN, None, ``pd.NA`` and masked cells are holes.
         y : ignored
             For multiple imputation, make the analysis's outcome a column of X.
+        sample_weight : array of shape (n_rows,), optional
+            Such as a survey's. Only their ratios count, and a row with 0 is not learnt from.
         """
         self._validate_params()
         table, seed = check_not_empty(as_table(X)), seed_from(self.random_state)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(table))
         with threads(self.n_jobs):
-            self._imputer, findings = fit_imputer(table, self.get_params(), seed)
-        schema = self._imputer.schema
-        warn_about([*findings, *suspicions_of_cells(schema, schema.read(table))])
-        self.n_components_ = len(self._imputer.ensemble.members[0].mixture.gaussians.weights)
-        remember_columns(self, schema, table.names is not None)
+            imputer, findings = fit_imputer(table, self.get_params(), seed, weights)
+        warn_about([*findings, *suspicions_of_cells(imputer.schema, imputer.schema.read(table))])
+        return self._adopt(imputer, table.names is not None, {})
+
+    def _adopt(self, imputer: Imputer, has_names: bool, notes: Mapping[str, Any]) -> Self:
+        self._model, self._notes, self.n_components_ = imputer, notes, imputer.n_components
+        remember_columns(self, imputer.schema, has_names)
         return self
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file for `uelm.load`. An existing file is replaced whole, or not at all."""
+        save_estimator(self, MixtureImputer, path)
 
     def transform(self, X: Any) -> Any:
         """A copy of X whose holes hold their conditional mean, or their likeliest category.
@@ -139,13 +162,13 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if not isinstance(n_draws, Integral) or n_draws < 1:
             raise ValueError(f"n_draws must be a whole number, 1 or more; got {n_draws!r}.")
         seed = seed_from(self.random_state if random_state is None else random_state)
-        return self._complete(X, n_draws, seed)
+        return self._complete(X, [DrawKey(seed, draw) for draw in range(n_draws)])
 
-    def _complete(self, X: Any, n_draws: int | None = None, seed: int = 0) -> list[Any]:
+    def _complete(self, X: Any, keys: Sequence[DrawKey] = ()) -> list[Any]:
         table = checked_table(self, X)
-        warn_about(self._imputer.drift_warnings(table), depth=2)
+        warn_about(self._model.drift_warnings(table).values(), depth=2)
         with threads(self.n_jobs):
-            return list(self._imputer.complete(X, table, n_draws, seed))
+            return list(self._model.complete(X, table, keys))
 
     def _as_output(self, table: Any) -> Any:
         """Give a frame the names of `get_feature_names_out`, and the library of `set_output`."""

@@ -22,11 +22,11 @@ from uelm.density.em import EMRun, Prior, run_em, split_rows
 from uelm.density.fitting import split_gaussian
 from uelm.density.mixture import Mixture
 from uelm.density.starts import Units, default_start, given_parameters, in_units, measure_units
+from uelm.engine.rows import refuse_bad_weights
 from uelm.engine.threads import ordered_map, row_slices, threads
 from uelm.estimators.arguments import check_not_empty, check_weights, seed_from
 from uelm.estimators.base import SHARED_CONSTRAINTS, checked_table, remember_columns
 from uelm.messages import InputError, warn_about
-from uelm.training.examples import refuse_bad_weights
 
 
 class IncompleteGaussianMixture(DensityMixin, BaseEstimator):

@@ -10,7 +10,9 @@ import polars as pl
 from scipy.special import chdtrc
 
 from uelm._typing import Floats, Mask
+from uelm.censoring import at_limits
 from uelm.columns.kinds import Kind
+from uelm.columns.labels import are_limits
 from uelm.columns.suspects import suspected_ids, suspected_sentinels
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import standard_normal
@@ -36,6 +38,7 @@ class ColumnFacts:
     name: str
     kind: Kind
     missing: int
+    censored: int  # cells that give a limit, such as <0.5
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,11 @@ def inspect_table(
 ) -> Inspection:
     names = table.used
     n_rows, complete, missing, patterns = 0, 0, np.zeros(len(names), int), Counter[bytes]()
+    limited = np.zeros(len(names), int)
     for done, part in enumerate(table.parts):
         progress(done, len(table.parts))
-        holes = _holes(part.load()[names])
+        holes = _holes(frame := part.load()[names])
+        limited += [int(are_limits(column).sum()) for column in frame]
         n_rows += len(holes)
         complete += int((~holes.any(axis=1)).sum())
         missing += holes.sum(axis=0)
@@ -82,8 +87,8 @@ def inspect_table(
     return Inspection(
         n_rows,
         [
-            ColumnFacts(n, table.kinds[n], int(count))
-            for n, count in zip(names, missing, strict=True)
+            ColumnFacts(name, table.kinds[name], *counts)
+            for name, *counts in zip(names, missing.tolist(), limited.tolist(), strict=True)
         ],
         int(missing.sum()),
         complete,
@@ -107,7 +112,7 @@ def _test_randomness(numbers: pl.DataFrame) -> LittleTest | None:
         return None
     if numbers.height > _MOST_TESTED_ROWS:
         numbers = numbers.sample(_MOST_TESTED_ROWS, seed=0)
-    return little_test(numbers.cast(pl.Float64).to_numpy())
+    return little_test(at_limits(numbers.cast(pl.Float64).to_numpy()))
 
 
 def little_test(X: Floats) -> LittleTest | None:

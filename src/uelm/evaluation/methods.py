@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from threadpoolctl import threadpool_limits
 
 from uelm._typing import Floats, Ints
+from uelm.censoring import at_limits, is_censored, is_missing
 from uelm.columns.schema import Column, Schema
 from uelm.columns.table import Table, are_holes
 from uelm.encoding.encoder import CALENDAR, Feature, calendar_features
@@ -36,7 +37,7 @@ def fit_trees(study: Study, train: Batch) -> Callable[[Table], Floats]:
     categories = np.array([schema.columns[f.source].kind == "category" for f in features])
 
     def encode(X: Table) -> Floats:
-        cells = schema.read(X)
+        cells = at_limits(schema.read(X))
         matrix = np.column_stack([feature(cells[:, feature.source], 0) for feature in features])
         return np.where(categories, np.minimum(matrix, _MOST_LEVELS - 1), matrix)
 
@@ -151,7 +152,7 @@ def fit_mean_filling(study: Study, train: Batch) -> Predictor:
 def fit_deletion(study: Study, train: Batch) -> Predictor:
     schema = study.schema_of(train)
     used = [column.is_used for column in schema.columns]
-    complete = np.flatnonzero(~np.isnan(schema.read(train.X))[:, used].any(axis=1))
+    complete = np.flatnonzero(~is_missing(schema.read(train.X))[:, used].any(axis=1))
     if len(complete) < 2:
         raise ValueError(f"{'only one' if len(complete) else 'no'} training row is complete")
     return fit_mean_filling(study, train[complete])
@@ -185,7 +186,11 @@ def _fit_filler(schema: Schema, train: Table) -> Callable[[Table], Table]:
 
 def _fill(values: NDArray[Any], filling: NDArray[Any] | None) -> NDArray[Any]:
     """A label that training never saw is no hole: the commonest one would mislead in its place."""
-    return values if filling is None else np.where(are_holes(values), filling, values)
+    return (
+        values
+        if filling is None
+        else np.where(are_holes(values) & ~is_censored(values), filling, values)
+    )
 
 
 def _filling(column: Column, values: NDArray[Any]) -> NDArray[Any] | None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import is_missing
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import labels
 from uelm.dynamics.clock import shared_time_warnings
@@ -115,7 +116,7 @@ class Study:
     @cached_property
     def holes(self) -> Mask:
         """Of shape (rows, used columns)."""
-        return np.isnan(self.schema.read(self.rows.X))[:, self.used_columns]
+        return is_missing(self.schema.read(self.rows.X))[:, self.used_columns]
 
     def over_all_classes(self, answers: Floats, known: NDArray[Any]) -> Floats:
         """Widen the probabilities of a model that was not trained on every class."""

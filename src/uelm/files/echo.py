@@ -7,8 +7,9 @@ from typing import Self
 import polars as pl
 from polars.datatypes import IntegerType
 
-from uelm.columns.labels import as_text
-from uelm.columns.numbers import are_elapsed
+from uelm.censoring import DIGITS, at_limits
+from uelm.columns.labels import are_limits, as_text
+from uelm.columns.numbers import are_elapsed, without_signs
 from uelm.columns.rules import Rule
 
 # Dates and times that are already written as the output writes them.
@@ -16,6 +17,7 @@ _ISO = {
     "date": r"^[0-9]{4}-[0-9]{2}(?:-[0-9]{2}(?:[T ][0-9]{2}:[-+0-9:. ]+(?:Z|UTC)?)?)?$",
     "time": r"^[0-9]+:[0-9:.]+$",
 }
+_CLOSE = 10.0**-DIGITS  # a limit, to the number that it was read from
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,15 @@ class Echo:
         spelt = values.dt.to_string("%Y-%m-%d %H:%M:%S%.f") if is_naive else as_text(values)
         return spelt if text is None else text.zip_with(text.is_not_null(), spelt)
 
-    def filled(self, complete: pl.DataFrame) -> pl.DataFrame:
-        """The values, with each hole taken from a table as it is read."""
-        return self.values.with_columns(*(_filled(self.values[new.name], new) for new in complete))
+    def filled(self, read: pl.DataFrame, complete: pl.DataFrame) -> "Echo":
+        """With each hole, and each limit, of the table as it was ``read`` taken from this one."""
+        values, texts = [], dict(self.texts)
+        for new in complete:
+            limits = are_limits(read[new.name])
+            values.append(_filled(self.values[new.name].set(limits, None), new))
+            if new.name in texts:
+                texts[new.name] = texts[new.name].set(limits, None)
+        return Echo(self.values.with_columns(values), texts)
 
 
 def echo_stored(stored: pl.Series, read: pl.Series, rule: Rule) -> pl.Series:
@@ -58,7 +66,11 @@ def echo_text(text: pl.Series, read: pl.Series, rule: Rule) -> tuple[pl.Series, 
     elif rule.style.elapsed:
         read = _as_type(read, pl.Duration("us"))
     elif rule.kind == "number":
-        stands &= text.cast(pl.Float64, strict=False) == read
+        plain = text.cast(pl.Float64, strict=False) == read
+        if are_limits(read).any():
+            limits = without_signs(text).cast(pl.Float64, strict=False)
+            plain |= (limits - pl.Series(at_limits(read.to_numpy()))).abs() <= limits.abs() * _CLOSE
+        stands &= plain
     elif rule.kind in _ISO:
         stands &= text.str.contains(_ISO[rule.kind])
     if rule.carried:

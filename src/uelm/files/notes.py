@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from uelm.censoring import SIGN
 from uelm.columns.rules import Rule
 from uelm.files.sampling import SampledColumn, agreed
 from uelm.messages import Note, counted, listed, quoted
@@ -10,6 +11,7 @@ _NUMBER_NOTES = {
     "%": ("dropped percent signs in {}, so 5% is 5", ""),
     "[$€£¥]": ("dropped currency signs in {}", ""),
     "^0[0-9]{2,}$": ("dropped leading zeros in {}", "{categorical}"),
+    f"^{SIGN}": ("read limits such as <1 as bounds on the value in {}", ""),
     ":": ("read hours and minutes as seconds in {}", ""),
 }
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from uelm.columns.labels import are_limits, as_text
 from uelm.files.options import ReadOptions, as_texts
 from uelm.files.reading import scan
 from uelm.files.source import Readable
@@ -50,7 +51,8 @@ def read_table(
     polars.DataFrame
         Numbers are Float64 or Int64, categories Categorical and free text String; other columns
         are Boolean, Date, Datetime or Time. Durations are seconds. Parquet's time zones are kept,
-        and text with offsets is in UTC.
+        and text with offsets is in UTC. Numbers among which are limits, such as ``<0.5``, are
+        String; the estimators read them so.
 
     Raises
     ------
@@ -74,7 +76,8 @@ def read_table(
     table = scan(source, options, drop=as_texts(drop))
     for warning in table.warnings:
         warnings.warn(warning, stacklevel=2)
-    return pl.DataFrame([column for column in table.frame if column.name not in table.carried])
+    columns = (column for column in table.frame if column.name not in table.carried)
+    return pl.DataFrame([as_text(own) if are_limits(own).any() else own for own in columns])
 
 
 # The command's help shows the same lines.

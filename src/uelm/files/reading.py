@@ -36,6 +36,7 @@ class Scan:
     absent: list[str]  # the expected columns that the file lacks; they come last, as holes
     carried: list[str]  # the columns that were dropped, or that the model does not know
     sample: pl.DataFrame  # rows from all over the table: every row, where it has one part
+    orders: dict[str, list[str]]  # of the columns that the file stores as ordered labels
     raw: RawTable
     rules: TableRules
 
@@ -118,6 +119,11 @@ def scan(
         absent=selection.absent,
         carried=[column.name for column in columns if column.is_carried],
         sample=frame,
+        orders={
+            column.name: dtype.categories.to_list()
+            for column in columns
+            if isinstance(dtype := column.sample.dtype, pl.Enum)
+        },
         raw=raw,
         rules=rules,
     )

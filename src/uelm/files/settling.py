@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from uelm.censoring import SIGN
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import as_text
 from uelm.columns.numbers import NumberStyle, are_elapsed, has_fractions
@@ -129,7 +130,9 @@ def _is_lossless(rule: Rule, column: SampledColumn) -> bool:
         text = as_text(rule.apply(column.filled))
     except InputError:
         return False
-    return column.is_target or text.equals(column.filled.str.strip_suffix(".0"))
+    if column.is_target or text.str.contains(SIGN).any():
+        return column.is_target
+    return text.equals(column.filled.str.strip_suffix(".0"))
 
 
 def remembered_options(columns: Sequence[SampledColumn], given: ReadOptions) -> ReadOptions:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import xlsxwriter
 
+from uelm.censoring import limit_texts
 from uelm.columns.kinds import LONG_DIGITS
-from uelm.columns.labels import as_text
+from uelm.columns.labels import are_limits, as_text
 from uelm.files.echo import Echo
 from uelm.messages import InputError
 
@@ -45,7 +47,9 @@ def write_workbook(echoes: Iterator[Echo], path: Path) -> None:
         sheet.freeze_panes(1, 0)
         for number, row in enumerate(frame.iter_rows(), 1):
             for position, cell in enumerate(row):
-                if cell is not None:
+                if cell != cell:
+                    sheet.write(number, position, limit_texts(np.array([cell]))[0])
+                elif cell is not None:
                     exact = _EveryDigit(cell) if type(cell) is float else cell
                     sheet.write(number, position, exact, formats[position])
     path.write_bytes(packed.getbuffer())
@@ -64,7 +68,8 @@ def _one_sheet(echoes: Iterator[Echo]) -> pl.DataFrame:
 
 def _for_sheet(echo: Echo, name: str) -> pl.Series:
     column = echo.values[name].alias("")
-    column = column.fill_nan(None) if column.dtype.is_float() else column
+    if column.dtype.is_float():
+        column = column.zip_with(are_limits(column), column.fill_nan(None))
     if _has_cell_type(column) and not _is_too_long(column, echo.texts.get(name)):
         return column
     text = as_text(column) if column.dtype == pl.String else echo.text(name)

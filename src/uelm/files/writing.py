@@ -13,7 +13,7 @@ from typing import BinaryIO
 import polars as pl
 
 from uelm._output import Destination, atomic_path, check_output, is_stdout
-from uelm.columns.labels import guard
+from uelm.columns.labels import are_limits, guard
 from uelm.files.echo import Echo
 from uelm.files.sheets import write_workbook
 from uelm.messages import InputError, first_line, naming, terminal_safe
@@ -81,7 +81,12 @@ def _write_csv(frames: _Frames, path: Path) -> None:
 
 
 def _write_parquet(echoes: _Frames, path: Path) -> None:
-    frames = (echo.values for echo in echoes)
+    frames = (
+        own.values.with_columns(
+            own.text(c.name).alias(c.name) for c in own.values if are_limits(c).any()
+        )
+        for own in echoes
+    )
     first, second = next(frames, pl.DataFrame()), next(frames, None)
     if second is None:
         with _disk_errors():
@@ -95,7 +100,9 @@ def _write_parquet(echoes: _Frames, path: Path) -> None:
             with _disk_errors():
                 frame.write_parquet(pieces[-1], compression="lz4")
         with _disk_errors():
-            pl.scan_parquet(pieces, glob=False, hive_partitioning=False).sink_parquet(path)
+            scans = (pl.scan_parquet(own, glob=False, hive_partitioning=False) for own in pieces)
+            # A column is text in the pieces in which it has limits, and so becomes text in all.
+            pl.concat(scans, how="vertical_relaxed").sink_parquet(path)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Schema
-from uelm.imputation.encoder import Domain, fit_domain
+from uelm.imputation.domains import Domain, fit_domain
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Angles:
 def find_angles(schema: Schema, cells: Floats) -> Angles:
     columns = [j for j, column in enumerate(schema.columns) if column.period and column.is_used]
     periods = np.array([schema.columns[j].period for j in columns], float)
-    domains = (fit_domain("number", cells[~np.isnan(cells[:, j]), j]) for j in columns)
+    domains = (fit_domain("number", cells[:, j]) for j in columns)
     # Unlike a size, an angle may fall to zero however large those of training were.
     open_ended = tuple(replace(own, low=min(own.low, 0.0), high=np.inf) for own in domains)
     return Angles(np.array(columns, np.intp), periods, open_ended)

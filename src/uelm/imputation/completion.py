@@ -15,7 +15,7 @@ from uelm._typing import Floats, Mask
 from uelm.columns.schema import Column, Schema
 from uelm.columns.table import Table, as_array, elapsed_text, labels, without_batch
 
-Specimens = tuple[NDArray[np.object_], ...]
+Specimens = tuple[NDArray[Any], ...]
 
 
 def collect_specimens(schema: Schema, table: Table) -> Specimens:
@@ -33,6 +33,11 @@ def collect_specimens(schema: Schema, table: Table) -> Specimens:
     return tuple(np.fromiter(cells, object, len(cells)) for cells in found)
 
 
+def plain_specimens(schema: Schema) -> Specimens:
+    """For a table as a file's reader gives it, whatever types training's had."""
+    return tuple(np.array(column.levels or [None], object) for column in schema.columns)
+
+
 def fillable(schema: Schema, table: Table, cells: Floats) -> Mask:
     """The holes that can be filled. A label that training never saw is no hole, so it stays."""
     holes = np.isnan(cells) & [column.is_used for column in schema.columns]
@@ -42,24 +47,47 @@ def fillable(schema: Schema, table: Table, cells: Floats) -> Mask:
     return holes
 
 
-def complete(X: Any, holes: Mask, cells: Floats, schema: Schema, specimens: Specimens) -> Any:
-    """A copy of X, of the same type, whose ``holes`` hold these ``cells``."""
+def complete(
+    X: Any,
+    holes: Mask,
+    cells: Floats,
+    schema: Schema,
+    specimens: Specimens,
+    numbers: dict[int, Floats],
+) -> Any:
+    """A copy of X, of the same type, whose ``holes`` hold these ``cells``.
+
+    ``numbers`` are whole columns. They replace those that are text for the sake of their limits.
+    """
     fillings = {
         j: _values(schema.columns[j], specimens[j], cells[holes[:, j], j])
         for j in np.flatnonzero(holes.any(axis=0)).tolist()
     }
     frame = nw.from_native(without_batch(X), eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
-        return _complete_array(as_array(X), holes, fillings)
-    columns = (_complete_series(frame[:, j], holes[:, j], new) for j, new in fillings.items())
+        array = _complete_array(as_array(X), holes, fillings)
+        for j, values in numbers.items():
+            array[:, j] = values
+        return (
+            array.astype(float)
+            if numbers and array.dtype == object and schema.numbers.all()
+            else array
+        )
+    columns = {
+        j: nw.new_series("", values, backend=frame.implementation).to_native()
+        for j, values in numbers.items()
+        if not frame[:, j].dtype.is_numeric()
+    }
+    for j in fillings.keys() - columns.keys():
+        columns[j] = _complete_series(frame[:, j], holes[:, j], fillings[j])
     if frame.implementation.is_pandas_like():
         X = X.copy()
-        for j, column in zip(fillings, columns, strict=True):
-            X.isetitem(j, column)
+        for j, column in columns.items():
+            X.isetitem(j, column.set_axis(X.index))
         return X
     series = [
         nw.from_native(column, series_only=True).alias(frame.columns[j])
-        for j, column in zip(fillings, columns, strict=True)
+        for j, column in columns.items()
     ]
     return frame.with_columns(series).to_native() if series else frame.clone().to_native()
 

@@ -14,9 +14,9 @@ from uelm.dynamics.log import Dynamics, fit_channels, fit_dynamics
 from uelm.encoding.encoder import Encoder
 from uelm.encoding.warp import Warp
 from uelm.engine.threads import ordered_map
+from uelm.imputation.ensemble import ImputationEnsemble
 from uelm.imputation.gaps import GapFiller, nearest_labels, nearness, windows
 from uelm.imputation.guesses import Guesses, guess
-from uelm.imputation.mixtures import ImputationEnsemble
 
 _WARP = 0.3  # of the forward model, which draws; the backward one keeps linear relations
 _TRIAL_ROWS, _MOST_TRIALS = 12_000, 4  # a short log is tried several times

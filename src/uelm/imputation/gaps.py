@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from uelm._typing import Floats, Ints
 from uelm.dynamics.clock import Moments, Stamps, nearest_seen
 from uelm.dynamics.log import Dynamics
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.imputation.guesses import guess, interpolate
-from uelm.imputation.mixtures import ImputationModel
+from uelm.imputation.mixtures import Domains, ImputationModel
+from uelm.imputation.ranges import inside, quantiles_within
 
 DISTANCES = np.array([0.5, 1, 3, 24])  # steps, at which weights are set; a half is the same moment
 _MOST_ROWS, _FEWEST_ROWS = 16_384, 512  # in a window
@@ -60,13 +61,19 @@ class GapFiller:
     widths: Floats  # (channels, distances): of the draws, over the smoother's own
     lasting: Ints  # the category columns whose label the neighbouring rows tell best
 
-    def fill(self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps) -> Floats:
+    def fill(
+        self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps, domains: Domains
+    ) -> Floats:
         """The cells, with their channels and their lasting labels filled."""
         return self._by_windows(
-            cells, stamps, lambda rows: self._fill(mixtures, cells[rows], stamps.where(rows))
+            cells,
+            stamps,
+            lambda rows: self._fill(mixtures, cells[rows], stamps.where(rows), domains),
         )
 
-    def draw(self, cells: Floats, filled: Floats, stamps: Stamps, seed: Sequence[int]) -> Floats:
+    def draw(
+        self, cells: Floats, filled: Floats, stamps: Stamps, seed: Sequence[int], domains: Domains
+    ) -> Floats:
         """The same holes, with a random path around what `fill` gave."""
         moments, key = (
             Moments.of(stamps),
@@ -75,7 +82,9 @@ class GapFiller:
         places = self.forward.clock.steps(moments.pauses)[0].cumsum()[moments.of_row]
 
         def draw(rows: Ints) -> Floats:
-            return self._draw(cells[rows], filled[rows], stamps.where(rows), places[rows], key)
+            return self._draw(
+                cells[rows], filled[rows], stamps.where(rows), places[rows], key, domains
+            )
 
         return self._by_windows(cells, stamps, draw)
 
@@ -87,18 +96,32 @@ class GapFiller:
             result[window.rows[window.core]] = own[window.core]
         return result
 
-    def _fill(self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps) -> Floats:
+    def _fill(
+        self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps, domains: Domains
+    ) -> Floats:
         guesses = guess(self.forward, self.backward, mixtures, cells, stamps)
         for k, j in enumerate(self.forward.channels.sources):
             holes = np.isnan(cells[:, j])
             weights = nearness(guesses.distances[holes, k]) @ self.weights[k]
-            cells[holes, j] = (weights * guesses.candidates[:, holes, k].T).sum(axis=1)
+            means = (weights * guesses.candidates[:, holes, k].T).sum(axis=1)
+            if domains[j].is_cut:
+                warp, ranges = self.forward.channels.warp, domains[j].ranges(cells[holes, j])
+                z = warp.of_column(k, means)
+                moved = inside(z, guesses.spreads[holes, k], warp.of_column(k, ranges))
+                means = np.where(moved == z, means, warp.undo(k, moved))
+            cells[holes, j] = means
         for j in self.lasting:
             cells[:, j] = nearest_labels(cells[:, j], stamps)
         return cells
 
     def _draw(
-        self, cells: Floats, filled: Floats, stamps: Stamps, places: Ints, key: np.uint64
+        self,
+        cells: Floats,
+        filled: Floats,
+        stamps: Stamps,
+        places: Ints,
+        key: np.uint64,
+        domains: Domains,
     ) -> Floats:
         dynamics, moments = self.forward, Moments.of(stamps)
         log, warp = dynamics.log(cells, stamps, moments), dynamics.channels.warp
@@ -117,11 +140,23 @@ class GapFiller:
         )
         for k, j in enumerate(columns):
             own = moments.of_row[holes := np.isnan(cells[:, j])]
-            alone = rng.normal(0, np.sqrt(dynamics.repeat_variances[k]), len(own))
-            path = np.where(variances[own, k] > 0, paths[own, k], alone)
-            cells[holes, j] = warp.undo(
-                k, centres[holes, k] + path * (nearness(distances[holes, k]) @ self.widths[k])
+            is_open = variances[own, k] > 0
+            spreads = (
+                np.sqrt(np.where(is_open, variances[own, k], dynamics.repeat_variances[k])) + 1e-12
             )
+            scores = np.where(is_open, paths[own, k] / spreads, rng.normal(size=len(own)))
+            spreads *= nearness(distances[holes, k]) @ self.widths[k]
+            z = centres[holes, k] + spreads * scores
+            if domains[j].is_cut:  # each cell keeps its quantile, so that the path stays one
+                z = quantiles_within(
+                    np.ones((len(z), 1)),
+                    centres[holes, k, None],
+                    spreads[:, None] + 1e-12,
+                    warp.of_column(k, domains[j].ranges(cells[holes, j])),
+                    np.zeros(len(z), bool),
+                    np.array([0 * z, ndtr(scores)]),
+                )
+            cells[holes, j] = warp.undo(k, z)
         for j in self.lasting:
             cells[:, j] = nearest_labels(cells[:, j], stamps, rng)
         return cells

@@ -13,6 +13,7 @@ from uelm.dynamics.log import Dynamics, Log
 from uelm.engine.threads import row_slices
 from uelm.imputation.mixtures import ImputationModel
 
+N_GUESSES = 5  # that `guess` makes
 _FAR = 1000.0  # steps, which stand for a side on which nothing was observed
 
 

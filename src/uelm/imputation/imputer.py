@@ -1,41 +1,62 @@
 """The fitted imputer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from uelm._typing import Floats, Mask
+from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import is_censored, is_missing, ranges_of
 from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.dynamics.clock import Clock, Moments, Stamps
 from uelm.encoding.outliers import outside
 from uelm.imputation.angles import Angles
 from uelm.imputation.completion import Specimens, complete, fillable
+from uelm.imputation.domains import refuse_excluded
+from uelm.imputation.ensemble import DrawKey, ImputationEnsemble, or_best_guess
 from uelm.imputation.gaps import GapFiller
-from uelm.imputation.mixtures import ImputationEnsemble
+from uelm.imputation.identities import Identities
+from uelm.imputation.subjects import Traits
 from uelm.messages import InputError, InputWarning, listed, quoted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Imputer:
     schema: Schema
-    ensemble: ImputationEnsemble  # over the columns as `angles` widens them, and so are the gaps
+    n_rows: int  # that it has learnt from
+    bounds: Floats  # (2, columns), as they were given
+    limited: Ints  # the columns that had censored cells
     specimens: Specimens
     angles: Angles
+    ensemble: ImputationEnsemble  # this and all below are over the columns as `angles` widens them
+    identities: tuple[Identities, ...]
+    traits: Traits | None
     clock: Clock | None
     gaps: GapFiller | None
 
-    def drift_warnings(self, table: Table) -> Iterator[InputWarning]:
-        for j, zone in self.schema.other_zones(table).items():
-            yield zone_warning(quoted(self.schema.columns[j].name), zone)
-        for j, new in self.schema.new_labels(
-            table, self.clock.columns if self.clock else ()
-        ).items():
-            name = quoted(self.schema.columns[j].name)
-            problem = f"{name} has categories that training never saw ({listed(new)})"
-            yield InputWarning(problem, "they stay, but tell nothing about their rows")
+    @property
+    def n_components(self) -> int:
+        return len(self.ensemble.members[0].mixture.gaussians.weights)
+
+    @property
+    def ties_rows(self) -> bool:
+        """Whether a row's answer depends on other rows."""
+        return bool(self.clock or self.traits)
+
+    def drift_warnings(self, table: Table) -> dict[int, InputWarning]:
+        """By column."""
+        names = [quoted(column.name) for column in self.schema.columns]
+        found = {
+            j: zone_warning(names[j], zone) for j, zone in self.schema.other_zones(table).items()
+        }
+        unwatched = [self.traits.series] if self.traits else []
+        for j, new in self.schema.new_labels(table, unwatched).items():
+            problem = f"{names[j]} has categories that training never saw ({listed(new)})"
+            found[j] = InputWarning(problem, "they stay, but tell nothing about their rows")
+        return found
 
     def long_gaps(self, table: Table, longest: float, in_seconds: bool) -> Mask:
         """The holes of a log whose gap lacks more than so many steps, or seconds."""
@@ -44,51 +65,83 @@ class Imputer:
             raise InputError(
                 "takes a number of steps where the times are numbers", option="max_gap"
             )
-        holes = fillable(self.schema, table, self.schema.read(table))
+        holes = fillable(self.schema, table, cells := self.schema.read(table)) & is_missing(cells)
         lengths = clock.gap_lengths(holes, Moments.of(clock.stamps(self.schema, table)))
         return holes & (lengths * (clock.step if in_seconds else 1) > longest)
 
     def complete(
-        self,
-        X: Any,
-        table: Table,
-        n_draws: int | None = None,
-        seed: int = 0,
-        wanted: Mask | bool = True,
+        self, X: Any, table: Table, keys: Sequence[DrawKey] = (), wanted: Mask | bool = True
     ) -> Iterator[Any]:
-        """Copies of X, whose cells are ``table``: random draws or, without any, one best guess."""
-        stamps = self.clock.stamps(self.schema, table) if self.clock else None
+        """Copies of X, whose cells are ``table``: a draw for each key, or else one best guess."""
         cells = self.schema.read(table)
-        holes, cells = fillable(self.schema, table, cells) & wanted, self.angles.unwrap(cells)
-        cells[outside(cells, self.ensemble.fences)] = np.nan
-        for filled in (
-            self._draws(cells, stamps, n_draws, seed) if n_draws else [self._fill(cells, stamps)]
-        ):
-            yield complete(
-                X, holes, self.angles.wrap(filled, bool(n_draws)), self.schema, self.specimens
-            )
+        holes = fillable(self.schema, table, cells) & wanted
+        limited = np.union1d(self.limited, np.flatnonzero(is_censored(cells).any(axis=0)))
+        for filled in self.filled(table, cells, keys):
+            numbers = {
+                j: np.where(holes[:, j], filled[:, j], cells[:, j]) for j in limited.tolist()
+            }
+            yield complete(X, holes, filled, self.schema, self.specimens, numbers)
 
-    def _fill(self, cells: Floats, stamps: Stamps | None) -> Floats:
-        exact = np.flatnonzero(~self.schema.numbers).tolist()
+    def filled(self, table: Table, cells: Floats, keys: Sequence[DrawKey] = ()) -> Iterator[Floats]:
+        """The same for a matrix of cells. ``table`` gives their times and subjects."""
+        refuse_excluded(self.schema, cells, self.bounds)
+        stamps = self.clock.stamps(self.schema, table) if self.clock else None
+        subjects = self.traits.subjects(self.schema, table) if self.traits else None
+        given = self.angles.unwrap(cells.copy())
+        given[outside(given, self.ensemble.fences)] = np.nan
+        if self.traits and subjects is not None:
+            given = self.traits.known(given, subjects)
+        for own in self.identities:
+            own.deduce(given, self.ensemble.domains)
+        with_levels = None if self.clock else subjects  # a log's dynamics know the levels
+        centres = self._centres(given, stamps) if self.gaps and stamps else given
+        for key in or_best_guess(keys):
+            once = partial(self._once, centres=centres, stamps=stamps, subjects=with_levels)
+            filled = self._with_traits(once, given, key, subjects)
+            for own in self.identities:
+                own.enforce(given, filled, self.ensemble.domains, bool(key))
+            filled = self.angles.wrap(filled, bool(key))
+            # An identity may ask for a value that a bound or a limit rules out.
+            yield filled.clip(*self.bounds).clip(*ranges_of(cells)) if self.identities else filled
+
+    def _with_traits(
+        self,
+        once: Callable[[Floats, DrawKey | None], Floats],
+        cells: Floats,
+        key: DrawKey | None,
+        subjects: Ints | None,
+    ) -> Floats:
+        """A trait that no row tells is settled first, so that all its subject's rows agree."""
+        traits, filled = self.traits, once(cells, key)
+        if not (traits and subjects is not None and is_missing(cells[:, traits.columns]).any()):
+            return filled
+        return once(
+            traits.shared(cells, filled, subjects, bool(key)), key and key._replace(stage=1)
+        )
+
+    def _centres(self, cells: Floats, stamps: Stamps) -> Floats:
+        gaps, ensemble = cast(GapFiller, self.gaps), self.ensemble
+        return gaps.fill(ensemble.members, ensemble.within_limits(cells), stamps, ensemble.domains)
+
+    def _once(
+        self,
+        cells: Floats,
+        key: DrawKey | None,
+        centres: Floats,
+        stamps: Stamps | None,
+        subjects: Ints | None,
+    ) -> Floats:
+        """The gaps of a log are filled first, and its censored cells from their rows after that."""
+        ensemble, exact = self.ensemble, np.flatnonzero(~self.schema.numbers).tolist()
         if self.gaps and stamps:
-            cells = self._possible(
-                self.gaps.fill(self.ensemble.members, cells, stamps), cells, exact
+            gaps, shown = is_missing(cells), np.where(is_censored(cells), centres, cells)
+            found = (
+                self.gaps.draw(shown, centres, stamps, key, ensemble.domains) if key else centres
             )
-        return self.ensemble.fill(cells, exact)
-
-    def _draws(
-        self, cells: Floats, stamps: Stamps | None, count: int, seed: int
-    ) -> Iterator[Floats]:
-        gaps, shown = self.gaps, cells
-        centres = gaps.fill(self.ensemble.members, cells, stamps) if gaps and stamps else cells
-        for index in range(count):
-            if gaps and stamps:
-                paths = gaps.draw(cells, centres, stamps, [seed, index])
-                shown = self._possible(paths, cells, list(self.ensemble.domains))
-            yield self.ensemble.draw(shown, seed, index)
-
-    def _possible(self, filled: Floats, cells: Floats, exact: list[int]) -> Floats:
-        for j, domain in self.ensemble.domains.items():
-            new = np.isnan(cells[:, j]) & ~np.isnan(filled[:, j])
-            filled[new, j] = (domain.nearest if j in exact else domain.clip)(filled[new, j])
-        return filled
+            cells = np.where(gaps, found, cells)
+            for j, domain in ensemble.domains.items():
+                new = gaps[:, j] & ~np.isnan(cells[:, j])
+                cells[new, j] = (domain.nearest if key or j in exact else domain.clip)(
+                    cells[new, j]
+                )
+        return ensemble.draw(cells, key, subjects) if key else ensemble.fill(cells, exact, subjects)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.censoring import at_limits, is_missing
 from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
@@ -39,13 +40,14 @@ class Profile:
 
 
 def fit_profile(cells: Floats, n_rows: int) -> Profile:
-    holes = np.isnan(cells := cells[:: len(cells) // _PROFILED_ROWS + 1])
+    holes = is_missing(cells := cells[:: len(cells) // _PROFILED_ROWS + 1])
+    shown = at_limits(cells)
     modes = np.array([_mode(column)[1] for column in cells[:_MODE_ROWS].T])
     observed = (~holes[:_MODE_ROWS]).sum(axis=0)
     return Profile(
         n_rows=n_rows,
-        lows=np.fmin.reduce(cells, axis=0),
-        highs=np.fmax.reduce(cells, axis=0),
+        lows=np.fmin.reduce(shown, axis=0),
+        highs=np.fmax.reduce(shown, axis=0),
         hole_shares=holes.mean(axis=0),
         mode_shares=modes / np.where(observed, observed, np.nan),
         most_holes=int(np.quantile(holes.sum(axis=1), 1 - _RARE)),
@@ -84,7 +86,7 @@ def find_signs(
 ) -> Signs:
     numbers = schema.numbers.copy()
     numbers[list(unwatched)] = False
-    holes, margin = np.isnan(cells), _MARGIN * (profile.highs - profile.lows)
+    holes, margin = is_missing(cells), _MARGIN * (profile.highs - profile.lows)
     far = outside(cells, np.array([profile.lows - margin, profile.highs + margin]))
     far &= numbers & [not column.period for column in schema.columns]
     unusual = np.column_stack([far, holes.sum(axis=1) >= _far_more_holes(schema, profile)])

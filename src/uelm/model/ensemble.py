@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import is_missing
 from uelm.density.leave_out import LeftOut
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.model.member import POINTS_FOR_VARIANCE, Member
@@ -60,7 +61,7 @@ class Ensemble:
         return HeldOutAnswers(
             y=y,
             weights=weights,
-            n_holes=np.isnan(cells).sum(axis=1),
+            n_holes=is_missing(cells).sum(axis=1),
             outputs=parts.outputs,
             over_holes=parts.over_holes,
             disagreement=parts.disagreement,
@@ -76,7 +77,7 @@ class Ensemble:
         return self.target.per_target(self._average(run, len(cells)))
 
     def explain(self, cells: Floats) -> Contributions:
-        holes, layout = np.isnan(cells), self.layout
+        holes, layout = is_missing(cells), self.layout
         own = cells[:, : layout and layout.n_columns]
         encoders = [member.network.encoder for member in self.members]
         sources = np.concatenate([np.r_[own.sources, own.partners] for own in encoders])
@@ -91,7 +92,7 @@ class Ensemble:
 
     def told_by_holes(self, cells: Floats) -> Floats:
         """What each cell's being missing adds to the answers, of shape (n, columns, answers)."""
-        holes, answers = np.isnan(cells), self.predict(cells)
+        holes, answers = is_missing(cells), self.predict(cells)
         groups = np.hstack([member.network.hole_flags.groups for member in self.members])
         told = np.zeros((len(cells), len(groups), answers.shape[1]))
         for column in np.flatnonzero(groups.any(axis=1)):

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import is_missing
 from uelm.density.belief import Belief, Inputs
 from uelm.density.points import RULES, certain, complete_rows, fixed_design
 from uelm.density.sources import BeliefSource
@@ -61,7 +62,7 @@ class Network:
     def encode(
         self, cells: Floats, holes: Mask | None = None, folds: Ints | int = N_FOLDS
     ) -> Encoded:
-        flags = self.hole_flags(np.isnan(cells) if holes is None else holes)
+        flags = self.hole_flags(is_missing(cells) if holes is None else holes)
         past = self.recall.read(cells, self.encoder.warp) if self.recall else None
         return Encoded(self.encoder(cells, folds), flags, self.indicators(cells), past)
 
@@ -131,7 +132,7 @@ class Member:
         n_answers = target.decode(self.outputs(self.network.encode(cells[:1]))).shape[1]
         values = np.zeros((len(cells), len(self.network.hole_flags.groups), n_answers))
         for column in np.union1d(encoder.sources, encoder.partners):
-            if len(rows := np.flatnonzero(np.isnan(cells[:, column]))):
+            if len(rows := np.flatnonzero(is_missing(cells[:, column]))):
                 others = np.where(encoder.sources == column, encoder.partners, encoder.sources)
                 told = (encoder.sources == column) | (encoder.partners == column)
                 told = told & ((others == column) | ~np.isnan(cells[rows][:, others]))

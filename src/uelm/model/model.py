@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import is_missing
 from uelm.columns.schema import Schema
 from uelm.columns.table import Table
 from uelm.dynamics.clock import Stamps
@@ -82,11 +83,11 @@ class Model:
                 len(self.target.classes), coverage
             )
             return Classes.sets(self.ensemble.predict(cells), thresholds)
-        parts, n_holes = self.ensemble.variance_parts(cells), np.isnan(cells).sum(axis=1)
+        parts, n_holes = self.ensemble.variance_parts(cells), is_missing(cells).sum(axis=1)
         return self.target.region(parts, self.calibration, n_holes, coverage)
 
     def quantiles(self, cells: Floats, levels: Any) -> Floats:
-        parts, n_holes = self.ensemble.variance_parts(cells), np.isnan(cells).sum(axis=1)
+        parts, n_holes = self.ensemble.variance_parts(cells), is_missing(cells).sum(axis=1)
         return cast(Quantities, self.target).quantiles(
             parts, self.calibration, n_holes, check_levels(levels)
         )
@@ -139,7 +140,7 @@ class Model:
             order = np.argsort(stamps.instants[learnt.rows], kind="stable")
             conformal = calibration.conformal.followed_by(
                 scores[order],
-                np.isnan(learnt.cells).sum(axis=1)[order],
+                is_missing(learnt.cells).sum(axis=1)[order],
                 target.strata(y[learnt.rows])[order],
             )
             calibration = replace(calibration, conformal=conformal)

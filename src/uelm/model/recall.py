@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.censoring import is_missing
 from uelm.density.belief import Inputs
 from uelm.density.evidence import Evidence
 from uelm.dynamics.tracking import Correction
@@ -42,7 +43,7 @@ class PastLayout:
 
     def with_cells(self, cells: Floats, shown: Floats) -> Floats:
         """Rows that show only these cells. A cell that is hidden takes its history with it."""
-        hidden = np.isnan(shown) & ~np.isnan(cells[:, : self.n_columns])
+        hidden = is_missing(shown) & ~is_missing(cells[:, : self.n_columns])
         result = np.hstack([shown, cells[:, self.n_columns :]])
         self.history(result)[hidden[:, self.history_sources]] = np.nan
         return result

@@ -123,7 +123,7 @@ def _expected(belief: Belief, blocks: Floats, kind: int, out: Floats) -> None:
 @kernel
 def _project(belief: Belief, tile: Ints, weights: Floats, means: Floats, variances: Floats) -> int:
     """Under one atom a neuron's input is normal, with mean w·E[x] + b and variance w_Mᵀ C w_M."""
-    values, holes, n_holes, _ = belief.rows
+    values, holes, n_holes, _, _ = belief.rows
     _, first, count, _, _, offset, moments, has_covariance = belief
     p, slot = values.shape[1], 0
     for i in tile:

@@ -30,7 +30,7 @@ def render_report(
             plots.hole_map(study.holes, sections.column_names(study))
         )
     return (
-        _templates()
+        templates()
         .get_template("report.html")
         .render(
             source=source,
@@ -74,7 +74,7 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
     ]
 
 
-def _templates() -> Environment:
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("uelm.report"),
         autoescape=True,

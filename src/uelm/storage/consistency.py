@@ -8,7 +8,6 @@ from uelm._shapes import finite, require, shaped, within
 from uelm.columns.schema import Schema
 from uelm.density.points import RULES
 from uelm.encoding.encoder import CALENDAR, N_FOLDS, WAVES, Encoder, Pair
-from uelm.encoding.warp import KNOTS
 from uelm.model.member import Member, Network
 from uelm.model.model import Model
 from uelm.network.boxes import Boxes
@@ -22,11 +21,10 @@ def check_model(model: Model) -> None:
     """Raise a ValueError that names the first part out of line."""
     columns, members, calibration = model.schema.columns, model.ensemble.members, model.calibration
     shaped(model.profile, (len(columns),), "lows", "highs", "hole_shares", "mode_shares")
-    require(all(_is_zone(column.zone) for column in columns), "a column's time zone")
+    check_schema(model.schema)
     require(members, "the number of networks")
-    require(all(own.period is None or 0 < own.period < np.inf for own in columns), "a period")
     if model.memory:
-        _check_encoder(model.memory.dynamics.channels, model.schema)
+        check_encoder(model.memory.dynamics.channels, model.schema)
     check_log(model)
     for member in members:
         model.target.check(calibration, "linear" in member.readouts)
@@ -41,6 +39,12 @@ def check_model(model: Model) -> None:
     if model.importances is not None:
         finite(model, (len(columns),), "importances")
     shaped(calibration.holdout, (len(model.target.measures) * n_targets,), "errors", "baselines")
+
+
+def check_schema(schema: Schema) -> None:
+    for column in schema.columns:
+        require(_is_zone(column.zone), "a column's time zone")
+        require(column.period is None or 0 < column.period < np.inf, "a period")
 
 
 def _is_zone(name: str | None) -> bool:
@@ -68,7 +72,7 @@ def _check_network(network: Network, schema: Schema) -> None:
     n_inputs = n_features + n_flags + (network.recall.kept.size if network.recall else 0)
     require(n_features and n_inputs <= _MOST_INPUTS, "the number of inputs")
     require(network.expectation in RULES, "the expectation rule")
-    _check_encoder(network.encoder, schema)
+    check_encoder(network.encoder, schema)
     network.source.check(n_features)
     network.hole_flags.check(n_columns)
     network.indicators.check(n_columns, n_features)
@@ -80,7 +84,7 @@ def _check_network(network: Network, schema: Schema) -> None:
         _check_neurons(block.neurons, n_all if isinstance(block.neurons, Boxes) else n_inputs)
 
 
-def _check_encoder(encoder: Encoder, schema: Schema) -> None:
+def check_encoder(encoder: Encoder, schema: Schema) -> None:
     for feature in encoder.features:
         require(0 <= feature.source < len(schema.columns), "an input's column")
         kinds = (
@@ -101,8 +105,7 @@ def _check_encoder(encoder: Encoder, schema: Schema) -> None:
             finite(feature, (2,), "table")
         elif feature.kind in WAVES:
             require(feature.table.tolist() == [column.period], "an input's period")
-    shaped(encoder.warp, (len(encoder.features), KNOTS), "knots", "images")
-    shaped(encoder.warp, (len(encoder.features), KNOTS + 1), "slopes")
+    encoder.warp.check(len(encoder.features))
 
 
 def _check_neurons(neurons: Projections | Boxes, n_inputs: int) -> None:

@@ -21,7 +21,7 @@ def check_log(model: Model) -> None:
         return
     sizes = len(model.schema.columns), model.target.n_outputs
     require((memory.n_columns, memory.n_outputs) == sizes, "the width of the memory")
-    n_channels, history = _check_dynamics(memory.dynamics, memory.n_columns), memory.history
+    n_channels, history = check_dynamics(memory.dynamics, memory.n_columns), memory.history
     shaped(model.alarms, (n_channels,), "steps")
     finite(history, (history.channels.size,), "channels", "spans", "delays")
     within(history.channels, 0, n_channels, "a channel of the history")
@@ -34,7 +34,7 @@ def check_log(model: Model) -> None:
         _check_pages(pages, memory)
 
 
-def _check_dynamics(dynamics: Dynamics, n_columns: int) -> int:
+def check_dynamics(dynamics: Dynamics, n_columns: int) -> int:
     """Returns the number of channels, with the neighbours'."""
     clock, neighbours, cycles = dynamics.clock, dynamics.neighbours, dynamics.cycles
     within(np.array(clock.columns), 0, n_columns, "a column of the clock")

@@ -6,36 +6,40 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uelm._output import atomic_path
 from uelm._version import __version__
+from uelm.imputation.imputer import Imputer
 from uelm.model.model import Model
 from uelm.storage.archive import Archive, RefusedError, damaged, pack
 from uelm.storage.consistency import check_model
+from uelm.storage.imputer_consistency import check_imputer
 from uelm.storage.records import build, decode, encode
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
 
 _ESTIMATORS = {"regression": "regressor", "classification": "classifier"}
 
+Fitted = TypeVar("Fitted", Model, Imputer)
+
 
 @dataclass(frozen=True)
-class ModelFile:
-    model: Model
-    arguments: Mapping[str, Any]  # the estimator's; all but the preset may be absent
+class ModelFile(Generic[Fitted]):
+    model: Fitted
+    arguments: Mapping[str, Any]  # the estimator's; all but a model's preset may be absent
     has_feature_names: bool = True
     notes: Mapping[str, Any] = field(default_factory=dict)  # plain JSON, about the training table
 
     def save(self, path: str | PathLike[str]) -> None:
-        check_model(self.model)  # `load` must not refuse what was written
+        _check(self.model)  # `load` must not refuse what was written
         arrays: list[NDArray[Any]] = []
         header = {
             "format": FORMAT_VERSION,
             "written_by": __version__,
-            "estimator": _ESTIMATORS[self.model.target.task],
+            "estimator": estimator_of(self.model),
             "parameters": {
                 name: encode(_storable(name, value), arrays)
                 for name, value in self.arguments.items()
@@ -47,6 +51,9 @@ class ModelFile:
         with _naming(path), atomic_path(path) as temporary:
             temporary.write_bytes(pack(header, arrays))
 
+    def holding(self, model: Fitted) -> Self:
+        return type(self)(model, self.arguments, self.has_feature_names, self.notes)
+
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         with _naming(path):
@@ -56,12 +63,21 @@ class ModelFile:
         with refusing_damage(path):
             model = build(upgrade(decode(header["model"], arrays), header["format"]))
             arguments = {name: decode(own, arrays) for name, own in header["parameters"].items()}
-            if not isinstance(model, Model) or not isinstance(header["notes"], dict):
+            if not isinstance(model, Model | Imputer) or not isinstance(header["notes"], dict):
                 raise TypeError("its model or its notes are missing")
-            if _ESTIMATORS[model.target.task] != header["estimator"] or "preset" not in arguments:
+            lacks_preset = isinstance(model, Model) and "preset" not in arguments
+            if estimator_of(model) != header["estimator"] or lacks_preset:
                 raise TypeError(f"its model is not a {header['estimator']}'s")
-            check_model(model)
-            return cls(model, arguments, header["has_feature_names"], header["notes"])
+            _check(model)
+            return cls(cast(Fitted, model), arguments, header["has_feature_names"], header["notes"])
+
+
+def estimator_of(model: Model | Imputer) -> str:
+    return _ESTIMATORS[model.target.task] if isinstance(model, Model) else "imputer"
+
+
+def _check(model: Model | Imputer) -> None:
+    return check_model(model) if isinstance(model, Model) else check_imputer(model)
 
 
 @contextmanager
@@ -95,6 +111,8 @@ def _storable(name: str, value: Any) -> Any:
     """Splitters and random generators are code, and matter only to a new fit: they become None."""
     if name in ("cv", "random_state"):
         return value if isinstance(value, Integral) else None
+    if name == "bounds" and isinstance(value, dict):
+        return {key: tuple(ends) for key, ends in value.items()}
     is_plain = isinstance(value, str | list | tuple | None)
     return np.asarray(value) if name == "categorical_features" and not is_plain else value
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Column, Schema, Spelling
+from uelm.density.categories import MixedMixture
 from uelm.density.mixture import Mixture
 from uelm.density.sources import SOURCES
 from uelm.dynamics.autoregression import Autoregression
@@ -26,7 +27,7 @@ from uelm.dynamics.clock import Clock
 from uelm.dynamics.cycles import Cycles
 from uelm.dynamics.history import History, Recalled
 from uelm.dynamics.kalman import State
-from uelm.dynamics.log import Dynamics
+from uelm.dynamics.log import Channels, Dynamics
 from uelm.dynamics.neighbours import Neighbours
 from uelm.dynamics.tracking import Tracked, Tracker
 from uelm.encoding.encoder import Encoder, Feature, Pair
@@ -34,6 +35,18 @@ from uelm.encoding.flags import HoleFlags
 from uelm.encoding.indicators import Indicators
 from uelm.encoding.trust import HolePatterns, Trust
 from uelm.encoding.warp import Warp
+from uelm.imputation.angles import Angles
+from uelm.imputation.chain import Chain
+from uelm.imputation.domains import Domain
+from uelm.imputation.encoder import MixedEncoder
+from uelm.imputation.ensemble import ImputationEnsemble
+from uelm.imputation.equations import Equation, Step
+from uelm.imputation.gaps import GapFiller
+from uelm.imputation.identities import Identities
+from uelm.imputation.imputer import Imputer
+from uelm.imputation.mixtures import ImputationModel
+from uelm.imputation.subjects import Traits
+from uelm.imputation.variables import Variable
 from uelm.model.drift import Profile
 from uelm.model.ensemble import Ensemble
 from uelm.model.health import Alarms
@@ -54,6 +67,7 @@ from uelm.uncertainty.spread import Spread
 # What a model of a log has besides.
 LOG_RECORDS: dict[str, type] = {
     "autoregression": Autoregression,
+    "channels": Channels,
     "checkpoint": Checkpoint,
     "clock": Clock,
     "cycles": Cycles,
@@ -68,6 +82,22 @@ LOG_RECORDS: dict[str, type] = {
     "recalled": Recalled,
     "tracked": Tracked,
     "tracker": Tracker,
+}
+IMPUTER_RECORDS: dict[str, type] = {
+    "angles": Angles,
+    "chain": Chain,
+    "chain_step": Step,
+    "domain": Domain,
+    "equation": Equation,
+    "gap_filler": GapFiller,
+    "identities": Identities,
+    "imputation_ensemble": ImputationEnsemble,
+    "imputation_model": ImputationModel,
+    "imputer": Imputer,
+    "mixed_encoder": MixedEncoder,
+    "mixed_mixture": MixedMixture,
+    "traits": Traits,
+    "variable": Variable,
 }
 RECORDS: dict[str, type] = {
     "alarms": Alarms,
@@ -109,7 +139,7 @@ class Plain(NamedTuple):
 
 
 def record_classes() -> dict[str, type]:
-    return {**RECORDS, **LOG_RECORDS, **TARGETS, **SOURCES}
+    return {**RECORDS, **LOG_RECORDS, **IMPUTER_RECORDS, **TARGETS, **SOURCES}
 
 
 def field_names(record: Any) -> list[str]:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import is_censored, limit_texts
 from uelm.columns.table import are_holes
-from uelm.messages import Cell, InputError, InputWarning, counted
+from uelm.messages import Cell, InputError, InputWarning, counted, quoted
 from uelm.uncertainty.calibration import Calibration, HeldOutAnswers, Holdout
 from uelm.uncertainty.measures import Estimate
 from uelm.uncertainty.spread import VarianceParts
@@ -155,6 +156,15 @@ def refuse_missing(bad: Mask, start: int) -> None:
     if bad.any():
         cells = [Cell(start + int(bad.argmax()))]
         raise InputError("The target is NaN or infinity in", "leave out such rows", cells=cells)
+
+
+def refuse_censored(values: Floats, start: int | None = 0, column: str | None = None) -> None:
+    """``start`` is the first row's place in its table, where that is known."""
+    if (limits := is_censored(values)).any():
+        problem = f"{quoted(limit_texts(values[limits])[0])} is a limit, and a target must be exact"
+        remedy = "fill the column first with {MixtureImputer}, or for labels use {UELMClassifier}"
+        row = None if start is None else start + int(np.nonzero(limits)[0][0])
+        raise InputError(problem, remedy, column=column, row=row)
 
 
 def has_label(y: NDArray[Any]) -> Mask:

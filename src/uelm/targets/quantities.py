@@ -12,7 +12,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.columns.table import numbers
 from uelm.encoding.outliers import TAIL_VALUES, fences, outside, widened
 from uelm.messages import InputError
-from uelm.targets.base import Target, TargetSample, refuse_missing
+from uelm.targets.base import Target, TargetSample, refuse_censored, refuse_missing
 from uelm.targets.bounds import fit_bounds
 from uelm.uncertainty.calibration import (
     Calibration,
@@ -232,5 +232,6 @@ def quantities(y: NDArray[Any], start: int = 0) -> Floats:
     except InputError as error:
         remedy, row = "correct it or, for labels, use {UELMClassifier}", start + (error.row or 0)
         raise InputError(f"the target {error.problem}", remedy, row=row) from None
+    refuse_censored(values, start)
     refuse_missing(np.asarray(~np.isfinite(values).all(axis=1)), start)
     return values

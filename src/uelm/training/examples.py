@@ -18,8 +18,8 @@ from uelm.encoding.outliers import (
     outside,
     widened,
 )
-from uelm.engine.rows import Batch, Rows, weights_of
-from uelm.messages import Cell, InputError, InputWarning
+from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
+from uelm.messages import InputWarning
 from uelm.model.recall import Offer
 from uelm.targets import target_for
 from uelm.targets.base import Target, TargetSample, Task
@@ -129,12 +129,6 @@ def survey(rows: Rows, kind: type[Target]) -> Survey:
         return Survey(a.n_rows + b.n_rows, kind.summarise(both, 0))
 
     return rows.reduce(look, merge)
-
-
-def refuse_bad_weights(weights: Floats, start: int = 0) -> None:
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        problem, cells = f"The weight is {weights[bad][0]:g} in", [Cell(start + int(bad.argmax()))]
-        raise InputError(problem, "weights must be finite and not negative", cells=cells)
 
 
 def fit_reader(sample: Batch, indices: Ints, whole: Survey, settings: Settings) -> ExampleReader:

@@ -11,8 +11,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import Table
 from uelm.dynamics.clock import MANY_SERIES, Clock, Moments, Stamps, find_clock
-from uelm.engine.rows import Batch, Rows, weights_of
-from uelm.training.examples import refuse_bad_weights
+from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
 from uelm.training.folds import MOST_HELD_ROWS
 
 _MOST_CELLS = 20_000_000  # of a log, that a fit holds in memory

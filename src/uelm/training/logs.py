@@ -9,9 +9,9 @@ from uelm._typing import Floats, Ints
 from uelm.columns.schema import Schema
 from uelm.dynamics.clock import Moments, Stamps, shared_time_warnings
 from uelm.dynamics.history import History
-from uelm.dynamics.log import fit_channels, fit_dynamics
+from uelm.dynamics.log import Channels, fit_channels, fit_dynamics
 from uelm.dynamics.tracking import Labelled, Tracker, fit_tracker
-from uelm.encoding.encoder import Encoder, Feature, fit_encoder
+from uelm.encoding.encoder import Feature, fit_encoder
 from uelm.encoding.outliers import fit_fences, outside, widened
 from uelm.encoding.warp import z_scores
 from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
@@ -117,7 +117,7 @@ def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, settings: Settings)
 def _blank_memory(log: LogRows, cells: Floats, reader: ExampleReader) -> Memory:
     channels = fit_channels(log.schema, cells, log.clock, _WARP)
     # Labels can be followed even where no input is a number. This channel is always zero.
-    channels = channels or Encoder((Feature(log.clock.time, "plain"),), z_scores(np.zeros((1, 1))))
+    channels = channels or Channels((Feature(log.clock.time, "plain"),), z_scores(np.zeros((1, 1))))
     dynamics = fit_dynamics(log.schema, cells, log.stamps, log.clock, channels)
     return Memory(dynamics, History.of([]), Tracker(), cells.shape[1], reader.target.n_outputs, {})
 

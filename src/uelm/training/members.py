@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.censoring import is_missing
 from uelm.encoding.trust import fit_patterns
 from uelm.engine.rows import Batch, Rows
 from uelm.engine.threads import ordered_map
@@ -74,7 +75,7 @@ def fit_members(
     progress("Solving and calibrating")
     provisional, final = solve_readouts(sums, n_networks, recipe)
     held = _held_rows(holders)
-    holes = np.isnan(examples.cells[:, : len(reader.schema.columns)])
+    holes = is_missing(examples.cells[:, : len(reader.schema.columns)])
     tell = recipe.informative_holes and any(own.hole_flags.groups.size for own in networks)
     patterns = fit_patterns(holes) if tell else None
     networks = [own.trained(holes, patterns) for own in networks]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from uelm._typing import Floats, Mask
+from uelm.density.truncation import settled
 
 _FEWEST_INPUTS = 12  # among fewer, the idle ones do no harm
 _LEAST_IDLE_SHARE = 0.4  # fewer idle inputs cost less than the risk of dropping a weak one
@@ -22,7 +23,7 @@ def useful_inputs(Z: Floats, Y: Floats) -> Mask:
     everything = np.ones(p, bool)
     if p < _FEWEST_INPUTS:
         return everything
-    V = np.nan_to_num(Z).clip(-_CLIP, _CLIP).astype(np.float32)
+    V = np.nan_to_num(settled(Z)).clip(-_CLIP, _CLIP).astype(np.float32)
     V -= V.mean(axis=0)
     bar, most = np.sqrt(2 * np.log(p)), (1 - _LEAST_IDLE_SHARE) * p
     related = np.abs(_scores(V, V)) > bar + _MARGIN_OF_PAIRS

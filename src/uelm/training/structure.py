@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from uelm._typing import Floats, Ints
+from uelm.censoring import is_missing
 from uelm.density.belief import Inputs
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import split_gaussian, standard_normal
@@ -164,7 +165,7 @@ def _fit_pilots(
 ) -> tuple[Pilot, HoleFlags, list[Inputs]]:
     """The first pilot's errors show which holes tell something; the second sees those flags."""
     slices = row_slices(len(Z), network.rows_at_once)
-    holes = np.isnan(rows.cells[:, : len(network.hole_flags.groups)])
+    holes = is_missing(rows.cells[:, : len(network.hole_flags.groups)])
     encoded = network.encode(rows.cells)._replace(Z=Z)
     pieces = list(ordered_map(lambda part: network.inputs(encoded.where(part)), slices))
     few = max(_MOST_PILOT_ROWS // network.rows_at_once, 1)

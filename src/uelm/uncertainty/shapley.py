@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.censoring import is_missing
 from uelm.density.points import frozen_stream
 
 MOST_EXACT = 9  # players; their 512 coalitions cost about twice what the fixed orders do
@@ -35,7 +36,7 @@ def shapley(
     value: Callable[[Floats, Ints], Floats], cells: Floats, n_outputs: int
 ) -> Contributions:
     """``value(masked, rows)`` predicts from copies of these rows in which more cells are holes."""
-    known = ~np.isnan(cells)
+    known = ~is_missing(cells)
     values, bases = np.zeros((*cells.shape, n_outputs)), np.zeros((len(cells), n_outputs))
     for n_players in np.unique(known.sum(axis=1)):
         design, alike = _design(int(n_players)), np.flatnonzero(known.sum(axis=1) == n_players)

@@ -1,6 +1,6 @@
 """The columns that `predict` adds to a table."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import compress
 
 import numpy as np
@@ -9,11 +9,10 @@ import polars as pl
 from uelm._typing import Floats, Ints, Mask
 from uelm.model.health import Health
 from uelm.workflow.assignments import read_costs
+from uelm.workflow.matching import Names
 from uelm.workflow.questions import threshold_of
 from uelm.workflow.requests import Questions
 from uelm.workflow.saved import SavedModel
-
-Names = Sequence[str | None]  # the file's name of each of the model's columns, if it is used
 
 
 def answer_columns(

@@ -14,7 +14,9 @@ from uelm.files.reading import Scan
 from uelm.messages import InputError, InputWarning, Note, counted, listed, naming, quoted
 from uelm.workflow.fit import open_file
 from uelm.workflow.requests import Listener
-from uelm.workflow.saved import SavedModel
+from uelm.workflow.saved import SavedImputer, SavedModel
+
+Names = Sequence[str | None]  # the file's name of each of a model's columns, if it is used
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,14 @@ class ModelColumns:
     names: tuple[str | None, ...]  # None for a column that the model does not use
 
     def table(self, frame: pl.DataFrame) -> Table:
-        holes = pl.repeat(np.nan, frame.height, eager=True)
-        found = (frame[name] if name else holes for name in self.names)
-        columns = (_as_trained(*pair) for pair in zip(found, self.saved.columns, strict=True))
-        return as_table(pl.DataFrame({str(j): column for j, column in enumerate(columns)}))
+        return as_table(arranged(frame, self.names, self.saved.columns))
+
+
+def arranged(frame: pl.DataFrame, names: Names, columns: Sequence[Column]) -> pl.DataFrame:
+    """The named columns, called by their positions, with holes for those that have no name."""
+    holes = pl.repeat(np.nan, frame.height, eager=True)
+    found = map(_as_trained, (frame[name] if name else holes for name in names), columns)
+    return pl.DataFrame({str(j): column for j, column in enumerate(found)})
 
 
 def _as_trained(values: pl.Series, column: Column) -> pl.Series:
@@ -62,7 +68,7 @@ class Matcher:
                 absent = []
             if absent and not self.allow_absent:
                 raise InputError(f"lacks {listed(absent)}", "add it, or pass {allow_absent}")
-            names = names if expected else _by_position(saved, table, targets, listener)
+            names = names if expected else by_position(saved, table, targets, listener)
         if absent:
             problem = f"lacks {listed(absent)}, taken as missing in every row"
             InputWarning(problem, file=table.name).warn()
@@ -70,8 +76,8 @@ class Matcher:
         return table, ModelColumns(saved, tuple(used))
 
 
-def _by_position(
-    saved: SavedModel, table: Scan, targets: Sequence[str], listener: Listener
+def by_position(
+    saved: SavedModel | SavedImputer, table: Scan, targets: Sequence[str], listener: Listener
 ) -> list[str]:
     """The columns for a model that was fitted on an array."""
     found = [resolve_column(t, table.kinds, "target") for t in targets]

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from uelm._typing import Mask
 from uelm.columns.kinds import FEW_LABELS
+from uelm.columns.labels import are_limits, as_text
 from uelm.columns.names import resolve_column
 from uelm.columns.table import as_array, as_table, labels
 from uelm.engine.rows import Batch
 from uelm.files.reading import Scan
 from uelm.messages import InputError, Note, listed, quoted
-from uelm.targets.base import Task
+from uelm.targets.base import Task, refuse_censored
 from uelm.workflow.assignments import read_bounds, read_periods
 from uelm.workflow.requests import Listener, Roles
 from uelm.workflow.task import holds_classes, holds_whole_numbers
@@ -62,6 +63,7 @@ class Problem:
 
     def batch(self, frame: pl.DataFrame) -> Batch:
         """The usable rows, or all of a log's, by role."""
+        self.refuse_limits(frame)
         frame = frame if self.history else frame.filter(self.usable(frame))
         targets = [self._target(frame[name]) for name in self.targets]
         y = targets[0] if len(targets) == 1 else np.column_stack(targets)
@@ -74,6 +76,15 @@ class Problem:
             groups=as_array(frame[self.group]) if self.group else None,
             times=as_array(frame[self.time]) if self.time and not self.group else None,
         )
+
+    def refuse_limits(self, frame: pl.DataFrame) -> None:
+        """Only an input may be censored."""
+        for name in filter(None, (*self.targets, self.weight, self.group, self.time)):
+            if len(limits := frame[name].filter(are_limits(frame[name]))):
+                if name in self.targets:
+                    refuse_censored(limits.to_numpy(), None, name)
+                problem = f"{quoted(as_text(limits)[0])} is a limit, which only an input can have"
+                raise InputError(problem, "correct it", column=name)
 
     def _target(self, values: pl.Series) -> NDArray[Any]:
         """A hole must not turn the classes 0 and 1 into 0.0 and 1.0."""
@@ -90,6 +101,7 @@ def pose_problem(
         listener.note(Note(f"left out {listed(ids)}, as ids or free text", "or pass {categorical}"))
         problem = replace(problem, inputs=tuple(name for name in problem.inputs if name not in ids))
     _check_roles(table, problem)
+    problem.refuse_limits(table.sample)
     first = table.sample[problem.targets[0]].drop_nulls()
     is_single = len(problem.targets) == 1
     task = roles.asked_task or (

@@ -87,16 +87,45 @@ class Questions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Filling:
-    """What `impute` is asked, in the terms of its flags."""
+class Learning:
+    """How `impute` is to learn a table. A saved imputer has learnt already.
 
-    draws: int | None = None
-    drop: Sequence[str] = ()
+    Parameters
+    ----------
+    drop
+        A column to pass through, neither used nor filled. Repeatable.
+    weight
+        A column with each row's weight. It passes through.
+    time
+        The column that orders a log's rows. Gaps are then filled from both sides too.
+    series
+        A column that tells subjects or parallel logs apart, such as a patient or a station.
+    period
+        A column that wraps round, and after how much, such as wind=360. Repeatable.
+    bounds
+        The range that a column never leaves, such as spo2=0:100. Either end may be empty.
+        Repeatable.
+    keep_outliers
+        Take every value as true, even a lone one that is far from all others.
+    """
+
+    drop: tuple[str, ...] = ()
+    weight: str | None = None
     time: str | None = None
     series: str | None = None
-    period: Sequence[str] = ()
+    period: tuple[str, ...] = ()
+    bounds: tuple[str, ...] = ()
+    keep_outliers: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filling:
+    """What `impute` is to write, in the terms of its flags."""
+
+    draws: int | None = None
     flag: bool = False
     max_gap: str | None = None
+    seed: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,18 @@
 
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from uelm.columns.kinds import Kind
 from uelm.columns.schema import Column
 from uelm.columns.spellings import MARKERS
 from uelm.columns.table import labels
 from uelm.files.options import ReadOptions
 from uelm.files.sampling import agreed
-from uelm.storage.model_file import ModelFile
+from uelm.imputation.imputer import Imputer
+from uelm.messages import InputError
+from uelm.model.model import Model
+from uelm.storage.model_file import Fitted, ModelFile
 
 
 class HeldOutError(NamedTuple):
@@ -18,13 +23,52 @@ class HeldOutError(NamedTuple):
     constant: float
 
 
-class SavedModel(ModelFile):
+class Saved(ModelFile[Fitted]):
     """One that was saved from Python has no notes."""
 
     @property
     def columns(self) -> tuple[Column, ...]:
         return self.model.schema.columns
 
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """How to read each column that the model uses. A file may do without the others."""
+        return {column.name: column.kind for column in self.columns if column.is_used}
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions.from_dict(self.notes.get("reading", {}))
+
+    def options(self, given: ReadOptions) -> ReadOptions:
+        """The given options over the remembered ones. A label such as NA stays a label."""
+        levels = [(column.name, level) for column in self.columns for level in column.levels]
+        kept = tuple(f"{name}={text}" for name, text in levels if text and text.lower() in MARKERS)
+        habits = [column.spelling for column in self.columns if column.spelling]
+        decimal, day_first = agreed(s.decimal for s in habits), agreed(s.day_first for s in habits)
+        shown = ReadOptions(not_na=kept, decimal=decimal, day_first=day_first)
+        return given.over(self.reading.over(shown))
+
+
+class SavedImputer(Saved[Imputer]):
+    def facts(self) -> dict[str, Any]:
+        """The imputer in JSON values."""
+        imputer, names = self.model, [column.name for column in self.columns]
+        bounds = np.where(np.isfinite(imputer.bounds), imputer.bounds, np.array(None)).T.tolist()
+        return {
+            "task": "imputation",
+            "rows": imputer.n_rows,
+            "columns": [
+                {"name": c.name, "kind": c.kind, "used": c.is_used, "bounds": ends}
+                for c, ends in zip(self.columns, bounds, strict=True)
+            ],
+            "reading": self.reading.to_dict(),
+            "time": names[imputer.clock.time] if imputer.clock else None,
+            "series": names[imputer.traits.series] if imputer.traits else None,
+            "identities": [[names[j] for j in own.columns] for own in imputer.identities],
+        }
+
+
+class SavedModel(Saved[Model]):
     @property
     def target_names(self) -> tuple[str, ...]:
         return tuple(self.notes.get("targets", ()))
@@ -53,19 +97,10 @@ class SavedModel(ModelFile):
         return "boolean" if isinstance(values[0], bool) else "number"
 
     @property
-    def kinds(self) -> dict[str, Kind]:
-        """How to read each column that the model uses. A file may do without the others."""
-        return {column.name: column.kind for column in self.columns if column.is_used}
-
-    @property
     def measured(self) -> list[str]:
         """The columns that the model uses, but for those of a log's clock."""
         clock = self.model.clock_columns
         return [own.name for j, own in enumerate(self.columns) if own.is_used and j not in clock]
-
-    @property
-    def reading(self) -> ReadOptions:
-        return ReadOptions.from_dict(self.notes.get("reading", {}))
 
     @property
     def errors(self) -> list[HeldOutError]:
@@ -74,15 +109,6 @@ class SavedModel(ModelFile):
             for measure, both in self.model.held_out_errors.items()
             for name, pair in zip(self.targets, both.T.tolist(), strict=True)
         ]
-
-    def options(self, given: ReadOptions) -> ReadOptions:
-        """The given options over the remembered ones. A label such as NA stays a label."""
-        levels = [(column.name, level) for column in self.columns for level in column.levels]
-        kept = tuple(f"{name}={text}" for name, text in levels if text and text.lower() in MARKERS)
-        habits = [column.spelling for column in self.columns if column.spelling]
-        decimal, day_first = agreed(s.decimal for s in habits), agreed(s.day_first for s in habits)
-        shown = ReadOptions(not_na=kept, decimal=decimal, day_first=day_first)
-        return given.over(self.reading.over(shown))
 
     def facts(self) -> dict[str, Any]:
         """The model in JSON values."""
@@ -140,3 +166,20 @@ class SavedModel(ModelFile):
                 for j, span, delay, other in inputs
             ],
         }
+
+
+def load_saved(path: str) -> SavedModel | SavedImputer:
+    file = ModelFile[Any].load(path)
+    return (SavedModel if isinstance(file.model, Model) else SavedImputer)(**vars(file))
+
+
+def load_model(path: str) -> SavedModel:
+    if isinstance(saved := load_saved(path), SavedImputer):
+        raise InputError("holds an imputer", "apply it with {MixtureImputer} {imputer}", file=path)
+    return saved
+
+
+def load_imputer(path: str) -> SavedImputer:
+    if isinstance(saved := load_saved(path), SavedModel):
+        raise InputError("holds a model that predicts", "save an imputer with {save}", file=path)
+    return saved

@@ -26,7 +26,7 @@ def recalibrate_file(matcher: Matcher, labelled: str, targets: Sequence[str]) ->
     with kept.naming():
         model = saved.model.recalibrated(cells, rows.y)
     listener.note(Note(f"recalibrated on {counted(kept.n_rows, 'row')}"))
-    return replace(saved, model=model)
+    return saved.holding(model)
 
 
 def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedModel:
@@ -51,7 +51,7 @@ def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedMod
     warn_about(finding.within(table.name) for finding in update.warnings)
     rows, labels = counted(table.frame.height, "row"), counted(update.n_labels, "new label")
     listener.note(Note(f"read {rows}, and learnt from {labels}"))
-    return replace(saved, model=update.model)
+    return saved.holding(update.model)
 
 
 def _all_targets(saved: SavedModel, given: Sequence[str]) -> Sequence[str]:

@@ -1,0 +1,192 @@
+"""Regressions on multiply imputed subsamples of real tables, beside chained equations."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
+from scipy.stats import zscore
+
+import uelm
+from benchmarks.common import parser, print_table
+from benchmarks.mice_peers import available, impute
+from benchmarks.scoring import CACHE
+
+N_ROWS, HOLE_RATE = 1000, 0.3
+RARE = 0.04  # a label with a smaller share joins the other rare ones
+CLEAR = 3  # standard errors of a complete subsample
+HOLES = ("outcomes", "category")
+TIMED_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Study:
+    """Both outcomes are regressed on all the other columns."""
+
+    path: str
+    number: str  # an expression for the linear model's outcome
+    event: str  # and one for the logistic model's
+    category: str  # that gets the holes
+    others: tuple[str, ...]  # the first is a number
+
+
+STUDIES = {
+    "adult": Study(
+        "categories/adult.csv",
+        "hours",
+        "target == 'high'",
+        "occupation",
+        ("age", "education_num", "sex", "marital"),
+    ),
+    "melbourne": Study(
+        "native/melbourne.csv",
+        "log(target)",
+        "Car > 1",
+        "Regionname",
+        ("Distance", "Rooms", "Type", "Method"),
+    ),
+    "bike_sharing": Study(
+        "categories/bike_sharing.csv",
+        "target",
+        "weathersit != 'w1'",
+        "season",
+        ("temp", "hum", "windspeed", "yr", "workingday"),
+    ),
+}
+
+
+@cache
+def population(data: Path, name: str) -> pd.DataFrame:
+    study = STUDIES[name]
+    whole = pd.read_csv(data / study.path)
+    used = [own for own in whole if own in study.number + study.event]
+    whole = whole.dropna(subset=[*used, study.category, *study.others])
+    event = np.where(whole.eval(study.event), "yes", "no")
+    outcomes = pd.DataFrame({"number": whole.eval(study.number).astype(float), "event": event})
+    table = outcomes.join(whole[[study.category, *study.others]])
+    for column in table.select_dtypes(exclude="number"):
+        shares = table[column].map(table[column].value_counts(normalize=True))
+        labels = table[column].where(shares >= RARE, "rare")
+        commonest = ["no", "yes"] if column == "event" else labels.value_counts().index
+        table[column] = pd.Categorical(labels, commonest)
+    return table.astype(dict.fromkeys(table.select_dtypes("number"), float))
+
+
+def regressions(table: pd.DataFrame, types: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Both models' coefficients, and sandwich variances, as neither model is exactly right."""
+    table = table.astype(types)
+    design = pd.get_dummies(table.iloc[:, 2:], drop_first=True, dtype=float).assign(intercept=1.0)
+    X, found = design.to_numpy(), {}
+    for model, y in (
+        ("linear", table["number"].to_numpy()),
+        ("logistic", table["event"].cat.codes.to_numpy()),
+    ):
+        beta = np.zeros(X.shape[1])
+        for _ in range(2 if model == "linear" else 10):
+            means = X @ beta if model == "linear" else expit(X @ beta)
+            slopes = np.ones(len(X)) if model == "linear" else means * (1 - means)
+            bread = np.linalg.pinv((X.T * slopes) @ X, hermitian=True)
+            beta += bread @ X.T @ (y - means)
+        variances = (
+            ((X @ bread * (y - means)[:, None]) ** 2).sum(axis=0) * len(X) / (len(X) - len(beta))
+        )
+        found[model] = pd.DataFrame({"beta": beta, "variance": variances}, design.columns)
+    both = pd.concat(found).drop("intercept", level=1)
+    return both["beta"], both["variance"]
+
+
+def subsample(data: Path, name: str, holes: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Whole, and with holes: the outcomes' follow two inputs, and the category's the outcomes."""
+    study, rng = STUDIES[name], np.random.default_rng(seed)
+    whole = population(data, name).sample(N_ROWS, random_state=rng).reset_index(drop=True)
+    columns = ["number", "event"], [study.others[0], study.category]
+    lost, (number, label) = columns if holes == "outcomes" else ([study.category], columns[0])
+    scores = zscore(zscore(whole[number]) + zscore(whole[label].cat.codes == 0) * -0.5)
+    shift = brentq(lambda shift: expit(scores + shift).mean() - HOLE_RATE, -9, 9)
+    masked = {own: whole[own].mask(rng.random(N_ROWS) < expit(scores + shift)) for own in lost}
+    return whole, whole.assign(**masked)
+
+
+def one_round(data: Path, name: str, holes: str, method: str, seed: int) -> pd.DataFrame:
+    whole, holed = subsample(data, name, holes, seed)
+    complete = regressions(whole, whole.dtypes)
+    if method in ("no holes", "deletion"):
+        fits = [complete if method == "no holes" else regressions(holed.dropna(), whole.dtypes)] * 2
+    else:
+        fits = [regressions(draw, whole.dtypes) for draw in impute(method, holed, seed)[0]]
+    pooled = uelm.pool(*zip(*fits, strict=True), df=N_ROWS - len(complete[0]) / 2 - 1)
+    return pd.DataFrame(
+        {"miss": pooled.estimate - complete[0], "lower": pooled.lower, "upper": pooled.upper}
+    )
+
+
+def judged(data: Path, name: str, holes: str, method: str, n_rounds: int) -> pd.DataFrame:
+    """For each clear coefficient: its bias, that figure's standard error, and its coverage."""
+    table = population(data, name)
+    truth, variances = regressions(table, table.dtypes)
+    is_clear = truth.abs() >= CLEAR * np.sqrt(variances * len(table) / N_ROWS)
+    is_peer = method not in ("uelm", "no holes", "deletion")
+    run = joblib.Memory(CACHE if is_peer else None, verbose=0).cache(one_round)
+    rounds = joblib.Parallel(-1)(
+        joblib.delayed(run)(data, name, holes, method, seed) for seed in range(n_rounds)
+    )
+    misses = pd.DataFrame([own["miss"] / truth for own in rounds])
+    covered = pd.DataFrame([(own["lower"] <= truth) & (truth <= own["upper"]) for own in rounds])
+    return pd.DataFrame({"bias": misses.mean(), "error": misses.sem(), "coverage": covered.mean()})[
+        is_clear
+    ]
+
+
+def seconds(data: Path, method: str) -> list[float]:
+    """For each study, a median. One call goes before, which loads whatever it needs."""
+    each = [
+        [
+            impute(method, subsample(data, name, holes, seed)[1], seed)[1]
+            for holes in HOLES
+            for seed in range(TIMED_ROUNDS)
+        ]
+        for name in [next(iter(STUDIES)), *STUDIES]
+    ]
+    return np.median(each[1:], axis=1).tolist()
+
+
+def summary(found: pd.DataFrame) -> list[str]:
+    worst = found.iloc[found["bias"].abs().argmax()]
+    return [
+        f"{found['bias'].abs().mean():.1%}",
+        f"{worst['bias']:+.1%} ± {worst['error']:.1%}",
+        f"{(found['bias'].abs() > 0.05).sum()} of {len(found)}",
+        f"{found['coverage'].mean():.1%}",
+        f"{found['coverage'].min():.1%} to {found['coverage'].max():.1%}",
+    ]
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--rounds", type=int, default=400)
+    arguments.add_argument("--peer-rounds", type=int, default=100)
+    arguments.add_argument("--methods", nargs="+", default=available())
+    given = arguments.parse_args()
+    given.output.mkdir(parents=True, exist_ok=True)
+    times = [[method, *seconds(given.data, method)] for method in given.methods]
+    print_table([f"Seconds for ten draws of {N_ROWS:,} rows", *STUDIES], times)
+    lines = []
+    for method in "no holes", "deletion", *given.methods:
+        n_rounds = given.rounds if method in ("no holes", "deletion", "uelm") else given.peer_rounds
+        n_rounds = n_rounds // 10 if given.quick else n_rounds
+        for holes in HOLES[: 1 if method == "no holes" else None]:
+            found = pd.concat(
+                {own: judged(given.data, own, holes, method, n_rounds) for own in STUDIES}
+            )
+            found.to_csv(given.output / f"inference {method} {holes}.csv")
+            lines.append([method, "" if method == "no holes" else holes, n_rounds, *summary(found)])
+    header = "Mean bias", "Worst bias", "Over 5%", "Mean coverage", "Coverage"
+    print_table(["Method", "Holes in", "Rounds", *header], lines)
+
+
+if __name__ == "__main__":
+    main()

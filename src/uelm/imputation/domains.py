@@ -1,0 +1,138 @@
+"""The values that are possible in a column, and the bounds that a user gives it."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uelm._typing import Floats
+from uelm.censoring import at_limits, is_censored, limit_texts, ranges_of
+from uelm.columns.schema import Schema, position
+from uelm.columns.table import Table
+from uelm.columns.zones import DAY
+from uelm.messages import InputError, quoted
+
+_MOST_GRADES = 12  # months, or a rating scale
+_ROWS_PER_GRADE = 5  # with fewer, the values seen say little about those that are possible
+_CLOCK_STEPS = (DAY, 3600.0, 60.0, 1.0)
+_TRACE = 1e-6  # of the least size seen: a value below a limit keeps its sign, and no more
+_PILE_SHARE, FEWEST_ROWS = 0.05, 5  # on a pile; and off it too
+OPEN = (-np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class Domain:
+    low: float
+    high: float
+    step: float  # every value is a multiple of this; 0 if there is no such rule
+    grades: Floats  # all possible values, rising, if they are few; otherwise empty
+    floor: float = -np.inf  # these two hold for a censored cell, in place of low and high
+    ceiling: float = np.inf
+    has_pile: bool = False  # on its low or its high end
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether values thin out toward its ends, and do not gather on them."""
+        return not (len(self.grades) or self.has_pile) and bool(
+            np.isfinite([self.low, self.high]).any()
+        )
+
+    def ranges(self, cells: Floats) -> Floats:
+        """The least and the greatest value of each of these holes or censored cells."""
+        ends = np.outer([self.low, self.high], np.ones(len(cells)))
+        if (limited := is_censored(cells)).any():
+            lows, highs = ranges_of(cells[limited])
+            ends[0, limited] = np.where(self.floor <= highs, np.maximum(lows, self.floor), lows)
+            ends[1, limited] = np.where(self.ceiling >= lows, highs.clip(max=self.ceiling), highs)
+        return ends
+
+    def clip(self, values: Floats) -> Floats:
+        return np.clip(values, self.low, self.high)
+
+    def nearest(self, values: Floats, ranges: Floats | None = None) -> Floats:
+        """The closest possible values. In a range that holds none, a value is only clipped."""
+        lows, highs = np.array([self.low, self.high]) if ranges is None else ranges
+        clipped = np.clip(values, lows, highs)
+        if len(grades := self.grades):
+            first, last = np.searchsorted(grades, lows), np.searchsorted(grades, highs, "right") - 1
+            places = np.searchsorted((grades[1:] + grades[:-1]) / 2, values).clip(first, last)
+            return np.where(first <= last, grades[places], clipped)
+        if not self.step:
+            return np.asarray(clipped)
+        first, last = np.ceil(lows / self.step), np.floor(highs / self.step)
+        steps = np.round(values / self.step).clip(first, last)
+        return np.where(first <= last, steps * self.step + 0.0, clipped)
+
+
+def fit_domain(kind: str, cells: Floats, bounds: Any = OPEN) -> Domain:
+    """``cells`` are a column's, with at least one that is no hole.
+
+    Without bounds, a number keeps its sign, and may fall to half of the least size seen. Dates and
+    times stay within the training range.
+
+    >>> fit_domain("number", np.array([3.0, 8.0, 20.0])).nearest(np.array([-1.0, 4.4, 99.9]))
+    array([  2.,   4., 100.])
+    """
+    values, has_limits = at_limits(cells), is_censored(cells).any()
+    distinct = np.unique(values := values[~np.isnan(values)])
+    least, most = float(distinct[0]), float(distinct[-1])
+    low, high = least / 2 if least >= 0 else -np.inf, most / 2 if most <= 0 else np.inf
+    has_low, has_high = np.isfinite(bounds)
+    floor = float(bounds[0]) if has_low else low * _TRACE
+    ceiling = float(bounds[1]) if has_high else high * _TRACE
+    is_graded = len(distinct) <= min(_MOST_GRADES, len(values) // _ROWS_PER_GRADE)
+    is_graded = not has_limits and (is_graded or distinct.tolist() == [0, 1])
+    if is_graded or kind == "category" or least == most:
+        return Domain(least, most, 0.0, distinct, floor, ceiling)
+    if kind in ("date", "time"):
+        step = next((step for step in _CLOCK_STEPS if not (distinct % step).any()), 0.0)
+        return Domain(least, most, step, np.empty(0))
+    low, high = floor if has_low or has_limits else low, ceiling if has_high or has_limits else high
+    step = 0.0 if (distinct % 1).any() else 1.0
+    if step and not has_limits:  # below a limit of 1 lie fractions
+        low, high = float(np.ceil(low)), float(np.floor(high))
+    return Domain(
+        low, high, step, np.empty(0), floor, ceiling, bool(len(piles(values, [low, high])))
+    )
+
+
+def piles(values: Floats, candidates: Iterable[float]) -> Floats:
+    """Those of the candidates, rising, that many of the values equal exactly."""
+    least = max(_PILE_SHARE * len(values), FEWEST_ROWS)
+    return np.array([own for own in sorted(set(candidates)) if np.sum(values == own) >= least])
+
+
+def given_bounds(schema: Schema, table: Table, given: Mapping[Any, Any] | None) -> Floats:
+    """An estimator's argument, as an array of shape (2, columns)."""
+    bounds = np.outer(OPEN, np.ones(len(schema.columns)))
+    for key, pair in (given or {}).items():
+        column = schema.columns[j := position(table, key, "bounds")]
+        if not (column.takes_limits or column.kind == "empty"):
+            kind = "wraps round" if column.period else f"is a {column.kind} column"
+            raise InputError(f"needs numbers, and {quoted(column.name)} {kind}", option="bounds")
+        bounds[:, j] = _ends(pair, column.name)
+    return bounds
+
+
+def _ends(pair: Any, name: str) -> Floats:
+    with suppress(TypeError, ValueError):
+        if (ends := np.array(pair, float)).shape == (2,):
+            ends = np.where(np.isnan(ends), OPEN, ends)
+            if ends[0] < ends[1]:
+                return ends
+    problem = f"needs a low end and a higher one for {quoted(name)}, or None for either"
+    raise InputError(f"{problem}; got {pair!r}", option="bounds")
+
+
+def refuse_excluded(schema: Schema, cells: Floats, bounds: Floats) -> None:
+    for j in np.flatnonzero(np.isfinite(bounds).any(axis=0)):
+        own, (low, high) = cells[:, j], bounds[:, j]
+        least, greatest = np.where(np.isnan(own), ranges_of(own), own)
+        if (excluded := (greatest < low) | (least > high)).any():
+            cell = own[[row := int(excluded.argmax())]]
+            shown = limit_texts(cell)[0] if np.isnan(cell[0]) else f"{cell[0]:.10g}"
+            problem = f"{shown} is outside its bounds, {low:g} to {high:g}"
+            remedy = "correct it, or widen {bounds}"
+            raise InputError(problem, remedy, column=schema.columns[j].name, row=row)

@@ -1,0 +1,94 @@
+"""Cells such as <0.5, in files."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+
+from uelm import read_table
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+
+@pytest.fixture
+def lab(workspace):
+    """Only the last rows have limits."""
+    rng = np.random.default_rng(0)
+    level = np.sort(rng.lognormal(size=2000))[::-1].round(4)
+    cells = np.where(level < 0.1, "<0.10", level.astype(str))
+    table = pl.DataFrame({"level": cells, "x": rng.normal(size=2000), "y": np.log(level).round(3)})
+    table.write_csv("lab.csv")
+    return table
+
+
+def test_inspect_counts_them_apart_from_holes(succeed, lab):
+    level, x, _ = json.loads(succeed("inspect", "lab.csv", "--json").out)["columns"]
+    count = (lab["level"] == "<0.10").sum()
+    assert (level["kind"], level["missing"], level["censored"], x["censored"]) == (
+        "number",
+        0,
+        count,
+        0,
+    )
+    assert "censored" in succeed("inspect", "lab.csv").out
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n<0.5,1\n2.5,2\n>=1000,3\n",
+        "a;b\n< 0,5;1\n2,5;2\n≥1.000;3\n",
+        'a,b\n<$0.50,1\n$2.50,2\n">=$1,000",3\n',
+    ],
+)
+def test_spellings(text):
+    Path("t.csv").write_text(text, encoding="utf-8")
+    assert read_table("t.csv")["a"].to_list() == ["<0.5", "2.5", ">=1000"]
+
+
+def test_a_limit_may_still_be_declared_a_hole(lab):
+    assert read_table("lab.csv", na_values="<0.10")["level"].dtype == pl.Float64
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_predict_uses_them_and_writes_them_back(succeed, fit_fast, lab, in_parts, request):
+    if in_parts:
+        request.getfixturevalue("small_parts")
+    fit_fast("lab.csv", "--target", "y")
+    written, is_low = succeed("predict", "m.uelm", "lab.csv").table, lab["level"] == "<0.10"
+    assert written["level"].equals(lab["level"])
+    assert written["prediction"].filter(is_low).max() < -2
+    for name in "out.parquet", "out.xlsx":
+        succeed("predict", "m.uelm", "lab.csv", "-o", name)
+        assert read_table(name)["level"].equals(read_table("lab.csv")["level"])
+    assert openpyxl.load_workbook("out.xlsx").active["A2"].value == float(lab["level"][0])
+
+
+@pytest.mark.parametrize("source", ["lab.csv", "lab.parquet", "lab.xlsx"])
+def test_impute_fills_and_flags_them(succeed, lab, source):
+    lab.write_parquet("lab.parquet")
+    lab.write_excel("lab.xlsx")
+    result, is_low = succeed("impute", source, "--flag"), lab["level"] == "<0.10"
+    assert result.table["filled_level"].equals(is_low)
+    assert result.table["level"].filter(is_low).is_between(0, 0.1, "none").all()
+    assert f"filled 0 holes and {is_low.sum()} censored cells" in result.err
+
+
+@pytest.mark.parametrize("roles", [[], ["--time", "x", "--history"]])
+def test_only_an_input_may_have_them(refuse, lab, roles):
+    error = refuse("fit", "lab.csv", "--target", "level", *roles, "-o", "m.uelm")
+    assert "lab.csv, column 'level': '<0.1' is a limit" in error
+    assert "uelm impute" in error
+    assert "only an input" in refuse(
+        "fit", "lab.csv", "--target", "y", "--weight", "level", "-o", "m.uelm"
+    )
+
+
+def test_evaluate_takes_them(succeed, lab):
+    assert (
+        "fast"
+        in succeed("evaluate", "lab.csv", "--target", "y", "--preset", "fast", "--folds", 2).out
+    )
