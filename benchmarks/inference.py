@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import joblib
@@ -20,7 +21,7 @@ N_ROWS, HOLE_RATE = 1000, 0.3
 RARE = 0.04  # a label with a smaller share joins the other rare ones
 CLEAR = 3  # standard errors of a complete subsample
 HOLES = ("outcomes", "category")
-TIMED_ROUNDS = 3
+TIMED_ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -142,16 +143,14 @@ def judged(data: Path, name: str, holes: str, method: str, n_rounds: int) -> pd.
 
 
 def seconds(data: Path, method: str) -> list[float]:
-    """For each study, a median. One call goes before, which loads whatever it needs."""
-    each = [
-        [
-            impute(method, subsample(data, name, holes, seed)[1], seed)[1]
-            for holes in HOLES
-            for seed in range(TIMED_ROUNDS)
-        ]
-        for name in [next(iter(STUDIES)), *STUDIES]
-    ]
-    return np.median(each[1:], axis=1).tolist()
+    """For each study, a median. One call goes before, which loads whatever the method needs."""
+
+    def once(name: str, holes: str, seed: int) -> float:
+        return impute(method, subsample(data, name, holes, seed)[1], seed)[1]
+
+    once(next(iter(STUDIES)), HOLES[0], 0)
+    rounds = list(product(HOLES, range(TIMED_ROUNDS)))
+    return [float(np.median([once(name, *own) for own in rounds])) for name in STUDIES]
 
 
 def summary(found: pd.DataFrame) -> list[str]:
@@ -168,7 +167,7 @@ def summary(found: pd.DataFrame) -> list[str]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rounds", type=int, default=400)
-    arguments.add_argument("--peer-rounds", type=int, default=100)
+    arguments.add_argument("--peer-rounds", type=int, default=40)
     arguments.add_argument("--methods", nargs="+", default=available())
     given = arguments.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)

@@ -53,13 +53,15 @@ class Chain:
         drawn: Floats,
         domains: Domains,
         rng: np.random.Generator,
+        count: int = _SWEEPS,
     ) -> None:
-        """Draw each hole of the cells again, a few times over, into ``rows`` and ``drawn``."""
+        """Draw each hole that has an equation again, so often, into ``rows`` and ``drawn``."""
         columns, holes = [own.variable.column for own in self.steps], np.isnan(cells)
         are_tied = (holes[:, columns].sum(axis=1) > 1) | bool(rows.subjects)
-        for turn in range(_SWEEPS):
+        for turn in range(count):
             for k, j in enumerate(columns):
-                if len(own := np.flatnonzero(holes[:, j] & (are_tied | (not turn)))):
+                own = np.flatnonzero(holes[:, j] & (are_tied | (not turn)))
+                if len(own) and self.steps[k].equations:
                     drawn[own, j] = self._redraw(k, rows, own, cells[:, j], domains, rng)
 
     def _redraw(

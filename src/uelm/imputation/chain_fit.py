@@ -1,14 +1,15 @@
 """Fit a mixture's chained equations on rows that it has completed itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, softmax
 
 from uelm._typing import Floats, Mask
-from uelm.censoring import is_missing
+from uelm.censoring import is_censored, is_missing
 from uelm.density.categories import smoothed_shares
 from uelm.engine.threads import row_slices
 from uelm.imputation.chain import Chain
@@ -22,6 +23,7 @@ from uelm.imputation.variables import Variable
 
 _LEAST_VARIANCE = 1e-8  # of a standardised number, below the mixture's own floor
 _LEAST_LEFT = 0.25  # of the rows' freedom
+_MANY_HOLES, _MENDING_SWEEPS = 0.03, 2  # of a column; fewer weaken no effect by a percent
 _BY_CHANCE = 0.001  # that random holes seem to depend on other columns
 _MOST_ODDS = 20  # times the usual ones, so that no single row decides an equation
 _OPTIMISM = 2  # under bootstrap weights, noise gains this much deviance for each coefficient
@@ -55,13 +57,16 @@ def fit_chain(
     )
     chain = replace(chain, steps=tuple(steps))
     likeness = _likeness_to_holes(variables, rows, known, weights.given)
-    chain = _fit_equations(chain, rows, known, weights.equations, likeness)
-    # An equation has read the mixture's draws of the other columns, and of its own limits.
-    columns = [own.column for own in variables]
-    if np.isnan(cells[:, columns]).any(axis=0).sum() > 1 or (known & np.isnan(cells)).any():
-        chain.sweep(rows, cells, drawn, domains, rng)
-        chain = _fit_equations(chain, rows, known, weights.equations, likeness)
-    return chain
+    fit = partial(
+        _fit_equations, rows=rows, known=known, weights=weights.equations, likeness=likeness
+    )
+    # The equations read the mixture's draws, whose effects are too weak. Where that matters, a
+    # first round mends them.
+    are_holed = np.isnan(cells).mean(axis=0) > _MANY_HOLES
+    holed = [k for k, own in enumerate(variables) if are_holed[own.column]]
+    if len(holed) > 1 or is_censored(cells).any(axis=0) @ are_holed:
+        fit(chain, holed).sweep(rows, cells, drawn, domains, rng, _MENDING_SWEEPS)
+    return fit(chain, range(len(variables)))
 
 
 def _likeness_to_holes(
@@ -97,11 +102,16 @@ def _bin_shares(members: Floats, shares: Floats) -> Floats:
 
 
 def _fit_equations(
-    chain: Chain, rows: Completed, known: Mask, weights: Floats, likeness: Floats
+    chain: Chain,
+    wanted: Iterable[int],
+    rows: Completed,
+    known: Mask,
+    weights: Floats,
+    likeness: Floats,
 ) -> Chain:
     problems, spreads = dict[tuple[int, Role], Problem](), dict[tuple[int, Role], Floats]()
-    for k, step in enumerate(chain.steps):
-        given = rows.given_others(k)
+    for k in wanted:
+        step, given = chain.steps[k], rows.given_others(k)
         for role in step.roles:
             truth, counts = truths(role, rows, k, known[:, step.variable.column])
             offsets = step.offsets(role, given)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.sparse import block_diag
 
 from uelm._typing import Floats, Ints
 
@@ -17,8 +17,9 @@ from uelm._typing import Floats, Ints
 # reliance about 1. Both shrink toward the mixture, and not toward no effect.
 # That on log odds about offsets their drift away from zero in a level with few events.
 _PENALTY, _CHOICE_PENALTY, _RELIANCE_PENALTY = 1.0, 3.0, 50.0
-_MOST_STEPS, _MOST_RETREATS = 30, 8
-_TOLERANCE = 0.02  # in log-likelihood: a fifth of a standard error
+_MOST_STEPS, _MOST_RETREATS = 20, 8
+# A step's gain in log-likelihood, for each effective coefficient; its noise alone is worth a half.
+_TOLERANCE = 0.002
 _LONGEST_LOGIT = 40.0  # whose exponential a single float holds with room to spare
 
 
@@ -49,7 +50,7 @@ class _Stack:
         self.weights = np.array([own.weights for own in problems], np.float32)
         self.output_weights = self.weights[self.of_output]
         self.owners = np.array([own.owner for own in problems])
-        self.precision = block_diag(*(np.linalg.inv(own.prior) for own in problems))
+        self.precision = block_diag([np.linalg.inv(own.prior) for own in problems], "csr")
 
     def totals(self, values: Floats) -> Floats:
         """For each problem."""
@@ -98,7 +99,7 @@ class _Objective:
         n_terms, n_rows = terms.shape[1], np.count_nonzero(stack.weights, axis=1)
         crowding = n_terms * (2 * n_terms / np.maximum(n_rows, 1)) ** 3  # few rows for each term
         penalties = crowding + (_CHOICE_PENALTY if stack.are_choices else _PENALTY)
-        self._precision = stack.precision * penalties[stack.of_output]
+        self._precision = stack.precision.multiply(penalties[stack.of_output]).tocsr()
         self._sizes = np.bincount(stack.of_output)[stack.of_output, None]
         # The reliance acts on what the terms cannot say, so that it does not fight them.
         ones = np.ones(len(stack.of_output))
@@ -125,14 +126,14 @@ class _Objective:
         residuals = (stack.truths - means) * stack.output_weights
         along_novel = stack.totals(residuals * self._novel)[stack.of_output, None] / self._sizes
         gradient = np.hstack([residuals @ self.terms, along_novel]) - self.pull(point)
-        steps = self._precondition(gradient[:, :-1], self._slopes, np.diag(self._precision))
+        steps = self._precondition(gradient[:, :-1], self._slopes, self._precision.diagonal())
         of_reliance = stack.totals(gradient[:, -1:]) / self._novelty
         return gradient, np.column_stack([steps, of_reliance[stack.of_output]])
 
     @property
     def freedoms(self) -> Floats:
         informed = np.outer(self._slopes, self._precondition.spectrum)
-        shares = informed / (informed + np.diag(self._precision)[:, None])
+        shares = informed / (informed + self._precision.diagonal()[:, None])
         return self.stack.totals(shares * (1 - self.stack.are_choices / self._sizes))
 
 
@@ -162,6 +163,7 @@ def _minimise(objective: _Objective) -> tuple[Floats, Floats]:
     point, direction, earlier = np.zeros((3, len(linear), objective.terms.shape[1] + 1))
     means, first_losses = stack.evaluate(linear)
     values, norms = first_losses, 1 + 0 * first_losses
+    tolerances = _TOLERANCE * (objective.freedoms + 1)
     for _ in range(_MOST_STEPS):
         gradient, step = objective.descent(point, means)
         memory = np.maximum(stack.totals((gradient - earlier) * step), 0) / norms
@@ -176,10 +178,10 @@ def _minimise(objective: _Objective) -> tuple[Floats, Floats]:
             moved = point + (own := lengths[stack.of_output, None]) * direction
             means, losses = stack.evaluate(tried := linear + own.astype(np.float32) * change)
             reached = losses + stack.totals(moved * objective.pull(moved)) / 2
-            if not (worse := reached > values + _TOLERANCE).any():
+            if not (worse := reached > values + tolerances).any():
                 break
             lengths[worse] /= 4
         point, linear, falls, values = moved, tried, values - reached, reached
-        if falls.max() < _TOLERANCE:
+        if (falls < tolerances).all():
             break
     return point, first_losses - losses
