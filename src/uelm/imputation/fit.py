@@ -54,10 +54,8 @@ def _fit(
     # Among a log's or a subject's rows, those that are alike are a steady state.
     if not clock and series is None and (copies := find_copies(schema, cells, rows)):
         rows = rows[~copies.among(cells, rows)]
-    angles, limited = (
-        find_angles(schema, cells[rows]),
-        np.flatnonzero(is_censored(cells).any(axis=0)),
-    )
+    limited = np.flatnonzero(is_censored(cells).any(axis=0))
+    angles = find_angles(schema, cells[rows])
     wide, cells = angles.widen(schema), angles.unwrap(cells[rows])
     judged = wide.numbers & (arguments.get("outliers") != "keep")
     judged[clock.columns if clock else []] = False
@@ -75,14 +73,12 @@ def _fit(
     ensemble, identities = fit_ensemble(
         wide, sample, wide_bounds, fences, most_components, first, streams
     )
-    findings, gaps = (
-        [
-            *schema.unused_warnings(),
-            *copies_warning(len(table) - len(rows), len(table)),
-            *outlier_warnings(wide, [(rows[i], j) for i, j in np.argwhere(bad)]),
-        ],
-        None,
-    )
+    gaps = None
+    findings = [
+        *schema.unused_warnings(),
+        *copies_warning(len(table) - len(rows), len(table)),
+        *outlier_warnings(wide, [(rows[i], j) for i, j in np.argwhere(bad)]),
+    ]
     if clock:
         clock = clock.fitted(Moments.of(stamps := clock.stamps(schema, table)))
         refit = partial(refit_mixtures, wide, ensemble)
