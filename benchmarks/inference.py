@@ -18,7 +18,6 @@ from benchmarks.inference_suite import (
     subsample,
 )
 from benchmarks.mice_peers import available, impute
-from benchmarks.scoring import CACHE
 
 CLEAR = 3  # standard errors of a complete subsample
 TIMED_ROUNDS = 2
@@ -29,10 +28,8 @@ def judged(data: Path, name: str, holes: str, method: str, n_rounds: int) -> pd.
     table = population(data, name)
     truth, variances = regressions(table, table.dtypes)
     is_clear = truth.abs() >= CLEAR * np.sqrt(variances * len(table) / N_ROWS)
-    is_peer = method not in ("uelm", "no holes", "deletion")
-    run = joblib.Memory(CACHE if is_peer else None, verbose=0).cache(one_round)
     rounds = joblib.Parallel(-1)(
-        joblib.delayed(run)(data, name, holes, method, seed) for seed in range(n_rounds)
+        joblib.delayed(one_round)(data, name, holes, method, seed) for seed in range(n_rounds)
     )
     misses = pd.DataFrame([own["miss"] / truth for own in rounds])
     covered = pd.DataFrame([(own["lower"] <= truth) & (truth <= own["upper"]) for own in rounds])

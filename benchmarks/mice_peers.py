@@ -38,7 +38,10 @@ def statsmodels_mice(table: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
     from statsmodels.imputation.mice import MICEData
 
     labels = {
-        name: table.groupby(name, observed=True)[table.columns[0]].mean().sort_values().index
+        name: table.groupby(name, observed=True)[table.columns[0]]
+        .mean()
+        .sort_values()
+        .index.astype(str)
         for name in table.select_dtypes("category")
     }
     codes = {name: table[name].cat.set_categories(own).cat.codes for name, own in labels.items()}

@@ -146,14 +146,14 @@ class Schema:
 
 
 def _misplaced_limit(cell: str, kind: str, row: int) -> InputError:
-    problem = f"{quoted(cell)} is a limit, which {kind} cannot have"
-    return InputError(problem, "correct it, or make it a hole", row=row)
+    return InputError(f"{quoted(cell)} is a limit, which {kind} cannot have", row=row)
 
 
 def _placed(error: InputError, column: Column, rows: Ints | None) -> InputError:
     remedy = "correct it, make it a hole, or name the column in {categorical_features}"
+    remedy = "correct it, or make it a hole" if column.kind == "category" else remedy
     row = error.row if rows is None else int(rows[error.row or 0])
-    return replace(error, remedy=error.remedy or remedy, column=column.name, row=row)
+    return replace(error, remedy=remedy, column=column.name, row=row)
 
 
 def infer_schema(table: Table, arguments: Mapping[str, Any] = {}) -> Schema:

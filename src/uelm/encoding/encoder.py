@@ -143,9 +143,8 @@ def fit_encoder(
     ]
     features += find_pairs(schema, features, cells, guide, weights, folds)
     raw = extract(tuple(features), cells, folds)
-    if not (
-        varies := np.fmax.reduce(shown := at_limits(raw)) > np.fmin.reduce(shown)
-    ).any():  # the network still needs one input; this one is always zero
+    varies = np.fmax.reduce(shown := at_limits(raw)) > np.fmin.reduce(shown)
+    if not varies.any():  # the network still needs one input; this one is always zero
         return Encoder((Feature(0, "plain"),), fit_warp(np.zeros((1, 1))))
     kept = tuple(features[j] for j in np.flatnonzero(varies))
     return Encoder(kept, fit_warp(raw[:, varies]))
