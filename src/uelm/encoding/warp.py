@@ -108,7 +108,7 @@ def _censored_map(cells: Floats) -> Map:
         [_NO_KNEE * ends[0]] if ends[0] > 0 else _KNEES * np.median(np.abs(values[values != 0]))
     ):
         logs, logged = _softly_logged(knee, ends), rescaled(some, partial(_softly_logged, knee))
-        mean, deviation, fit = _fit_tobit(logged, np.ptp(logs))
+        mean, deviation, fit = _fit_tobit(logged, float(np.ptp(logs)))
         if (fit := fit - np.nansum(np.log(np.hypot(some, knee)))) > best:
             span = np.append(logs, mean + deviation * _LOG_REACH)
             knots = np.linspace(span.min(), span.max(), KNOTS)

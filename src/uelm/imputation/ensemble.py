@@ -67,11 +67,11 @@ class ImputationEnsemble:
         """With the censored cells filled, and the holes left."""
         result, rows = cells.copy(), np.flatnonzero(is_censored(cells).any(axis=1))
         result[rows] = np.where(is_censored(cells[rows]), self.fill(cells[rows], ()), cells[rows])
-        return np.asarray(result)
+        return result
 
     def draw(self, cells: Floats, key: DrawKey, subjects: Ints | None = None) -> Floats:
         turns = np.random.default_rng(key.seed).permutation(len(self.chains))
-        chain = self.chains[turns[key.draw % len(turns)]]
+        chain = self.chains[int(turns[key.draw % len(turns)])]
 
         def draw(number: int, chunk: Floats, own: Subjects | None) -> Floats:
             return chain.draw(chunk, self.domains, own, np.random.default_rng([*key, number + 1]))

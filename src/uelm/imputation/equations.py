@@ -30,9 +30,8 @@ class Equation:
         if self.coefficients.shape[1] > 1:
             return self.reliance * offsets + terms @ self.coefficients
         # BLAS would round a row's sum by the size of its batch.
-        return (
-            self.reliance * offsets + np.einsum("ij,j->i", terms, self.coefficients[:, 0])[:, None]
-        )
+        sums: Floats = np.einsum("ij,j->i", terms, self.coefficients[:, 0])
+        return self.reliance * offsets + sums[:, None]
 
     def shrunk(self) -> "Equation":
         """For a best guess, which noise only harms. A draw needs the effects whole."""
