@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from uelm import MixtureImputer
-from uelm.imputation.regressions import Problem, solve
+from uelm.imputation.regressions import Regression, solve
 
 LEVELS = ["school", "college", "degree", "doctorate"]
 
@@ -107,11 +107,11 @@ def test_the_regressions_agree_with_statsmodels():
         np.ones(n),
         np.array([0, 1, 2, -1]),
     )
-    choice = Problem(9, np.zeros((n, 3)), np.eye(3)[picks], weights, np.eye(3))
+    choice = Regression(9, np.zeros((n, 3)), np.eye(3)[picks], weights, np.eye(3))
     [found] = solve(terms, owners, weights, [choice], True)
     expected = sm.MNLogit(picks, terms).fit(disp=False).params
     assert_allclose(found.coefficients[:, 1:] - found.coefficients[:, :1], expected, atol=0.01)
-    number = Problem(1, np.zeros((n, 1)), y[:, None], weights * (terms[:, 0] > 0), np.eye(1))
+    number = Regression(1, np.zeros((n, 1)), y[:, None], weights * (terms[:, 0] > 0), np.eye(1))
     [found] = solve(terms, owners, weights, [number], False)
     expected = sm.WLS(y, terms[:, [0, 2, 3]], number.weights).fit().params
     assert_allclose(found.coefficients[:, 0], np.insert(expected, 1, 0), atol=0.01)

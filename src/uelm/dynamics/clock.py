@@ -203,10 +203,6 @@ def find_clock(schema: Schema, table: Table, arguments: Mapping[str, Any]) -> Cl
         for name in ("time", "series")
     )
     if time is None:
-        if series is not None:
-            raise InputError(
-                "needs a column that orders each series' rows", "pass {time} too", option="series"
-            )
         return None
     column = schema.columns[time]
     if time == series or column.kind not in ("date", "time", "number", "empty"):

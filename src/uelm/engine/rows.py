@@ -141,3 +141,11 @@ def refuse_bad_weights(weights: Floats, start: int = 0) -> None:
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         problem, cells = f"The weight is {weights[bad][0]:g} in", [Cell(start + int(bad.argmax()))]
         raise InputError(problem, "weights must be finite and not negative", cells=cells)
+
+
+def rows_that_count(weights: Floats) -> Ints:
+    """Those of a whole table whose weight is not zero."""
+    refuse_bad_weights(weights)
+    if not weights.any():
+        raise InputError("Every sample weight is zero; at least one must be positive.")
+    return np.flatnonzero(weights)

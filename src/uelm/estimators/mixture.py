@@ -22,7 +22,7 @@ from uelm.density.em import EMRun, Prior, run_em, split_rows
 from uelm.density.fitting import split_gaussian
 from uelm.density.mixture import Mixture
 from uelm.density.starts import Units, default_start, given_parameters, in_units, measure_units
-from uelm.engine.rows import refuse_bad_weights
+from uelm.engine.rows import rows_that_count
 from uelm.engine.threads import ordered_map, row_slices, threads
 from uelm.estimators.arguments import check_not_empty, check_weights, seed_from
 from uelm.estimators.base import SHARED_CONSTRAINTS, checked_table, remember_columns
@@ -249,11 +249,8 @@ def _read(table: Table) -> Floats:
 def _weighted_rows(cells: Floats, sample_weight: Any, n_components: int) -> tuple[Floats, Floats]:
     """The rows that count, and their weights."""
     weights = check_weights(1.0 if sample_weight is None else sample_weight, len(cells))
-    refuse_bad_weights(weights)
-    if not weights.any():
-        raise ValueError("Every sample weight is zero; at least one must be positive.")
-    if not weights.all():
-        cells, weights = cells[weights > 0], weights[weights > 0]
+    if len(rows := rows_that_count(weights)) < len(cells):
+        cells, weights = cells[rows], weights[rows]
     if len(cells) < max(n_components, 2):
         raise ValueError(
             f"Found {len(cells)} sample(s), while n_components={n_components} needs "

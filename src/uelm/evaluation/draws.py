@@ -36,7 +36,7 @@ class DrawCheck(NamedTuple):
 
 
 def check_draws(job: Imputation, seed: int) -> DrawCheck:
-    frame, imputer, step = job.source.census.sample, job.saved.model, job.source.listener.step
+    frame, imputer, step = job.source.overview.sample, job.saved.model, job.source.listener.step
     rng, rows = np.random.default_rng(seed), np.arange(min(frame.height, _MOST_TIED_ROWS))
     if not imputer.ties_rows:
         rows = np.sort(rng.permutation(frame.height)[:_MOST_ROWS])

@@ -17,7 +17,7 @@ from uelm.imputation.completed import Completed, term_owners
 from uelm.imputation.domains import FEWEST_ROWS
 from uelm.imputation.equations import Equation, Role, Step, residuals, truths
 from uelm.imputation.mixtures import Domains, ImputationModel
-from uelm.imputation.regressions import Problem, Solution, solve
+from uelm.imputation.regressions import Regression, Solution, solve
 from uelm.imputation.subjects import Subjects
 from uelm.imputation.variables import Variable
 
@@ -82,7 +82,7 @@ def _likeness_to_holes(
         truth = np.column_stack([seen := known[:, variable.column], ~seen]).astype(float)
         if truth.sum(axis=0).min() >= FEWEST_ROWS:
             offsets = np.log(weights @ truth / weights.sum()) + 0 * truth
-            problems.append(Problem(k, offsets, truth, weights, np.eye(2)))
+            problems.append(Regression(k, offsets, truth, weights, np.eye(2)))
     owners = term_owners(variables, bool(rows.subjects))
     for own, found in zip(
         problems, solve(rows.terms, owners, weights, problems, True), strict=True
@@ -109,14 +109,14 @@ def _fit_equations(
     weights: Floats,
     likeness: Floats,
 ) -> Chain:
-    problems, spreads = dict[tuple[int, Role], Problem](), dict[tuple[int, Role], Floats]()
+    problems, spreads = dict[tuple[int, Role], Regression](), dict[tuple[int, Role], Floats]()
     for k in wanted:
         step, given = chain.steps[k], rows.given_others(k)
         for role in step.roles:
             truth, counts = truths(role, rows, k, known[:, step.variable.column])
             offsets = step.offsets(role, given)
             prior = step.variable.prior if role == "choice" else np.eye(1)
-            problems[k, role] = Problem(k, offsets, truth, weights * likeness[k] * counts, prior)
+            problems[k, role] = Regression(k, offsets, truth, weights * likeness[k] * counts, prior)
             if role != "choice":
                 squares = (given.means - offsets) ** 2 + given.spreads**2
                 spreads[k, role] = (step.odds(role, given) * squares).sum(axis=1)
@@ -141,13 +141,13 @@ def _fit_equations(
     return replace(chain, steps=tuple(replace(step, equations=own) for step, own in pairs))
 
 
-def _mean_square(problem: Problem, linear: Floats) -> float:
+def _mean_square(problem: Regression, linear: Floats) -> float:
     squares = problem.weights @ (problem.truths - linear)[:, 0] ** 2
     return float(squares / (problem.weights.sum() + 1e-300)) + _LEAST_VARIANCE
 
 
 def _equation(
-    role: Role, problem: Problem, solution: Solution, rows: Completed, spreads: Floats | None
+    role: Role, problem: Regression, solution: Solution, rows: Completed, spreads: Floats | None
 ) -> Equation:
     """``spreads`` are the variances that the mixture gives a number."""
     equation = Equation(
@@ -170,7 +170,7 @@ def _equation(
     return replace(equation, trust=trust, level_variances=levels)
 
 
-def _within_subjects(problem: Problem, linear: Floats, subjects: Subjects | None) -> float:
+def _within_subjects(problem: Regression, linear: Floats, subjects: Subjects | None) -> float:
     """The residuals' variance about their subjects' means; endless if no subject has two."""
     if not subjects:
         return np.inf
@@ -181,7 +181,7 @@ def _within_subjects(problem: Problem, linear: Floats, subjects: Subjects | None
     return float(problem.weights @ misses**2 / freedom) + _LEAST_VARIANCE if freedom else np.inf
 
 
-def _choice_levels(problem: Problem, linear: Floats, subjects: Subjects | None) -> Floats:
+def _choice_levels(problem: Regression, linear: Floats, subjects: Subjects | None) -> Floats:
     """The levels' variances, from the products of the residuals of two rows of one subject."""
     if not subjects:
         return np.zeros(linear.shape[1])

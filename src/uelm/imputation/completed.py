@@ -1,6 +1,7 @@
 """Rows whose holes are filled, and what a mixture says of each cell given the others."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,20 +58,16 @@ class Completed:
         ]
         terms = [*terms, *map(subjects.means, terms)] if subjects else terms
         self.terms = np.column_stack([*terms, np.full(len(Z), _INTERCEPT)])
-        self._scores: Floats | None = None
 
-    @property
+    @cached_property
     def scores(self) -> Floats:
-        """Each row's log-likelihood in each component, up to a constant."""
-        if self._scores is None:
-            gaussians, evidence = self._gaussians, self._model.mixture.evidence(self._codes)
-            pairs = zip(gaussians.means, gaussians.precisions_cholesky, strict=True)
-            whitened = ((self.Z - mean) @ root for mean, root in pairs)
-            distances = np.column_stack([np.einsum("ij,ij->i", own, own) for own in whitened])
-            self._scores = (
-                gaussians.log_scales - distances / 2 + (0 if evidence is None else evidence)
-            )
-        return self._scores
+        """Each row's log-likelihood in each component, up to a constant. `put` keeps it current."""
+        gaussians, evidence = self._gaussians, self._model.mixture.evidence(self._codes)
+        pairs = zip(gaussians.means, gaussians.precisions_cholesky, strict=True)
+        whitened = ((self.Z - mean) @ root for mean, root in pairs)
+        distances = np.column_stack([np.einsum("ij,ij->i", own, own) for own in whitened])
+        scores: Floats = gaussians.log_scales - distances / 2
+        return scores if evidence is None else scores + evidence
 
     def given_others(self, k: int, rows: Ints | slice = slice(None)) -> Conditional:
         variable, scores = self._variables[k], self.scores[rows]

@@ -24,10 +24,7 @@ from uelm.imputation.variables import find_variables
 
 _MOST_ROWS = 20_000  # for one member; each takes its own sample of a larger table
 _FLOOR = 1e-6  # of a column's variance, added to every covariance's diagonal
-_WARPS = (
-    0.0,
-    0.7,
-)  # members alternate: no warp keeps linear relations, and a warp suits skew
+_WARPS = (0.0, 0.7)  # members alternate: no warp keeps linear relations, and a warp suits skew
 _MOST_GAIN = 5.0  # in log-likelihood for one held-out row, so that no outlier decides
 _HELD_SHARE, _FEWEST_HELD = 0.25, 5
 _ROWS_PER_COMPONENT = 10  # at least
@@ -36,24 +33,24 @@ _SINGLE_STEPS = 50
 _SINGLE_TOLERANCE = 0.01  # times columns / rows; looser, EM would stop short of the weights' effect
 
 
-class Sample(NamedTuple):
+class TrainingRows(NamedTuple):
     cells: Floats
     weights: Floats
     subjects: Ints | None = None  # whose rows are sampled, weighted and held out together
 
-    def shuffled(self, rng: np.random.Generator) -> "Sample":
+    def shuffled(self, rng: np.random.Generator) -> "TrainingRows":
         """No more rows than a member takes, in random order."""
         n, codes = len(self.cells), self.subjects
         rows = rng.choice(n, min(n, _MOST_ROWS), replace=False)
         if codes is not None:
             rows = np.argsort(rng.permutation(codes.max() + 1)[codes], kind="stable")[:_MOST_ROWS]
         weights = self.weights[rows] / self.weights[rows].mean()
-        return Sample(self.cells[rows], weights, None if codes is None else codes[rows])
+        return TrainingRows(self.cells[rows], weights, None if codes is None else codes[rows])
 
 
 def fit_ensemble(
     schema: Schema,
-    sample: Sample,
+    sample: TrainingRows,
     bounds: Floats,
     fences: Floats,
     most_components: int,
@@ -99,10 +96,8 @@ def refit_mixtures(
     """A mixture of each kind, on other cells and with no equations."""
 
     def refit(model: ImputationModel) -> Chain:
-        own, size = (
-            Sample(cells, np.ones(len(cells))).shuffled(rng),
-            len(model.mixture.gaussians.weights),
-        )
+        own = TrainingRows(cells, np.ones(len(cells))).shuffled(rng)
+        size = len(model.mixture.gaussians.weights)
         weights = _bootstrap(own.weights, None, rng).mixture
         return Chain(_fit_model(schema, model.encoder, own.cells, weights, size, rng), ())
 
@@ -127,10 +122,8 @@ def _fit_model(
     size: int,
     rng: np.random.Generator,
 ) -> ImputationModel:
-    data, n_levels = (
-        encoder(cells, weights),
-        [len(schema.columns[j].levels) for j in encoder.categories],
-    )
+    data = encoder(cells, weights)
+    n_levels = [len(schema.columns[j].levels) for j in encoder.categories]
     return ImputationModel(encoder, _grow(_fit_single(data, np.array(n_levels)), data, size, rng))
 
 

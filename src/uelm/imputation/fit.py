@@ -13,15 +13,15 @@ from uelm.columns.table import Table
 from uelm.dynamics.clock import MANY_SERIES, Moments, find_clock, series_of, shared_time_warnings
 from uelm.encoding.copies import copies_warning, find_copies
 from uelm.encoding.outliers import fit_fences, outlier_warnings, outside
-from uelm.engine.rows import refuse_bad_weights
+from uelm.engine.rows import rows_that_count
 from uelm.imputation.angles import find_angles
 from uelm.imputation.completion import collect_specimens
 from uelm.imputation.domains import OPEN, given_bounds, refuse_excluded
-from uelm.imputation.ensemble_fit import Sample, fit_ensemble, refit_mixtures
+from uelm.imputation.ensemble_fit import TrainingRows, fit_ensemble, refit_mixtures
 from uelm.imputation.gap_fit import fit_gap_filler
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.subjects import find_traits
-from uelm.messages import InputError, InputWarning, naming
+from uelm.messages import InputWarning, naming
 
 N_MODELS, MOST_COMPONENTS = 10, 32  # the estimator's defaults
 _MOST_COST_IN_LOG = 32 * 10**3  # components times the cube of a row's holes
@@ -32,9 +32,7 @@ def fit_imputer(
 ) -> tuple[Imputer, list[InputWarning]]:
     """``arguments`` are those of the estimator."""
     weights = np.ones(len(table)) if weights is None else weights
-    refuse_bad_weights(weights)
-    if not len(rows := np.flatnonzero(weights)):
-        raise InputError("Every sample weight is zero; at least one must be positive.")
+    rows = rows_that_count(weights)
     with naming("", lambda row: int(rows[row])):
         counted = table if len(rows) == len(table) else table[rows]
         imputer, findings = _fit(counted, arguments, seed, weights[rows] / weights.max())
@@ -48,7 +46,7 @@ def _fit(
     bounds = given_bounds(schema, table, arguments.get("bounds"))
     cells, rows = schema.read(table), np.arange(len(table))
     refuse_excluded(schema, cells, bounds)
-    clock = find_clock(schema, table, arguments) if arguments.get("time") is not None else None
+    clock = find_clock(schema, table, arguments)
     series = None if (name := arguments.get("series")) is None else position(table, name, "series")
     subjects = None if series is None else series_of(schema, table, series)[1]
     # Among a log's or a subject's rows, those that are alike are a steady state.
@@ -68,7 +66,7 @@ def _fit(
     sizes = arguments.get("n_estimators", N_MODELS), arguments.get("n_components", MOST_COMPONENTS)
     first, *streams = np.random.default_rng(seed).spawn(sizes[0] + 1)
     most_components = min(sizes[1], _affordable_in_log(wide, cells)) if clock else sizes[1]
-    sample = Sample(cells, weights[rows], None if clock else subjects)
+    sample = TrainingRows(cells, weights[rows], None if clock else subjects)
     wide_bounds = np.hstack([bounds, np.outer(OPEN, np.ones(len(angles.columns)))])
     ensemble, identities = fit_ensemble(
         wide, sample, wide_bounds, fences, most_components, first, streams

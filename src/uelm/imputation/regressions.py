@@ -23,7 +23,7 @@ _TOLERANCE = 0.002
 _LONGEST_LOGIT = 40.0  # whose exponential a single float holds with room to spare
 
 
-class Problem(NamedTuple):
+class Regression(NamedTuple):
     owner: int  # whose terms it may not read
     offsets: Floats  # (n, outputs)
     truths: Floats  # a standardised number, or a one for the bin
@@ -41,7 +41,7 @@ class Solution(NamedTuple):
 class _Stack:
     """Problems side by side, with a row for each output. A number's noise has the variance 1."""
 
-    def __init__(self, problems: Sequence[Problem], are_choices: bool) -> None:
+    def __init__(self, problems: Sequence[Regression], are_choices: bool) -> None:
         self.are_choices, sizes = are_choices, [own.offsets.shape[1] for own in problems]
         self.of_output = np.repeat(np.arange(len(problems)), sizes)
         self.sums = (self.of_output == np.arange(len(problems))[:, None]).astype(np.float32)
@@ -138,7 +138,7 @@ class _Objective:
 
 
 def solve(
-    terms: Floats, owners: Ints, weights: Floats, problems: Sequence[Problem], are_choices: bool
+    terms: Floats, owners: Ints, weights: Floats, problems: Sequence[Regression], are_choices: bool
 ) -> list[Solution]:
     if not problems:
         return []

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import Table
 from uelm.dynamics.clock import MANY_SERIES, Clock, Moments, Stamps, find_clock
 from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
+from uelm.messages import InputError
 from uelm.training.folds import MOST_HELD_ROWS
 
 _MOST_CELLS = 20_000_000  # of a log, that a fit holds in memory
@@ -51,7 +52,11 @@ def gather_log(rows: Rows, arguments: Mapping[str, Any]) -> LogRows:
 
 
 def _find_clock(schema: Schema, table: Table, arguments: Mapping[str, Any]) -> Clock:
-    return cast(Clock, find_clock(schema, table, arguments))
+    if clock := find_clock(schema, table, arguments):
+        return clock
+    raise InputError(
+        "needs a column that orders each series' rows", "pass {time} too", option="series"
+    )
 
 
 def _count(start: int, batch: Batch) -> int:

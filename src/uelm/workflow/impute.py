@@ -48,7 +48,7 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
     """One best guess, or some numbered draws. A large file is read once for each draw."""
     table, listener, tally = job.source.table, job.source.listener, _Tally()
     longest, parts = _read_gap(asked, job.saved.model), table.echoing_parts()
-    flagged = [name for name in table.used if asked.flag and name in job.source.census.holed]
+    flagged = [name for name in table.used if asked.flag and name in job.source.overview.holed]
     keys = [DrawKey(asked.seed, draw) for draw in range(asked.draws or 0)]
     with naming(table.name):
         _check_new_names(table, "draws", [_DRAW] * bool(keys))

@@ -15,11 +15,12 @@ from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan
 from uelm.imputation.fit import fit_imputer
 from uelm.imputation.imputer import Imputer
-from uelm.messages import InputError, InputWarning, Note, listed, naming, quoted, warn_about
+from uelm.messages import InputError, InputWarning, Note, listed, naming, warn_about
 from uelm.workflow.assignments import read_bounds, read_periods
 from uelm.workflow.fit import open_file
 from uelm.workflow.logs import note_if_log, with_series
 from uelm.workflow.matching import Names, arranged, by_position
+from uelm.workflow.problem import check_weight
 from uelm.workflow.requests import Learning, Listener
 from uelm.workflow.saved import SavedImputer
 
@@ -27,7 +28,7 @@ from uelm.workflow.saved import SavedImputer
 _MOST_ROWS, _MOST_CELLS = 100_000, 10_000_000
 
 
-class Census(NamedTuple):
+class Overview(NamedTuple):
     """What one pass over a table finds."""
 
     sample: pl.DataFrame  # in the table's order
@@ -37,13 +38,13 @@ class Census(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenTable:
     table: Scan
     ties_rows: bool  # whether a row's answer depends on others, so that all are read at once
     listener: Listener
 
     @cached_property
-    def census(self) -> Census:
+    def overview(self) -> Overview:
         parts, rng = self.table.parts, np.random.default_rng(0)
         most = None if self.ties_rows else min(_MOST_ROWS, _MOST_CELLS // len(self.table.kinds))
         sample, rows, keys = self.table.sample.clear(), np.empty(0, np.intp), np.empty(0)
@@ -56,7 +57,7 @@ class Source:
             if most and len(rows) > most:
                 kept = np.sort(np.argpartition(keys, most)[:most])
                 sample, rows, keys = sample[kept], rows[kept], keys[kept]
-        return Census(sample, rows, n_rows, holed)
+        return Overview(sample, rows, n_rows, holed)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Learner:
 class Imputation:
     """A table, and the imputer for it."""
 
-    source: Source
+    source: OpenTable
     saved: SavedImputer
     names: Names
     learner: Learner | None = None  # None for an imputer that was saved before
@@ -104,8 +105,8 @@ def learn_imputer(
         )
     with naming(table.name):
         learner = _learner(table, reading, asked, seed)
-    source = Source(table, bool(asked.time or asked.series), listener)
-    sample, rows, n_rows, _ = source.census
+    source = OpenTable(table, bool(asked.time or asked.series), listener)
+    sample, rows, n_rows, _ = source.overview
     if len(rows) < n_rows:
         listener.note(Note(f"learning from {len(rows):,} of {n_rows:,} rows, drawn at random"))
     listener.step("Learning the columns")
@@ -127,7 +128,7 @@ def apply_imputer(
         names = (
             [c.name for c in saved.columns] if kinds else by_position(saved, table, (), listener)
         )
-    return Imputation(Source(table, saved.model.ties_rows, listener), saved, _used(saved, names))
+    return Imputation(OpenTable(table, saved.model.ties_rows, listener), saved, _used(saved, names))
 
 
 def _used(saved: SavedImputer, names: list[str]) -> Names:
@@ -136,8 +137,7 @@ def _used(saved: SavedImputer, names: list[str]) -> Names:
 
 def _learner(table: Scan, reading: ReadOptions, asked: Learning, seed: int) -> Learner:
     weight = asked.weight and resolve_column(asked.weight, table.used, "weight")
-    if weight and table.kinds[weight] != "number":
-        raise InputError(f"needs numbers, unlike {quoted(weight)}", option="weight")
+    check_weight(table, weight)
     if not (columns := [name for name in table.used if name != weight]):
         raise InputError("no column is left to fill")
     declared = {resolve_column(own, table.kinds, "categorical") for own in reading.categorical}

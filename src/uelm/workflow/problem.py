@@ -169,14 +169,18 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
     )
 
 
+def check_weight(table: Scan, name: str | None) -> None:
+    if name and table.kinds[name] != "number":
+        raise InputError(f"needs numbers, unlike {quoted(name)}", option="weight")
+
+
 def _check_roles(table: Scan, problem: Problem) -> None:
     for name in problem.targets:
         if name in (problem.weight, problem.group, problem.time, problem.series, *table.carried):
             raise InputError(f"{quoted(name)} is a target, and can have no other role")
     if not problem.inputs:
         raise InputError("no column is left to predict from", "check {drop} and {separator}")
-    if problem.weight and table.kinds[problem.weight] != "number":
-        raise InputError(f"needs numbers, unlike {quoted(problem.weight)}", option="weight")
+    check_weight(table, problem.weight)
     if problem.time and table.kinds[problem.time] not in ("date", "time", "number"):
         raise InputError(f"needs dates or numbers, unlike {quoted(problem.time)}", option="time")
     if problem.series and not problem.history:
