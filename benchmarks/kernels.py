@@ -40,7 +40,7 @@ def kernels() -> Iterator[Kernel]:
     flops = np.sum(2 * p * p + d * (d + 1) * (d + 2))
     yield Kernel("Conditioning", np.float64, flops, condition, conditioning._condition)
     inputs = Inputs(condition()[0])
-    run = partial(em._moments, inputs.belief, gaussian.means, ones)
+    run = partial(em.summarise, gaussian, *condition(), ones)
     yield Kernel("E-step sums", np.float64, ROWS * 2 * (p + 1) ** 2, run, em._moments)
     smooth = draw_projections(inputs.moments[0], np.eye(p), NEURONS, "probit", rng)
     flops, run = NEURONS * np.sum(2 * p + d * (d + 5) + PROBIT_FLOPS), smooth.expected

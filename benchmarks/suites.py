@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import groupby, islice
 from pathlib import Path
 from zlib import crc32
@@ -12,6 +13,9 @@ import pandas as pd
 from uelm import ampute
 
 SUITES = ("mcar", "mar", "mnar", "native", "outage", "classes", "complete", "categories")
+LARGE = "large"  # a suite of its own, which is timed too
+FOLDERS = ("paper", "complete", "complete_clf", "native", "native_clf", "categories")
+LARGE_TABLE, LARGE_TRAIN_SHARE = 5000, Fraction(5, 6)
 HOLE_RATE = 0.2
 MOST_TRAIN, MOST_TEST = 3000, 2000
 MOST_CATEGORY_ROWS = 8000
@@ -31,10 +35,11 @@ class Case:
     y_train: np.ndarray
     X_test: pd.DataFrame
     y_test: np.ndarray
+    has_classes: bool = False  # even if they are numbers
 
     @property
     def is_classification(self) -> bool:
-        return self.suite == "classes" or self.y_train.dtype == object
+        return self.has_classes or self.y_train.dtype == object
 
 
 def cases(data: Path, suite: str) -> Iterator[Case]:
@@ -46,6 +51,8 @@ def cases(data: Path, suite: str) -> Iterator[Case]:
     elif suite == "categories":
         for path in tables(data, "categories"):
             yield from splits(suite, path, None, capped=False, most_rows=MOST_CATEGORY_ROWS)
+    elif suite == LARGE:
+        yield from _large_tables(data)
     elif suite == "classes":
         for path in tables(data, "native_clf"):
             yield from splits(suite, path, None)
@@ -71,8 +78,9 @@ def splits(
     capped: bool = True,
     most_rows: int | None = None,
     with_copies: bool = False,
+    train_share: Fraction = Fraction(2, 3),
 ) -> Iterator[Case]:
-    """Two thirds train. A split's rows depend on the table alone, not on the suite.
+    """A split's rows depend on the table alone, not on the suite.
 
     No test row is a copy of a training row, which a model could get right from memory.
     """
@@ -84,12 +92,22 @@ def splits(
     for split in range(3 if len(X) < SMALL_TABLE else 1):
         rng = np.random.default_rng([crc32(path.stem.encode()), split])
         shuffled = rng.permutation(len(X))[:most_rows]
-        train, test = np.split(shuffled, [2 * len(shuffled) // 3])
+        train, test = np.split(shuffled, [int(train_share * len(shuffled))])
         if capped:
             train, test = train[:MOST_TRAIN], test[:MOST_TEST]
         test = test[with_copies | ~np.isin(rows[test], rows[train])]
         holed = ampute(X, HOLE_RATE, mechanism=mechanism, random_state=rng) if mechanism else X
-        yield Case(suite, path.stem, split, holed.iloc[train], y[train], holed.iloc[test], y[test])
+        parts = holed.iloc[train], y[train], holed.iloc[test], y[test]
+        yield Case(suite, path.stem, split, *parts, has_classes=path.parent.name.endswith("_clf"))
+
+
+def _large_tables(data: Path) -> Iterator[Case]:
+    """With all their rows. One that has no holes of its own gets them at random."""
+    for path in tables(data, *FOLDERS):
+        table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+        if len(table) >= LARGE_TABLE:
+            mechanism = None if table.isna().any(axis=None) else "mcar"
+            yield from splits(LARGE, path, mechanism, capped=False, train_share=LARGE_TRAIN_SHARE)
 
 
 def air_quality(data: Path, target: str) -> tuple[pd.DataFrame, np.ndarray, pd.Series]:
@@ -101,7 +119,7 @@ def air_quality(data: Path, target: str) -> tuple[pd.DataFrame, np.ndarray, pd.S
 
 
 def _outages(data: Path) -> Iterator[Case]:
-    """Train on the months before July or October 2004; then gas sensors table for good."""
+    """Train on the months before July or October 2004; then gas sensors fail for good."""
     for target in ("CO(GT)", "NO2(GT)"):
         X, y, dates = air_quality(data, target)
         for month in ("2004-07", "2004-10"):

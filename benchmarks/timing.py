@@ -8,16 +8,23 @@ import numpy as np
 _SETTLE = 0.15  # seconds for the last library's idle threads to stop spinning
 
 
-def race(*rivals: Callable[[], object], rounds: int, calls: int = 1) -> list[float]:
-    """Each rival's median seconds a call. The caller warms them up."""
-    seconds = np.empty((rounds, len(rivals)))
+def race(
+    *rivals: Callable[[], object], rounds: int, calls: int = 1, enough: float = np.inf
+) -> list[float]:
+    """Each rival's median seconds a call. The caller warms them up.
+
+    A rival whose first turn took ``enough`` seconds gets no other.
+    """
+    seconds = np.full((rounds, len(rivals)), np.nan)
     for turn, rival in np.ndindex(seconds.shape):
+        if seconds[0, rival] >= enough:
+            continue
         time.sleep(_SETTLE)
         start = time.perf_counter()
         for _ in range(calls):
             rivals[rival]()
         seconds[turn, rival] = (time.perf_counter() - start) / calls
-    return np.median(seconds, axis=0).tolist()
+    return np.nanmedian(seconds, axis=0).tolist()
 
 
 def show(seconds: float) -> str:

@@ -37,9 +37,16 @@ def is_censored(cells: Floats) -> Mask:
     return np.asarray(cells.view(np.int64) >> _TAG_SHIFT == _TAG)
 
 
+def any_censored(cells: Floats) -> bool:
+    """As integers, numbers and the usual NaNs lie below the tag, so a maximum mostly tells."""
+    if cells.dtype != np.float64 or cells.view(np.int64).max(initial=0) < _TAG << _TAG_SHIFT:
+        return False
+    return bool(is_censored(cells).any())
+
+
 def is_missing(cells: Floats) -> Mask:
     """The holes, of which nothing at all is known."""
-    return np.isnan(cells) & ~is_censored(cells)
+    return np.isnan(cells) & ~is_censored(cells) if any_censored(cells) else np.isnan(cells)
 
 
 def at_limits(cells: Floats) -> Floats:
@@ -51,10 +58,10 @@ def at_limits(cells: Floats) -> Floats:
 
 def rescaled(cells: Floats, rising: Callable[[Floats], Floats]) -> Floats:
     """The cells under a rising map, which their limits follow."""
-    if not (where := is_censored(cells)).any():
+    if not any_censored(cells):
         return rising(cells)
     images = rising(at_limits(cells))
-    where &= ~np.isnan(images)
+    where = is_censored(cells) & ~np.isnan(images)
     images[where] = _packed(images[where], _unpacked(cells[where])[1])
     return images
 

@@ -39,12 +39,28 @@ def test_results_keep_their_order_when_the_first_finishes_last():
         assert list(ordered_map(work, range(20))) == list(range(20))
 
 
-def test_work_runs_in_line_outside_a_block_and_inside_another_map():
+def test_work_runs_in_line_outside_a_block():
     assert set(ordered_map(own_thread, range(5))) == {threading.get_ident()}
+
+
+def test_a_map_inside_a_map_gets_the_help_of_an_idle_thread_and_starts_no_other():
+    both = threading.Barrier(2, timeout=60)
+
+    def meet(item):
+        both.wait()
+        return own_thread(item)
+
     with threads(2):
-        nested = ordered_map(lambda i: (own_thread(i), {*ordered_map(own_thread, "abc")}), "ab")
-        for outer, inner in nested:
-            assert inner == {outer} != {threading.get_ident()}
+        nested = ordered_map(lambda n: {own_thread(n), *ordered_map(meet, range(n))}, [2, 0])
+        assert len(set().union(*nested)) == 2
+
+
+def test_maps_inside_maps_keep_their_order_while_every_thread_is_busy():
+    def count_up(depth):
+        return lambda i: list(ordered_map(count_up(depth - 1), range(7))) if depth else i
+
+    with threads(2):
+        assert count_up(3)(0) == [[list(range(7))] * 7] * 7
 
 
 def test_only_a_few_items_are_read_ahead():

@@ -9,6 +9,7 @@ import uelm
 from tests.tables import rmse
 from uelm import UELMRegressor
 from uelm.encoding.indicators import Indicators
+from uelm.kernels.lanes import as_lanes
 
 N_TRAIN, NOISE = 2000, 0.1
 
@@ -62,6 +63,6 @@ def test_amounts_that_recur_act_as_labels():
 def test_at_a_hole_a_columns_indicators_are_its_labels_chances():
     bands = np.array([[-np.inf, 0.0], [0.0, np.inf]])
     own = Indicators(np.zeros(2, int), np.array([3.0, 7.0]), np.zeros(2, int), bands)
-    marks = own(np.array([[7.0], [np.nan], [np.nan]]))
-    chances = own.expected(marks, np.array([[1.0], [0.0], [-1.0]]), np.array([[0.0], [1], [1]]))
+    cells, means, variances = np.array([[7, np.nan, np.nan], [1, 0, -1], [0, 1, 1]])[..., None]
+    chances = own.expected(cells, as_lanes(means), as_lanes(variances)).T[:3]
     assert_allclose(chances, [[0, 1], [0.5, 0.5], [0.8413, 0.1587]], atol=1e-4)

@@ -48,3 +48,15 @@ def test_far_inputs_give_the_limits_and_no_denormals(dtype):
     assert_allclose(decay, 2.0**-60, rtol=1e-6)
     assert_allclose([sigmoid, cdf], [x > 0, x > 0], atol=1e-15)
     assert np.all((np.finfo(dtype).tiny < pdf) & (pdf < 1e-18))
+
+
+def test_the_logarithm_is_good_over_the_whole_range():
+    @njit
+    def in_place(x):
+        for i in range(len(x)):
+            store(x, (i, 0), special.log(load(x, (i, 0))))
+        return x
+
+    x = np.r_[np.geomspace(1e-300, 1e300, 3200), np.linspace(0.5, 2, 3200)]
+    x = x.reshape(-1, lane_count(np.float64))
+    assert_allclose(in_place(x.copy()), np.log(x), rtol=1e-14, atol=1e-14)

@@ -1,17 +1,31 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests import reference
 from uelm.density.belief import Inputs, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.points import RULES, certain
-from uelm.kernels.lanes import lane_count
+from uelm.density.revealing import reveal
+from uelm.kernels.lanes import lane_count, load, store
 from uelm.network.projections import ACTIVATIONS, Projections, activate, expect
 
 every_activation = pytest.mark.parametrize("name", ACTIVATIONS)
+
+
+@njit
+def through(kind, means, variances):
+    """The plain activations, and the expected ones."""
+    out = np.empty((2, *means.shape))
+    for i in range(len(means)):
+        store(out, (0, i, 0), activate(kind, load(means, (i, 0))))
+        store(out, (1, i, 0), expect(kind, load(means, (i, 0)), load(variances, (i, 0))))
+    return out
 
 
 def layer(n_columns, n_neurons, name, dtype=np.float64):
@@ -46,16 +60,14 @@ def test_expectations_agree_with_quadrature(name):
     grid = np.meshgrid([-30, -6, -2.5, -0.4, 0, 1, 4, 15], [0, 1e-12, 1e-3, 0.3, 1, 5, 40, 400])
     means, variances = (np.reshape(axis, (-1, lane_count(np.float64))) for axis in grid)
     expected = np.vectorize(reference.expected_activation)(name, means, variances)
-    expect(ACTIVATIONS[name], means, variances, len(means))
-    assert_allclose(means, expected, rtol=0, atol=1e-6)
+    assert_allclose(through(ACTIVATIONS[name], means, variances)[1], expected, rtol=0, atol=1e-6)
 
 
 @every_activation
 def test_activations_agree_with_numpy(name):
     inputs = np.linspace(-40, 40, 640).reshape(-1, lane_count(np.float64))
     expected = reference.ACTIVATIONS[name](inputs)
-    activate(ACTIVATIONS[name], inputs, len(inputs))
-    assert_allclose(inputs, expected, rtol=0, atol=1e-13)
+    assert_allclose(through(ACTIVATIONS[name], inputs, 0 * inputs)[0], expected, rtol=0, atol=1e-13)
 
 
 @every_activation
@@ -112,3 +124,16 @@ def test_a_row_gets_the_same_bits_alone(rule):
     (mixture, X), neurons = reference.random_problem(0, 6, 2, 0.2, 70), layer(6, 40, "sigmoid")
     alone = [outputs(neurons, mixture, row[None], rule) for row in X]
     assert_array_equal(outputs(neurons, mixture, X, rule), np.vstack(alone))
+
+
+@every_activation
+@pytest.mark.parametrize("cutoff", [0.0, 0.02])
+def test_revealing_cells_in_turn_is_conditioning_on_each_step(name, cutoff):
+    (mixture, X), rng = reference.random_problem(0, 7, 3, 0.2, n_rows=5), np.random.default_rng(0)
+    turns = np.array([rng.permutation(7) for _ in X])
+    runs = np.where(turns[:, None] < np.arange(8)[:, None], X[:, None], np.nan)
+    flags, neurons = rng.random((5, 2)).repeat(8, axis=0), layer(9, 21, name)
+    anew = Inputs(condition(mixture, find_holes(runs.reshape(-1, 7)), cutoff)[0]).beside(flags)
+    revealed = replace(reveal(mixture, cutoff, runs).beside(flags), n_flags=2)
+    assert_allclose(revealed.moments, anew.moments, atol=1e-9)
+    assert_allclose(neurons.expected(revealed), neurons.expected(anew), atol=1e-6)

@@ -7,10 +7,10 @@ from uelm import UELMRegressor
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 
 
-def dealt(n, n_networks, target=None, groups=None):
+def dealt(n, n_networks, target=None, groups=None, enough=4000):
     rows, rng = np.arange(n), np.random.default_rng(0)
     target = rng.normal(size=n) if target is None else target
-    return deal_folds(rows, target, groups, n_networks, rng).of(rows, groups)
+    return deal_folds(rows, target, groups, n_networks, enough, rng).of(rows, groups)
 
 
 def test_a_small_table_is_held_out_whole_and_a_rare_class_spread():
@@ -21,6 +21,10 @@ def test_a_small_table_is_held_out_whole_and_a_rare_class_spread():
 
 def test_a_large_table_gives_up_a_bounded_number_of_rows():
     assert_array_equal(np.bincount(dealt(50_000, 2) + 1)[1:], [MOST_HELD_ROWS] * 2)
+
+
+def test_once_enough_rows_are_held_out_further_networks_learn_from_all():
+    assert_array_equal(np.bincount(dealt(50_000, 6) + 1)[1:], [MOST_HELD_ROWS] * 2)
 
 
 def test_a_group_is_never_split():

@@ -6,7 +6,7 @@ from uelm.uncertainty.shapley import MOST_EXACT, shapley
 
 
 def explain(function, cells):
-    return shapley(lambda masked, rows: function(np.nan_to_num(masked))[:, None], cells, 1)
+    return shapley(lambda masked, *_: function(np.nan_to_num(masked))[:, None], cells, 1)
 
 
 @pytest.mark.parametrize("p", [2, MOST_EXACT, 30])

@@ -81,7 +81,7 @@ class Column:
         if limits and not any(re.search(_BAND, level) for level in self.levels):
             row = min(map(names.index, limits))
             raise _misplaced_limit(str(names[row]), "a category", row)
-        codes = np.array([known[name] for name in names], dtype=float)
+        codes = np.fromiter(map(known.__getitem__, names), float, len(names))
         return np.where(codes < 0, np.nan, codes)
 
 

@@ -161,10 +161,17 @@ def _from_series(series: nw.Series[Any]) -> NDArray[Any]:
             return values
     if dtype == nw.Datetime:
         return series.to_numpy().astype("datetime64[us]")
+    if (
+        dtype in (nw.String, nw.Categorical, nw.Enum)
+        and (cells := series.to_numpy()).dtype == object
+    ):
+        return _unify_holes(np.where(series.is_null().to_numpy(), np.array(None), cells))
     return _unify_holes(np.fromiter(series.to_list(), object, len(series)))
 
 
 def _unify_holes(array: NDArray[Any]) -> NDArray[Any]:
+    if _are_labels(array.ravel().tolist()):
+        return array
     cells = (None if _is_hole(cell) else cell for cell in array.flat)
     return np.fromiter(cells, object, array.size).reshape(array.shape)
 
@@ -199,7 +206,15 @@ def elapsed_text(span: dt.timedelta) -> str:
 
 
 def labels(column: NDArray[Any]) -> list[str | None]:
-    return [cell if type(cell) is str else label(cell) for cell in column.tolist()]
+    cells: list[Any] = column.tolist()
+    return (
+        cells if _are_labels(cells) else [own if type(own) is str else label(own) for own in cells]
+    )
+
+
+def _are_labels(cells: list[Any]) -> bool:
+    """As they stand. Most columns are, and then need no loop in Python."""
+    return set(map(type, cells)) <= {str, type(None)}
 
 
 def are_holes(column: NDArray[Any]) -> Mask:

@@ -1,15 +1,16 @@
 """Rows with holes, and what a mixture believes that the holes hold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints
-from uelm.censoring import is_censored, ranges_of
+from uelm.censoring import any_censored, ranges_of
 from uelm.kernels.compiler import kernel
+from uelm.kernels.lanes import as_lanes
 
 _NO_RANGES = np.empty((2, 0, 0))
 
@@ -46,48 +47,50 @@ class Belief(NamedTuple):
 
 
 def find_holes(X: Floats) -> HoledRows:
-    values = np.array(X, dtype=np.float64, order="C")
-    ranges = ranges_of(values) if is_censored(values).any() else _NO_RANGES
-    holes, n_holes = _take_out_holes(values)
+    X = np.require(X, np.float64, ["C", "W"])
+    values, holes, n_holes = np.empty(X.shape), np.zeros(X.shape, np.uint16), np.empty(len(X), int)
+    _take_out_holes(X, values, holes, n_holes)
     # NumPy sorts 16-bit keys by radix, ten times faster than wider ones.
     order = np.argsort(n_holes.astype(np.uint16), kind="stable")
-    return HoledRows(values, holes, n_holes, order, ranges)
+    return HoledRows(values, holes, n_holes, order, ranges_of(X) if any_censored(X) else _NO_RANGES)
 
 
 @kernel
-def _take_out_holes(values: Floats) -> tuple[Ints, Ints]:
-    n, p = values.shape
-    holes = np.zeros((n, p), np.uint16)
-    n_holes = np.zeros(n, np.int64)
-    for i in range(n):
+def _take_out_holes(X: Floats, values: Floats, holes: Ints, n_holes: Ints) -> None:
+    for i in range(len(X)):
         d = 0
-        for j in range(p):
-            is_hole = np.isnan(values[i, j])
-            holes[i, d] = j
-            d += is_hole
-            values[i, j] = 0.0 if is_hole else values[i, j]
+        for j in range(X.shape[1]):
+            holes[i, np.uint64(d)] = j
+            d += X[i, j] != X[i, j]
+        for j in range(X.shape[1]):
+            values[i, j] = X[i, j] if X[i, j] == X[i, j] else 0.0
         n_holes[i] = d
-    return holes, n_holes
 
 
-@kernel
 def cell_moments(belief: Belief) -> tuple[Floats, Floats]:
     """The mean and the variance of every cell, each of shape (n, p)."""
-    values, holes, n_holes, _, _ = belief.rows
+    means, variances = belief.rows.values.copy(), np.zeros(belief.rows.values.shape)
+    _moments_of_holes(belief, means, variances)
+    return means, variances
+
+
+@kernel
+def _moments_of_holes(belief: Belief, means: Floats, variances: Floats) -> None:
+    _, holes, n_holes, order, _ = belief.rows
     _, first, count, weight, _, offset, moments, has_covariance = belief
-    means, variances = values.copy(), np.zeros(values.shape)
-    for i in range(len(values)):
+    for i in order:
         d = n_holes[i]
         for a in range(d):
             mean = square = 0.0
-            for atom in range(first[i], first[i] + count[i]):
-                centre = moments[offset[atom] + a]
-                spread = moments[offset[atom] + d + a * (a + 3) // 2] if has_covariance else 0.0
+            for atom in range(np.uint64(first[i]), np.uint64(first[i] + count[i])):
+                centre = moments[np.uint64(offset[atom] + a)]
+                corner = np.uint64(offset[atom] + d + (a * (a + 3) >> 1))
                 mean += weight[atom] * centre
-                square += weight[atom] * (centre * centre + spread)
+                square += weight[atom] * (
+                    centre * centre + (moments[corner] if has_covariance else 0.0)
+                )
             means[i, holes[i, a]] = mean
-            variances[i, holes[i, a]] = max(square - mean * mean, 0.0)
-    return means, variances
+            variances[i, holes[i, a]] = square - mean * mean if square > mean * mean else 0.0
 
 
 @kernel
@@ -104,12 +107,13 @@ def responsibilities(belief: Belief, n_components: int) -> Floats:
 class Inputs:
     """A belief, and the chances of some inputs that are zero or one.
 
-    Those are the belief's last ``n_flags`` columns, and the ``indicators``, which it lacks.
+    Those are the belief's last ``n_flags`` columns, and the ``indicators``, which it lacks: they
+    are a function of the other inputs' `lanes`.
     """
 
     belief: Belief
     n_flags: int = 0
-    indicators: Floats | None = None
+    indicators: Callable[[Floats, Floats], Floats] | None = None
 
     def __len__(self) -> int:
         return len(self.belief.first)
@@ -120,21 +124,12 @@ class Inputs:
         return cell_moments(self.belief)
 
     @cached_property
-    def all_moments(self) -> tuple[Floats, Floats]:
-        """With the indicators too. A chance gets the variance that puts as much above a half."""
-        means, variances = self.moments
-        first = means.shape[1] - self.n_flags
-        if self.indicators is not None:
-            means = np.hstack([means, self.indicators])
-        if first == means.shape[1]:
-            return means, variances
-        variances = np.hstack(
-            [variances[:, :first], np.zeros((len(means), means.shape[1] - first))]
-        )
-        is_open = (means[:, first:] > 0) & (means[:, first:] < 1)
-        margins = np.maximum(np.abs(means[:, first:][is_open] - 0.5), 1e-6)
-        variances[:, first:][is_open] = (margins / ndtri(0.5 + margins)) ** 2
-        return means, variances
+    def lanes(self) -> tuple[Floats, Floats]:
+        """A row for each input: the means of all, and the variances of those before the chances."""
+        means, variances = map(as_lanes, self.moments)
+        if self.indicators:
+            means = np.vstack([means, self.indicators(means, variances)])
+        return means, variances[: len(variances) - self.n_flags]
 
     def beside(self, known: Floats) -> "Inputs":
         """With further columns, which have no holes."""

@@ -12,6 +12,8 @@ with equally many holes are swept side by side, one in each vector lane.
 """
 
 import math
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +23,18 @@ from uelm.density.evidence import Evidence, sharpen
 from uelm.density.mixture import Mixture
 from uelm.density.truncation import truncate
 from uelm.kernels.compiler import inlined, kernel
-from uelm.kernels.lanes import Lanes, fill_nan, lane_count, load, log, maximum, splat, store
-from uelm.kernels.special import decay
+from uelm.kernels.lanes import (
+    Lanes,
+    aligned_lanes,
+    fill_nan,
+    gather,
+    lane_count,
+    load,
+    maximum,
+    splat,
+    store,
+)
+from uelm.kernels.special import decay, log
 
 _WIDTH = lane_count(np.float64)
 _MOST_MOMENTS = 2**23  # numbers in one belief, were every cell of every row a hole
@@ -61,7 +73,9 @@ def condition(
         moments=np.empty(n_components * int(rows.n_holes @ (rows.n_holes + 3)) // 2),
         has_covariance=True,
     )
-    priors = mixture.log_scales[None] if evidence is None else mixture.log_scales + evidence
+    priors = mixture.log_scales[None]
+    priors = priors if evidence is None else np.vstack([priors, evidence])
+    most_holes = int(rows.n_holes[rows.order[-1]]) if n_rows else 0
     log_likelihood = np.empty(n_rows)
     used_atoms, used_moments = _condition(
         mixture.means,
@@ -71,6 +85,7 @@ def condition(
         0.0 if rows.ranges.size else cutoff**3 if readings else cutoff,
         belief,
         log_likelihood,
+        _Scratch.of(rows.values.shape[1], n_components, most_holes),
     )
     belief = belief._replace(
         weight=belief.weight[:used_atoms], moments=belief.moments[:used_moments]
@@ -82,6 +97,27 @@ def condition(
     return belief, log_likelihood
 
 
+class _Scratch(NamedTuple):
+    """Each has a last axis of lanes."""
+
+    x: Floats  # (p,), with NaN at the holes
+    z: Floats
+    g: Floats
+    places: Ints  # where each lane finds its row; its holes' columns, their g, and Λ_MM
+    swept: Floats  # (components, cells)
+    scores: Floats  # of the components, and last the log-likelihood
+    column: Floats
+
+    @classmethod
+    def of(cls, n_columns: int, n_components: int, most_holes: int) -> "_Scratch":
+        n_cells = (most_holes + 1) * (most_holes + 2) // 2
+        sizes = n_columns, n_columns, n_columns, n_cells + most_holes, n_components * n_cells
+        ends = list(accumulate([0, *sizes, n_components + 1, most_holes + 1]))
+        room = aligned_lanes((ends[-1],), np.float64)
+        x, z, g, places, swept, *rest = (room[start:end] for start, end in pairwise(ends))
+        return cls(x, z, g, places.view(np.int64), swept.reshape(n_components, -1, _WIDTH), *rest)
+
+
 @kernel
 def _condition(
     means: Floats,
@@ -90,66 +126,89 @@ def _condition(
     cutoff: float,
     belief: Belief,
     log_likelihood: Floats,
+    scratch: _Scratch,
 ) -> tuple[int, int]:
     values, holes, n_holes, order, _ = belief.rows
     _, first, count, weight, component, offset, moments, _ = belief
+    x, z, g, places, swept, scores, column = scratch
     (n, p), n_components = values.shape, len(means)
-    most = n_holes[order[-1]] if n else 0
-    x, z, g = np.zeros((p, _WIDTH)), np.empty((p, _WIDTH)), np.empty((p, _WIDTH))
-    columns = np.zeros((most, _WIDTH), np.uint64)
-    swept = np.empty((n_components, (most + 1) * (most + 2) // 2, _WIDTH))
-    scores, peak = np.zeros((n_components, _WIDTH)), np.empty(_WIDTH)
-    scratch = np.empty((most + 1, _WIDTH))
     start = atom = used = 0
     while start < n:
         d, size = n_holes[order[start]], 0
         while size < _WIDTH and start + size < n and n_holes[order[start + size]] == d:
             size += 1
-        for lane in range(_WIDTH):
-            row = order[start + min(lane, size - 1)]  # idle lanes repeat the last row
-            for j in range(p):
-                x[j, lane] = values[row, j]
-            for a in range(d):
-                columns[a, lane] = holes[row, a]
-                x[holes[row, a], lane] = np.nan
-            for k in range(n_components):
-                scores[k, lane] = priors[min(row, len(priors) - 1), k]
-
-        corner = d * (d + 3) // 2
-        best = splat(x, -np.inf)
+        _take_rows(values, holes, order, start, size, d, places, x)
+        corner, best = d * (d + 3) // 2, splat(x, -np.inf)
         for k in range(n_components):
             store(swept, (k, corner, 0), _project(x, means, precisions, k, z, g))
-            _gather(precisions, k, g, columns, d, swept)
-            log_determinant = _sweep(swept, k, d, scratch)
-            score = load(scores, (k, 0)) - 0.5 * (log_determinant + load(swept, (k, corner, 0)))
-            store(scores, (k, 0), score)
-            best = maximum(best, score)
-        store(peak, (0,), best)
+            for cell in range(corner - d):
+                store(
+                    swept,
+                    (k, cell, 0),
+                    gather(precisions, (k, 0, 0), places, (1 + 2 * d + cell, 0)),
+                )
+            for a in range(d):
+                store(swept, (k, corner - d + a, 0), gather(g, (0, 0), places, (1 + d + a, 0)))
+            score = -0.5 * (_sweep(swept, k, d, column) + load(swept, (k, corner, 0)))
+            for a in range(d):
+                shift = load(swept, (k, corner - d + a, 0))
+                store(
+                    swept, (k, corner - d + a, 0), gather(means, (k, 0), places, (1 + a, 0)) - shift
+                )
+            store(scores, (k, 0), score + priors[0, k])
+            for lane in range(size if len(priors) > 1 else 0):
+                scores[k, lane] += priors[1 + order[start + lane], k]
+            best = maximum(best, load(scores, (k, 0)))
+        total = splat(x, 0.0)
         for k in range(n_components):
             store(scores, (k, 0), decay(best - load(scores, (k, 0))))
+            total += load(scores, (k, 0))
+        store(scores, (n_components, 0), best + log(total) - (p - d) * (math.log(math.tau) / 2))
 
-        for lane in range(size):
-            row = order[start + lane]
-            first[row], total, kept = atom, 0.0, 0.0
-            for k in range(n_components):
-                total += scores[k, lane]
+        n_means, n_pairs = np.uint64(d), np.uint64(corner - d)  # which need no sign tests
+        for lane in range(np.uint64(size)):
+            row, begin, kept = order[start + np.int64(lane)], atom, 0.0
+            for k in range(np.uint64(n_components)):
                 if scores[k, lane] < cutoff:
                     continue
                 kept += scores[k, lane]
                 weight[atom], component[atom], offset[atom] = scores[k, lane], k, used
-                at, size_of_covariance = np.uint64(used), np.uint64(corner - d)  # no sign tests
-                for a in range(np.uint64(d)):
-                    shift = swept[k, size_of_covariance + a, lane]
-                    moments[at + a] = means[k, columns[a, lane]] - shift
-                for cell in range(size_of_covariance):
-                    moments[at + np.uint64(d) + cell] = -swept[k, cell, lane]
+                at = np.uint64(used)
+                for a in range(n_means):
+                    moments[at + a] = swept[k, n_pairs + a, lane]
+                for cell in range(n_pairs):
+                    moments[at + n_means + cell] = -swept[k, cell, lane]
                 atom, used = atom + 1, used + corner
-            count[row] = atom - first[row]
-            for own in range(first[row], atom):
+            for own in range(begin, atom):
                 weight[own] /= kept
-            log_likelihood[row] = peak[lane] + np.log(total) - (p - d) * (math.log(math.tau) / 2)
+            first[row], count[row] = begin, atom - begin
+            log_likelihood[row] = scores[n_components, lane]
         start += size
     return atom, used
+
+
+@inlined
+def _take_rows(
+    values: Floats, holes: Ints, order: Ints, start: int, size: int, d: int, places: Ints, x: Floats
+) -> None:
+    """Fill the lanes with rows of d holes each. Idle lanes repeat the last row."""
+    p = values.shape[1]
+    for lane in range(_WIDTH):
+        places[0, lane] = order[start + (lane if lane < size else size - 1)] * p
+    for j in range(p):
+        store(x, (j, 0), gather(values, (0, j), places, (0, 0)))
+    for lane in range(_WIDTH):
+        row = order[start + (lane if lane < size else size - 1)]
+        for a in range(d):
+            j = holes[row, a]
+            places[1 + a, lane], places[1 + d + a, lane] = j, j * _WIDTH + lane
+            x[j, lane] = np.nan
+    cell = 1 + 2 * d
+    for a in range(d):
+        for b in range(a + 1):
+            for lane in range(_WIDTH):
+                places[cell, lane] = places[1 + a, lane] * p + places[1 + b, lane]
+            cell += 1
 
 
 @inlined
@@ -159,32 +218,20 @@ def _project(x: Floats, means: Floats, precisions: Floats, k: int, z: Floats, g:
     for j in range(p):
         store(z, (j, 0), fill_nan(load(x, (j, 0)) - means[k, j], 0.0))
     total = splat(x, 0.0)
-    for i in range(0, p, 2):  # two sums at once share their loads
-        second = min(i + 1, p - 1)
-        one = two = splat(x, 0.0)
+    for i in range(0, p, 3):  # three sums at once share their loads, and hide each other's latency
+        second, third = i + (i + 1 < p), i + 2 * (i + 2 < p)
+        one = two = three = splat(x, 0.0)
         for j in range(p):
             cell = load(z, (j, 0))
             one += precisions[k, i, j] * cell
             two += precisions[k, second, j] * cell
+            three += precisions[k, third, j] * cell
         store(g, (i, 0), one)
         store(g, (second, 0), two)
+        store(g, (third, 0), three)
     for j in range(p):
         total += load(z, (j, 0)) * load(g, (j, 0))
     return total
-
-
-@inlined
-def _gather(precisions: Floats, k: int, g: Floats, columns: Ints, d: int, out: Floats) -> None:
-    """Pack the lower triangle of Λ_MM, and g_M below it."""
-    cell = 0
-    for a in range(d):
-        for b in range(a + 1):
-            for lane in range(_WIDTH):
-                out[k, cell, lane] = precisions[k, columns[a, lane], columns[b, lane]]
-            cell += 1
-    for a in range(d):
-        for lane in range(_WIDTH):
-            out[k, cell + a, lane] = g[columns[a, lane], lane]
 
 
 @inlined
@@ -212,5 +259,4 @@ def _sweep(packed: Floats, k: int, d: int, column: Floats) -> Lanes:
 
 @inlined
 def _cell(i: int, j: int) -> int:
-    row = max(i, j)
-    return row * (row + 1) // 2 + min(i, j)
+    return (i * (i + 1) >> 1) + j if i > j else (j * (j + 1) >> 1) + i

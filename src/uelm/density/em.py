@@ -8,12 +8,12 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, HoledRows, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.mixture import Mixture
 from uelm.engine.threads import ordered_map, row_slices
-from uelm.kernels.compiler import kernel
+from uelm.kernels.compiler import inlined, kernel
 
 _TINY = 1e-12  # keeps a component that no row chose from dividing by zero
 _CHUNK_WORK = 4096  # rows times components: enough to pay for a chunk's calls, and to share out
@@ -126,7 +126,10 @@ def run_em(
 def summarise(
     mixture: Mixture, belief: Belief, log_likelihood: Floats, weights: Floats
 ) -> Statistics:
-    moments = _moments(belief, mixture.means, weights)
+    n_components, p = mixture.means.shape
+    moments = np.zeros((n_components, p + 1, p + 1))
+    queue, queued = np.empty((n_components, _QUEUED_ROWS, p + 1)), np.zeros(n_components, np.uint64)
+    _moments(belief, mixture.means, weights, queue, queued, np.empty_like(moments[0]), moments)
     moments = (moments + moments.mT) / 2
     total = float(weights @ log_likelihood)
     return Statistics(total, moments[:, -1, -1], moments[:, -1, :-1], moments[:, :-1, :-1])
@@ -143,14 +146,19 @@ def maximise(previous: Mixture, statistics: Statistics, prior: Prior) -> Mixture
 
 
 @kernel
-def _moments(belief: Belief, means: Floats, weights: Floats) -> Floats:
+def _moments(
+    belief: Belief,
+    means: Floats,
+    weights: Floats,
+    queue: Floats,
+    queued: Ints,
+    products: Floats,
+    result: Floats,
+) -> None:
     """Σ weight · E[u uᵀ] for each component, where u = (x - μ, 1), up to symmetrising."""
     values, holes, n_holes, order, _ = belief.rows
     _, first, count, weight, component, offset, moments, _ = belief
-    n_components, p = means.shape
-    result = np.zeros((n_components, p + 1, p + 1))
-    queue = np.empty((n_components, _QUEUED_ROWS, p + 1))
-    queued = np.zeros(n_components, np.uint64)
+    p = means.shape[1]
     for i in order:
         d = np.uint64(n_holes[i])  # unsigned indices need no sign tests
         for atom in range(first[i], first[i] + count[i]):
@@ -170,17 +178,16 @@ def _moments(belief: Belief, means: Floats, weights: Floats) -> Floats:
                 cell += a + np.uint64(1)
             queued[k] += 1
             if queued[k] == queue.shape[1]:
-                _add_products(queue[k], result[k])
-                queued[k] = 0
-    for own in range(n_components):
+                _add_products(queue, k, queued, products, result)
+    for own in range(np.uint64(len(means))):
         if queued[own]:
-            _add_products(queue[own, : queued[own]], result[own])
-    return result
+            _add_products(queue, own, queued, products, result)
 
 
-@kernel
-def _add_products(rows: Floats, total: Floats) -> None:
-    products = np.dot(rows.T, rows)
-    for i in range(len(total)):
-        for j in range(len(total)):
-            total[i, j] += products[i, j]
+@inlined
+def _add_products(queue: Floats, k: int, queued: Ints, products: Floats, result: Floats) -> None:
+    rows, queued[k] = queue[k, : queued[k]], 0
+    np.dot(rows.T, rows, products)
+    for i in range(len(products)):
+        for j in range(len(products)):
+            result[k, i, j] += products[i, j]

@@ -8,12 +8,13 @@ import numpy as np
 
 from uelm._shapes import finite, require
 from uelm._typing import Floats
-from uelm.density.belief import Belief, find_holes
+from uelm.density.belief import Belief, Inputs, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.evidence import Evidence
 from uelm.density.fitting import fit_shrunk_mixture, pairwise_start
 from uelm.density.leave_out import LeftOut, leave_out
 from uelm.density.mixture import Mixture
+from uelm.density.revealing import reveal
 from uelm.kernels.lapack import is_definite
 
 _CUTOFF = 0.02  # lighter components cost as much as the others, and hardly move a prediction
@@ -40,6 +41,10 @@ class BeliefSource(ABC):
 
     @abstractmethod
     def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief: ...
+
+    def reveal(self, Z: Floats) -> Inputs:
+        """For runs of rows, (runs, steps, inputs), in which holes only close. It can be quicker."""
+        return Inputs(self.believe(Z.reshape(-1, Z.shape[2])))
 
     @abstractmethod
     def leave_out(self, Z: Floats) -> LeftOut: ...
@@ -80,6 +85,9 @@ class MixtureSource(BeliefSource):
 
     def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief:
         return condition(self.mixture, find_holes(Z), self.cutoff, readings=evidence)[0]
+
+    def reveal(self, Z: Floats) -> Inputs:
+        return reveal(self.mixture, self.cutoff, Z)
 
     def leave_out(self, Z: Floats) -> LeftOut:
         return leave_out(self.mixture, Z)

@@ -1,16 +1,21 @@
 """Inputs that say whether a cell holds one label, or one number that recurs exactly."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, ndtr, ndtri
+from scipy.special import chdtri, ndtri
 
 from uelm._shapes import finite, require, shaped, within
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Schema
 from uelm.encoding.encoder import Encoder
+from uelm.kernels.compiler import kernel
+from uelm.kernels.lanes import inverse_sqrt, lane_count, load, store
+from uelm.kernels.special import normal_cdf
 
+_WIDTH = lane_count(np.float32)
 _FEWEST_ROWS = 5  # with a value, and without it
 _COLUMN_ALARMS = 1e-3  # the chance that a plain column of numbers is taken to act as labels
 _WORTH_OF_SHARE = 100.0  # a common label may matter only in interactions, which no test here sees
@@ -29,16 +34,20 @@ class Indicators:
     bands: Floats = field(default_factory=lambda: np.empty((2, 0)))
 
     def __call__(self, cells: Floats) -> Floats:
-        """Zeros and ones, with NaN at the holes."""
-        own = cells[:, self.sources]
-        return np.where(np.isnan(own), np.nan, own == self.values)
+        """Zeros and ones, of shape (indicators, rows)."""
+        return np.asarray(cells.T[self.sources] == self.values[:, None])
 
-    def expected(self, marks: Floats, means: Floats, variances: Floats) -> Floats:
-        rows, places = np.nonzero(np.isnan(marks))
-        inputs, chances = (rows, self.features[places]), marks.copy()
-        ends = (self.bands[:, places] - means[inputs]) / np.sqrt(variances[inputs] + 1e-12)
-        chances[rows, places] = ndtr(ends[1]) - ndtr(ends[0])
+    def expected(self, cells: Floats, means: Floats, variances: Floats) -> Floats:
+        """With chances at the holes. Those, the means and the variances are in lanes."""
+        distinct, places = self._distinct
+        chances, columns = np.empty((len(places), means.shape[1]), np.float32), cells.T[distinct]
+        _chances(self.features, self.bands, means, variances, chances)
+        _mark(np.ascontiguousarray(columns), places, self.values, chances)
         return chances
+
+    @cached_property
+    def _distinct(self) -> tuple[Ints, Ints]:
+        return np.unique(self.sources, return_inverse=True)
 
     def check(self, n_columns: int, n_features: int) -> None:
         finite(self, (self.sources.size,), "sources", "values", "features")
@@ -46,6 +55,26 @@ class Indicators:
         within(self.sources, 0, n_columns, "an indicator's column")
         within(self.features, 0, n_features, "an indicator's input")
         require((self.bands[0] <= self.bands[1]).all(), "an indicator's band")
+
+
+@kernel
+def _chances(features: Ints, bands: Floats, means: Floats, variances: Floats, out: Floats) -> None:
+    for k, j in enumerate(features):
+        for start in range(0, out.shape[1], _WIDTH):
+            mean, sharpness = (
+                load(means, (j, start)),
+                inverse_sqrt(load(variances, (j, start)) + 1e-12),
+            )
+            below = normal_cdf((bands[0, k] - mean) * sharpness)
+            store(out, (k, start), normal_cdf((bands[1, k] - mean) * sharpness) - below)
+
+
+@kernel
+def _mark(columns: Floats, places: Ints, values: Floats, chances: Floats) -> None:
+    for k, j in enumerate(places):
+        for i in range(columns.shape[1]):
+            cell = columns[j, i]
+            chances[k, i] = np.float32(cell == values[k]) if cell == cell else chances[k, i]
 
 
 class _Candidates(NamedTuple):

@@ -19,8 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WAKE_SECONDS = 0.2  # a signal does not always wake a waiting thread, and on Windows never
-# Pool threads start with the default, so a map inside a map runs in line.
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=1)
+_own_pool: ContextVar["_Pool | None"] = ContextVar("pool", default=None)  # in a pool's threads
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -111,32 +111,62 @@ def threads(n_jobs: int | None) -> Iterator[None]:
         _n_jobs.reset(token)
 
 
+class _Pool(ThreadPoolExecutor):
+    def __init__(self, count: int) -> None:
+        super().__init__(count, "uelm", initializer=self._start_thread)
+        self.most_ahead = 2 * count
+
+    def _start_thread(self) -> None:
+        _own_pool.set(self)
+        _limit_own_blas()
+
+    def in_order(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        pending: deque[tuple[Item, Future[Result]]] = deque()
+        try:
+            for item in items:
+                pending.append((item, self.submit(work, item)))
+                if len(pending) > self.most_ahead:
+                    yield self._first(work, pending)
+            while pending:
+                yield self._first(work, pending)
+        finally:
+            for _, future in pending:
+                future.cancel()
+
+    def _first(
+        self, work: Callable[[Item], Result], pending: deque[tuple[Item, Future[Result]]]
+    ) -> Result:
+        """One of the pool's own threads does not wait while it can take back an unstarted item."""
+        for k in range(len(pending) if _own_pool.get() is self else 0):
+            if not pending[0][1].done() and pending[k][1].cancel():
+                pending[k] = pending[k][0], Future()
+                pending[k][1].set_result(work(pending[k][0]))
+        future = pending.popleft()[1]
+        # `wait` would not see that the pool was shut down, and this item cancelled.
+        while not future.done():
+            wait([future], _WAKE_SECONDS)
+        return future.result()
+
+
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield ``work(item)`` in order, reading only a few items ahead."""
+    """Yield ``work(item)`` in order, reading only a few items ahead.
+
+    A map inside a map offers its items to the same threads, so that none idles near the end.
+    """
     rest = iter(items)
     head = list(islice(rest, 2))
-    count = allowed_threads() if len(head) > 1 else 1
-    if count == 1:
+    if len(head) > 1 and (pool := _own_pool.get()):
+        yield from pool.in_order(work, chain(head, rest))
+    elif len(head) > 1 and (count := allowed_threads()) > 1:
+        pool = _Pool(count)
+        try:
+            yield from pool.in_order(work, chain(head, rest))
+        finally:
+            # A kernel cannot be stopped, and an interrupt must not wait for it.
+            waits = not isinstance(sys.exception(), KeyboardInterrupt)
+            pool.shutdown(wait=waits, cancel_futures=True)
+    else:
         yield from map(work, chain(head, rest))
-        return
-    pool = ThreadPoolExecutor(count, "uelm", initializer=_limit_own_blas)
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in chain(head, rest):
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * count:
-                yield _result(pending.popleft())
-        while pending:
-            yield _result(pending.popleft())
-    finally:
-        # A kernel cannot be stopped, and an interrupt must not wait for it.
-        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
-
-
-def _result(future: Future[Result]) -> Result:
-    while not wait([future], _WAKE_SECONDS).done:
-        pass
-    return future.result()
 
 
 def row_slices(n_rows: int, size: int) -> list[slice]:

@@ -26,6 +26,9 @@ _LEAST_LEFT = 0.25  # of the rows' freedom
 _MANY_HOLES, _MENDING_SWEEPS = 0.03, 2  # of a column; fewer weaken no effect by a percent
 _BY_CHANCE = 0.001  # that random holes seem to depend on other columns
 _MOST_ODDS = 20  # times the usual ones, so that no single row decides an equation
+# Of the prior on log odds. A tight one offsets their drift away from zero where events are few;
+# among more bins, each has less evidence with which to overcome it.
+_ROOM_OF_TWO, _ROOM_OF_MORE = 0.375, 1.5
 _OPTIMISM = 2  # under bootstrap weights, noise gains this much deviance for each coefficient
 
 
@@ -115,7 +118,8 @@ def _fit_equations(
         for role in step.roles:
             truth, counts = truths(role, rows, k, known[:, step.variable.column])
             offsets = step.offsets(role, given)
-            prior = step.variable.prior if role == "choice" else np.eye(1)
+            room = _ROOM_OF_TWO if step.variable.n_bins == 2 else _ROOM_OF_MORE
+            prior = room * step.variable.prior if role == "choice" else np.eye(1)
             problems[k, role] = Regression(k, offsets, truth, weights * likeness[k] * counts, prior)
             if role != "choice":
                 squares = (given.means - offsets) ** 2 + given.spreads**2

@@ -15,7 +15,6 @@ from uelm._typing import Floats, Ints
 
 # Precisions of the priors: of a term's effect in residual deviations or in log odds, and of the
 # reliance about 1. Both shrink toward the mixture, and not toward no effect.
-# That on log odds about offsets their drift away from zero in a level with few events.
 _PENALTY, _CHOICE_PENALTY, _RELIANCE_PENALTY = 1.0, 3.0, 50.0
 _MOST_STEPS, _MOST_RETREATS = 20, 8
 # A step's gain in log-likelihood, for each effective coefficient; its noise alone is worth a half.

@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # calling threads. Full fastmath would erase the NaN tests that find the holes.
 _OPTIONS: dict[str, object] = {
     "nogil": True,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     "fastmath": {"contract", "nsz"},
 }
@@ -58,5 +59,5 @@ def reduction(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a helper into the kernels that call it. Python cannot call the result."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options = {"forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, njit(**options, **_OPTIONS)(function))

@@ -6,6 +6,7 @@ take the lanes' precision. Left to itself numba keeps `exp` scalar, and vectoris
 behind run-time checks that cost more than the loop.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -17,26 +18,33 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.typing import DTypeLike
 
 from uelm._typing import Floats
-from uelm.kernels.compiler import kernel
 
 Lanes: TypeAlias = Any  # exists only in compiled code
 # Polynomials in singles need many lanes to hide latency, while the matrix sweeps in doubles keep
 # several values at once and would run out of registers.
 _SINGLES, _DOUBLES = 64, 16
 _FLAGS = ("contract", "nsz")
+_CACHE_LINE = 64  # bytes
 
 
 def lane_count(dtype: DTypeLike) -> int:
     return _SINGLES if np.dtype(dtype).itemsize == 4 else _DOUBLES
 
 
-@kernel
-def aligned_lanes(n: int, like: Floats) -> Floats:
-    """Room for n rows of lanes that start on a cache line; loads across two lines cost double."""
-    width = _SINGLES if like.itemsize == 4 else _DOUBLES
-    room = np.empty((n + 1) * width, like.dtype)
-    skip = np.int64(64 - room.ctypes.data % 64) // like.itemsize
-    return room[skip : skip + n * width].reshape(n, width)
+def aligned_lanes(shape: tuple[int, ...], dtype: DTypeLike) -> Floats:
+    """Room for lanes, along a last axis, from a cache line on: loads across two cost double."""
+    shape, size = (*shape, lane_count(dtype)), np.dtype(dtype).itemsize
+    room = np.empty(math.prod(shape) + _CACHE_LINE // size, dtype)
+    skip = -room.__array_interface__["data"][0] % _CACHE_LINE // size
+    return room[skip : skip + math.prod(shape)].reshape(shape)
+
+
+def as_lanes(rows: Floats) -> Floats:
+    """A matrix's columns as rows of singles, padded with zeros to a whole number of lanes."""
+    result = aligned_lanes((rows.shape[1], -(-len(rows) // _SINGLES)), np.float32)
+    result = result.reshape(len(result), result.shape[1] * _SINGLES)
+    result[:, : len(rows)], result[:, len(rows) :] = rows.T, 0
+    return result
 
 
 class _LanesType(types.Type):
@@ -54,13 +62,16 @@ class _LanesModel(models.PrimitiveModel):
 register_model(_LanesType)(_LanesModel)
 
 
+def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+    empty = ir.VectorType(scalar.type, count)(ir.Undefined)
+    first = builder.insert_element(empty, scalar, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, count)(None))
+
+
 def _broadcast(context: Any, builder: Any, value: Any, source: Any, lanes: _LanesType) -> Any:
     if source == lanes:
         return value
-    empty = context.get_value_type(lanes)(ir.Undefined)
-    scalar = context.cast(builder, value, source, lanes.dtype)
-    first = builder.insert_element(empty, scalar, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, lanes.count)(None))
+    return _repeat(builder, context.cast(builder, value, source, lanes.dtype), lanes.count)
 
 
 def _elementwise(function: Callable[..., Any], arity: int, emit: Callable[..., Any]) -> None:
@@ -87,13 +98,13 @@ def _instruction(name: str) -> Callable[..., Any]:
     return lambda builder, *vectors: getattr(builder, name)(*vectors, flags=_FLAGS)
 
 
-def _llvm_function(name: str) -> Callable[..., Any]:
+def _llvm_function(name: str, flags: tuple[str, ...] = ()) -> Callable[..., Any]:
     def emit(builder: Any, *vectors: Any) -> Any:
         kind = vectors[0].type
         full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
         signature = ir.FunctionType(kind, [kind] * len(vectors))
         function = cgutils.get_or_insert_function(builder.module, signature, full_name)
-        return builder.call(function, vectors)
+        return builder.call(function, vectors, fastmath=flags)
 
     return emit
 
@@ -106,12 +117,30 @@ def _emit_fill_nan(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("==", a, a), a, b)
 
 
+def _emit_inverse_sqrt(builder: Any, a: Any) -> Any:
+    """The flags allow an estimate and a Newton step, several times quicker and nearly as good."""
+    return builder.fdiv(a.type(1.0), _llvm_function("sqrt", ("fast",))(builder, a), flags=("fast",))
+
+
+def _layout(vector: Any) -> tuple[Any, int, int]:
+    """Of a float: the integers of its size, the bits of its mantissa and its exponent's bias."""
+    bits, *rest = (64, 52, 1023) if vector.type.element == ir.DoubleType() else (32, 23, 127)
+    return ir.VectorType(ir.IntType(bits), vector.type.count), rest[0], rest[1]
+
+
 def _emit_power_of_two(builder: Any, k: Any) -> Any:
     """Adding 2^mantissa leaves k + bias in the low bits, and a shift makes those the exponent."""
-    bits, mantissa, bias = (64, 52, 1023) if k.type.element == ir.DoubleType() else (32, 23, 127)
-    integers = ir.VectorType(ir.IntType(bits), k.type.count)
+    integers, mantissa, bias = _layout(k)
     low = builder.bitcast(builder.fadd(k, k.type(2.0**mantissa + bias)), integers)
     return builder.bitcast(builder.shl(low, integers(mantissa)), k.type)
+
+
+def _emit_exponent(builder: Any, a: Any) -> Any:
+    """The same steps backwards, which round a positive number's binary logarithm down."""
+    integers, mantissa, bias = _layout(a)
+    low = builder.lshr(builder.bitcast(a, integers), integers(mantissa))
+    shifted = builder.bitcast(builder.or_(low, integers(mantissa + bias << mantissa)), a.type)
+    return builder.fsub(shifted, a.type(2.0**mantissa + bias))
 
 
 def _define(arity: int, emit: Callable[..., Any]) -> Callable[..., Lanes]:
@@ -129,8 +158,9 @@ _elementwise(operator.neg, 1, _instruction("fneg"))
 
 absolute = _define(1, _llvm_function("fabs"))
 copysign = _define(2, _llvm_function("copysign"))
+exponent = _define(1, _emit_exponent)
 fill_nan = _define(2, _emit_fill_nan)
-log = _define(1, _llvm_function("log"))
+inverse_sqrt = _define(1, _emit_inverse_sqrt)
 maximum = _define(2, _select(">"))
 minimum = _define(2, _select("<"))
 power_of_two = _define(1, _emit_power_of_two)
@@ -138,14 +168,17 @@ rint = _define(1, _llvm_function("rint"))
 sqrt = _define(1, _llvm_function("sqrt"))
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """A pointer to the lanes that start at ``array[index]``."""
-    array_type, index_type = signature.args[:2]
+def _cell(context: Any, builder: Any, array_type: Any, index_type: Any, *values: Any) -> Any:
     array = context.make_array(array_type)(context, builder, values[0])
     pairs = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
     index = [context.cast(builder, *pair, types.intp) for pair in pairs]
-    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    vector = context.get_value_type(_LanesType(array_type.dtype))
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, first: int = 0) -> Any:
+    """A pointer to the lanes that start at ``array[index]``, given as arguments from ``first``."""
+    pointer = _cell(context, builder, *signature.args[first : first + 2], *values[first:])
+    vector = context.get_value_type(_LanesType(signature.args[first].dtype))
     return builder.bitcast(pointer, vector.as_pointer())
 
 
@@ -167,6 +200,26 @@ def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return (types.void(array, index, lanes), emit) if array.layout == "C" else None
 
 
+def _gather(_: Any, array: Any, index: Any, offsets: Any, row: Any) -> Any:
+    """``gather(array, (i, j), offsets, (k, 0))``: each lane reads so many cells past that one."""
+    lanes = _LanesType(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        steps = builder.load(_address(context, builder, signature, values, 2), align=1)
+        start = builder.ptrtoint(_cell(context, builder, array, index, *values), cgutils.intp_t)
+        starts = _repeat(builder, start, lanes.count)
+        places = builder.add(starts, builder.mul(steps, steps.type(array.dtype.bitwidth // 8)))
+        vector = context.get_value_type(lanes)
+        pointers = builder.inttoptr(places, ir.VectorType(cgutils.voidptr_t, lanes.count))
+        every = ir.VectorType(cgutils.bool_t, lanes.count)(1)
+        arguments = [pointers, cgutils.int32_t(1), every, vector(None)]
+        name = f"llvm.masked.gather.v{lanes.count}{vector.element.intrinsic_name}.v{lanes.count}p0"
+        kind = ir.FunctionType(vector, [own.type for own in arguments])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return lanes(array, index, offsets, row), emit
+
+
 def _splat(_: Any, like: Any, value: Any) -> Any:
     """``splat(like, value)`` repeats a scalar, in the precision of an array or of other lanes."""
     lanes = _LanesType(like.dtype)
@@ -177,22 +230,32 @@ def _splat(_: Any, like: Any, value: Any) -> Any:
     return lanes(like, value), emit
 
 
-def _polynomial(_: Any, x: Any, single: Any, double: Any) -> Any:
-    """``polynomial(x, single, double)`` takes a tuple for each precision, highest power first."""
-    position, coefficients = (1, single) if x.dtype == types.float32 else (2, double)
+def _by_precision(_: Any, single: Any, double: Any) -> Any:
+    """``by_precision(single, double)`` keeps the lanes that suit; the others are not computed."""
+
+    def emit(_context: Any, _builder: Any, _signature: Any, values: Any) -> Any:
+        return values[single.dtype != types.float32]
+
+    return single(single, double), emit
+
+
+def _polynomial(_: Any, x: Any, coefficients: Any) -> Any:
+    """``polynomial(x, coefficients)`` takes a tuple, with the highest power first."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        scalars = cgutils.unpack_tuple(builder, values[position])
+        scalars = cgutils.unpack_tuple(builder, values[1])
         total, *rest = (_broadcast(context, builder, c, coefficients.dtype, x) for c in scalars)
         for coefficient in rest:
             product = builder.fmul(total, values[0], flags=_FLAGS)
             total = builder.fadd(product, coefficient, flags=_FLAGS)
         return total
 
-    return x(x, single, double), emit
+    return x(x, coefficients), emit
 
 
 load: Callable[..., Lanes] = intrinsic(_load)
 store: Callable[..., None] = intrinsic(_store)
+gather: Callable[..., Lanes] = intrinsic(_gather)
 splat: Callable[..., Lanes] = intrinsic(_splat)
+by_precision: Callable[..., Lanes] = intrinsic(_by_precision)
 polynomial: Callable[..., Lanes] = intrinsic(_polynomial)

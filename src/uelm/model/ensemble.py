@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_missing
+from uelm.censoring import any_censored, is_missing
 from uelm.density.leave_out import LeftOut
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.model.member import POINTS_FOR_VARIANCE, Member
@@ -17,6 +17,9 @@ from uelm.targets.base import Target
 from uelm.uncertainty.calibration import HeldOutAnswers
 from uelm.uncertainty.shapley import Contributions, shapley
 from uelm.uncertainty.spread import VarianceParts
+
+_FEWEST_SHARED_ROWS = 256  # fewer are answered before threads have started
+_LONG_RUN = 24  # cells of a row, with fewer of which conditioning anew is as quick
 
 
 @dataclass(frozen=True)
@@ -83,12 +86,29 @@ class Ensemble:
         sources = np.concatenate([np.r_[own.sources, own.partners] for own in encoders])
         used = np.isin(np.arange(own.shape[1]), sources)
 
-        def value(shown: Floats, rows: Ints) -> Floats:
+        can_reveal = all(member.network.can_reveal for member in self.members)
+
+        def value(shown: Floats, rows: Ints, n_steps: int) -> Floats:
+            if can_reveal and n_steps > _LONG_RUN and not any_censored(shown):
+                return self.target.decode(self._revealed(shown, holes[rows], n_steps))
             shown = layout.with_cells(cells[rows], shown) if layout else shown
             return self.target.decode(self.outputs(shown, holes[rows]))
 
         n_outputs = self.predict(cells[:1]).shape[1]
         return shapley(value, np.where(used, own, np.nan), n_outputs)
+
+    def _revealed(self, cells: Floats, holes: Mask, n_steps: int) -> Floats:
+        """`outputs`, for runs of rows in which holes only ever close."""
+
+        def run(member: Member, rows: slice, _: int) -> Floats:
+            encoded = member.network.encode(cells[rows], holes[rows])
+            return member.outputs_at(member.network.revealed(encoded, n_steps))
+
+        outputs = self._average(run, len(cells), n_steps)
+        # The contributions must add up to the very prediction, with its own rounding.
+        last = slice(n_steps - 1, None, n_steps)
+        outputs[last] = self.outputs(cells[last], holes[last])
+        return outputs
 
     def told_by_holes(self, cells: Floats) -> Floats:
         """What each cell's being missing adds to the answers, of shape (n, columns, answers)."""
@@ -132,10 +152,17 @@ class Ensemble:
             outputs=outputs + self.target.closing(change), stretch=correction.stretch
         )
 
-    def _average(self, run: Callable[[Member, slice, int], Floats], n_rows: int) -> Floats:
+    def _average(
+        self, run: Callable[[Member, slice, int], Floats], n_rows: int, unit: int = 1
+    ) -> Floats:
         def average(rows: slice) -> Floats:
-            each = (run(member, rows, turn) for turn, member in enumerate(self.members))
-            return np.asarray(sum(each) / len(self.members))
+            each = ordered_map if n_rows >= _FEWEST_SHARED_ROWS else map
+            outputs = each(
+                lambda turn: run(self.members[turn], rows, turn), range(len(self.members))
+            )
+            return np.asarray(sum(outputs) / len(self.members))
 
         size = min(member.network.rows_at_once for member in self.members)
-        return np.concatenate(list(ordered_map(average, row_slices(n_rows, size))))
+        return np.concatenate(
+            list(ordered_map(average, row_slices(n_rows, max(size // unit, 1) * unit)))
+        )

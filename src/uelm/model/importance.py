@@ -6,6 +6,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.density.belief import Inputs
 from uelm.density.points import certain
 from uelm.engine.threads import ordered_map, row_slices
+from uelm.kernels.lanes import as_lanes
 from uelm.model.ensemble import Ensemble
 from uelm.model.member import Member, Network
 
@@ -30,12 +31,15 @@ def column_importances(ensemble: Ensemble, cells: Floats, rng: np.random.Generat
 
 def _changes(member: Member, cells: Floats, n_outputs: int) -> Floats:
     inputs, owned = member.network.inputs(member.network.encode(cells)), _owned(member.network)
-    values, width = inputs.all_moments[0], inputs.moments[0].shape[1]
+    values, width = inputs.lanes[0].T[: len(cells)], inputs.moments[0].shape[1]
 
     def outputs(columns: Mask) -> Floats:
         rows = np.where(columns[:, None], np.roll(values, 1, axis=0), values)
         rows = rows.reshape(-1, values.shape[1])
-        found = member.outputs_at(Inputs(certain(rows[:, :width]), inputs.n_flags, rows[:, width:]))
+        marks = as_lanes(rows[:, width:])
+        found = member.outputs_at(
+            Inputs(certain(rows[:, :width]), inputs.n_flags, lambda *_: marks)
+        )
         return found[:, :n_outputs].reshape(len(columns), -1)
 
     changes, plain = np.zeros(len(owned)), outputs(np.zeros_like(owned[:1]))

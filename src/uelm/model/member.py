@@ -1,6 +1,7 @@
 """One network: the road from cells, through a belief about the holes, to its blocks of neurons."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ ByBlock = dict[BlockName, Floats]
 class Encoded(NamedTuple):
     Z: Floats  # with NaN at the holes
     hole_flags: Floats
-    indicators: Floats  # with NaN at the holes
+    cells: Floats  # which the indicators read
     past: Past | None = None
 
     def where(self, rows: Ints | slice) -> "Encoded":
@@ -41,7 +42,7 @@ class Encoded(NamedTuple):
     def variants(self, Z: Floats, rows: Ints | slice) -> "Encoded":
         """Other values for these rows, while the flags keep telling what is really missing."""
         past = self.past and self.past.where(rows)
-        return Encoded(Z, self.hole_flags[rows], self.indicators[rows], past)
+        return Encoded(Z, self.hole_flags[rows], self.cells[rows], past)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,21 +65,32 @@ class Network:
     ) -> Encoded:
         flags = self.hole_flags(is_missing(cells) if holes is None else holes)
         past = self.recall.read(cells, self.encoder.warp) if self.recall else None
-        return Encoded(self.encoder(cells, folds), flags, self.indicators(cells), past)
+        return Encoded(self.encoder(cells, folds), flags, cells, past)
 
     def believe(self, encoded: Encoded) -> Belief:
         return self.source.believe(encoded.Z, encoded.past and encoded.past.evidence)
 
     def inputs(self, encoded: Encoded) -> Inputs:
         """The atoms that the neurons are averaged over, under this network's rule."""
-        Z, flags, marks, past = encoded
-        has_holes = np.isnan(Z).any()
+        Z, past, has_holes = encoded.Z, encoded.past, np.isnan(encoded.Z).any()
         inputs = Inputs(RULES[self.expectation](self.believe(encoded)) if has_holes else certain(Z))
         if self.recall and past:
             inputs = inputs.beside(self.recall.known(past.history, inputs))
-        if np.isnan(marks).any():
-            marks = self.indicators.expected(marks, *inputs.moments)
-        return Inputs(inputs.beside(flags).belief, flags.shape[1], marks if marks.size else None)
+        return self._marked(inputs, encoded)
+
+    @property
+    def can_reveal(self) -> bool:
+        return self.expectation == "exact" and not self.recall
+
+    def revealed(self, encoded: Encoded, n_steps: int) -> Inputs:
+        """The same, and far sooner, for runs of so many rows in which holes only ever close."""
+        runs = encoded.Z.reshape(-1, n_steps, encoded.Z.shape[1])
+        return self._marked(self.source.reveal(runs), encoded)
+
+    def _marked(self, inputs: Inputs, encoded: Encoded) -> Inputs:
+        flags, indicators = encoded.hole_flags, self.indicators
+        chances = partial(indicators.expected, encoded.cells) if indicators.sources.size else None
+        return replace(inputs.beside(flags), n_flags=flags.shape[1], indicators=chances)
 
     def block_outputs(self, encoded: Encoded, readouts: ByBlock) -> ByBlock:
         pieces = row_slices(len(encoded.Z), self.rows_at_once)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from uelm._typing import Floats
 from uelm.density.belief import Inputs
@@ -33,7 +34,8 @@ class Block:
         size, n_linear = self.neurons.size, len(self.linear_scales)
         design = self.neurons.expected(inputs, spare=n_linear + 1 + n_targets)
         if n_linear:
-            design[:, size : size + n_linear] = inputs.all_moments[0] * self.linear_scales
+            terms = inputs.lanes[0][:, : len(inputs)] * self.linear_scales[:, None]
+            design[:, size : size + n_linear] = terms.T
         design[:, size + n_linear] = 1
         return design
 
@@ -41,16 +43,16 @@ class Block:
         size = self.neurons.size
         result = coefficients[-1] + _product(self.neurons.expected(inputs), coefficients[:size])
         if len(self.linear_scales):
-            result += _product(
-                inputs.all_moments[0], coefficients[size:-1] * self.linear_scales[:, None]
-            )
+            slopes = coefficients[size:-1] * self.linear_scales[:, None]
+            result += _product(inputs.lanes[0].T[: len(inputs)], slopes)
         return np.asarray(result)
 
 
 def filled(design: Floats, Y: Floats, weights: Floats) -> Floats:
     """The design itself, now with its targets, and each row times the root of its weight."""
     design[:, -Y.shape[1] :] = Y
-    design *= np.sqrt(weights).astype(design.dtype)[:, None]
+    if (weights != 1).any():
+        design *= np.sqrt(weights).astype(design.dtype)[:, None]
     return design
 
 
@@ -58,32 +60,32 @@ def _product(H: Floats, coefficients: Floats) -> Floats:
     """H @ coefficients, in double precision: in single, rounding would depend on the batch."""
     if H.dtype == np.float64 or coefficients.shape[1] > _MOST_OWN_PRODUCTS or not H.size:
         return H.astype(np.float64, copy=False) @ coefficients
-    whole, transposed = H if H.base is None else H.base, np.ascontiguousarray(coefficients.T)
-    if H.strides[0] < H.strides[1]:
-        return _by_columns(whole, transposed)[:, : len(H)].T
-    return _by_rows(whole, transposed)
+    is_by_columns = H.strides[0] < H.strides[1]
+    lines = H.T if is_by_columns else H
+    # With the padding after each line, the matrix is contiguous, as the kernels want it.
+    padded = as_strided(lines, (len(lines), lines.strides[0] // H.itemsize), writeable=False)
+    out = np.zeros((coefficients.shape[1], len(H)))
+    (_by_columns if is_by_columns else _by_rows)(padded, np.ascontiguousarray(coefficients.T), out)
+    return out.T
 
 
 @reduction
-def _by_rows(H: Floats, coefficients: Floats) -> Floats:
-    out = np.empty((len(H), len(coefficients)))
+def _by_rows(H: Floats, coefficients: Floats, out: Floats) -> None:
     for i in range(len(H)):
         for c in range(len(coefficients)):
             total = 0.0
             for j in range(coefficients.shape[1]):
                 total += H[i, j] * coefficients[c, j]
-            out[i, c] = total
-    return out
+            out[c, i] = total
 
 
 @reduction
-def _by_columns(Ht: Floats, coefficients: Floats) -> Floats:
-    out = np.zeros((len(coefficients), Ht.shape[1]))
+def _by_columns(Ht: Floats, coefficients: Floats, out: Floats) -> None:
     for j in range(coefficients.shape[1]):
         for c in range(len(coefficients)):
-            for i in range(Ht.shape[1]):
-                out[c, i] += Ht[j, i] * coefficients[c, j]
-    return out
+            coefficient = coefficients[c, j]
+            for i in range(out.shape[1]):
+                out[c, i] += Ht[j, i] * coefficient
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,19 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, Inputs
-from uelm.kernels.compiler import kernel
-from uelm.kernels.lanes import aligned_lanes, lane_count, load, maximum, splat, sqrt, store
+from uelm.density.revealing import Revealed
+from uelm.kernels.compiler import inlined, kernel
+from uelm.kernels.lanes import (
+    Lanes,
+    aligned_lanes,
+    inverse_sqrt,
+    lane_count,
+    load,
+    maximum,
+    splat,
+    sqrt,
+    store,
+)
 from uelm.kernels.special import cos, decay, normal_cdf, normal_pdf, sigmoid
 
 SIGMOID, PROBIT, COSINE, RELU = range(4)
@@ -26,45 +37,29 @@ _SIGMOID_AS_PROBITS = (
 _ROWS_PER_TILE = 32  # rows that pass over one block of weights while it is in the first-level cache
 
 
-@kernel
-def activate(kind: int, inputs: Floats, n: int) -> None:
-    """Replace each of the first n rows of lanes a by φ(a)."""
+@inlined
+def activate(kind: int, a: Lanes) -> Lanes:
+    if kind == PROBIT:
+        return normal_cdf(a)
     if kind == SIGMOID:
-        for i in range(n):
-            store(inputs, (i, 0), sigmoid(load(inputs, (i, 0))))
-    elif kind == PROBIT:
-        for i in range(n):
-            store(inputs, (i, 0), normal_cdf(load(inputs, (i, 0))))
-    elif kind == COSINE:
-        for i in range(n):
-            store(inputs, (i, 0), cos(load(inputs, (i, 0))))
-    else:
-        for i in range(n):
-            store(inputs, (i, 0), maximum(load(inputs, (i, 0)), 0.0))
+        return sigmoid(a)
+    return cos(a) if kind == COSINE else maximum(a, 0.0)
 
 
-@kernel
-def expect(kind: int, means: Floats, variances: Floats, n: int) -> None:
-    """Replace each of the first n means a by E[φ(u)], for u normal with mean a and variance v."""
-    if kind == SIGMOID:
-        for i in range(n):
-            a, v, total = load(means, (i, 0)), load(variances, (i, 0)), splat(means, 0.0)
-            for share, slope in _SIGMOID_AS_PROBITS:
-                total += share * normal_cdf(a / sqrt(v + 1 / slope**2))
-            store(means, (i, 0), total)
-    elif kind == PROBIT:
-        for i in range(n):
-            a, v = load(means, (i, 0)), load(variances, (i, 0))
-            store(means, (i, 0), normal_cdf(a / sqrt(1.0 + v)))
-    elif kind == COSINE:
-        for i in range(n):
-            a, v = load(means, (i, 0)), load(variances, (i, 0))
-            store(means, (i, 0), cos(a) * decay(0.5 * v))
-    else:
-        for i in range(n):
-            s = sqrt(load(variances, (i, 0)) + 1e-16)
-            z = load(means, (i, 0)) / s
-            store(means, (i, 0), s * (z * normal_cdf(z) + normal_pdf(z)))
+@inlined
+def expect(kind: int, a: Lanes, v: Lanes) -> Lanes:
+    """E[φ(u)], for u normal with mean a and variance v."""
+    if kind == PROBIT:
+        return normal_cdf(a * inverse_sqrt(1.0 + v))
+    if kind == COSINE:
+        return cos(a) * decay(0.5 * v)
+    if kind == RELU:
+        s = sqrt(v + 1e-16)
+        return a * normal_cdf(a / s) + s * normal_pdf(a / s)
+    total = splat(a, 0.0)
+    for share, slope in _SIGMOID_AS_PROBITS:
+        total += share * normal_cdf(a * inverse_sqrt(v + 1 / slope**2))
+    return total
 
 
 @dataclass(frozen=True)
@@ -87,74 +82,101 @@ class Projections:
         """Each neuron's expected output, of shape (n, neurons + spare)."""
         blocks, used = self._blocks, self.size + spare
         out = np.empty((len(inputs), max(len(blocks) * blocks.shape[2], used)), blocks.dtype)
-        _expected(inputs.belief, blocks, ACTIVATIONS[self.activation], out)
+        belief, kind = inputs.belief, ACTIVATIONS[self.activation]
+        if self.size and isinstance(inputs, Revealed):
+            out[:, : self.size] = self._along(inputs, kind)[:, : self.size]
+        elif self.size:
+            numbers = (np.asarray(own, out.dtype) for own in (belief.rows.values, belief.moments))
+            _expected(belief, *numbers, blocks, kind, out)
         return out[:, :used]
+
+    def _along(self, inputs: Revealed, kind: int) -> Floats:
+        (centres, moves, scores, n_shown, weights), dtype = inputs.paths, self.weights.dtype
+        padded = np.hstack(list(self._blocks))
+        p, flags = centres.shape[1], inputs.belief.rows.values[:: n_shown.shape[1]]
+        starts = centres @ padded[:p] + (flags[:, p:] @ padded[p:-1] + padded[-1])[:, None]
+        moves = (moves.astype(dtype).reshape(-1, p) @ padded[:p]).reshape(*scores.shape, -1)
+        out = np.zeros((*n_shown.shape, padded.shape[1]), dtype)
+        _expected_along(
+            starts.astype(dtype), moves, scores, n_shown, weights, kind, lane_count(dtype), out
+        )
+        return out.reshape(len(inputs), -1)
 
 
 def _in_blocks(matrix: Floats) -> Floats:
     """Regroup (rows, neurons) as (blocks, rows, lanes), padding with zeros."""
     width = lane_count(matrix.dtype)
     padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % width)))
-    blocks = aligned_lanes(padded.size // width, padded).reshape(-1, len(matrix), width)
+    blocks = aligned_lanes((padded.shape[1] // width, len(matrix)), matrix.dtype)
     blocks[:] = padded.reshape(len(matrix), -1, width).swapaxes(0, 1)
     return blocks
 
 
 @kernel
-def _expected(belief: Belief, blocks: Floats, kind: int, out: Floats) -> None:
-    order, width = belief.rows.order, blocks.shape[2]
-    means = aligned_lanes(_ROWS_PER_TILE * belief.count.max(), blocks)
-    variances = aligned_lanes(len(means), blocks)
-    start, n_complete = 0, np.count_nonzero(belief.rows.n_holes == 0)
-    while start < len(order):
-        # Complete rows never share a tile with others, or their rounding would depend on the batch.
-        is_complete = start < n_complete
-        tile = order[start : min(start + _ROWS_PER_TILE, n_complete if is_complete else len(order))]
-        start += len(tile)
+def _expected(
+    belief: Belief, values: Floats, moments: Floats, blocks: Floats, kind: int, out: Floats
+) -> None:
+    """Under one atom a neuron's input is normal, with mean w·E[x] + b and variance w_Mᵀ C w_M.
+
+    The belief's ``values`` and ``moments`` come in the weights' precision.
+    """
+    _, holes, n_holes, order, _ = belief.rows
+    _, first, count, weight, _, offset, _, has_covariance = belief
+    (n, p), one = values.shape, np.uint64(1)
+    for tile in range(0, n, _ROWS_PER_TILE):
         for block in range(len(blocks)):
-            n_atoms = _project(belief, tile, blocks[block], means, variances)
-            if belief.has_covariance and not is_complete:
-                expect(kind, means, variances, n_atoms)
-            else:
-                activate(kind, means, n_atoms)
-            _average(belief, tile, means, out, block * width)
+            for place in range(tile, tile + _ROWS_PER_TILE if tile + _ROWS_PER_TILE < n else n):
+                i = np.uint64(order[place])
+                known, total, d = (
+                    load(blocks, (block, p, 0)),
+                    splat(out, 0.0),
+                    np.uint64(n_holes[i]),
+                )
+                for j in range(p):
+                    known += values[i, j] * load(blocks, (block, j, 0))
+                for atom in range(first[i], first[i] + count[i]):
+                    mean, variance, start = known, splat(out, 0.0), np.uint64(offset[atom])
+                    cell = start + d
+                    for a in range(d):
+                        w = load(blocks, (block, holes[i, a], 0))
+                        mean += moments[start + a] * w
+                        if has_covariance:
+                            inner = (0.5 * w) * moments[cell + a]
+                            for b in range(a):
+                                inner += moments[cell + b] * load(blocks, (block, holes[i, b], 0))
+                            variance += inner * w
+                            cell += a + one
+                    if has_covariance and d:
+                        total += weight[atom] * expect(kind, mean, maximum(2.0 * variance, 0.0))
+                    else:
+                        total += weight[atom] * activate(kind, mean)
+                store(out, (i, block * blocks.shape[2]), total)
 
 
 @kernel
-def _project(belief: Belief, tile: Ints, weights: Floats, means: Floats, variances: Floats) -> int:
-    """Under one atom a neuron's input is normal, with mean w·E[x] + b and variance w_Mᵀ C w_M."""
-    values, holes, n_holes, _, _ = belief.rows
-    _, first, count, _, _, offset, moments, has_covariance = belief
-    p, slot = values.shape[1], 0
-    for i in tile:
-        known, d = load(weights, (p, 0)), np.uint64(n_holes[i])
-        for j in range(p):
-            known += values[i, j] * load(weights, (j, 0))
-        for atom in range(first[i], first[i] + count[i]):
-            mean, variance = known, splat(weights, 0.0)
-            start = np.uint64(offset[atom])
-            cell = start + d
-            for a in range(d):
-                w = load(weights, (holes[i, a], 0))
-                mean += moments[start + a] * w
-                if has_covariance:
-                    inner = (0.5 * moments[cell + a]) * w
-                    for b in range(a):
-                        inner += moments[cell + b] * load(weights, (holes[i, b], 0))
-                    variance += inner * w
-                    cell += a + np.uint64(1)
-            store(means, (slot, 0), mean)
-            store(variances, (slot, 0), maximum(2.0 * variance, 0.0))
-            slot += 1
-    return slot
-
-
-@kernel
-def _average(belief: Belief, tile: Ints, outputs: Floats, out: Floats, column: int) -> None:
-    slot = 0
-    for i in tile:
-        total = splat(out, 0.0)
-        for atom in range(belief.first[i], belief.first[i] + belief.count[i]):
-            total += belief.weight[atom] * load(outputs, (slot, 0))
-            slot += 1
-        store(out, (i, column), total)
+def _expected_along(
+    starts: Floats,
+    moves: Floats,
+    scores: Floats,
+    n_shown: Ints,
+    weights: Floats,
+    kind: int,
+    width: int,
+    out: Floats,
+) -> None:
+    """`Paths`, as the neurons see them. Walking back, a variance only grows and cannot cancel."""
+    n_runs, n_components, n_turns = scores.shape
+    for run in range(n_runs):
+        for k in range(n_components):
+            for at in range(0, out.shape[2], width):
+                mean, variance, turn = load(starts, (run, k, at)), splat(out, 0.0), n_turns
+                for own in range(n_turns):
+                    mean += scores[run, k, own] * load(moves, (run, k, own, at))
+                for step in range(out.shape[1] - 1, -1, -1):
+                    while turn > n_shown[run, step]:
+                        turn -= 1
+                        move = load(moves, (run, k, turn, at))
+                        mean, variance = mean - scores[run, k, turn] * move, variance + move * move
+                    if weights[run, k, step]:
+                        share = weights[run, k, step] * expect(kind, mean, variance)
+                        store(out, (run, step, at), load(out, (run, step, at)) + share)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from uelm._typing import Floats
-from uelm.kernels.lapack import is_definite, solve_shifted, triangular_factor
+from uelm.kernels.lapack import is_definite, solve_shifted, triangular_factor, upper_products
 
 _SAFE_PENALTY = 2e-3  # relative to the diagonal; rounding is about a twentieth of this
 _MARGIN = 3  # a penalty must be this many times what makes the matrix definite
@@ -20,26 +20,32 @@ _MARGIN = 3  # a penalty must be this many times what makes the matrix definite
 class Gram:
     """The fast record. It squares the condition number, so it needs a ridge penalty."""
 
-    products: Floats
+    products: Floats  # the upper triangle
     n_targets: int
 
     @classmethod
     def of(cls, design: Floats, n_targets: int) -> "Gram":
-        return cls((design.T @ design).astype(np.float64), n_targets)
+        return cls(upper_products(design), n_targets)
 
     def __add__(self, other: "Gram") -> "Gram":
-        return Gram(self.products + other.products, self.n_targets)
+        return Gram(np.add(self.products, other.products, dtype=np.float64), self.n_targets)
+
+    def __iadd__(self, other: "Gram") -> "Gram":
+        """It spares a new matrix, which costs more than the sum."""
+        products = self.products.astype(np.float64, copy=False)
+        return Gram(np.add(products, other.products, out=products), self.n_targets)
 
     @cached_property
     def _centred(self) -> tuple[Floats, Floats, Floats]:
-        """The columns' means, HᵀH and HᵀY about them."""
+        """The columns' means, and about them the upper triangle of HᵀH, and HᵀY."""
         one = -self.n_targets - 1
-        means = self.products[one] / max(self.products[one, one], 1e-300)
-        centred = np.outer(-self.products[one, :one], means)
+        sums = np.concatenate([self.products[:one, one], self.products[one, one:]], dtype=float)
+        means = sums / max(sums[one], 1e-300)
+        centred = np.outer(-sums[:one], means)
         centred += self.products[:one]
         return means, centred[:, :one], centred[:, one + 1 :]
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """The mean of the diagonal, against which a penalty is large or small."""
         return float(np.diag(self._centred[1]).mean())
@@ -56,7 +62,11 @@ class Gram:
     def squared_errors(self, coefficients: Floats) -> Floats:
         """The weighted sum over this record's rows, for each target."""
         full = np.vstack([coefficients, -np.eye(self.n_targets)])
-        return np.asarray((full * (self.products @ full)).sum(axis=0))
+        return np.asarray(
+            (full * (2 * (self.products @ full) - np.diag(self.products)[:, None] * full)).sum(
+                axis=0
+            )
+        )
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ class Quantities(Target):
                 for t in range(self.n_outputs)
             )
         # A mean's squared error is its members' less their variance about it.
-        left = np.maximum(1 - np.mean(held.averaged_away / deviations**2, axis=0), _LEAST_LEFT)
+        left = np.maximum(1 - np.nanmean(held.averaged_away / deviations**2, axis=0), _LEAST_LEFT)
         return Calibration(
             spread=spread.times(left),
             conformal=Conformal(_scores(skews, parts, errors / deviations), held.n_holes),

@@ -11,6 +11,7 @@ import numpy as np
 from uelm._typing import Floats
 from uelm.density.belief import Inputs
 from uelm.engine.threads import ordered_map
+from uelm.kernels.lapack import upper_products
 from uelm.network.projections import Projections
 
 _PILOT_SHARPNESS = 0.8  # smoother than the network's neurons, for a steadier gradient
@@ -103,7 +104,7 @@ def _ridge(H: Floats, Y: Floats, weights: Floats) -> tuple[Floats, Floats]:
     shares, roots = weights / weights.sum(), np.sqrt(weights).astype(np.float32)[:, None]
     H, Y = H - shares.astype(np.float32) @ H, Y - shares @ Y
     A, B = H * roots, (Y * roots).astype(np.float32)
-    spectrum, axes = np.linalg.eigh((A.T @ A).astype(np.float64))
+    spectrum, axes = np.linalg.eigh(upper_products(A).astype(np.float64), "U")
     spectrum, along = np.maximum(spectrum, 0), axes.T @ (A.T @ B)
     alphas = _PENALTIES[:, None] * (spectrum.mean() + 1e-12)
     explained = ((spectrum + 2 * alphas) / (spectrum + alphas) ** 2) @ (along**2).sum(axis=1)

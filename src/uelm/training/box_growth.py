@@ -1,6 +1,6 @@
 """Choose box neurons by how much of the remaining error each explains.
 
-Nested splits are grown in rounds, each on random subsets of the rows and columns, and
+Nested splits are grown in rounds, the best first, on random subsets of the rows and columns, and
 the error is reduced a little after each. Only the boxes are kept: the readout sets their weights.
 """
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.kernels.compiler import kernel
+from uelm.kernels.compiler import inlined, kernel
 from uelm.network.boxes import Boxes
 
 _SOFTNESS = 0.05  # standard deviations: about a bin, within which an edge is arbitrary
@@ -24,18 +24,46 @@ _TOTAL_RATE = 4.5  # the rounds' rates add up to about this
 _COLUMN_SHARE, _ROW_SHARE = 0.75, 0.7  # tried in a round, so that rounds differ
 _FEWEST_ROWS = 3.0  # on either side of a split
 _DAMPING = 3.0  # rows without error that each split is given
+_NO_GAIN, _CLEARLY = 1e-12, 1 + 1e-9  # rounding must not decide between equal splits
 
 
 class _Search(NamedTuple):
-    depth: int
+    n_splits: int  # in a round
     rate: float  # the share of a split's effect that is taken off the error
     n_columns: int  # tried at each split
 
 
 class _Binned(NamedTuple):
-    bins: Ints  # (inputs, rows)
+    bins: Ints  # (rows, inputs)
     n_bins: Ints  # of each input that is no indicator
     raised: Ints  # (rows, sources): the indicator that is up, counted from 1, or 0
+
+
+class _Scratch(NamedTuple):
+    rows: Ints  # (2, n): box after box, and room to reorder them
+    drawn: Floats  # each row's weight in this round
+    boxes: Ints  # of this round: the first row, the end, the number, the best column and its edge
+    splits: Floats  # of those boxes: the gain, the share of rows below, and each error's step
+    tried: Ints  # the inputs of this split
+    histograms: Floats  # (tried, bins, loads): the errors' weighted sums, and last the weight
+    by_indicator: Floats  # the loads where each is up, from place 1 on, and last those of all rows
+    below: Floats  # the loads below an edge
+    state: Ints  # of the random numbers
+
+    @classmethod
+    def of(cls, binned: _Binned, q: int, search: _Search, rng: np.random.Generator) -> "_Scratch":
+        n, p = binned.bins.shape
+        return cls(
+            np.empty((2, n), np.uint32),
+            np.empty(n),
+            np.empty((2 * search.n_splits + 1, 5), np.int64),
+            np.empty((2 * search.n_splits + 1, 2 + q)),
+            np.empty(p, np.uint32),
+            np.empty((search.n_columns + 1, _BINS, q + 1)),
+            np.empty((p - len(binned.n_bins) + 2, q + 1)),
+            np.empty(q + 1),
+            rng.integers(2**63, size=1, dtype=np.uint64),
+        )
 
 
 def grow_boxes(
@@ -59,10 +87,11 @@ def grow_boxes(
         table[j, : len(own)] = own
     depth = int(np.clip(np.log2(len(X) / _LEAF_ROWS), *_DEPTHS))
     rate = min(_MOST_RATE, _TOTAL_RATE * 2**depth / size)
-    search, bins = _Search(depth, rate, int(np.ceil(_COLUMN_SHARE * n_ordered))), _bin(X, table)
-    binned = _Binned(bins, n_bins, _raised(bins[n_ordered:], sources))
-    errors, seed = np.array(Y, order="C"), int(rng.integers(2**31))
-    found = _grow(binned, errors, weights, size, search, seed)
+    search = _Search(2**depth - 1, rate, int(np.ceil(_COLUMN_SHARE * n_ordered)))
+    _bin(np.ascontiguousarray(X), table, bins := np.empty(X.shape, np.uint8))
+    binned = _Binned(bins, n_bins, _raised(bins[:, n_ordered:], sources))
+    scratch, found = _Scratch.of(binned, Y.shape[1], search, rng), np.empty((size, 4))
+    found = found[: _grow(binned, np.array(Y, order="C"), weights, search, scratch, found)]
     parents, columns, bins = (np.ascontiguousarray(found[:, c], np.int64) for c in range(3))
     return Boxes(parents, columns, table[columns, bins], found[:, 3].copy(), _SOFTNESS)
 
@@ -79,143 +108,146 @@ def _edges(column: Floats) -> Floats:
 
 def _raised(indicators: Ints, sources: Ints) -> Ints:
     distinct, codes = np.unique(sources, return_inverse=True)
-    raised = np.zeros((indicators.shape[1], len(distinct)), np.uint16)
-    places, rows = np.nonzero(indicators)
+    raised = np.zeros((len(indicators), len(distinct)), np.uint16)
+    rows, places = np.nonzero(indicators)
     raised[rows, codes[places]] = places + 1
     return raised
 
 
 @kernel
-def _bin(X: Floats, edges: Floats) -> Ints:
-    bins = np.empty(X.shape[::-1], np.uint8)
+def _bin(X: Floats, edges: Floats, bins: Ints) -> None:
     for i in range(len(X)):
         for j in range(X.shape[1]):
-            k = 0
+            k = np.uint64(0)
             for step in (32, 16, 8, 4, 2, 1):
-                k += step * (X[i, j] > edges[j, k + step - 1])
-            bins[j, i] = k
-    return bins
+                k += np.uint64(step * (X[i, j] > edges[j, k + np.uint64(step - 1)]))
+            bins[i, j] = k
 
 
 @kernel
 def _grow(
-    binned: _Binned, errors: Floats, weights: Floats, size: int, search: _Search, seed: int
-) -> Floats:
-    """One row a neuron: parent box, column, bin, and the share of rows below."""
-    np.random.seed(seed)  # noqa: NPY002 (numba's generator, which is private to the thread)
-    (n, q), bins = errors.shape, binned.bins
-    found, count = np.empty((size, 4)), 0
-    rows, spare = np.arange(n).astype(np.uint32), np.empty(n, np.uint32)
-    drawn, loads, sums = np.empty(n), np.empty((n, q + 1)), np.empty((2, q + 1))
-    for _ in range(size):
-        for i in range(n):
-            rows[i] = i
-            drawn[i] = weights[i] * (np.random.random() < _ROW_SHARE)  # noqa: NPY002
-        pending = [(0, n, 0, 1)]
-        while pending and count < size:
-            low, high, box, depth = pending.pop(0)
-            own = rows[low:high]
-            for k, i in enumerate(own):
-                loads[k, q] = drawn[i]
+    binned: _Binned,
+    errors: Floats,
+    weights: Floats,
+    search: _Search,
+    scratch: _Scratch,
+    found: Floats,
+) -> int:
+    """Fill and count rows of ``found``: parent box, column, bin, and the share of rows below."""
+    (n, q), bins, count = errors.shape, binned.bins, 0
+    rows, drawn, boxes, splits, _, _, _, _, state = scratch
+    for _round in range(len(found)):
+        for i in range(n if count < len(found) else 0):
+            rows[0, i], drawn[i] = i, weights[i] * (_uniform(state) < _ROW_SHARE)
+        boxes[0, 0], boxes[0, 1], boxes[0, 2], n_boxes = 0, n, 0, 1
+        while n_boxes < len(boxes) and count < len(found):
+            best = 0
+            for box in range(n_boxes):
+                if box >= n_boxes - 2:
+                    n_tried = _accumulate(binned, errors, box, search.n_columns, scratch)
+                    _find_split(binned, box, n_tried, scratch)
+                best = box if splits[box, 0] > splits[best, 0] * _CLEARLY else best
+            if splits[best, 0] <= _NO_GAIN:
+                break
+            low, high = np.uint64(boxes[best, 0]), np.uint64(boxes[best, 1])
+            column, edge, share = np.uint64(boxes[best, 3]), boxes[best, 4], splits[best, 1]
+            for c in range(q):
+                step = search.rate * splits[best, 2 + c]
+                for k in range(low, high):
+                    errors[rows[0, k], c] -= step * ((bins[rows[0, k], column] <= edge) - share)
+            middle, splits[best, 0] = _partition(rows, low, high, bins, column, edge), 0.0
+            for side in range(2):
+                boxes[n_boxes, 0], boxes[n_boxes, 1] = (middle, high) if side else (low, middle)
+                boxes[n_boxes, 2], n_boxes = 2 * count + 1 + side, n_boxes + 1
+            found[count, 0], found[count, 1], found[count, 2] = boxes[best, 2], column, edge
+            found[count, 3], count = share, count + 1
+    return count
+
+
+@inlined
+def _uniform(state: Ints) -> float:
+    """Knuth's linear congruential generator."""
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return float(np.int64(state[0] >> np.uint64(11)) * 2.0**-53)
+
+
+@inlined
+def _accumulate(
+    binned: _Binned, errors: Floats, box: int, n_columns: int, scratch: _Scratch
+) -> int:
+    """Choose and count the inputs to try, the indicators last, and sum this box's loads by them."""
+    (bins, n_bins, raised), q, n_tried = binned, errors.shape[1], 0
+    rows, drawn, boxes, _, tried, histograms, by_indicator, _, state = scratch
+    low, high = np.uint64(boxes[box, 0]), np.uint64(boxes[box, 1])
+    for j in range(bins.shape[1]):
+        chance = (n_columns - n_tried) / (len(n_bins) - j) if j < len(n_bins) else _COLUMN_SHARE
+        tried[n_tried] = j
+        n_tried += _uniform(state) < chance
+    for c in range(q + 1):
+        for t in range(n_columns):
+            for edge in range(n_bins[tried[t]]):
+                histograms[t, edge, c] = 0.0
+        for place in range(len(by_indicator)):
+            by_indicator[place, c] = 0.0
+    n_drawn = low
+    for k in range(low, high):  # a branch on each row's luck would be mispredicted
+        rows[1, n_drawn] = rows[0, k]
+        n_drawn += np.uint64(drawn[rows[0, k]] > 0)
+    for k in range(low, n_drawn):
+        i = rows[1, k]
+        for c in range(q + 1):
+            load = drawn[i] * (errors[i, c] if c < q else 1.0)
+            by_indicator[-1, c] += load
+            for t in range(n_columns):
+                histograms[t, bins[i, tried[t]], c] += load
+            for source in range(raised.shape[1]):
+                by_indicator[raised[i, source], c] += load
+    return n_tried
+
+
+@inlined
+def _find_split(binned: _Binned, box: int, n_tried: int, scratch: _Scratch) -> None:
+    _, _, boxes, splits, tried, histograms, by_indicator, below, _ = scratch
+    q, spare, n_ordered = len(below) - 1, len(histograms) - 1, len(binned.n_bins)
+    splits[box, 0], total = _NO_GAIN, by_indicator[-1, q]
+    for turn in range(n_tried if total >= 2 * _FEWEST_ROWS else 0):
+        j, t = np.int64(tried[turn]), np.uint64(turn if turn < spare else spare)
+        for c in range(q + 1):
+            below[c] = 0.0
+            if turn >= spare:
+                histograms[t, 0, c] = by_indicator[-1, c] - by_indicator[j - n_ordered + 1, c]
+        for edge in range(1 if turn >= spare else binned.n_bins[j] - 1):
+            below[q] += histograms[t, edge, q]
+            share, gain = below[q] * (1 / total), 0.0
+            for c in range(q):
+                below[c] += histograms[t, edge, c]
+                gain += (below[c] - by_indicator[-1, c] * share) * (
+                    below[c] - by_indicator[-1, c] * share
+                )
+            size = below[q] * (1 - share) + _DAMPING
+            if (
+                gain > _CLEARLY * splits[box, 0] * size
+                and _FEWEST_ROWS <= below[q] <= total - _FEWEST_ROWS
+            ):
+                boxes[box, 3], boxes[box, 4], splits[box, 0], splits[box, 1] = (
+                    j,
+                    edge,
+                    gain / size,
+                    share,
+                )
                 for c in range(q):
-                    loads[k, c] = drawn[i] * errors[i, c]
-            column, edge = _best_split(binned, own, loads, search, sums)
-            if column < 0:
-                continue
-            share = sums[0, q] / sums[1, q]
-            for c in range(q):
-                step = (sums[0, c] - share * sums[1, c]) / (sums[0, q] * (1 - share) + _DAMPING)
-                for i in own:
-                    errors[i, c] -= search.rate * step * ((bins[column, i] <= edge) - share)
-            middle = low + _partition(own, bins[column], edge, spare)
-            if depth < search.depth:
-                pending.append((low, middle, 2 * count + 1, depth + 1))
-                pending.append((middle, high, 2 * count + 2, depth + 1))
-            for c, value in enumerate((float(box), float(column), float(edge), share)):
-                found[count, c] = value
-            count += 1
-        if count == size:
-            break
-    return found[:count]
+                    splits[box, 2 + c] = (below[c] - by_indicator[-1, c] * share) / size
 
 
-@kernel
-def _best_split(
-    binned: _Binned, rows: Ints, loads: Floats, search: _Search, sums: Floats
-) -> tuple[int, int]:
-    """The best column and bin, or -1. ``sums`` gets the loads below that edge, and in the box."""
-    (bins, n_bins, raised), q = binned, loads.shape[1] - 1
-    histogram, best, best_column, best_edge = np.empty((_BINS, q + 1)), 1e-12, -1, 0
-    needed, n_ordered = search.n_columns, len(n_bins)
-    by_indicator = _sum_by_indicator(raised, rows, loads, len(bins) - n_ordered)
-    for j in range(len(bins)):
-        if j < n_ordered:
-            if np.random.random() * (n_ordered - j) >= needed:  # noqa: NPY002
-                continue
-            needed, last = needed - 1, n_bins[j] - 1
-            _accumulate(bins[j], rows, loads, histogram[: last + 1])
-        else:
-            if np.random.random() >= _COLUMN_SHARE:  # noqa: NPY002
-                continue
-            last = 1
-            for c in range(q + 1):
-                histogram[1, c] = by_indicator[-1, c]
-                histogram[0, c] = by_indicator[-1, c] - by_indicator[j - n_ordered + 1, c]
-        total = histogram[last, q]
-        for edge in range(last):
-            below = histogram[edge, q]
-            if min(below, total - below) < _FEWEST_ROWS:
-                continue
-            gain = 0.0
-            for c in range(q):
-                gain += (histogram[edge, c] - histogram[last, c] * below / total) ** 2
-            gain /= below * (1 - below / total) + _DAMPING
-            if gain > best * (1 + 1e-9):  # rounding must not decide between equal splits
-                best, best_column, best_edge = gain, j, edge
-                for c in range(q + 1):
-                    sums[0, c], sums[1, c] = histogram[edge, c], histogram[last, c]
-    return best_column, best_edge
-
-
-@kernel
-def _sum_by_indicator(raised: Ints, rows: Ints, loads: Floats, count: int) -> Floats:
-    """The loads of the rows where each is up, from place 1 on, and last those of all rows."""
-    sums = np.zeros((count + 2, loads.shape[1]))
-    for k in range(len(rows) if count else 0):
-        for c in range(loads.shape[1]):
-            sums[-1, c] += loads[k, c]
-            for j in range(raised.shape[1]):
-                sums[raised[rows[k], j], c] += loads[k, c]
-    return sums
-
-
-@kernel
-def _accumulate(bins: Ints, rows: Ints, loads: Floats, histogram: Floats) -> None:
-    """Sum the rows' loads over each bin and all those below it."""
-    histogram[:] = 0.0
-    if loads.shape[1] == 2:  # one target: no inner loop
-        for k, i in enumerate(rows):
-            histogram[bins[i], 0] += loads[k, 0]
-            histogram[bins[i], 1] += loads[k, 1]
-    else:
-        for k, i in enumerate(rows):
-            for c in range(loads.shape[1]):
-                histogram[bins[i], c] += loads[k, c]
-    for c in range(loads.shape[1]):
-        total = 0.0
-        for k in range(len(histogram)):
-            total += histogram[k, c]
-            histogram[k, c] = total
-
-
-@kernel
-def _partition(rows: Ints, bins: Ints, edge: int, spare: Ints) -> int:
-    """Move the rows at or below the edge to the front, and count them."""
-    below = above = 0
-    for i in rows:
-        rows[below], spare[above] = i, i
-        is_below = bins[i] <= edge
-        below, above = below + is_below, above + 1 - is_below
-    for k in range(above):
-        rows[below + k] = spare[k]
+@inlined
+def _partition(rows: Ints, low: int, high: int, bins: Ints, column: int, edge: int) -> int:
+    """Move the rows at or below the edge to the front, and return where they end."""
+    below = above = low
+    for k in range(low, high):
+        i = rows[0, k]
+        rows[0, below] = rows[1, above] = i
+        below += np.uint64(bins[i, column] <= edge)
+        above += np.uint64(bins[i, column] > edge)
+    for k in range(low, above):
+        rows[0, below + k - low] = rows[1, k]
     return below

@@ -42,8 +42,10 @@ def deal_folds(
     target: Floats,
     groups: NDArray[Any] | None,
     n_networks: int,
+    enough: int,
     rng: np.random.Generator,
 ) -> Folds:
+    """Once ``enough`` rows are held out, further networks learn from all. Groups need them all."""
     n = len(indices)
     count = max(n_networks, _FOLDS_OF_SMALL_TABLE if n <= _SMALL_TABLE else 1)
     hands = max(count, _FOLDS_OF_SMALL_TABLE)  # no network gives up more than a quarter
@@ -53,7 +55,7 @@ def deal_folds(
     # In this order, each hand gets its share of a class.
     chosen = chosen[np.argsort(target[chosen], kind="stable")]
     hand = rng.permuted(np.tile(np.arange(hands), (len(chosen) // hands + 1, 1)), axis=1).ravel()
-    held = np.flatnonzero(hand[: len(chosen)] < count)
+    held = np.flatnonzero(hand[: len(chosen)] < min(count, np.ceil(enough * hands / len(chosen))))
     held = held[np.argsort(chosen[held])]
     return Folds(count, indices[chosen[held]], hand[held], {})
 

@@ -25,6 +25,8 @@ from uelm.uncertainty.calibration import HeldOutAnswers
 
 _JUDGED_ROWS = 3000  # enough for the surprise that one row in a hundred passes
 _MOST_POINTS = 32  # past which a variance hardly steadies
+_POINTS_FOR_EACH_ROW = 12  # of the recipe's held-out rows; a table with fewer gives each more
+_COMPARED_ROWS = 1000  # which tell how much the networks differ on average
 
 
 class Sample(NamedTuple):
@@ -61,7 +63,7 @@ def fit_members(
     sample = Sample(n_rows, sample.batch[usable], sample.examples.where(usable))
     n_networks, (_, batch, examples) = recipe.n_networks(sample.n_rows), sample
     order = examples.Y @ np.arange(1, examples.Y.shape[1] + 1)
-    folds = deal_folds(examples.indices, order, batch.groups, n_networks, rng)
+    folds = deal_folds(examples.indices, order, batch.groups, n_networks, recipe.held_rows, rng)
     holders = folds.of(examples.indices, batch.groups)
     progress("Choosing mixtures and neurons")
     networks = _choose_networks(reader, sample, holders, recipe, rng.spawn(folds.count))
@@ -81,7 +83,7 @@ def fit_members(
     networks = [own.trained(holes, patterns) for own in networks]
     members = _blended(reader.target, networks, provisional, examples, held)
     kept = (replace(member, readouts=own) for member, own in zip(members, final, strict=False))
-    answers = _try_held_rows(reader, members, sample, held, n_networks)
+    answers = _try_held_rows(reader, members, sample, held, recipe)
     answers = answers._replace(rows=usable[np.concatenate(list(held.values()))])
     return Fitted(tuple(kept), answers, _surprises(reader, members, examples, held), set_aside)
 
@@ -143,10 +145,14 @@ def _try_held_rows(
     members: list[Member],
     sample: Sample,
     held: dict[int, Ints],
-    n_networks: int,
+    recipe: Recipe,
 ) -> HeldOutAnswers:
+    n_networks, n_held = recipe.n_networks(sample.n_rows), sum(map(len, held.values()))
+    affordable = max(
+        _POINTS_FOR_EACH_ROW * recipe.held_rows // n_held // 2 * 2, POINTS_FOR_VARIANCE
+    )
     # One network stands for the ensemble here, so it runs at as many points as they all would.
-    n_points = min(POINTS_FOR_VARIANCE * n_networks, _MOST_POINTS)
+    n_points = min(POINTS_FOR_VARIANCE * n_networks, _MOST_POINTS, affordable)
 
     def run(turn: int) -> HeldOutAnswers:
         alone, rows = Ensemble(reader.target, (members[turn],)), sample.examples.where(held[turn])
@@ -154,8 +160,11 @@ def _try_held_rows(
         # A log's later rows are harder than its held-out ones, by more than averaging gains.
         if n_networks == 1 or not reader.target.needs_variance or reader.offer:
             return answers
-        each = [member.outputs(member.network.encode(rows.cells)) for member in members]
-        return answers._replace(averaged_away=np.var(each, axis=0, ddof=1) * (1 - 1 / n_networks))
+        some = slice(None, None, n_held // (_COMPARED_ROWS + 1) + 1)
+        each = [member.outputs(member.network.encode(rows.cells[some])) for member in members]
+        away = np.full(answers.outputs.shape, np.nan)
+        away[some] = np.var(each, axis=0, ddof=1) * (1 - 1 / n_networks)
+        return answers._replace(averaged_away=away)
 
     return HeldOutAnswers.join(ordered_map(run, held))
 

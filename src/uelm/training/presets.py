@@ -29,6 +29,7 @@ class Recipe:
     pilot_neurons: int = 0
     alpha: float | None = None  # None chooses it on held-out rows
     effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
+    held_rows: int = 4000  # that are enough to calibrate
     most_structure_rows: int = 100_000  # which one process holds in memory
     informative_holes: bool = True
     as_published: bool = False  # the paper's method, with none of the additions

@@ -1,5 +1,6 @@
 """The pass over every row that the readouts learn from, and their solution."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -46,7 +47,8 @@ class ReadoutSums(NamedTuple):
 
 
 def _add(a: Record, b: Record) -> Record:
-    return b if a is None else a if b is None else a + b
+    """It may reuse the first."""
+    return b if a is None else a if b is None else operator.iadd(a, b)
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,9 @@ def solve_readouts(
 ) -> tuple[list[ByBlock], list[ByBlock]]:
     """Each network's readouts without its held-out rows, and those of the first few with them."""
     names = list(sums[0])
-    solved = [_solve_block([own[name] for own in sums], n_networks, recipe) for name in names]
+    solved = ordered_map(
+        lambda name: _solve_block([own[name] for own in sums], n_networks, recipe), names
+    )
     provisional, final = (
         [dict(zip(names, own, strict=True)) for own in zip(*stage, strict=True)]
         for stage in zip(*solved, strict=True)
@@ -107,29 +111,34 @@ def _solve_block(
     sums: Sequence[Sums], n_networks: int, recipe: Recipe
 ) -> tuple[list[Floats], list[Floats]]:
     """``sums`` holds this block's records in every network; the networks share one penalty."""
-    wholes = ordered_map(lambda own: _add(*own), sums[:n_networks])
-    if recipe.alpha is not None:
-        both = [own.kept for own in sums] + list(wholes)
-        intercept = not recipe.as_published
-        solved = list(ordered_map(lambda own: own.solve(recipe.alpha, intercept=intercept), both))
-        return solved[: len(sums)], solved[len(sums) :]
+
+    def solve(record: Record, penalty: float) -> Floats:
+        if recipe.alpha is None:
+            return np.asarray(record.solve(penalty * record.scale))
+        return np.asarray(record.solve(recipe.alpha, intercept=not recipe.as_published))
 
     @cache
-    def provisional(step: int) -> list[Floats]:
-        return list(ordered_map(lambda s: s.kept.solve(_PENALTIES[step] * s.kept.scale), sums))
+    def provisional(step: int) -> dict[int, Floats]:
+        """Of the networks that hold rows out."""
+        turns = [turn for turn, own in enumerate(sums) if own.held]
+        solved = ordered_map(lambda turn: solve(sums[turn].kept, _PENALTIES[step]), turns)
+        return dict(zip(turns, solved, strict=True))
 
     @cache
     def loss(step: int) -> float:
-        pairs = zip(sums, provisional(step), strict=True)
-        errors = sum(own.held.squared_errors(readout) for own, readout in pairs if own.held)
+        errors = sum(sums[turn].held.squared_errors(own) for turn, own in provisional(step).items())
         return float(np.log(np.maximum(errors, 1e-12)).sum())
 
     step = _FIRST_PENALTY
-    for direction in (-1, 1):
+    for direction in (-1, 1) if recipe.alpha is None else ():
         while 0 <= step + direction < len(_PENALTIES) and loss(step + direction) < loss(step):
             step += direction
-    penalty = _PENALTIES[step]
+    penalty, tried = _PENALTIES[step], provisional(step)
     if n_networks > 1:  # averaging removes the neurons' randomness, but not the targets' noise
         penalty *= np.clip(penalty / _NOISY_PENALTY, _LEAST_OF_PENALTY, 1)
-    final = ordered_map(lambda whole: whole.solve(penalty * whole.scale), wholes)
-    return provisional(step), list(final)
+    turns = [turn for turn in range(len(sums)) if turn < n_networks or turn not in tried]
+    wholes = (
+        sums[turn].kept + own if (own := sums[turn].held) else sums[turn].kept for turn in turns
+    )
+    final = dict(zip(turns, ordered_map(lambda whole: solve(whole, penalty), wholes), strict=True))
+    return [(final | tried)[turn] for turn in range(len(sums))], [*final.values()][:n_networks]

@@ -120,7 +120,7 @@ def adapted_network(
         reader.schema, encoder, rows.cells[:n_tried], Z[:n_tried], pilot.errors, most
     )
     means = np.vstack([piece.moments[0] for piece in pieces])
-    marked = _Marked(means, np.nan_to_num(indicators(rows.cells)), indicators.sources)
+    marked = _Marked(means, indicators(rows.cells).T, indicators.sources)
     return replace(
         bare,
         hole_flags=flags,

@@ -115,7 +115,7 @@ class HeldOutAnswers(NamedTuple):
     outputs: Floats
     over_holes: Floats
     disagreement: Floats
-    averaged_away: Floats  # the variance of these outputs that the finished ensemble will not have
+    averaged_away: Floats  # the outputs' variance that the ensemble will not have, or NaN
     stretch: Floats
     rows: Ints  # among those that were sampled
 

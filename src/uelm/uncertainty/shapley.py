@@ -30,12 +30,16 @@ class _Design(NamedTuple):
     before: Ints  # (players, steps)
     after: Ints  # (players, steps)
     weights: Floats  # (players, steps)
+    n_steps: int = 1  # coalitions in a run
 
 
 def shapley(
-    value: Callable[[Floats, Ints], Floats], cells: Floats, n_outputs: int
+    value: Callable[[Floats, Ints, int], Floats], cells: Floats, n_outputs: int
 ) -> Contributions:
-    """``value(masked, rows)`` predicts from copies of these rows in which more cells are holes."""
+    """``value(masked, rows, n_steps)`` predicts from copies of these rows with more holes.
+
+    The copies come in runs of so many, in which each shows one cell more than the one before.
+    """
     known = ~is_missing(cells)
     values, bases = np.zeros((*cells.shape, n_outputs)), np.zeros((len(cells), n_outputs))
     for n_players in np.unique(known.sum(axis=1)):
@@ -48,7 +52,10 @@ def shapley(
             shown = np.zeros((len(rows), size, cells.shape[1]), bool)
             np.put_along_axis(shown, players, design.coalitions[None], axis=2)
             masked = np.where(shown, cells[rows, None], np.nan).reshape(-1, cells.shape[1])
-            worth = value(masked, rows.repeat(size)).reshape(len(rows), size, n_outputs)
+            worth = value(masked, rows.repeat(size), design.n_steps).reshape(
+                len(rows), size, n_outputs
+            )
+            worth[:, ~design.coalitions.any(axis=1)] = worth[:, :1]  # equal but for rounding
             gains = worth[:, design.after] - worth[:, design.before]
             values[rows[:, None], players[:, 0]] = np.einsum("rpsq,ps->rpq", gains, design.weights)
             bases[rows] = worth[:, 0]
@@ -77,4 +84,4 @@ def _fixed_orders(n_players: int) -> _Design:
     coalitions = places[:, None, :] < np.arange(n_players + 1)[:, None]
     before = (places + (n_players + 1) * np.arange(len(places))[:, None]).T
     weights = np.full(before.shape, 1 / len(places))
-    return _Design(coalitions.reshape(-1, n_players), before, before + 1, weights)
+    return _Design(coalitions.reshape(-1, n_players), before, before + 1, weights, n_players + 1)
