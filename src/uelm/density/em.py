@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -185,7 +185,7 @@ def _moments(
 
 
 @inlined
-def _add_products(queue: Floats, k: int, queued: Ints, products: Floats, result: Floats) -> None:
+def _add_products(queue: Floats, k: Any, queued: Ints, products: Floats, result: Floats) -> None:
     rows, queued[k] = queue[k, : queued[k]], 0
     np.dot(rows.T, rows, products)
     for i in range(len(products)):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from uelm._shapes import finite, require
 from uelm._typing import Floats
@@ -206,6 +206,6 @@ def _fit_shares(variances: Floats, sizes: Floats) -> Floats:
         design = variances / roots[:, None] ** 2
         whole = np.full(len(shares), 10 * np.sqrt(len(sizes)))
         wanted = np.append(2 * sizes / roots - 1, whole[0])
-        shares = (shares + 3 * nnls(np.vstack([design, whole]), wanted)[0]) / 4
+        shares = (shares + 3 * scipy.optimize.nnls(np.vstack([design, whole]), wanted)[0]) / 4
     shares[-1] = max(shares[-1], _LEAST_SHARE)
     return np.asarray(shares / shares.sum())

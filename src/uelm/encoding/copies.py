@@ -7,7 +7,7 @@ coincide by chance, as in a table of few categories, are no copies: later rows w
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.kinds import FEW_LABELS
@@ -33,7 +33,7 @@ class Copies:
 
     origin: Floats
     tolerances: Floats
-    tree: KDTree  # over the rows that count, in tolerances
+    tree: "scipy.spatial.KDTree"  # over the rows that count, in tolerances
     indices: Ints  # of those rows in the whole table
 
     def among(self, rows: Floats, indices: Ints) -> Mask:
@@ -60,7 +60,7 @@ def find_copies(schema: Schema, rows: Floats, indices: Ints) -> Copies | None:
         # Where the same inputs come with several classes, the counts are the probabilities.
         plain &= ~_have_neighbours(points[firsts, :n_inputs])
     firsts, sizes = firsts[plain], sizes[plain]
-    tree = KDTree(points[firsts])
+    tree = scipy.spatial.KDTree(points[firsts])
     expected_pairs = max(by_all * len(rows) * (len(rows) - 1), _pairs_just_apart(tree, sizes))
     if (sizes - 1).sum() < _FEWEST_COPIES or sizes @ (sizes - 1) < _ABOVE_CHANCE * expected_pairs:
         return None
@@ -109,14 +109,14 @@ def _chances_to_agree(points: Floats, n_inputs: int) -> tuple[float, float]:
     return float(chances[:n_inputs].prod()), float(chances.prod())
 
 
-def _pairs_just_apart(tree: KDTree, sizes: Ints) -> float:
+def _pairs_just_apart(tree: "scipy.spatial.KDTree", sizes: Ints) -> float:
     """Along a densely sampled curve, as many rows lie just beyond the tolerance as within it."""
     nearest = tree.query(tree.data, [2, 3], p=np.inf, distance_upper_bound=2)[1]
     return float(sizes @ np.append(sizes, 0)[nearest].sum(axis=1))
 
 
 def _have_neighbours(points: Floats) -> Mask:
-    second = KDTree(points).query(points, [2], p=np.inf, distance_upper_bound=1)[0]
+    second = scipy.spatial.KDTree(points).query(points, [2], p=np.inf, distance_upper_bound=1)[0]
     return np.asarray(second[:, 0] <= 1)
 
 
@@ -126,7 +126,7 @@ def _cluster(points: Floats) -> tuple[Ints, Ints]:
     sizes = np.zeros(len(points), int)
     sizes[distinct] = counts
     distinct.sort()
-    tree = KDTree(points[distinct])
+    tree = scipy.spatial.KDTree(points[distinct])
     for row in distinct[_have_neighbours(tree.data)]:
         if sizes[row]:
             near = distinct[tree.query_ball_point(points[row], 1, p=np.inf)]

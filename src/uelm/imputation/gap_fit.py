@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints, Mask
@@ -162,7 +162,9 @@ def _blend(errors: Floats, shares: Floats, prior: Floats, n_prior: float) -> Flo
     design = np.vstack(
         [errors * np.sqrt(shares)[:, None], np.diag(pull), np.full(len(prior), _HEAVY * size)]
     )
-    weights = nnls(design, np.r_[np.zeros(len(errors)), pull * prior, _HEAVY * size])[0]
+    weights = scipy.optimize.nnls(
+        design, np.r_[np.zeros(len(errors)), pull * prior, _HEAVY * size]
+    )[0]
     return np.asarray(weights / weights.sum())
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.imputation.mixtures import Domains
@@ -93,7 +93,7 @@ def find_identities(cells: Floats, columns: Ints, precision: Floats) -> tuple[Id
         return ()
     totals, rows = np.array([own[0] for own in found]), np.array([own[1] for own in found])
     involved = rows[:, :-1] != 0
-    count, groups = connected_components(involved @ involved.T)
+    count, groups = scipy.sparse.csgraph.connected_components(involved @ involved.T)
 
     def gather(own: Mask) -> Identities:
         used = involved[own].any(axis=0)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from uelm._version import __version__
 
@@ -38,6 +39,12 @@ class _KernelCache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), self.sources, __version__)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, though kept code needs only the runtime."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def _compile(function: Function, options: dict[str, object]) -> Function:

@@ -59,9 +59,8 @@ def decay(x: Lanes) -> Lanes:
     power = maximum(x * -_LOG2_E, -60.0)
     whole = rint(power)
     part = power - whole
-    return by_precision(polynomial(part, _EXP2_32), polynomial(part, _EXP2_64)) * power_of_two(
-        whole
-    )
+    mantissa = by_precision(polynomial(part, _EXP2_32), polynomial(part, _EXP2_64))
+    return mantissa * power_of_two(whole)
 
 
 @inlined

@@ -46,8 +46,10 @@ class Boxes:
         means, variances = inputs.lanes
         out = np.empty((self.size + spare, means.shape[1]), np.float32)
         steps = self.parents, self.columns, self.thresholds, self.shares
-        rooms = (aligned_lanes((size,), np.float32) for size in (self._n_open, 2 * len(variances)))
-        _expected(means, variances, steps, float(self.softness), *rooms, out)
+        boxes, normals = (
+            aligned_lanes((size,), np.float32) for size in (self._n_open, 2 * len(variances))
+        )
+        _expected(means, variances, steps, float(self.softness), boxes, normals, out)
         return out.T[: len(inputs)]
 
 

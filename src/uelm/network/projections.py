@@ -86,8 +86,8 @@ class Projections:
         if self.size and isinstance(inputs, Revealed):
             out[:, : self.size] = self._along(inputs, kind)[:, : self.size]
         elif self.size:
-            numbers = (np.asarray(own, out.dtype) for own in (belief.rows.values, belief.moments))
-            _expected(belief, *numbers, blocks, kind, out)
+            values = np.asarray(belief.rows.values, out.dtype)
+            _expected(belief, values, np.asarray(belief.moments, out.dtype), blocks, kind, out)
         return out[:, :used]
 
     def _along(self, inputs: Revealed, kind: int) -> Floats:
@@ -127,11 +127,8 @@ def _expected(
         for block in range(len(blocks)):
             for place in range(tile, tile + _ROWS_PER_TILE if tile + _ROWS_PER_TILE < n else n):
                 i = np.uint64(order[place])
-                known, total, d = (
-                    load(blocks, (block, p, 0)),
-                    splat(out, 0.0),
-                    np.uint64(n_holes[i]),
-                )
+                known, total = load(blocks, (block, p, 0)), splat(out, 0.0)
+                d = np.uint64(n_holes[i])
                 for j in range(p):
                     known += values[i, j] * load(blocks, (block, j, 0))
                 for atom in range(first[i], first[i] + count[i]):

@@ -62,11 +62,8 @@ class Gram:
     def squared_errors(self, coefficients: Floats) -> Floats:
         """The weighted sum over this record's rows, for each target."""
         full = np.vstack([coefficients, -np.eye(self.n_targets)])
-        return np.asarray(
-            (full * (2 * (self.products @ full) - np.diag(self.products)[:, None] * full)).sum(
-                axis=0
-            )
-        )
+        products = 2 * (self.products @ full) - np.diag(self.products)[:, None] * full
+        return np.asarray((full * products).sum(axis=0))
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any, Self, cast
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from uelm._shapes import finite, require, shaped
@@ -73,7 +73,7 @@ def fit_link(estimates: Floats, codes: Ints, weights: Floats, shares: Floats) ->
         return penalty @ (theta - start) / 2 - weights @ log_p[rows, codes], gradient + penalty
 
     bounds = [(least, None) for least in _LEAST_SLOPES[:k]] + [(None, None)] * len(shares)
-    theta = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-12}).x
+    theta = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-12}).x
     return Link(theta[:k], theta[k:], shares)
 
 

@@ -17,10 +17,10 @@ _BINS = 64  # a power of two, for the search
 _EDGE_ROWS = 4096  # enough to place that many quantiles
 _CAPPING_ROUNDS = 3  # each shrinks the bins, and so the cap
 _NO_SOURCES = np.empty(0, np.int64)
-_LEAF_ROWS, _DEPTHS = 32, (2, 6)  # boxes nest until they hold about this many rows, within these
-_MOST_RATE = 0.5  # so that later rounds find some error left
+_LEAF_ROWS, _DEPTHS = 32, (2, 4)  # boxes nest until they hold about this many rows, within these
+_MOST_RATE = 0.8  # so that later rounds find some error left
 _OFF_MIDDLE = 0.500013  # on a grid the middle is itself a value, and rounding would pick its side
-_TOTAL_RATE = 4.5  # the rounds' rates add up to about this
+_TOTAL_RATE = 8.0  # the rounds' rates add up to about this
 _COLUMN_SHARE, _ROW_SHARE = 0.75, 0.7  # tried in a round, so that rounds differ
 _FEWEST_ROWS = 3.0  # on either side of a split
 _DAMPING = 3.0  # rows without error that each split is given
@@ -92,8 +92,8 @@ def grow_boxes(
     binned = _Binned(bins, n_bins, _raised(bins[:, n_ordered:], sources))
     scratch, found = _Scratch.of(binned, Y.shape[1], search, rng), np.empty((size, 4))
     found = found[: _grow(binned, np.array(Y, order="C"), weights, search, scratch, found)]
-    parents, columns, bins = (np.ascontiguousarray(found[:, c], np.int64) for c in range(3))
-    return Boxes(parents, columns, table[columns, bins], found[:, 3].copy(), _SOFTNESS)
+    parents, columns, places = np.ascontiguousarray(found[:, :3].T, np.int64)
+    return Boxes(parents, columns, table[columns, places], found[:, 3].copy(), _SOFTNESS)
 
 
 def _edges(column: Floats) -> Floats:
@@ -221,26 +221,23 @@ def _find_split(binned: _Binned, box: int, n_tried: int, scratch: _Scratch) -> N
             share, gain = below[q] * (1 / total), 0.0
             for c in range(q):
                 below[c] += histograms[t, edge, c]
-                gain += (below[c] - by_indicator[-1, c] * share) * (
-                    below[c] - by_indicator[-1, c] * share
-                )
+                excess = below[c] - by_indicator[-1, c] * share
+                gain += excess * excess
             size = below[q] * (1 - share) + _DAMPING
             if (
                 gain > _CLEARLY * splits[box, 0] * size
                 and _FEWEST_ROWS <= below[q] <= total - _FEWEST_ROWS
             ):
-                boxes[box, 3], boxes[box, 4], splits[box, 0], splits[box, 1] = (
-                    j,
-                    edge,
-                    gain / size,
-                    share,
-                )
+                boxes[box, 3], boxes[box, 4] = j, edge
+                splits[box, 0], splits[box, 1] = gain / size, share
                 for c in range(q):
                     splits[box, 2 + c] = (below[c] - by_indicator[-1, c] * share) / size
 
 
 @inlined
-def _partition(rows: Ints, low: int, high: int, bins: Ints, column: int, edge: int) -> int:
+def _partition(
+    rows: Ints, low: np.uint64, high: np.uint64, bins: Ints, column: np.uint64, edge: int
+) -> np.uint64:
     """Move the rows at or below the edge to the front, and return where they end."""
     below = above = low
     for k in range(low, high):

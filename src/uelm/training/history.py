@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
+import scipy
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.dynamics.history import LONGEST_DELAY, History
@@ -81,8 +81,11 @@ def _find_delays(trial: Trial, now: Floats, filtered: Floats) -> Iterator[Input]
     Changes show a delay sharply, where the values themselves go with every delay near it.
     """
     powers = _standardised(np.hstack([filtered, filtered**2]))
-    reach, size = min(LONGEST_DELAY, len(powers) // 8), next_fast_len(len(powers) + LONGEST_DELAY)
-    spectra = rfft(powers.astype(np.float32), size, axis=0).conj()
+    reach, size = (
+        min(LONGEST_DELAY, len(powers) // 8),
+        scipy.fft.next_fast_len(len(powers) + LONGEST_DELAY),
+    )
+    spectra = scipy.fft.rfft(powers.astype(np.float32), size, axis=0).conj()
     scales = np.diff(powers[trial.places], axis=0).std(axis=0) + 1e-9
     known, changes = np.diff(np.hstack([now, now**2]), axis=0), np.diff(trial.Y[:, 0])
     bar = np.sqrt(2 * np.log(max(reach, 1) * powers.shape[1])) + _DELAY_MARGIN
@@ -92,7 +95,9 @@ def _find_delays(trial: Trial, now: Floats, filtered: Floats) -> Iterator[Input]
             changes - known @ np.linalg.lstsq(known.T @ known, known.T @ changes)[0]
         )
         pulses = np.bincount(trial.places, np.diff(left, prepend=0, append=0), size)
-        products = irfft(spectra * rfft(pulses.astype(np.float32))[:, None], size, axis=0)
+        products = scipy.fft.irfft(
+            spectra * scipy.fft.rfft(pulses.astype(np.float32))[:, None], size, axis=0
+        )
         scores = np.abs(products[1 : reach + 1]) / (scales * np.sqrt(len(left)))
         delay, column = np.unravel_index(scores.argmax(), scores.shape)
         found = int(column) % filtered.shape[1], 1.0, int(delay) + 1

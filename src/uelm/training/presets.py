@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-_LARGE_TABLE = 20_000  # rows, which leave less variance for an ensemble to remove
+_LARGE_TABLE = 4000  # rows, which leave less variance for an ensemble to remove
 _TUNED_ROWS = 100, 3000, 100_000  # the tables' sizes at which the numbers of neurons were chosen
 _FEWEST_STRUCTURE_ROWS = 4000  # a smaller table is quick enough to be taken whole
 
@@ -62,7 +62,7 @@ PRESETS = {
         description="uelm's default",
         networks=(6, 4),
         n_components=32,
-        neurons=(384, 1152, 1280),
+        neurons=(384, 1072, 1120),
         box_share=0.6,
         pilot_neurons=192,
     ),

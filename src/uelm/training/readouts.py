@@ -1,6 +1,5 @@
 """The pass over every row that the readouts learn from, and their solution."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -48,7 +47,10 @@ class ReadoutSums(NamedTuple):
 
 def _add(a: Record, b: Record) -> Record:
     """It may reuse the first."""
-    return b if a is None else a if b is None else operator.iadd(a, b)
+    if a is None or b is None:
+        return a or b
+    a += b
+    return a
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy
 from scipy.special import ndtr
 
 from uelm._shapes import finite, require
@@ -81,7 +81,10 @@ def _completed(inner: Floats) -> Floats:
 def _piles(outputs: Floats, on_bounds: Mask) -> tuple[Floats, Floats]:
     bins = np.array_split(np.argsort(outputs), min(_PILE_BINS, len(outputs)))
     shares = np.array([on_bounds[:, rows].mean(axis=1) for rows in bins]).T
-    piles = [isotonic_regression(own, increasing=bool(k)).x for k, own in enumerate(shares)]
+    piles = [
+        scipy.optimize.isotonic_regression(own, increasing=bool(k)).x
+        for k, own in enumerate(shares)
+    ]
     return np.array([np.median(outputs[rows]) for rows in bins]), np.array(piles)
 
 

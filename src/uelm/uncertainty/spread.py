@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from uelm._typing import Floats
 
@@ -75,7 +75,9 @@ def _fit_weights(terms: Floats, squares: Floats) -> Floats:
         pull = np.sqrt(prior_rows) * prior / np.maximum(weights, prior)
         design = np.vstack([terms * prior / variances[:, None], np.diag(pull)])
         wanted = np.r_[np.minimum(squares / variances, _OUTLIER), pull]
-        weights = np.sqrt(weights * np.maximum(nnls(design, wanted)[0], _LEAST_WEIGHT) * prior)
+        weights = np.sqrt(
+            weights * np.maximum(scipy.optimize.nnls(design, wanted)[0], _LEAST_WEIGHT) * prior
+        )
     return weights
 
 
