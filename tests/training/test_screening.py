@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from uelm import ampute
-from uelm.training.screening import useful_inputs
+from uelm.training.screening import afforded_inputs, useful_inputs
 
 
 @pytest.fixture
@@ -28,3 +28,17 @@ def test_a_column_that_only_fills_anothers_holes_stays(X):
 
 def test_many_weak_effects_all_stay(X):
     assert kept(X, X[:, 0] + 0.02 * X.sum(axis=1)).all()
+
+
+def test_a_table_wider_than_long_keeps_the_telling_inputs_and_draws_the_rest():
+    X = np.random.default_rng(0).normal(size=(200, 700))
+    Y = (X[:, 5] + X[:, 650])[:, None]
+    first, second = (afforded_inputs(X, Y, np.random.default_rng(seed)) for seed in (0, 1))
+    assert first.sum() == second.sum() == 256
+    assert (first & second)[[5, 650]].all()
+    assert (first & second).sum() < 160
+
+
+def test_a_table_longer_than_wide_affords_every_input():
+    X = np.random.default_rng(0).normal(size=(300, 290))
+    assert afforded_inputs(X, X[:, :1], np.random.default_rng(0)).all()

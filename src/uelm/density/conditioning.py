@@ -132,7 +132,7 @@ def _condition(
     _, first, count, weight, component, offset, moments, _ = belief
     x, z, g, places, swept, scores, column = scratch
     (n, p), n_components = values.shape, len(means)
-    start = atom = used = 0
+    start = atom = used = np.int64(0)  # a plain 0 would have `_take_rows` compiled twice
     while start < n:
         d, size = n_holes[order[start]], 0
         while size < _WIDTH and start + size < n and n_holes[order[start + size]] == d:
@@ -149,7 +149,7 @@ def _condition(
                 )
             for a in range(d):
                 store(swept, (k, corner - d + a, 0), gather(g, (0, 0), places, (1 + d + a, 0)))
-            score = -0.5 * (_sweep(swept, k, d, column) + load(swept, (k, corner, 0)))
+            score = -0.5 * (sweep(swept, k, d, column) + load(swept, (k, corner, 0)))
             for a in range(d):
                 shift = load(swept, (k, corner - d + a, 0))
                 store(
@@ -235,7 +235,7 @@ def _project(x: Floats, means: Floats, precisions: Floats, k: int, z: Floats, g:
 
 
 @inlined
-def _sweep(packed: Floats, k: int, d: int, column: Floats) -> Lanes:
+def sweep(packed: Floats, k: int, d: int, column: Floats) -> Lanes:
     """Sweep the first d pivots in place, and return the logarithm of their product."""
     log_product, product = splat(packed, 0.0), splat(packed, 1.0)
     for pivot in range(d):

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, HoledRows, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.mixture import Mixture
+from uelm.density.one_gaussian import OneGaussianStep
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.kernels.compiler import inlined, kernel
 
@@ -19,6 +20,7 @@ _TINY = 1e-12  # keeps a component that no row chose from dividing by zero
 _CHUNK_WORK = 4096  # rows times components: enough to pay for a chunk's calls, and to share out
 _FEWEST_CHUNK_ROWS = 1024
 _QUEUED_ROWS = 128  # whose outer products become one matrix product, within the cache
+_ROWS_FOR_OWN_KERNEL = 10_000  # of one Gaussian; fewer would never repay its compiling
 
 Parameters = TypeVar("Parameters")
 
@@ -48,6 +50,12 @@ class Statistics:
     counts: Floats  # (K,)
     sums: Floats  # (K, p)
     scatters: Floats  # (K, p, p)
+
+    @classmethod
+    def of(cls, moments: Floats, log_likelihood: float) -> "Statistics":
+        """From each component's Σ weight · E[u uᵀ], where u = (x - μ, 1)."""
+        moments = (moments + moments.mT) / 2
+        return cls(log_likelihood, moments[:, -1, -1], moments[:, -1, :-1], moments[:, :-1, :-1])
 
     @property
     def mean_log_likelihood(self) -> float:
@@ -111,16 +119,28 @@ def run_em(
     tol: float,
     cutoff: float = 0.0,
 ) -> EMRun[Mixture]:
-    chunks = [chunk.in_order() for chunk in chunks]
+    expect = _e_step(chunks, len(start.weights), cutoff)
 
     def step(mixture: Mixture) -> tuple[Mixture, float]:
-        def expect(chunk: WeightedRows) -> Statistics:
-            return summarise(mixture, *condition(mixture, chunk.rows, cutoff), chunk.weights)
-
-        statistics = reduce(operator.add, ordered_map(expect, chunks))
+        statistics = expect(mixture)
         return maximise(mixture, statistics, prior), statistics.mean_log_likelihood
 
     return iterate(step, start, max_iter, tol)
+
+
+def _e_step(
+    chunks: list[WeightedRows], n_components: int, cutoff: float
+) -> Callable[[Mixture], Statistics]:
+    is_long = sum(len(chunk.weights) for chunk in chunks) >= _ROWS_FOR_OWN_KERNEL
+    if n_components == 1 and is_long and not any(chunk.rows.ranges.size for chunk in chunks):
+        quick = OneGaussianStep(chunks)
+        return lambda gaussian: Statistics.of(*quick(gaussian))
+    chunks = [chunk.in_order() for chunk in chunks]
+
+    def expect(mixture: Mixture, chunk: WeightedRows) -> Statistics:
+        return summarise(mixture, *condition(mixture, chunk.rows, cutoff), chunk.weights)
+
+    return lambda mixture: reduce(operator.add, ordered_map(partial(expect, mixture), chunks))
 
 
 def summarise(
@@ -130,9 +150,7 @@ def summarise(
     moments = np.zeros((n_components, p + 1, p + 1))
     queue, queued = np.empty((n_components, _QUEUED_ROWS, p + 1)), np.zeros(n_components, np.uint64)
     _moments(belief, mixture.means, weights, queue, queued, np.empty_like(moments[0]), moments)
-    moments = (moments + moments.mT) / 2
-    total = float(weights @ log_likelihood)
-    return Statistics(total, moments[:, -1, -1], moments[:, -1, :-1], moments[:, :-1, :-1])
+    return Statistics.of(moments, float(weights @ log_likelihood))
 
 
 def maximise(previous: Mixture, statistics: Statistics, prior: Prior) -> Mixture:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, cell_moments, find_holes
-from uelm.kernels.compiler import kernel
+from uelm.kernels.compiler import inlined, kernel
 
 
 def exact(belief: Belief) -> Belief:
@@ -118,18 +118,26 @@ def fixed_design(n_points: int, n_columns: int, seed: int) -> tuple[Floats, Floa
     return np.tile(quantiles, 2)[None], np.vstack([half, -half])[None]
 
 
-@kernel
 def complete_rows(belief: Belief, quantiles: Floats, scores: Floats) -> Floats:
     """Fill each row's holes once for each point, giving the shape (n, points, p).
 
     ``quantiles`` (n or 1, points) choose the atom, and ``scores`` (n or 1, points, p) are standard
     normal: a row's a-th hole reads column a.
     """
+    n, p = belief.rows.values.shape
+    out = np.empty((n, quantiles.shape[1], p))
+    _complete_rows(belief, quantiles, scores, np.empty(p * (p + 1) // 2), out)
+    return out
+
+
+@kernel
+def _complete_rows(
+    belief: Belief, quantiles: Floats, scores: Floats, factor: Floats, out: Floats
+) -> None:
     values, holes, n_holes, _, _ = belief.rows
-    (n, p), n_points = values.shape, quantiles.shape[1]
-    out, factor = np.empty((n, n_points, p)), np.empty(p * (p + 1) // 2)
+    n, n_points, p = out.shape
     for i in range(n):
-        d, own, factored = n_holes[i], min(i, len(quantiles) - 1), -1
+        d, own, factored = n_holes[i], i if len(quantiles) > 1 else 0, -1
         for s in range(n_points):
             atom, left = belief.first[i], quantiles[own, s]
             while left >= belief.weight[atom] and atom < belief.first[i] + belief.count[i] - 1:
@@ -145,10 +153,9 @@ def complete_rows(belief: Belief, quantiles: Floats, scores: Floats) -> Floats:
                 for b in range(a + 1):
                     value += factor[a * (a + 1) // 2 + b] * scores[own, s, b]
                 out[i, s, holes[i, a]] = value
-    return out
 
 
-@kernel
+@inlined
 def packed_cholesky(packed: Floats, start: int, d: int, factor: Floats) -> None:
     for a in range(d):
         row = a * (a + 1) // 2
@@ -157,6 +164,6 @@ def packed_cholesky(packed: Floats, start: int, d: int, factor: Floats) -> None:
             for c in range(b):
                 rest -= factor[row + c] * factor[other + c]
             if a == b:
-                factor[row + b] = np.sqrt(max(rest, 0.0))
+                factor[row + b] = np.sqrt(rest) if rest > 0 else 0.0
             else:
                 factor[row + b] = rest / factor[other + b] if factor[other + b] > 0 else 0.0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import softmax
 
 from uelm._shapes import finite, require
 from uelm._typing import Floats, Mask
@@ -12,6 +12,7 @@ _KINDS, _STEPS = 12, 8  # of rows, enough for a table's usual patterns; of EM, w
 _MOST_ROWS = 5000
 _RAREST = 0.01  # chance of a hole, so that one new hole does not make a row strange
 _OTHER_CAUSE = 0.01  # the prior odds that a row's holes are not training's kind
+_SURE = 100.0  # log odds, cut off before they overflow
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class HolePatterns:
     def doubts(self, holes: Mask) -> Floats:
         """The chance of the other cause, under which every pattern is as likely as any."""
         other = np.log(self.other_cause) - holes.shape[1] * np.log(2)
-        return np.asarray(expit(other - logsumexp(self.log_joint(holes.astype(float)), axis=1)))
+        joint = self.log_joint(holes.astype(float)) - other
+        return np.asarray(1 / (1 + np.exp(np.minimum(joint, _SURE)).sum(axis=1)))
 
 
 def fit_patterns(holes: Mask) -> HolePatterns:

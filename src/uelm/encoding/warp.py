@@ -36,8 +36,13 @@ class Warp:
     reach: float
 
     def __call__(self, X: Floats) -> Floats:
-        maps = self.knots, self.images, self.slopes, self.reach
-        return rescaled(np.ascontiguousarray(X), lambda values: _apply(values, *maps))
+        return rescaled(np.ascontiguousarray(X), self._of_values)
+
+    def _of_values(self, values: Floats) -> Floats:
+        _apply(
+            values, self.knots, self.images, self.slopes, self.reach, out := np.empty(values.shape)
+        )
+        return out
 
     def undo(self, j: int, z: Floats) -> Floats:
         """The values of column j that have these images, were the map straight past its knots."""
@@ -156,7 +161,8 @@ def _bend(values: Floats, strength: float) -> Map:
     z = np.clip(z, -_TAME, _TAME) + np.sign(z) * np.log(np.maximum(np.abs(z) - _TAME + 1, 1))
     images = (1 - strength) * z + strength * normal
     images = (images - shares @ images) / (np.sqrt(shares @ (images - shares @ images) ** 2) or 1.0)
-    kept = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], KNOTS)))
+    kept = np.zeros(len(normal), bool)
+    kept[np.searchsorted(normal, np.linspace(normal[0], normal[-1], KNOTS))] = True
     return distinct[kept], images[kept]
 
 
@@ -174,8 +180,9 @@ def _assemble(maps: list[Map], reach: float) -> Warp:
 
 
 @kernel
-def _apply(X: Floats, knots: Floats, images: Floats, slopes: Floats, reach: float) -> Floats:
-    out = np.empty(X.shape)
+def _apply(
+    X: Floats, knots: Floats, images: Floats, slopes: Floats, reach: float, out: Floats
+) -> None:
     for i in range(len(X)):
         for j in range(X.shape[1]):
             x, k = X[i, j], np.uint64(0)
@@ -184,6 +191,6 @@ def _apply(X: Floats, knots: Floats, images: Floats, slopes: Floats, reach: floa
             slope = slopes[j, k + np.uint64(not x < knots[j, 0])]
             rise = (x - knots[j, k]) * slope
             if abs(rise) > reach and (x < knots[j, 0] or k == KNOTS - 1):
-                rise = np.copysign(reach + np.log1p(min(abs(rise) - reach, _ENDLESS)), rise)
+                beyond = abs(rise) - reach if abs(rise) - reach < _ENDLESS else _ENDLESS
+                rise = np.copysign(reach + np.log1p(beyond), rise)
             out[i, j] = images[j, k] + rise
-    return out

@@ -230,6 +230,19 @@ def _splat(_: Any, like: Any, value: Any) -> Any:
     return lanes(like, value), emit
 
 
+def _lane_sum(_: Any, lanes: Any) -> Any:
+    """``lane_sum(lanes)`` adds them up, in any order."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        element = values[0].type.element
+        name = f"llvm.vector.reduce.fadd.v{lanes.count}{element.intrinsic_name}"
+        kind = ir.FunctionType(element, [element, values[0].type])
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, [element(0.0), *values], fastmath=("reassoc", *_FLAGS))
+
+    return lanes.dtype(lanes), emit
+
+
 def _by_precision(_: Any, single: Any, double: Any) -> Any:
     """``by_precision(single, double)`` keeps the lanes that suit; the others are not computed."""
 
@@ -257,5 +270,6 @@ load: Callable[..., Lanes] = intrinsic(_load)
 store: Callable[..., None] = intrinsic(_store)
 gather: Callable[..., Lanes] = intrinsic(_gather)
 splat: Callable[..., Lanes] = intrinsic(_splat)
+lane_sum: Callable[..., float] = intrinsic(_lane_sum)
 by_precision: Callable[..., Lanes] = intrinsic(_by_precision)
 polynomial: Callable[..., Lanes] = intrinsic(_polynomial)

@@ -1,4 +1,4 @@
-"""Find the inputs that are related neither to the target nor to any input that is."""
+"""Which inputs a network does without: idle ones, and those that its rows cannot afford."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ _LEAST_IDLE_SHARE = 0.4  # fewer idle inputs cost less than the risk of dropping
 _ROUNDS = 4  # each finds inputs that stronger ones had hidden
 _CLIP = 3  # standard deviations, so that no single row makes a score
 _ROWS_PER_INPUT = 3  # for its two terms to be fitted
+_ALWAYS_AFFORDED = 256  # inputs; half as many cost a tenth in error, and time grows as the cube
 _MARGIN_OF_PAIRS, _MARGIN_OF_SQUARES = 1.0, 0.3  # above the bar: many more tests; skewed scores
 
 
@@ -23,9 +24,7 @@ def useful_inputs(Z: Floats, Y: Floats) -> Mask:
     everything = np.ones(p, bool)
     if p < _FEWEST_INPUTS:
         return everything
-    V = np.nan_to_num(settled(Z)).clip(-_CLIP, _CLIP).astype(np.float32)
-    V -= V.mean(axis=0)
-    bar, most = np.sqrt(2 * np.log(p)), (1 - _LEAST_IDLE_SHARE) * p
+    V, bar, most = _centred(Z), np.sqrt(2 * np.log(p)), (1 - _LEAST_IDLE_SHARE) * p
     related = np.abs(_scores(V, V)) > bar + _MARGIN_OF_PAIRS
     telling, left = ~everything, (Y - Y.mean(axis=0)).astype(np.float32)
     for _ in range(_ROUNDS):
@@ -40,13 +39,30 @@ def useful_inputs(Z: Floats, Y: Floats) -> Mask:
     return kept if together < 1 + 2 * np.sqrt(2 / (p - kept.sum())) else everything
 
 
+def afforded_inputs(Z: Floats, Y: Floats, rng: np.random.Generator) -> Mask:
+    """No more inputs than rows: those that tell, and others that each network draws for itself.
+
+    The draw is even. Weighing it by weak scores picks inputs that fit these rows by chance.
+    """
+    p, most = Z.shape[1], max(len(Z), _ALWAYS_AFFORDED)
+    if p <= most:
+        return np.ones(p, bool)
+    centred = (Y - Y.mean(axis=0)).astype(np.float32)
+    telling = _telling(_centred(Z), centred, np.sqrt(2 * np.log(p)))
+    return np.asarray(np.lexsort((rng.random(p), ~telling)).argsort() < most)
+
+
+def _centred(Z: Floats) -> Floats:
+    V = np.nan_to_num(settled(Z)).clip(-_CLIP, _CLIP).astype(np.float32)
+    return np.asarray(V - V.mean(axis=0))
+
+
 def _telling(V: Floats, left: Floats, bar: float) -> Mask:
     found = (np.abs(_scores(V, left)) > bar).any(axis=1)
     for column in left.T:
         products = np.abs(_scores(V * column[:, None], V))
-        found |= (np.diag(products) > bar + _MARGIN_OF_SQUARES) | (products > np.sqrt(2) * bar).any(
-            axis=1
-        )
+        found |= np.diag(products) > bar + _MARGIN_OF_SQUARES
+        found |= (products > np.sqrt(2) * bar).any(axis=1)
     return np.asarray(found)
 
 

@@ -27,7 +27,7 @@ from uelm.training.box_growth import grow_boxes
 from uelm.training.examples import ExampleReader, Examples
 from uelm.training.folds import encoding_folds
 from uelm.training.presets import Recipe
-from uelm.training.screening import useful_inputs
+from uelm.training.screening import afforded_inputs, useful_inputs
 
 
 class _Variation(NamedTuple):
@@ -110,7 +110,7 @@ def adapted_network(
     """
     variation = _VARIATIONS[turn % len(_VARIATIONS)]
     guide, Y = (principal(rows.Y, most) for most in (_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS))
-    encoder, Z = _encode(reader, rows, guide, variation.warp, turn)
+    encoder, Z = _encode(reader, rows, guide, variation.warp, turn, rng)
     source = _fit_source(Z, guide, rows.weights, recipe, variation, rng)
     bare = _without_neurons(reader, encoder, source, rows, turn)
     n_neurons, n_pilot_neurons = recipe.n_neurons(n_rows), recipe.n_pilot_neurons(n_rows)
@@ -132,7 +132,12 @@ def adapted_network(
 
 
 def _encode(
-    reader: ExampleReader, rows: Examples, guide: Floats, warp: float, turn: int
+    reader: ExampleReader,
+    rows: Examples,
+    guide: Floats,
+    warp: float,
+    turn: int,
+    rng: np.random.Generator,
 ) -> tuple[Encoder, Floats]:
     folds, bend = encoding_folds(rows.indices), partial(fit_warp, strength=warp)
     encoder = fit_encoder(
@@ -140,6 +145,7 @@ def _encode(
     )
     Z = encoder(rows.cells, folds)
     kept = useful_inputs(Z, guide)
+    kept[kept] = afforded_inputs(Z[:, kept], guide, rng)
     if reader.offer:
         kept |= np.isin(encoder.sources, reader.offer.needed_columns(turn))
     return encoder.only(kept), Z[:, kept]
