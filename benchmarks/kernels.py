@@ -21,7 +21,7 @@ from uelm.training.adaptation import draw_projections
 from uelm.training.box_growth import grow_boxes
 
 ROWS, NEURONS, SIDE = 2048, 512, 768
-PROBIT_FLOPS = 38  # its two polynomials, and the arithmetic around them
+PROBIT_FLOPS = 24  # its polynomial, and the arithmetic around them
 _X86 = re.compile(r"\bv?(?:fn?m(?:add|sub)\d+|add|sub|mul|div|sqrt)([ps])[sd]\b")
 
 

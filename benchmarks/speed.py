@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -22,11 +23,11 @@ from benchmarks.common import print_table
 from benchmarks.elm_peers import hpelm_elm, imputer_elm, norm_seconds, numpy_elm
 from benchmarks.synthetic import table
 from benchmarks.timing import race, show
-from uelm import IncompleteGaussianMixture, UELMRegressor
+from uelm import IncompleteGaussianMixture, UELMRegressor, study
 from uelm.targets.quantities import Quantities
 from uelm.training import members
 
-ROWS = 100_000
+ROWS, WIDTHS = 100_000, (30, 300)
 HEADER = ["Work", "Peer", "Ours", "Peer's", "Times faster", "Our RMSE", "Peer's RMSE"]
 CALIBRATION = ["Preset", "Rows", "Fit with calibration over without", "Intervals over `predict`"]
 RIVALS = {
@@ -90,9 +91,6 @@ def main_table(rounds: int) -> Iterator[list[object]]:
         partial(fast.predict, row), partial(trees.predict, row), rounds=rounds, calls=200
     )
     yield line("`fast` predict, one row", "HistGradientBoosting", *seconds)
-    for preset in ("paper", "fast", "balanced"):
-        seconds = race(*(partial(ours(preset, n_jobs=n).fit, X, y) for n in (2, 1)), rounds=rounds)
-        yield line(f"`{preset}` fit, two threads", "one thread", *seconds)
 
 
 def few_patterns(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -107,6 +105,39 @@ def other_tables(rounds: int) -> Iterator[list[object]]:
     yield from against_trees(", 100 columns", partial(table, ROWS, 100), 1)
     yield from against_trees(", 8 patterns of holes", few_patterns, 1)
     yield from against_trees(", half the cells missing", partial(table, ROWS, missing=0.5), 1)
+
+
+def widths(rounds: int) -> Iterator[list[object]]:
+    """How the time grows with the number of columns."""
+    tables = [table(2000, n_columns) for n_columns in WIDTHS]
+    models = [ours("balanced").fit(X, y) for X, y in tables]
+    pairs = list(zip(models, tables, strict=True))
+    with tempfile.TemporaryDirectory() as folder:
+
+        def report(X: np.ndarray, y: np.ndarray) -> None:
+            study(X, y, random_state=0).save(Path(folder) / "report.html")
+
+        works = {
+            "Fit": ([partial(model.fit, *own) for model, own in pairs], min(rounds, 3)),
+            "`explain`, one row": (
+                [partial(model.explain, X[:1]) for model, (X, _) in pairs],
+                rounds,
+            ),
+            "Report": ([partial(report, *own) for own in tables], 1),
+        }
+        for work, (runs, turns) in works.items():
+            narrow, wide = race(*runs, rounds=turns)
+            yield [work, show(narrow), show(wide), f"{wide / narrow:.1f}"]
+
+
+def threads(rounds: int) -> Iterator[list[object]]:
+    X, y = table(ROWS)
+    for preset in ("paper", "fast", "balanced"):
+        fits = [partial(ours(preset, n_jobs=n).fit, X, y) for n in (2, 1)]
+        fits[0]()
+        yield line(
+            f"`{preset}` fit, two threads", "one thread", *race(*fits, rounds=2 * rounds + 1)
+        )
 
 
 def calibration(rounds: int) -> Iterator[list[object]]:
@@ -158,6 +189,10 @@ def main() -> None:
     parts = {
         "main": lambda rounds: print_table(HEADER, main_table(rounds)),
         "other": lambda rounds: print_table(HEADER, other_tables(rounds)),
+        "threads": lambda rounds: print_table(HEADER, threads(rounds)),
+        "widths": lambda rounds: print_table(
+            ["Columns", *map(str, WIDTHS), "Ratio"], widths(rounds)
+        ),
         "fresh": lambda _: print_table(["First fit", "Time", "Peak memory"], fresh_processes()),
         "calibration": lambda rounds: print_table(CALIBRATION, calibration(rounds)),
         "kernels": kernels.report,

@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(2000, 2))
 TABLE = pl.DataFrame(X, ["a", "b"], orient="row")
 CLAIMS = TABLE.with_columns(y=RNG.poisson(np.exp(0.5 * X[:, 0] - 1.5)))
-COSTS = TABLE.with_columns(y=RNG.lognormal(X[:, 0], 0.6))
+COSTS = TABLE.with_columns(y=RNG.lognormal(X.mean(axis=1), 0.3))
 LOANS = TABLE.with_columns(y=np.where(X[:, 0] + RNG.normal(size=2000) > 2.2, "default", "paid"))
 
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -35,3 +36,17 @@ def test_a_kernel_is_kept_until_a_function_that_it_calls_changes(tmp_path):
         ).split()
 
     assert [ask(1), ask(1), ask(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+def test_a_named_folder_is_read_although_nothing_can_be_written(tmp_path):
+    use = (
+        "import numpy; from uelm.density import belief; belief.find_holes(numpy.eye(2))\n"
+        "print(len(belief._take_out_holes.stats.cache_hits))"
+    )
+    read_only = "import os, tempfile; tempfile.TemporaryFile = lambda dir: os.rmdir(os.devnull)\n"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    hits = [
+        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+        for script in (use, read_only + use)
+    ]
+    assert hits == ["0\n", "1\n"]

@@ -23,9 +23,11 @@ from uelm.cli.inspect import inspect
 from uelm.cli.predict import predict
 from uelm.cli.reproduce import reproduce
 from uelm.cli.update import update
+from uelm.cli.warmup import warmup
 
 COMMANDS = {
-    f.__name__: f for f in (inspect, fit, predict, update, evaluate, report, impute, reproduce)
+    f.__name__: f
+    for f in (inspect, fit, predict, update, evaluate, report, impute, reproduce, warmup)
 }
 _EXAMPLES = """Examples:
   uelm inspect plant.csv

@@ -135,5 +135,6 @@ class Inputs:
         """With further columns, which have no holes."""
         if not known.shape[1]:
             return self
-        rows = self.belief.rows._replace(values=np.hstack([self.belief.rows.values, known]))
+        values = np.ascontiguousarray(np.hstack([self.belief.rows.values, known]))
+        rows = self.belief.rows._replace(values=values)
         return replace(self, belief=self.belief._replace(rows=rows))

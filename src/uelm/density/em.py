@@ -20,7 +20,7 @@ _TINY = 1e-12  # keeps a component that no row chose from dividing by zero
 _CHUNK_WORK = 4096  # rows times components: enough to pay for a chunk's calls, and to share out
 _FEWEST_CHUNK_ROWS = 1024
 _QUEUED_ROWS = 128  # whose outer products become one matrix product, within the cache
-_ROWS_FOR_OWN_KERNEL = 10_000  # of one Gaussian; fewer would never repay its compiling
+ROWS_FOR_OWN_KERNEL = 10_000  # of one Gaussian; fewer would never repay its compiling
 
 Parameters = TypeVar("Parameters")
 
@@ -131,7 +131,7 @@ def run_em(
 def _e_step(
     chunks: list[WeightedRows], n_components: int, cutoff: float
 ) -> Callable[[Mixture], Statistics]:
-    is_long = sum(len(chunk.weights) for chunk in chunks) >= _ROWS_FOR_OWN_KERNEL
+    is_long = sum(len(chunk.weights) for chunk in chunks) >= ROWS_FOR_OWN_KERNEL
     if n_components == 1 and is_long and not any(chunk.rows.ranges.size for chunk in chunks):
         quick = OneGaussianStep(chunks)
         return lambda gaussian: Statistics.of(*quick(gaussian))

@@ -41,13 +41,16 @@ def _standard_moments(low: float, high: float) -> tuple[float, float, float]:
     return max(log_mass, -1e300), side * min(max(mean, low), high), variance
 
 
-@kernel
 def truncated_moments(lows: Floats, highs: Floats) -> Floats:
     """Of standard normals, of shape (3, n): the logarithms of the masses, means and variances."""
-    result = np.empty((3, len(lows)))
-    for i in range(len(lows)):
-        result[0, i], result[1, i], result[2, i] = _standard_moments(lows[i], highs[i])
-    return result
+    _each_range(np.array([lows, highs], np.float64), out := np.empty((3, len(lows))))
+    return out
+
+
+@kernel
+def _each_range(ends: Floats, out: Floats) -> None:
+    for i in range(out.shape[1]):
+        out[0, i], out[1, i], out[2, i] = _standard_moments(ends[0, i], ends[1, i])
 
 
 def truncated_quantiles(levels: Floats, lows: Floats, highs: Floats) -> Floats:

@@ -24,7 +24,8 @@ _PENALTY = 0.003  # on a weight, beside errors of variance one
 _FEWEST_ROWS = 30.0  # whose evidence a weight must outweigh
 _DOUBT = 0.03  # the variance of a weight about training's
 _FORGETTING = 0.002  # for each label
-_SIZE_RATE = 1 / 25  # of the errors' running mean: its noise costs a point of coverage
+_SIZE_RATE = 1 / 25  # of the errors' running mean
+_SIZE_MARGIN = 1.025  # for that mean's noise: Student's quantile over the normal's, at 90% to 95%
 _OUTLIER = 3.0  # errors, in usual ones, past which a label moves the weights no further
 _WILD = 10.0  # and past which it widens the intervals no further
 _LEAST_SHARE = 1e-3  # of the variance, that labels leave
@@ -154,9 +155,8 @@ def _blend(
                     left = doubts[a, b] - pull[a] * pull[b] / variance
                     doubts[a, b] = left + 2 * forgetting * (doubt * (a == b) - left)
             state.tested[c] += (share - state.tested[c]) / 2
-            state.sizes[c] = max(
-                state.sizes[c] * (1 + size_rate * (min(score, _WILD) - 1)), _LEAST_SHARE
-            )
+            change = size_rate * (_SIZE_MARGIN * min(score, _WILD) - 1)
+            state.sizes[c] = max(state.sizes[c] * (1 + change), _LEAST_SHARE)
     return shift, gain, stretch
 
 
@@ -191,11 +191,8 @@ def fit_tracker(held: Labelled) -> Tracker:
 def _thinned(held: Labelled) -> Iterator[Labelled]:
     for spacing in _LABEL_SPACINGS:
         is_told = np.arange(len(held.pauses))[:, None] % spacing == 0
-        yield Labelled(
-            *map(
-                np.ascontiguousarray, held._replace(targets=np.where(is_told, held.targets, np.nan))
-            )
-        )
+        told = held._replace(targets=np.where(is_told, held.targets, np.nan))
+        yield Labelled(*map(np.ascontiguousarray, told))
 
 
 def _fit_shares(variances: Floats, sizes: Floats) -> Floats:

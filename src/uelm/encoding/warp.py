@@ -39,9 +39,8 @@ class Warp:
         return rescaled(np.ascontiguousarray(X), self._of_values)
 
     def _of_values(self, values: Floats) -> Floats:
-        _apply(
-            values, self.knots, self.images, self.slopes, self.reach, out := np.empty(values.shape)
-        )
+        out = np.empty(values.shape)
+        _apply(values, self.knots, self.images, self.slopes, float(self.reach), out)
         return out
 
     def undo(self, j: int, z: Floats) -> Floats:

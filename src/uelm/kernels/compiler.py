@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core import caching, types
 from numba.core.runtime import rtsys
 
 from uelm._version import __version__
@@ -32,10 +32,22 @@ def _digest_of_sources() -> str:
     return sha256(b"".join(kept)).hexdigest()
 
 
-class _KernelCache(FunctionCache):
+class _NamedFolder(caching.UserProvidedCacheLocator):
+    """`NUMBA_CACHE_DIR`, even if it is read-only, as in a container that its build warmed up."""
+
+    def ensure_cache_path(self) -> None:
+        if not Path(self.get_cache_path()).is_dir():
+            super().ensure_cache_path()
+
+
+class _KernelFiles(caching.CompileResultCacheImpl):
+    _locator_classes = (_NamedFolder, *caching.CompileResultCacheImpl._locator_classes)
+
+
+class _KernelCache(caching.FunctionCache):
     """numba watches a kernel's own file only, although the code that it calls is compiled in."""
 
-    sources = _digest_of_sources()
+    _impl_class, sources = _KernelFiles, _digest_of_sources()
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), self.sources, __version__)
@@ -46,9 +58,23 @@ class _KernelCache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(OSError):  # the kernel serves this process all the same
+            super().save_overload(signature, code)
+
+
+def _as_writable(kind: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        members = [_as_writable(member) for member in kind]
+        return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
+    return kind.copy(readonly=False) if isinstance(kind, types.Array) else kind
+
 
 def _compile(function: Function, options: dict[str, object]) -> Function:
+    """Kernels only read their inputs, so a memory-mapped model needs no second compiling."""
     compiled = njit(**options)(function)
+    for_types = compiled.compile
+    compiled.compile = lambda kinds: for_types(tuple(map(_as_writable, kinds)))
     with suppress(RuntimeError):  # no folder is writable
         compiled._cache = _KernelCache(function)
     return cast(Function, compiled)
