@@ -13,7 +13,7 @@ with equally many holes are swept side by side, one in each vector lane.
 
 import math
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,7 +132,8 @@ def _condition(
     _, first, count, weight, component, offset, moments, _ = belief
     x, z, g, places, swept, scores, column = scratch
     (n, p), n_components = values.shape, len(means)
-    start = atom = used = np.int64(0)  # a plain 0 would have `_take_rows` compiled twice
+    start: Any = np.int64(0)  # a plain 0 would have `_take_rows` compiled twice
+    atom = used = start
     while start < n:
         d, size = n_holes[order[start]], 0
         while size < _WIDTH and start + size < n and n_holes[order[start + size]] == d:

@@ -111,7 +111,7 @@ def _add_holes(
                     swept[0, cell + b, lane] = precision[j, holes[i, b]]
                 cell += a + one
         store(swept, (0, means + d, 0), splat(values, 0.0))
-        store(column, (0, 0), sweep(swept, 0, np.int64(d), column))
+        store(column, (0, 0), sweep(swept, 0, np.int64(d), column))  # type: ignore[arg-type]
         for lane in range(np.uint64(size)):
             i, cell = np.uint64(start) + lane, one - one
             weight = weights[i]

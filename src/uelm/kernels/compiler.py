@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import caching, types
+from numba.core import caching
 from numba.core.runtime import rtsys
+from numba.core.types import Array
+from numba.core.types.containers import BaseTuple
 
 from uelm._version import __version__
 
@@ -64,10 +66,10 @@ class _KernelCache(caching.FunctionCache):
 
 
 def _as_writable(kind: Any) -> Any:
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, BaseTuple):
         members = [_as_writable(member) for member in kind]
-        return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
-    return kind.copy(readonly=False) if isinstance(kind, types.Array) else kind
+        return BaseTuple.from_types(members, getattr(kind, "instance_class", None))
+    return kind.copy(readonly=False) if isinstance(kind, Array) else kind
 
 
 def _compile(function: Function, options: dict[str, object]) -> Function:

@@ -49,7 +49,7 @@ def afforded_inputs(Z: Floats, Y: Floats, rng: np.random.Generator) -> Mask:
         return np.ones(p, bool)
     centred = (Y - Y.mean(axis=0)).astype(np.float32)
     telling = _telling(_centred(Z), centred, np.sqrt(2 * np.log(p)))
-    return np.asarray(np.lexsort((rng.random(p), ~telling)).argsort() < most)
+    return np.asarray(np.lexsort(np.stack([rng.random(p), ~telling])).argsort() < most)
 
 
 def _centred(Z: Floats) -> Floats:
