@@ -56,7 +56,7 @@ def plot(ratios: pd.DataFrame, path: Path) -> None:
         axes.axvline(1, color=GREY, linewidth=1)
         axes.axhline(1, color=GREY, linewidth=1)
         axes.set(xscale="log", title=f"{preset} over {peer}, one dot a table", xlabel="Fit time")
-        axes.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2], map(str, ticks))
+        axes.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2, 5, 10], map(str, ticks))
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("Test error")

@@ -89,29 +89,30 @@ def fitted_estimators():
 def inputs_for(estimator):
     """For a log, the hours that follow it."""
     rows = plant_log()[0].head(N_KEPT)
+    if isinstance(estimator, MixtureImputer):
+        rows = study().head(N_KEPT).with_columns(height=1.0)
+        for turn, name in enumerate(["heat", "spill", "total", "height"]):
+            rows[list(range(turn, N_KEPT, turn + 3)), name] = None
     later = [f"2020-01-06T{hour:02}:00" for hour in range(N_KEPT)]
     return rows.with_columns(day=pl.Series(later), site=pl.lit("north")) if estimator.time else rows
+
+
+def answers_of(estimator, inputs):
+    if isinstance(estimator, MixtureImputer):
+        return {"transform": [column.to_list() for column in estimator.transform(inputs)]}
+    methods = "predict", "predict_interval", "predict_quantiles", "predict_proba", "predict_set"
+    answers = {m: getattr(estimator, m)(inputs).tolist() for m in methods if hasattr(estimator, m)}
+    return answers | {"explain": [part.tolist() for part in estimator.explain(inputs)]}
 
 
 def main():
     if kept := sorted(FOLDER.glob(f"format_{FORMAT_VERSION}_*")):
         raise SystemExit(f"{kept[0]} exists, and kept files are never replaced.")
     for name, estimator in fitted_estimators().items():
-        inputs = inputs_for(estimator)
-        path = FOLDER / f"format_{FORMAT_VERSION}_{name}.uelm"
-        methods = (
-            "predict",
-            "predict_interval",
-            "predict_quantiles",
-            "predict_proba",
-            "predict_set",
-        )
-        answers = {
-            m: getattr(estimator, m)(inputs).tolist() for m in methods if hasattr(estimator, m)
-        }
+        inputs, path = inputs_for(estimator), FOLDER / f"format_{FORMAT_VERSION}_{name}.uelm"
         estimator.save(path)
-        expected = {"inputs": inputs.to_dict(as_series=False), "answers": answers}
-        path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+        kept = {"inputs": inputs.to_dict(as_series=False), "answers": answers_of(estimator, inputs)}
+        path.with_suffix(".json").write_text(json.dumps(kept) + "\n")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,8 @@ def test_a_kept_file_gives_its_kept_answers(answers, saved_again, tmp_path):
         estimator = uelm.load(tmp_path / "again.uelm")
     for method, answer in kept["answers"].items():
         found = getattr(estimator, method)(pl.DataFrame(kept["inputs"]))
-        for pair in zip(found, answer, strict=True) if method == "explain" else [(found, answer)]:
+        has_parts = method in ("explain", "transform")
+        for pair in zip(found, answer, strict=True) if has_parts else [(found, answer)]:
             assert_same(*pair)
 
 
