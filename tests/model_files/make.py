@@ -71,7 +71,7 @@ def fitted_estimators():
     claims = X.with_columns(
         site=np.array(["north", "south", "Åland", "east", "west", "centre"])[a],
         is_open=np.array(["true", "false", "mornings", "evenings", "summers", "winters"])[b],
-        flow=np.where(is_hole, np.nan, rng.random(N_ROWS)),
+        flow=np.where(is_hole, np.nan, rng.lognormal(size=N_ROWS)),
     )
     counts = rng.poisson(np.exp(2.0 * ((a + b) % 2) + is_hole))
     return {

@@ -12,7 +12,7 @@ import uelm
 from tests.model_files import make
 from uelm.cli import main
 from uelm.columns.schema import Spelling
-from uelm.storage.records import IMPUTER_RECORDS, LOG_RECORDS, field_names, record_classes
+from uelm.storage.records import field_names, record_classes
 from uelm.storage.upgrades import FORMAT_VERSION
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
@@ -71,12 +71,7 @@ def record_types(value):
 
 def test_the_kept_files_hold_every_record_that_their_formats_had():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
-    assert record_types(models) == set(record_classes().values()) - {
-        Spelling,
-        *LOG_RECORDS.values(),
-        *IMPUTER_RECORDS.values(),
-        *(record_classes()[tag] for tag in ("hole_patterns", "log_link", "pair", "skew", "trust")),
-    }
+    assert record_types(models) == set(record_classes().values()) - {Spelling}
 
 
 def test_the_files_to_be_kept_hold_every_record():
