@@ -107,6 +107,13 @@ def test_a_skewed_target_with_even_noise_keeps_the_squared_error():
     assert fitted(X, 3 + 4 * X.sum(axis=1) + rng.uniform(-1, 1, 1500)).loss_ == "squared_error"
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_huge_costs_do_not_outvote_a_much_lower_deviance(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 2))
+    assert fitted(X, rng.lognormal(X[:, 0], 0.6)).loss_ != "squared_error"
+
+
 def test_a_rate_is_weighted_by_its_exposure():
     rng = np.random.default_rng(0)
     X, years = rng.normal(size=(6000, 2)), rng.choice([0.02, 4.0], 6000)

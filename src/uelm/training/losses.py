@@ -30,6 +30,8 @@ _LEAST_ANSWER = 0.02  # of the mean: squared error's zeros would have an endless
 # In standard errors, for a target of pure noise. With less, a wrong link costs the large rows more.
 _GAIN, _LEAST_NOISE = 0.35, 0.09
 _MOST_HARM = 0.5  # standard errors of the squared error
+# Or this share of the deviance's relative fall: a few huge rows sway the squared error by chance.
+_FAIR_PRICE = 0.2
 
 
 def best_target(sample: Sample, whole: Survey, reader: ExampleReader, settings: Settings) -> Target:
@@ -56,9 +58,12 @@ def best_target(sample: Sample, whole: Survey, reader: ExampleReader, settings: 
     rival = LogLink.beside(plain, sample.batch.y, sample.examples.weights, power)
     both = answers, tried(rival)[0]
     squares = [plain.errors(truth, own)[:, 0] ** 2 for own in both]
-    gain = _significance([rival.deviances(own, truth) for own in both], weights)
-    harm, noise = -_significance(squares, weights), mean_of(squares[0], weights).value
-    return rival if gain > _GAIN / max(noise, _LEAST_NOISE) and harm < _MOST_HARM else plain
+    deviances = [rival.deviances(own, truth) for own in both]
+    noise = mean_of(squares[0], weights).value
+    helps = _significance(deviances, weights) > _GAIN / max(noise, _LEAST_NOISE)
+    is_harmless = -_significance(squares, weights) < _MOST_HARM
+    is_cheap = -_fall(squares, weights) < _FAIR_PRICE * _fall(deviances, weights)
+    return rival if helps and (is_harmless or is_cheap) else plain
 
 
 def _could_multiply(target: Quantities, sample: Sample, whole: Survey) -> bool:
@@ -81,3 +86,9 @@ def _significance(losses: list[Floats], weights: Floats) -> float:
     """By how much the second model does better, in standard errors."""
     mean, influence = mean_of(losses[0] - losses[1], weights)
     return mean / (float(np.linalg.norm(influence)) or np.inf)
+
+
+def _fall(losses: list[Floats], weights: Floats) -> float:
+    """By how much the second model does better, as a share of the first one's loss."""
+    first, second = (mean_of(own, weights).value for own in losses)
+    return (first - second) / (first or np.inf)
