@@ -63,7 +63,7 @@ def _product(H: Floats, coefficients: Floats) -> Floats:
     is_by_columns = H.strides[0] < H.strides[1]
     lines = H.T if is_by_columns else H
     # With the padding after each line, the matrix is contiguous, as the kernels want it.
-    padded = as_strided(lines, (len(lines), lines.strides[0] // H.itemsize), writeable=False)
+    padded = as_strided(lines, (len(lines), lines.strides[0] // H.itemsize))
     out = np.zeros((coefficients.shape[1], len(H)))
     (_by_columns if is_by_columns else _by_rows)(padded, np.ascontiguousarray(coefficients.T), out)
     return out.T
