@@ -134,10 +134,10 @@ class Imputer:
         """The gaps of a log are filled first, and its censored cells from their rows after that."""
         ensemble, exact = self.ensemble, np.flatnonzero(~self.schema.numbers).tolist()
         if self.gaps and stamps:
-            gaps, shown = is_missing(cells), np.where(is_censored(cells), centres, cells)
-            found = (
-                self.gaps.draw(shown, centres, stamps, key, ensemble.domains) if key else centres
-            )
+            gaps, found = is_missing(cells), centres
+            if key:
+                shown = np.where(is_censored(cells), centres, cells)
+                found = self.gaps.draw(shown, centres, stamps, key, ensemble.domains)
             cells = np.where(gaps, found, cells)
             for j, domain in ensemble.domains.items():
                 new = gaps[:, j] & ~np.isnan(cells[:, j])
