@@ -74,6 +74,7 @@ class RawTable:
     notes: Sequence[Note] = ()
     separator: str | None = None  # None where the format stores numbers itself, and not as text
     on_disk: bool = False  # whether the chunks point into files, rather than into memory
+    has_nulls: bool = False  # the format marks its own missing cells, so NA among labels is a label
     declared: Mapping[str, Kind] = field(default_factory=dict)
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # declared, so never holes
     warnings: Sequence[InputWarning] = ()
