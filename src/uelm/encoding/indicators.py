@@ -35,15 +35,19 @@ class Indicators:
 
     def __call__(self, cells: Floats) -> Floats:
         """Zeros and ones, of shape (indicators, rows)."""
-        return np.asarray(cells.T[self.sources] == self.values[:, None])
+        return np.asarray(_rounded(cells.T[self.sources]) == self._values[:, None])
 
     def expected(self, cells: Floats, means: Floats, variances: Floats) -> Floats:
         """With chances at the holes. Those, the means and the variances are in lanes."""
         distinct, places = self._distinct
         chances, columns = np.empty((len(places), means.shape[1]), np.float32), cells.T[distinct]
         _chances(self.features, self.bands, means, variances, chances)
-        _mark(np.ascontiguousarray(columns), places, self.values, chances)
+        _mark(np.ascontiguousarray(_rounded(columns)), places, self._values, chances)
         return chances
+
+    @cached_property
+    def _values(self) -> Floats:
+        return _rounded(self.values)
 
     @cached_property
     def _distinct(self) -> tuple[Ints, Ints]:
@@ -55,6 +59,12 @@ class Indicators:
         within(self.sources, 0, n_columns, "an indicator's column")
         within(self.features, 0, n_features, "an indicator's input")
         require((self.bands[0] <= self.bands[1]).all(), "an indicator's band")
+
+
+def _rounded(cells: Floats) -> Floats:
+    """Fractions in single precision, so that 0.1 is one value in floats of either width."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.where(cells == np.floor(cells), cells, cells.astype(np.float32))
 
 
 @kernel
@@ -112,7 +122,7 @@ def choose_indicators(
 
 def _candidates(source: int, cells: Floats, feature: int, z: Floats, errors: Floats) -> _Candidates:
     seen = ~np.isnan(cells)
-    values, codes, counts = np.unique(cells[seen], return_inverse=True, return_counts=True)
+    values, codes, counts = np.unique(_rounded(cells[seen]), return_inverse=True, return_counts=True)
     order, below = np.argsort(np.bincount(codes, z[seen]) / counts), np.empty(len(values))
     below[order] = counts[order].cumsum() - counts[order]
     own = np.flatnonzero(

@@ -53,7 +53,7 @@ def fit_patterns(holes: Mask) -> HolePatterns:
 class Trust:
     """Turns a row's flags into the chance that each is up for training's reason."""
 
-    shares: Floats  # of training's rows, in which each flag is up
+    shares: Floats  # the level at which each flag says nothing; about its share of training's rows
     patterns: HolePatterns | None  # None believes no flag, up or down
 
     def __call__(self, flags: Floats, holes: Mask) -> Floats:

@@ -35,6 +35,7 @@ class Study:
     """
 
     rows: Batch
+    originals: Ints  # one code for the rows that may be copies of each other
     target_names: tuple[str, ...]
     target: Target
     schema: Schema
@@ -84,19 +85,19 @@ class Study:
         reader = replace(reader, copies=None) if clock else reader
         if not any(column.is_used for column in reader.schema.columns):
             raise InputError("No column is left to predict from: all are empty, ids or free text.")
-        # Copies count once, on either side. An outlier is scored, since a method has to meet it.
-        examples, set_aside = reader.read(rows, indices)
-        counts = (examples.weights > 0) | (reader.target.outliers(rows.y) & (weights_of(rows) > 0))
-        findings = reader.warnings(set_aside, len(rows), rows, examples)
+        examples, typos = reader.read(rows, indices)
+        # A row with a typo is scored too, since a method has to meet it.
+        weighted = np.flatnonzero(weights_of(rows))
         return cls(
-            rows[np.flatnonzero(counts)],
-            target_names,
-            reader.target,
-            reader.schema,
-            settings,
-            findings,
-            clock,
-            rows[:0],
+            rows=rows[weighted],
+            originals=examples.originals[weighted],
+            target_names=target_names,
+            target=reader.target,
+            schema=reader.schema,
+            settings=settings,
+            warnings=reader.warnings(typos, rows, examples),
+            clock=clock,
+            unlabelled=rows[:0],
         )
 
     def precede(self, train: Batch) -> Mask:
@@ -130,11 +131,16 @@ class Study:
         """A random sample of the rows, in their order. A log keeps its latest rows, or groups."""
         if not self.clock:
             chosen = np.random.default_rng(self.settings.seed).permutation(len(self.rows))[:n_rows]
-            return replace(self, rows=self.rows[np.sort(chosen)])
+            return self._only(np.sort(chosen))
         keys = _group_codes(self) if self.rows.times is None else self.rows.times
-        rows, rest = self.rows[np.sort(np.argsort(keys, kind="stable")[-n_rows:])], self.unlabelled
-        rest = rest if rows.times is None else rest[np.flatnonzero(rest.times >= rows.times.min())]
-        return replace(self, rows=rows, unlabelled=rest)
+        latest = self._only(np.sort(np.argsort(keys, kind="stable")[-n_rows:]))
+        if latest.rows.times is None:
+            return latest
+        is_recent = self.unlabelled.times >= latest.rows.times.min()
+        return replace(latest, unlabelled=self.unlabelled[np.flatnonzero(is_recent)])
+
+    def _only(self, rows: Ints) -> Self:
+        return replace(self, rows=self.rows[rows], originals=self.originals[rows])
 
 
 class Split(NamedTuple):
@@ -151,19 +157,23 @@ def make_splits(study: Study, n_folds: int) -> list[Split]:
         return [Split(*sides) for sides in forward_splits(rows.times, n_folds)]
     if rows.groups is not None:
         return _by_group(_group_codes(study), n_folds, study.settings.seed)
-    order = np.random.default_rng(study.settings.seed).permutation(len(rows))
-    # Dealt out in turn, each fold gets its share of a class.
-    order = order[np.argsort(study.target.strata(rows.y)[order], kind="stable")]
-    hands = (np.sort(order[fold::n_folds]) for fold in range(n_folds))
-    return [Split(np.setdiff1d(order, test), test) for test in hands]
+    _, firsts, codes = np.unique(study.originals, return_index=True, return_inverse=True)
+    if len(firsts) < 2 * n_folds:
+        problem = f"{len(firsts)} different rows are too few for {n_folds} folds."
+        raise InputError(f"{problem} Ask for fewer folds.")
+    order = np.random.default_rng(study.settings.seed).permutation(len(firsts))
+    # Dealt out in turn, each fold gets its share of a class. Copies follow their original.
+    order = order[np.argsort(study.target.strata(rows.y[firsts])[order], kind="stable")]
+    folds = (np.argsort(order) % n_folds)[codes]
+    return [Split(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
 
 
 def independent_units(study: Study, tested: Ints) -> Ints:
-    """For standard errors: each tested row's group, its period, or else the row itself."""
+    """For standard errors: each tested row's group, its period, or else its original."""
     if study.rows.times is not None:
         ranks = np.unique(study.rows.times[tested], return_inverse=True)[1]
         return np.asarray(ranks * _PERIODS // (ranks.max() + 1))
-    return tested if study.rows.groups is None else _group_codes(study)[tested]
+    return (study.originals if study.rows.groups is None else _group_codes(study))[tested]
 
 
 def _group_codes(study: Study) -> Ints:

@@ -69,8 +69,9 @@ class Domain:
 def fit_domain(kind: str, cells: Floats, bounds: Any = OPEN) -> Domain:
     """``cells`` are a column's, with at least one that is no hole.
 
-    Without bounds, a number keeps its sign, and may fall to half of the least size seen. Dates and
-    times stay within the training range.
+    Without bounds, a number keeps its sign, and may fall to half of the least size seen. A time
+    stays within the day, and a date is free. `uelm.imputation.beyond` says when a row may leave
+    these patterns.
 
     >>> fit_domain("number", np.array([3.0, 8.0, 20.0])).nearest(np.array([-1.0, 4.4, 99.9]))
     array([  2.,   4., 100.])
@@ -88,7 +89,8 @@ def fit_domain(kind: str, cells: Floats, bounds: Any = OPEN) -> Domain:
         return Domain(least, most, 0.0, distinct, floor, ceiling)
     if kind in ("date", "time"):
         step = next((step for step in _CLOCK_STEPS if not (distinct % step).any()), 0.0)
-        return Domain(least, most, step, np.empty(0))
+        low, high = OPEN if kind == "date" else (0.0, DAY - (step or 1.0))
+        return Domain(low, high, step, np.empty(0))
     low, high = floor if has_low or has_limits else low, ceiling if has_high or has_limits else high
     step = 0.0 if (distinct % 1).any() else 1.0
     if step and not has_limits:  # below a limit of 1 lie fractions

@@ -42,6 +42,15 @@ class ImputationEnsemble:
     def members(self) -> list[ImputationModel]:
         return [chain.model for chain in self.chains]
 
+    @cached_property
+    def reach(self) -> Floats:
+        """The plausible range of each column, (2, p): its fences or, if it has grades, those."""
+        reach = self.fences.copy()
+        for j, domain in self.domains.items():
+            if len(domain.grades):
+                reach[:, j] = domain.low, domain.high
+        return reach
+
     def fill(self, cells: Floats, exact: Collection[int], subjects: Ints | None = None) -> Floats:
         """Conditional means and likeliest levels; the ``exact`` columns get a possible value."""
 

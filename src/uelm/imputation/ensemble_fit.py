@@ -11,6 +11,7 @@ from uelm.columns.schema import Schema
 from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import PRIOR_SCALE, independence_rows, pairwise_start
+from uelm.encoding.copies import merge_copies
 from uelm.engine.threads import ordered_map
 from uelm.imputation.chain import Chain
 from uelm.imputation.chain_fit import Weights, fit_chain
@@ -37,6 +38,14 @@ class TrainingRows(NamedTuple):
     cells: Floats
     weights: Floats
     subjects: Ints | None = None  # whose rows are sampled, weighted and held out together
+    originals: Ints | None = None  # the row that each may be a copy of
+
+    def distinct(self) -> "TrainingRows":
+        """One row for each original, with the weight of all its copies."""
+        if self.originals is None:
+            return self
+        firsts, weights = merge_copies(self.originals, self.weights)
+        return TrainingRows(self.cells[firsts], weights)
 
     def shuffled(self, rng: np.random.Generator) -> "TrainingRows":
         """No more rows than a member takes, in random order."""
@@ -57,7 +66,7 @@ def fit_ensemble(
     first: np.random.Generator,
     streams: Sequence[np.random.Generator],
 ) -> tuple[ImputationEnsemble, tuple[Identities, ...]]:
-    cells = sample.cells
+    cells, distinct = sample.cells, sample.distinct()
     domains = {
         j: fit_domain(column.kind, cells[:, j], bounds[:, j])
         for j, column in enumerate(schema.columns)
@@ -68,11 +77,11 @@ def fit_ensemble(
     numbers = np.array([j for j in varying if n_levels[j] <= 2], dtype=np.intp)
     categories = np.flatnonzero(n_levels > 2)
     encoders = [fit_mixed_encoder(cells, numbers, categories, strength) for strength in _WARPS]
-    trial = encoders[0](*sample.shuffled(first)[:2])
+    trial = encoders[0](*distinct.shuffled(first)[:2])
     size = _choose_size(trial, n_levels[categories], most_components, first)
     measured = np.flatnonzero(schema.numbers[numbers] & ~np.isnan(cells[:, numbers]).all(axis=0))
     precision = _fit_single(trial, n_levels[categories]).gaussians.only(measured).precisions[0]
-    identities = find_identities(cells, numbers[measured], precision)
+    identities = find_identities(distinct.cells, numbers[measured], precision)
     # A total would pin each of its parts down, so the equations leave it out.
     totals = [j for own in identities for j in own.totals.tolist()]
     variables = find_variables(schema, cells, encoders[0], domains, bounds, totals)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 from uelm.censoring import is_censored
 from uelm.columns.schema import Schema, infer_schema, position
 from uelm.columns.table import Table
 from uelm.dynamics.clock import MANY_SERIES, Moments, find_clock, series_of, shared_time_warnings
-from uelm.encoding.copies import copies_warning, find_copies
+from uelm.encoding.copies import find_copies
 from uelm.encoding.outliers import fit_fences, outlier_warnings, outside
 from uelm.engine.rows import rows_that_count
 from uelm.imputation.angles import find_angles
@@ -44,17 +44,16 @@ def _fit(
 ) -> tuple[Imputer, list[InputWarning]]:
     schema = infer_schema(table, arguments)
     bounds = given_bounds(schema, table, arguments.get("bounds"))
-    cells, rows = schema.read(table), np.arange(len(table))
+    cells = schema.read(table)
     refuse_excluded(schema, cells, bounds)
     clock = find_clock(schema, table, arguments)
     series = None if (name := arguments.get("series")) is None else position(table, name, "series")
     subjects = None if series is None else series_of(schema, table, series)[1]
     # Among a log's or a subject's rows, those that are alike are a steady state.
-    if not clock and series is None and (copies := find_copies(schema, cells, rows)):
-        rows = rows[~copies.among(cells, rows)]
+    originals = _originals(schema, cells) if not clock and series is None else None
     limited = np.flatnonzero(is_censored(cells).any(axis=0))
-    angles = find_angles(schema, cells[rows])
-    wide, cells = angles.widen(schema), angles.unwrap(cells[rows])
+    angles = find_angles(schema, cells)
+    wide, cells = angles.widen(schema), angles.unwrap(cells)
     judged = wide.numbers & (arguments.get("outliers") != "keep")
     judged[clock.columns if clock else []] = False
     cells[bad := outside(cells, fences := fit_fences(cells, judged))] = np.nan
@@ -66,7 +65,7 @@ def _fit(
     sizes = arguments.get("n_estimators", N_MODELS), arguments.get("n_components", MOST_COMPONENTS)
     first, *streams = np.random.default_rng(seed).spawn(sizes[0] + 1)
     most_components = min(sizes[1], _affordable_in_log(wide, cells)) if clock else sizes[1]
-    sample = TrainingRows(cells, weights[rows], None if clock else subjects)
+    sample = TrainingRows(cells, weights, None if clock else subjects, originals)
     wide_bounds = np.hstack([bounds, np.outer(OPEN, np.ones(len(angles.columns)))])
     ensemble, identities = fit_ensemble(
         wide, sample, wide_bounds, fences, most_components, first, streams
@@ -74,8 +73,7 @@ def _fit(
     gaps = None
     findings = [
         *schema.unused_warnings(),
-        *copies_warning(len(table) - len(rows), len(table)),
-        *outlier_warnings(wide, [(rows[i], j) for i, j in np.argwhere(bad)]),
+        *outlier_warnings(wide, np.argwhere(bad).tolist()),
     ]
     if clock:
         clock = clock.fitted(Moments.of(stamps := clock.stamps(schema, table)))
@@ -85,7 +83,7 @@ def _fit(
         findings += shared_time_warnings(stamps)
     imputer = Imputer(
         schema=schema,
-        n_rows=len(rows),
+        n_rows=len(table),
         bounds=bounds,
         limited=limited,
         specimens=collect_specimens(schema, table),
@@ -97,6 +95,13 @@ def _fit(
         gaps=gaps,
     )
     return imputer, findings
+
+
+def _originals(schema: Schema, cells: Floats) -> Ints | None:
+    """For each row, the one that it may be a copy of. None if the table has no copies."""
+    rows = np.arange(len(cells))
+    copies = find_copies(schema, cells, rows)
+    return copies.originals(cells, rows) if copies else None
 
 
 def _affordable_in_log(schema: Schema, cells: Floats) -> int:

@@ -29,21 +29,29 @@ class Identities:
     spreads: Floats  # of the columns
     totals: Ints  # for each identity, the column that is taken to follow from the others
 
-    def deduce(self, cells: Floats, domains: Domains) -> None:
-        """Fill, in place, the holes that the row's other cells leave no choice about."""
+    def deduce(self, cells: Floats, domains: Domains, reach: Floats) -> None:
+        """Fill, in place, the holes that the row's other cells leave no choice about.
+
+        ``reach`` holds each column's least and greatest plausible value. The identities give way
+        in a row where they lead outside it.
+        """
         values = cells[:, self.columns]
         rows = np.flatnonzero(np.isnan(values).any(axis=1))
         values, holes = values[rows], np.isnan(values[rows])
         moved, are_forced = self._moved(np.nan_to_num(values), holes * 1.0)
+        are_forced &= holes
+        are_forced[self._lead_outside(moved, are_forced, reach)] = False
         for k, j in enumerate(self.columns):
-            own = holes[:, k] & are_forced[:, k]
-            cells[rows[own], j] = self._tidied(k, moved[own, k], domains[j].nearest(moved[own, k]))
+            forced = moved[are_forced[:, k], k]
+            cells[rows[are_forced[:, k]], j] = self._tidied(k, forced, domains[j].nearest(forced))
 
-    def enforce(self, cells: Floats, filled: Floats, domains: Domains, is_drawn: bool) -> None:
+    def enforce(
+        self, cells: Floats, filled: Floats, domains: Domains, *, reach: Floats, is_drawn: bool
+    ) -> None:
         """Move the filled cells, in place, until the identities hold.
 
         One by one they settle on a possible value, the most out of range first, and the others
-        share what is then missing.
+        share what is then missing. A row stays as it is where that would lead outside ``reach``.
         """
         values, free = filled[:, self.columns], np.isnan(cells[:, self.columns])
         ranges = np.stack([domains[j].ranges(cells[:, j]) for j in self.columns], axis=-1)
@@ -66,7 +74,13 @@ class Identities:
                     are_forced[picks == k, k], self._tidied(k, own, possible), possible
                 )
             values[rows], free[rows, picks] = np.where(free[rows], moved, values[rows]), False
-        filled[:, self.columns] = values
+        gives_way = self._lead_outside(values, np.isnan(cells[:, self.columns]), reach)
+        filled[:, self.columns] = np.where(gives_way[:, None], filled[:, self.columns], values)
+
+    def _lead_outside(self, values: Floats, are_filled: Mask, reach: Floats) -> Mask:
+        """The rows in which a filled value lies outside its reach by more than rounding."""
+        excess = np.abs(values - values.clip(*reach[:, self.columns]))
+        return np.asarray((are_filled & (excess > _OF_SPREAD * self.spreads)).any(axis=1))
 
     def _moved(self, values: Floats, eagerness: Floats) -> tuple[Floats, Mask]:
         """The nearest values that satisfy the identities, and which of them have no choice."""
@@ -118,12 +132,26 @@ def _search(values: Floats, spreads: Floats, precision: Floats) -> Iterator[tupl
         some = values[np.flatnonzero(whole[:, size - 1])[:_TRIED_ROWS, None], order[:size]]
         if size < 2 or (first := _exact_fit(some, spreads[order[:size]])) is None:
             continue
-        used = order[:size][np.abs(first[:-1]) * spreads[order[:size]] > _OF_SPREAD * spreads[j]]
+        columns = order[:size]
+        used = columns[_needed_terms(some, spreads[columns], first[:-1])]
         every = values[np.flatnonzero(seen[:, used].all(axis=1))[:, None], used]
         if len(used) > 1 and (row := _exact_fit(every, spreads[used])) is not None:
             is_free[j], wide = False, np.zeros(len(spreads) + 1)
             wide[np.append(used, -1)] = row
             yield j, wide
+
+
+def _needed_terms(values: Floats, spreads: Floats, coefficients: Floats) -> Mask:
+    """The total, and the terms without which its exact fit would fail.
+
+    A fit also spreads rounding errors over idle columns. Solved for one of those, the identity
+    would magnify such an error into a wild value.
+    """
+    needed = np.ones(len(spreads), bool)
+    for term in 1 + np.argsort(np.abs(coefficients * spreads)[1:], kind="stable"):
+        needed[term] = False
+        needed[term] = _exact_fit(values[:, needed], spreads[needed]) is None
+    return needed
 
 
 def _exact_fit(values: Floats, spreads: Floats) -> Floats | None:

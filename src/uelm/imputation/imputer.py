@@ -14,6 +14,7 @@ from uelm.columns.table import Table
 from uelm.dynamics.clock import Clock, Moments, Stamps
 from uelm.encoding.outliers import outside
 from uelm.imputation.angles import Angles
+from uelm.imputation.beyond import follow_rows
 from uelm.imputation.completion import Specimens, complete, fillable
 from uelm.imputation.domains import refuse_excluded
 from uelm.imputation.ensemble import DrawKey, ImputationEnsemble, or_best_guess
@@ -52,6 +53,13 @@ class Imputer:
         found = {
             j: zone_warning(names[j], zone) for j, zone in self.schema.other_zones(table).items()
         }
+        cells = self.schema.read(table)
+        are_far = outside(self.angles.unwrap(cells.copy()), self.ensemble.fences)[:, : len(names)]
+        for j in np.flatnonzero(are_far.any(axis=0)).tolist():
+            example = cells[are_far[:, j], j][0]
+            problem = f"{names[j]} has values far from all that were learnt, such as {example:g}"
+            remedy = "they stay, but tell nothing about their rows unless you pass {outliers:'keep'}"
+            found[j] = InputWarning(problem, remedy)
         unwatched = [self.traits.series] if self.traits else []
         for j, new in self.schema.new_labels(table, unwatched).items():
             problem = f"{names[j]} has categories that training never saw ({listed(new)})"
@@ -91,18 +99,20 @@ class Imputer:
         given[outside(given, self.ensemble.fences)] = np.nan
         if self.traits and subjects is not None:
             given = self.traits.known(given, subjects)
+        domains, reach = self.ensemble.domains, self.ensemble.reach
         for own in self.identities:
-            own.deduce(given, self.ensemble.domains)
+            own.deduce(given, domains, reach)
         with_levels = None if self.clock else subjects  # a log's dynamics know the levels
         centres = self._centres(given, stamps) if self.gaps and stamps else given
         for key in or_best_guess(keys):
             once = partial(self._once, centres=centres, stamps=stamps, subjects=with_levels)
-            filled = self._with_traits(once, given, key, subjects)
+            known = given if self.ties_rows else follow_rows(self.schema, self.ensemble, given, key)
+            filled = self._with_traits(once, known, key, subjects)
             for own in self.identities:
-                own.enforce(given, filled, self.ensemble.domains, bool(key))
+                own.enforce(known, filled, domains, reach=reach, is_drawn=bool(key))
             filled = self.angles.wrap(filled, bool(key))
-            # An identity may ask for a value that a bound or a limit rules out.
-            yield filled.clip(*self.bounds).clip(*ranges_of(cells)) if self.identities else filled
+            # An identity or a far row may ask for a value that a bound or a limit rules out.
+            yield filled.clip(*self.bounds).clip(*ranges_of(cells))
 
     def _with_traits(
         self,

@@ -37,8 +37,8 @@ class Variable:
         return len(self.points) + self.has_rest
 
     def bins(self, cells: Floats) -> Ints:
-        """Without a rest, a new value goes to a neighbour."""
-        places = np.searchsorted(self.points, cells).clip(max=max(len(self.points) - 1, 0))
+        """Without a rest, a new value goes to the nearest point."""
+        places = np.searchsorted((self.points[1:] + self.points[:-1]) / 2, cells)
         if not (self.has_rest and len(self.points)):
             return places
         return np.where(self.points[places] == cells, places, len(self.points))

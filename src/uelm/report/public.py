@@ -118,7 +118,10 @@ def study(
     rows = make_batch(X, y, sample_weight, groups, classify=task == "classification")
     check_not_empty(rows.X)
     rows = replace(rows, y=rows.y[:, 0]) if rows.y.shape[1:] == (1,) else rows
-    task = task or ("regression" if {"loss", "bounds"} & set(arguments) else _task_of(rows))
+    # At their defaults, the regressor's own arguments ask for nothing.
+    defaults = {"loss": "auto", "bounds": None}
+    arguments = {k: v for k, v in arguments.items() if k not in defaults or v != defaults[k]}
+    task = task or ("regression" if defaults.keys() & arguments else _task_of(rows))
     for preset in presets:
         (shell := _SHELLS[task](preset, n_jobs=n_jobs, **arguments))._validate_params()
     if shell.time is not None and groups is None:

@@ -19,7 +19,8 @@ from uelm.uncertainty.measures import Estimate, mean_of
 POWERS = {"poisson": 1, "gamma": 2}  # of the mean, as which the variance grows
 _POISSON_OFFSET = 0.25  # of the mean: the deviance hardly tells smaller values apart
 _GAMMA_OFFSET = 0.02  # a quantile, so that a few tiny values do not shape the network
-_LEAST_MEAN, _MOST_MEAN = 1e-4, 3.0  # times the offset; times the greatest target
+_LEAST_MEAN = 1e-4  # times the offset
+_ASKED_HEADROOM = 3.0  # times the greatest target, which a link that the user asks for may reach
 _LEAST_RATIO = 0.02  # by which labels that arrive may lower a prediction
 _MOST_RATIO = 1.25  # of the lift; a greater one comes from a few wild rows
 
@@ -52,10 +53,16 @@ class LogLink(Quantities):
         _refuse_values(sample.summary, POWERS[loss])
         if not plain.means[0]:
             raise InputError(f"{loss} needs a target that is not always 0", option="loss")
-        return replace(cls.beside(plain, sample.y, sample.weights, POWERS[loss]), was_asked=True)
+        link = cls.beside(plain, sample.y, sample.weights, POWERS[loss])
+        return replace(link, reach=link.reach + np.log([1, _ASKED_HEADROOM]), was_asked=True)
 
     @classmethod
     def beside(cls, plain: Quantities, y: NDArray[Any], weights: Floats, power: int) -> Self:
+        """A log link for the same rows. Its means stop at their greatest target.
+
+        Held-out rows can show that the inputs multiply within the data, but not beyond it, where
+        the exponential turns a small error into a huge one.
+        """
         tame = ~plain.outliers(y) & (weights > 0)
         values, weights = quantities(y[tame])[:, 0], weights[tame]
         offset = float(
@@ -63,7 +70,7 @@ class LogLink(Quantities):
         )
         centre = float(np.average(logs := np.log(values + offset), weights=weights))
         unit = float(np.sqrt(np.average((logs - centre) ** 2, weights=weights))) or 1.0
-        reach = np.log([_LEAST_MEAN * offset, _MOST_MEAN * values.max()])
+        reach = np.log([_LEAST_MEAN * offset, values.max()])
         positive = replace(plain, bounds=np.maximum(plain.bounds, 0))
         return cls(
             **vars(positive), power=power, offset=offset, centre=centre, unit=unit, reach=reach

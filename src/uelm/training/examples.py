@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.suspects import subject_warnings
-from uelm.encoding.copies import Copies, copies_warning, find_copies
+from uelm.encoding.copies import Copies, find_copies, merge_copies
 from uelm.encoding.outliers import (
     dominance_warnings,
     fit_fences,
@@ -26,6 +26,7 @@ from uelm.targets.base import Target, TargetSample, Task
 from uelm.training.presets import Recipe, recipe_for
 
 Splitter = Callable[[Batch], Iterable[tuple[Ints, Ints]]]
+Typos = list[tuple[int, int]]  # the row and the column of each, with -1 for the target
 
 
 @dataclass(frozen=True)
@@ -63,22 +64,18 @@ class Examples(NamedTuple):
     cells: Floats
     Y: Floats
     weights: Floats
+    originals: Ints  # the index of the row that each may be a copy of; folds go by these
 
     def where(self, rows: NDArray[Any] | slice) -> "Examples":
-        return Examples(self.indices[rows], self.cells[rows], self.Y[rows], self.weights[rows])
+        return Examples(*(part[rows] for part in self))
+
+    def distinct(self) -> "Examples":
+        """One row for each original, with the weight of all its copies."""
+        firsts, weights = merge_copies(self.originals, self.weights)
+        return self.where(firsts)._replace(weights=weights)
 
     def normalised(self) -> "Examples":
         return self._replace(weights=self.weights / self.weights.mean())
-
-
-class SetAside(NamedTuple):
-    """What was not learnt from."""
-
-    outliers: list[tuple[int, int]]  # (row, column), with -1 for the target
-    n_copies: int
-
-    def merge(self, other: "SetAside") -> "SetAside":
-        return SetAside(self.outliers + other.outliers, self.n_copies + other.n_copies)
 
 
 @dataclass(frozen=True)
@@ -86,34 +83,38 @@ class ExampleReader:
     schema: Schema
     target: Target
     fences: Floats  # (2, p): a training cell outside is an outlier
-    copies: Copies | None
+    copies: Copies | None = None
     offer: Offer | None = None  # in a log, whose rows come as fenced cells beside their past
 
-    def read(self, batch: Batch, indices: Ints) -> tuple[Examples, SetAside]:
-        """Outlying cells become holes. Outlying targets and copies lose their weight."""
+    def read(self, batch: Batch, indices: Ints) -> tuple[Examples, Typos]:
+        """A typo in an input becomes a hole, and a row with one in its target loses its weight."""
         cells = batch.X if self.offer else self.schema.read(batch.X, indices)
         weights = weights_of(batch)
-        n_weighted = np.count_nonzero(weights)
+        originals = indices
         if self.copies:
-            whole_rows = np.hstack([cells, self.target.identity(batch.y)])
-            weights = weights * ~self.copies.among(whole_rows, indices)
+            originals = self.copies.originals(self._whole_rows(cells, batch.y), indices)
         bad_targets = self.target.outliers(batch.y)
         Y = np.where(bad_targets[:, None], 0.0, self.target.encode(batch.y))
-        places = [(int(row), -1) for row in indices[bad_targets & (weights > 0)]]
+        typos = [(int(row), -1) for row in indices[bad_targets & (weights > 0)]]
         if not self.offer and (bad := outside(cells, self.fences)).any():
             cells[bad] = np.nan
-            places += [(int(indices[i]), int(j)) for i, j in np.argwhere(bad) if weights[i]]
-        set_aside = SetAside(places, int(n_weighted - np.count_nonzero(weights)))
-        return Examples(indices, cells, Y, weights * ~bad_targets), set_aside
+            typos += [(int(indices[i]), int(j)) for i, j in np.argwhere(bad) if weights[i]]
+        return Examples(indices, cells, Y, weights * ~bad_targets, originals), typos
 
-    def warnings(
-        self, set_aside: SetAside, n_rows: int, sample: Batch, examples: Examples
-    ) -> list[InputWarning]:
+    def with_copies_among(self, cells: Floats, batch: Batch, indices: Ints) -> "ExampleReader":
+        """A reader that knows which of these rows may be copies. ``cells`` are the batch's."""
+        counts = weights_of(batch) > 0
+        rows = self._whole_rows(cells, batch.y)[counts]
+        return replace(self, copies=find_copies(self.schema, rows, indices[counts]))
+
+    def _whole_rows(self, cells: Floats, y: NDArray[Any]) -> Floats:
+        return np.hstack([cells, self.target.identity(y)])
+
+    def warnings(self, typos: Typos, sample: Batch, examples: Examples) -> list[InputWarning]:
         rows = examples.where(examples.weights > 0)
         return [
             *self.schema.unused_warnings(),
-            *copies_warning(set_aside.n_copies, n_rows),
-            *outlier_warnings(self.schema, set_aside.outliers),
+            *outlier_warnings(self.schema, typos),
             *dominance_warnings(rows.Y, rows.indices),
             *(subject_warnings(self.schema, rows.cells) if sample.groups is None else ()),
         ]
@@ -137,15 +138,7 @@ def fit_reader(sample: Batch, indices: Ints, whole: Survey, settings: Settings) 
     reader = fit_limits(schema, cells, sample.y, weights, whole.targets, settings)
     if settings.recipe.as_published:
         return reader
-    rows, weighted = np.hstack([cells, reader.target.identity(sample.y)]), weights > 0
-    if not (copies := find_copies(schema, rows[weighted], indices[weighted])):
-        return reader
-    # A typo that was copied is still alone.
-    once = ~copies.among(rows, indices)
-    y, is_whole = sample.y[once], len(sample) == whole.n_rows
-    summary = settings.kind.summarise(y, 0) if is_whole else whole.targets
-    reader = fit_limits(schema, cells[once], y, weights[once], summary, settings)
-    return replace(reader, copies=copies)
+    return reader.with_copies_among(cells, sample, indices)
 
 
 def fit_limits(
@@ -168,4 +161,4 @@ def fit_limits(
     explained = target.outliers(y) & (n_far > 0) & (n_far <= max(1, schema.numbers.sum() / 2))
     if explained.any():
         target = settings.kind.fit(TargetSample(y, weights, summary, y[explained]), arguments)
-    return ExampleReader(schema, target, widened(limits, cells[explained]), None)
+    return ExampleReader(schema, target, widened(limits, cells[explained]))

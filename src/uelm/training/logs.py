@@ -23,7 +23,7 @@ from uelm.model.model import Model
 from uelm.model.recall import Offer, PastLayout
 from uelm.targets.base import has_label, partial_label_warnings
 from uelm.targets.classes import MOST_CLASSES
-from uelm.training.examples import ExampleReader, Examples, SetAside, Settings, Splitter, fit_limits
+from uelm.training.examples import ExampleReader, Examples, Settings, Splitter, fit_limits
 from uelm.training.folds import encoding_folds
 from uelm.training.history import Trial, choose_history
 from uelm.training.log_rows import Blocks, LogRows, cut_blocks, gather_log
@@ -67,7 +67,7 @@ def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, 
     sample = Sample(len(batch), batch, wide_reader.read(batch, np.arange(len(batch)))[0])
     if given := settings.splitter:
         settings = replace(settings, splitter=lambda _: _among(given, log, labelled))
-    model, held, set_aside = fit_sample(
+    model, held, typos = fit_sample(
         MemoryRows(batch), sample, wide_reader, settings, rng, progress
     )
     progress("Remembering the last rows")
@@ -75,11 +75,11 @@ def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, 
     model = replace(model, schema=schema, profile=fit_profile(cells, len(labelled)))
     memory = _remember(model, memory, cells, log.stamps, labelled, sample.examples)
     alarms = replace(model.alarms, steps=fit_step_limits(memory, schema, cells, log.stamps))
-    places = [(labelled[i], j) for i, j in set_aside.outliers] + list(map(tuple, np.argwhere(bad)))
-    set_aside = SetAside([(int(log.indices[i]), int(j)) for i, j in places], 0)
+    places = [(labelled[i], j) for i, j in typos] + list(map(tuple, np.argwhere(bad)))
+    typos = [(int(log.indices[i]), int(j)) for i, j in places]
     examples = sample.examples._replace(indices=log.indices[labelled], cells=cells[labelled])
     findings = [
-        *replace(reader, schema=log.schema).warnings(set_aside, log.n_rows, batch, examples),
+        *replace(reader, schema=log.schema).warnings(typos, batch, examples),
         *partial_label_warnings(log.batch.y),
         *_length_warnings(log),
         *shared_time_warnings(log.stamps),

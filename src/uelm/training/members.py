@@ -16,7 +16,7 @@ from uelm.model.member import POINTS_FOR_VARIANCE, ByBlock, Member, Network
 from uelm.network.block import Blend, Block, fit_blend
 from uelm.network.readout import Gram, QRFactor
 from uelm.targets.base import Target
-from uelm.training.examples import ExampleReader, Examples, SetAside
+from uelm.training.examples import ExampleReader, Examples, Typos
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 from uelm.training.presets import Recipe
 from uelm.training.readouts import ReadoutPass, ReadoutSums, solve_readouts
@@ -37,17 +37,19 @@ class Sample(NamedTuple):
     examples: Examples
 
     def part(self, rows: Ints, reader: ExampleReader) -> tuple["Sample", ExampleReader]:
-        """As a table of its own. Its rows are counted anew, so their weights tell the copies."""
+        """These rows as a table of their own, which is numbered anew, and a reader for it."""
         batch = replace(self.batch[rows], weights=self.examples.weights[rows])
-        reader = replace(reader, copies=None)
-        return Sample(len(rows), batch, reader.read(batch, np.arange(len(rows)))[0]), reader
+        indices = np.arange(len(rows))
+        if reader.copies:
+            reader = reader.with_copies_among(self.examples.cells[rows], batch, indices)
+        return Sample(len(rows), batch, reader.read(batch, indices)[0]), reader
 
 
 class Fitted(NamedTuple):
     members: tuple[Member, ...]
     held: HeldOutAnswers
     surprises: Floats  # the greatest in each of some held-out rows
-    set_aside: SetAside
+    typos: Typos
 
 
 def fit_members(
@@ -59,12 +61,15 @@ def fit_members(
     progress: Callable[[str], None] = lambda step: None,
 ) -> Fitted:
     usable = np.flatnonzero(sample.examples.weights > 0)
-    n_rows = round(sample.n_rows * len(usable) / len(sample.batch))
-    sample = Sample(n_rows, sample.batch[usable], sample.examples.where(usable))
-    n_networks, (_, batch, examples) = recipe.n_networks(sample.n_rows), sample
-    order = examples.Y @ np.arange(1, examples.Y.shape[1] + 1)
-    folds = deal_folds(examples.indices, order, batch.groups, n_networks, recipe.held_rows, rng)
-    holders = folds.of(examples.indices, batch.groups)
+    batch, examples = sample.batch[usable], sample.examples.where(usable)
+    distinct = examples.distinct()
+    # Copies add weight but no information, so the model's size follows the distinct rows.
+    n_rows = round(sample.n_rows * len(distinct.Y) / len(sample.batch))
+    sample = Sample(n_rows, batch, examples)
+    n_networks = recipe.n_networks(n_rows)
+    order = distinct.Y @ np.arange(1, distinct.Y.shape[1] + 1)
+    folds = deal_folds(distinct.originals, order, batch.groups, n_networks, recipe.held_rows, rng)
+    holders = folds.of(examples.originals, batch.groups)
     progress("Choosing mixtures and neurons")
     networks = _choose_networks(reader, sample, holders, recipe, rng.spawn(folds.count))
     progress("Learning from every row")
@@ -73,7 +78,7 @@ def fit_members(
     for _ in range(reader.target.n_newton_steps):  # only the last needs more than the sample
         starts, _ = solve_readouts(summarise.sums(examples, holders), 0, recipe)
         summarise = replace(summarise, starts=starts)
-    sums, set_aside = rows.reduce(summarise, ReadoutSums.merge)
+    sums, typos = rows.reduce(summarise, ReadoutSums.merge)
     progress("Solving and calibrating")
     provisional, final = solve_readouts(sums, n_networks, recipe)
     held = _held_rows(holders)
@@ -85,7 +90,7 @@ def fit_members(
     kept = (replace(member, readouts=own) for member, own in zip(members, final, strict=False))
     answers = _try_held_rows(reader, members, sample, held, recipe)
     answers = answers._replace(rows=usable[np.concatenate(list(held.values()))])
-    return Fitted(tuple(kept), answers, _surprises(reader, members, examples, held), set_aside)
+    return Fitted(tuple(kept), answers, _surprises(reader, members, examples, held), typos)
 
 
 def _choose_networks(
@@ -100,8 +105,9 @@ def _choose_networks(
         if recipe.as_published:  # its EM never sees a target, so it can have held-out rows too
             rows, n_neurons = sample.examples.normalised(), recipe.n_neurons(sample.n_rows)
             return paper_network(reader, rows, recipe, n_neurons, rng)
-        allowed = rng.permutation(np.flatnonzero(holders != turn))
-        rows = sample.examples.where(allowed[: recipe.n_structure_rows(sample.n_rows)]).normalised()
+        allowed = sample.examples.where(holders != turn).distinct()
+        chosen = rng.permutation(len(allowed.Y))[: recipe.n_structure_rows(sample.n_rows)]
+        rows = allowed.where(chosen).normalised()
         network = adapted_network(reader, rows, recipe, sample.n_rows, turn, rng)
         if reader.target.needs_linear_model and "boxes" in network.blocks:
             scales = network.blocks["smooth"].linear_scales

@@ -14,7 +14,7 @@ from uelm.engine.threads import ordered_map, row_slices
 from uelm.model.member import BlockName, ByBlock, Network
 from uelm.network.block import filled
 from uelm.network.readout import Gram, QRFactor
-from uelm.training.examples import ExampleReader, Examples, SetAside
+from uelm.training.examples import ExampleReader, Examples, Typos
 from uelm.training.folds import Folds, encoding_folds
 from uelm.training.presets import Recipe
 
@@ -35,14 +35,14 @@ class Sums(NamedTuple):
 
 class ReadoutSums(NamedTuple):
     sums: list[dict[BlockName, Sums]]  # by network
-    set_aside: SetAside
+    typos: Typos
 
     def merge(self, other: "ReadoutSums") -> "ReadoutSums":
         sums = [
             {name: Sums(*map(_add, own[name], others[name])) for name in own}
             for own, others in zip(self.sums, other.sums, strict=True)
         ]
-        return ReadoutSums(sums, self.set_aside.merge(other.set_aside))
+        return ReadoutSums(sums, self.typos + other.typos)
 
 
 def _add(a: Record, b: Record) -> Record:
@@ -64,10 +64,10 @@ class ReadoutPass:
     starts: Sequence[ByBlock] = ()  # each network's readouts, from which to take a Newton step
 
     def __call__(self, start: int, batch: Batch) -> ReadoutSums:
-        rows, set_aside = self.reader.read(batch, np.arange(start, start + len(batch)))
+        rows, typos = self.reader.read(batch, np.arange(start, start + len(batch)))
         rows = rows if (counts := rows.weights > 0).all() else rows.where(counts)
         groups = None if batch.groups is None else batch.groups[counts]
-        return ReadoutSums(self.sums(rows, self.folds.of(rows.indices, groups)), set_aside)
+        return ReadoutSums(self.sums(rows, self.folds.of(rows.originals, groups)), typos)
 
     def sums(self, rows: Examples, holders: Ints) -> list[dict[BlockName, Sums]]:
         def summarise(turn: int) -> dict[BlockName, Sums]:
@@ -81,7 +81,7 @@ class ReadoutPass:
         network, q = self.networks[turn], rows.Y.shape[1]
         records = dict.fromkeys(network.blocks)
         for piece in map(rows.where, row_slices(len(rows.Y), network.rows_at_once)):
-            folds = encoding_folds(piece.indices) if seen else N_FOLDS
+            folds = encoding_folds(piece.originals) if seen else N_FOLDS
             inputs = network.inputs(network.encode(piece.cells, folds=folds))
             for name, block in network.blocks.items():
                 design, Y, weights = block.design(inputs, q), piece.Y, piece.weights

@@ -68,7 +68,7 @@ def paper_network(
     reader: ExampleReader, rows: Examples, recipe: Recipe, n_neurons: int, rng: np.random.Generator
 ) -> Network:
     """z-scores, EM on the inputs alone, and weights uniform on [-1, 1]."""
-    folds, guide = encoding_folds(rows.indices), principal(rows.Y, _GUIDES_FOR_DENSITY)
+    folds, guide = encoding_folds(rows.originals), principal(rows.Y, _GUIDES_FOR_DENSITY)
     encoder = fit_encoder(reader.schema, rows.cells, guide, rows.weights, folds, z_scores)
     Z = encoder(rows.cells, folds)
     p, chunks = Z.shape[1], split_rows(Z, rows.weights, recipe.n_components)
@@ -139,7 +139,7 @@ def _encode(
     turn: int,
     rng: np.random.Generator,
 ) -> tuple[Encoder, Floats]:
-    folds, bend = encoding_folds(rows.indices), partial(fit_warp, strength=warp)
+    folds, bend = encoding_folds(rows.originals), partial(fit_warp, strength=warp)
     encoder = fit_encoder(
         reader.schema, rows.cells, guide, rows.weights, folds, bend, telling_pairs
     )

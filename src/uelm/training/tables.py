@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uelm._typing import Ints, Mask
+from uelm._typing import Ints
 from uelm.columns.schema import Schema
 from uelm.columns.suspects import suspicions_of_cells
 from uelm.columns.table import Table
@@ -16,14 +16,17 @@ from uelm.model.ensemble import Ensemble
 from uelm.model.health import fit_alarms
 from uelm.model.importance import column_importances
 from uelm.model.model import Model
-from uelm.training.examples import ExampleReader, SetAside, Settings, fit_reader, survey
+from uelm.training.examples import ExampleReader, Examples, Settings, Typos, fit_reader, survey
 from uelm.training.folds import MOST_HELD_ROWS
 from uelm.training.losses import best_target
 from uelm.training.members import Sample, fit_members
+from uelm.training.neutral_flags import with_neutral_flags
 from uelm.uncertainty.calibration import HeldOutAnswers
 
 _VETTED_ROWS = 20_000
+_BAD_SPLIT = "Each split of cv needs two training rows, and test rows apart from them."
 
+Split = tuple[Ints, Ints]  # the rows that train, and those that test
 Progress = Callable[[str], None]
 
 
@@ -40,8 +43,8 @@ def fit_table(
         progress(f"Held-out rows favour the {target.loss} loss")
         reader = replace(reader, target=target)
         sample = sample._replace(examples=reader.read(batch, indices)[0])
-    model, _, set_aside = fit_sample(rows, sample, reader, settings, rng, progress)
-    findings = reader.warnings(set_aside, whole.n_rows, batch, sample.examples)
+    model, _, typos = fit_sample(rows, sample, reader, settings, rng, progress)
+    findings = reader.warnings(typos, batch, sample.examples)
     return model, findings + vetting_warnings(reader.schema, batch.X, settings)
 
 
@@ -52,19 +55,20 @@ def fit_sample(
     settings: Settings,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Model, HeldOutAnswers, SetAside]:
-    """Also returns each network's answers on its own fold, and what was not learnt from."""
-    members, own, surprises, set_aside = fit_members(
+) -> tuple[Model, HeldOutAnswers, Typos]:
+    """Also returns each network's answers on its own fold, and the typos that were found."""
+    members, own, surprises, typos = fit_members(
         rows, sample, reader, settings.recipe, rng, progress
     )
     held = own
     if settings.splitter:
         progress("Calibrating on the given splits")
-        splits = _splits_with_rows(settings.splitter(sample.batch), sample.examples.weights > 0)
+        splits = _usable_splits(settings.splitter(sample.batch), sample.examples)
         held = HeldOutAnswers.join(_try_split(sample, reader, settings, *own) for own in splits)
     target = reader.target.tuned(held)
-    calibration, n_left_out = target.calibrate(held), sum(j < 0 for _, j in set_aside.outliers)
-    ensemble, learnt = Ensemble(target, members), sample.examples.weights > 0
+    calibration, n_left_out = target.calibrate(held), sum(j < 0 for _, j in typos)
+    learnt = sample.examples.where(sample.examples.weights > 0)
+    ensemble = with_neutral_flags(Ensemble(target, members), learnt.cells, learnt.weights)
     model = Model(
         schema=reader.schema,
         profile=fit_profile(sample.examples.cells, sample.n_rows),
@@ -73,9 +77,9 @@ def fit_sample(
             calibration, holdout=replace(calibration.holdout, n_left_out=n_left_out)
         ),
         alarms=fit_alarms(surprises),
-        importances=column_importances(ensemble, sample.examples.cells[learnt], rng),
+        importances=column_importances(ensemble, learnt.cells, rng),
     )
-    return model, own, set_aside
+    return model, own, typos
 
 
 def vetting_warnings(schema: Schema, table: Table, settings: Settings) -> list[InputWarning]:
@@ -101,13 +105,22 @@ def _draw_sample(
     return indices, batch
 
 
-def _splits_with_rows(splits: Iterable[tuple[Ints, Ints]], counts: Mask) -> list[tuple[Ints, Ints]]:
-    """Only the rows that count. A side may hold nothing but copies, and then tells nothing."""
-    kept = [(train[counts[train]], test[counts[test]]) for train, test in splits]
-    kept = [(train, test) for train, test in kept if len(train) > 1 and len(test)]
-    if not kept or any(np.intersect1d(*sides).size for sides in kept):
-        raise ValueError("Each split of cv needs two training rows, and test rows apart from them.")
-    return kept
+def _usable_splits(splits: Iterable[Split], examples: Examples) -> list[Split]:
+    """A user's splits without rows of no weight, and with each copy on its original's side."""
+    counts = examples.weights > 0
+    usable = []
+    for train, test in splits:
+        if np.intersect1d(train, test).size:
+            raise ValueError(_BAD_SPLIT)
+        train, test = (
+            np.flatnonzero(counts & np.isin(examples.originals, examples.indices[side]))
+            for side in (train, test)
+        )
+        if len(np.unique(examples.originals[train])) > 1 and len(test):
+            usable.append((train, test))
+    if not usable:
+        raise ValueError(_BAD_SPLIT)
+    return usable
 
 
 def _try_split(
