@@ -66,3 +66,14 @@ def test_at_a_hole_a_columns_indicators_are_its_labels_chances():
     cells, means, variances = np.array([[7, np.nan, np.nan], [1, 0, -1], [0, 1, 1]])[..., None]
     chances = own.expected(cells, as_lanes(means), as_lanes(variances)).T[:3]
     assert_allclose(chances, [[0, 1], [0.5, 0.5], [0.8413, 0.1587]], atol=1e-4)
+
+
+@pytest.mark.parametrize("trained_on", [np.float64, np.float32])
+def test_a_setting_has_its_own_effect_in_floats_of_either_width(trained_on):
+    rng = np.random.default_rng(0)
+    which, effects = rng.integers(30, size=2000), 3 * rng.normal(size=30)
+    X = np.column_stack([0.1 * (which + 1), rng.normal(size=2000)])
+    y = effects[which] + 0.1 * rng.normal(size=2000)
+    model = UELMRegressor(random_state=0).fit(X[:1500].astype(trained_on), y[:1500])
+    for width in np.float64, np.float32:
+        assert np.std(model.predict(X[1500:].astype(width)) - y[1500:]) < 0.15

@@ -120,7 +120,7 @@ def test_a_hole_tells_only_in_rows_like_trainings(ward):
     usual, unordered = np.zeros((2, 1, 11))
     usual[:, 1:3], unordered[:, 1:] = np.nan, np.nan
     assert model.predict_proba(usual)[0, 1] > 0.8
-    assert model.predict_proba(unordered)[0, 1] == pytest.approx(0.15, abs=0.09)
+    assert model.predict_proba(unordered)[0, 1] == pytest.approx(0.15, abs=0.04)
     assert model.feature_importances_[1:3].sum() > 0.6
 
 

@@ -83,11 +83,9 @@ def test_types_and_observed_cells_stay_and_holes_are_filled(convert):
         for name in "name", "level", "side", "flag":
             assert (result[name] == WHOLE[name]).mean() > 0.97
         assert (result["x"] - WHOLE["x"]).abs().max() < 5
-        for name in "day", "moment", "clock":
-            assert (result[name].min(), result[name].max()) == (
-                HOLED[name].min(),
-                HOLED[name].max(),
-            )
+        for name in "day", "moment":
+            assert (result[name] - WHOLE[name]).abs().max() < dt.timedelta(days=20)
+        assert (result["clock"].dt.hour() - WHOLE["clock"].dt.hour()).abs().max() < 5
     assert_frame_equal(as_polars(X), HOLED)
 
 

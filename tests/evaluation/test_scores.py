@@ -83,7 +83,7 @@ def test_bands_cover_each_row_once(counts, names):
 
 def test_tables_put_each_error_under_its_band():
     y, holed = np.arange(N * 1.0), np.arange(N) < 50
-    X = np.column_stack([y, np.where(holed, np.nan, y)])
+    X = np.column_stack([y % 7, np.where(holed, np.nan, y)])
     scores = scores_of(y, [y + 1, y + np.where(holed, 4, 2)], X=X)
     assert holes_table(scores, "y") == (
         ["RMSE", "0 holes", "1 hole"],

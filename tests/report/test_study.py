@@ -114,3 +114,10 @@ def test_a_notebook_shows_the_page_apart_from_its_own_styles(study, browser, tmp
     assert browser.find_element(By.TAG_NAME, "p").value_of_css_property("font-size") == "16px"
     browser.switch_to.frame(0)
     assert browser.find_element(By.TAG_NAME, "h1").text == "Predicting outcome"
+
+
+@pytest.mark.parametrize("default", [{"loss": "auto"}, {"bounds": None}])
+def test_an_argument_at_its_default_does_not_choose_the_task(default):
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    report = uelm.study(X, 1 * (X[:, 0] > 0), presets=["fast"], folds=2, **default)
+    assert report.scores["metric"][0] == "log_loss"

@@ -122,7 +122,9 @@ def choose_indicators(
 
 def _candidates(source: int, cells: Floats, feature: int, z: Floats, errors: Floats) -> _Candidates:
     seen = ~np.isnan(cells)
-    values, codes, counts = np.unique(_rounded(cells[seen]), return_inverse=True, return_counts=True)
+    values, codes, counts = np.unique(
+        _rounded(cells[seen]), return_inverse=True, return_counts=True
+    )
     order, below = np.argsort(np.bincount(codes, z[seen]) / counts), np.empty(len(values))
     below[order] = counts[order].cumsum() - counts[order]
     own = np.flatnonzero(

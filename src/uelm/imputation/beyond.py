@@ -1,9 +1,9 @@
 """Fill the holes of rows that lie beyond the training data.
 
-A column's domain holds patterns that training never broke: a sign, a least size, a few grades.
+A column's domain holds patterns that training never broke: a least size, a few grades, a sign.
 They shape the fills of ordinary rows. But a range that was only seen is no bound. Where a row's own
-cells lie outside their training ranges, and clearly lead a hole outside its range too, the hole
-follows the row.
+cells lie outside their training ranges, and a tight linear relation leads a hole outside its range
+too, the hole follows the row. It changes its sign only if one of the row's cells has.
 """
 
 import numpy as np
@@ -11,48 +11,60 @@ import numpy as np
 from uelm._typing import Floats
 from uelm.censoring import is_missing
 from uelm.columns.schema import Schema
-from uelm.density.belief import cell_moments
+from uelm.density.belief import cell_moments, find_holes
+from uelm.density.conditioning import condition, rows_per_belief
+from uelm.density.mixture import Mixture
 from uelm.encoding.outliers import outside
 from uelm.engine.threads import row_slices
 from uelm.imputation.ensemble import DrawKey, ImputationEnsemble
 
-_CLEARLY = 3.0  # standard deviations of the hole, given its row
-# A scale such as 1 to 5 is only left if the row fixes the hole to this share of its variance.
-_TIGHT_VARIANCE = 0.05
+_TIGHT = 0.1  # the share of a column's variance that the rest of the row may leave open
+_CLEARLY = 3.0  # standard deviations of the hole, by which it must lie outside its range
 
 
 def follow_rows(
     schema: Schema, ensemble: ImputationEnsemble, cells: Floats, key: DrawKey | None
 ) -> Floats:
     """The cells with such holes filled: by their conditional mean or, given a key, by a draw."""
-    model = ensemble.members[0]  # whose columns are z-scores, so that its relations go on straight
+    model = ensemble.members[0]  # its numbers are plain z-scores, with knots at their extremes
     columns, warp = model.encoder.numbers, model.encoder.warp
     if not len(columns):
         return cells
-    seen_ranges = warp.knots[:, [0, -1]].T
-    holes = is_missing(cells[:, columns])
-    rows = np.flatnonzero(outside(cells[:, columns], seen_ranges).any(axis=1) & holes.any(axis=1))
+    numbers = cells[:, columns]
+    is_beyond = outside(numbers, warp.knots[:, [0, -1]].T).any(axis=1)
+    rows = np.flatnonzero(is_beyond & is_missing(numbers).any(axis=1))
     if not len(rows):
         return cells
+    numbers = numbers[rows]
 
-    chunks = (cells[rows[chunk]] for chunk in row_slices(len(rows), model.rows_at_once))
-    moments = [cell_moments(model.believe(chunk, ensemble.domains)) for chunk in chunks]
-    means, variances = np.concatenate(moments, axis=1)
+    means, variances = _linear_moments(model.mixture.gaussians, warp(numbers))
     deviations = np.sqrt(variances)
     excess = np.abs(means - means.clip(warp.images[:, 0], warp.images[:, -1]))
-    follows = holes[rows] & (excess > _CLEARLY * deviations)
-    scores = np.random.default_rng([*key, 0]).normal(means, deviations) if key else means
+    follows = is_missing(numbers) & (variances < _TIGHT) & (excess > _CLEARLY * deviations)
+    values = warp.undo_all(np.random.default_rng(key).normal(means, deviations) if key else means)
+
+    domains = [ensemble.domains[j] for j in columns.tolist()]
+    signs = np.array([(domain.floor, domain.ceiling) for domain in domains]).T
+    breaks_a_sign = outside(numbers, signs).any(axis=1, keepdims=True)
+    values = np.where(breaks_a_sign, values, values.clip(*signs))
 
     result = cells.copy()
-    for place, j in enumerate(columns.tolist()):
-        domain = ensemble.domains[j]
-        is_angle = j >= len(schema.columns) or schema.columns[j].period
-        if is_angle or len(domain.grades) == 2 or schema.columns[j].kind == "time":
-            continue  # it has no other values
-        chosen = follows[:, place]
-        if len(domain.grades):
-            chosen &= variances[:, place] < _TIGHT_VARIANCE
-        values = warp.undo(place, scores[chosen, place])
-        step = domain.step if key or schema.columns[j].kind == "date" else 0.0
-        result[rows[chosen], j] = np.round(values / step) * step if step else values
+    for place, (j, domain) in enumerate(zip(columns.tolist(), domains, strict=True)):
+        column = schema.columns[j] if j < len(schema.columns) else None  # None is an angle's cosine
+        if column and column.takes_limits and len(domain.grades) != 2:
+            found = values[follows[:, place], place]
+            result[rows[follows[:, place]], j] = found.round() if key and domain.is_whole else found
     return result
+
+
+def _linear_moments(mixture: Mixture, Z: Floats) -> tuple[Floats, Floats]:
+    """Each cell's mean and variance given its row, under the mixture's overall covariance."""
+    mean = mixture.weights @ mixture.means
+    offsets = mixture.means - mean
+    within = np.tensordot(mixture.weights, mixture.covariances, 1)
+    between = (offsets.T * mixture.weights) @ offsets
+    gaussian = Mixture(np.ones(1), mean[None], (within + between)[None])
+    chunks = row_slices(len(Z), rows_per_belief(Z.shape[1], 1))
+    moments = [cell_moments(condition(gaussian, find_holes(Z[chunk]))[0]) for chunk in chunks]
+    means, variances = np.concatenate(moments, axis=1)
+    return means, variances

@@ -167,7 +167,9 @@ class Chain:
                 levels = np.arange(result[variable.column].shape[1], dtype=float)
                 odds = result[variable.column] * softmax(change, axis=1)[:, variable.bins(levels)]
                 result[variable.column] = odds / odds.sum(axis=1, keepdims=True)
-            else:  # what the row or a limit pins down moves less
+            elif not equation.is_damped:
+                means[own, variable.place] += change[:, 0]
+            else:
                 looseness = np.minimum(variances[own, variable.place] / equation.dispersion, 1)
                 means[own, variable.place] += looseness * change[:, 0]
         for place, j in enumerate(encoder.numbers.tolist()):

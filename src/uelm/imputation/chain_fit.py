@@ -138,9 +138,9 @@ def _fit_equations(
     equations: list[dict[Role, Equation]] = [{} for _ in chain.steps]
     for (k, role), solution in zip([*choices, *units], solutions, strict=True):
         solution = solution._replace(coefficients=solution.coefficients * units.get((k, role), 1))
-        equations[k][role] = _equation(
-            role, problems[k, role], solution, rows, spreads.get((k, role))
-        )
+        equation = _equation(role, problems[k, role], solution, rows, spreads.get((k, role)))
+        # A component that sits on one grade, such as 0, only seems to pin a cell down.
+        equations[k][role] = replace(equation, is_damped=chain.steps[k].variable.has_rest)
     pairs = zip(chain.steps, equations, strict=True)
     return replace(chain, steps=tuple(replace(step, equations=own) for step, own in pairs))
 

@@ -28,7 +28,7 @@ class Domain:
     high: float
     step: float  # every value is a multiple of this; 0 if there is no such rule
     grades: Floats  # all possible values, rising, if they are few; otherwise empty
-    floor: float = -np.inf  # these two hold for a censored cell, in place of low and high
+    floor: float = -np.inf  # these two keep the sign where low and high give way, as at a limit
     ceiling: float = np.inf
     has_pile: bool = False  # on its low or its high end
 
@@ -38,6 +38,11 @@ class Domain:
         return not (len(self.grades) or self.has_pile) and bool(
             np.isfinite([self.low, self.high]).any()
         )
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every value is a whole number."""
+        return not (self.grades % 1).any() if len(self.grades) else bool(self.step)
 
     def ranges(self, cells: Floats) -> Floats:
         """The least and the greatest value of each of these holes or censored cells."""

@@ -25,6 +25,7 @@ class Equation:
     level_variances: Floats  # of a subject's level in each output
     dispersion: float = 1.0  # a number's residual variance, within subjects
     scale: float = 1.0  # of a number's draws, over the mixture's own
+    is_damped: bool = True  # a best guess then moves less where its row or a limit pins it down
 
     def __call__(self, offsets: Floats, terms: Floats) -> Floats:
         if self.coefficients.shape[1] > 1:

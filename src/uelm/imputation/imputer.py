@@ -58,7 +58,9 @@ class Imputer:
         for j in np.flatnonzero(are_far.any(axis=0)).tolist():
             example = cells[are_far[:, j], j][0]
             problem = f"{names[j]} has values far from all that were learnt, such as {example:g}"
-            remedy = "they stay, but tell nothing about their rows unless you pass {outliers:'keep'}"
+            remedy = (
+                "they stay, but tell nothing about their rows unless you pass {outliers:'keep'}"
+            )
             found[j] = InputWarning(problem, remedy)
         unwatched = [self.traits.series] if self.traits else []
         for j, new in self.schema.new_labels(table, unwatched).items():

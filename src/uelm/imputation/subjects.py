@@ -54,11 +54,16 @@ class Traits:
         return series_of(schema, table, self.series)[1]
 
     def known(self, cells: Floats, subjects: Ints) -> Floats:
-        """With each hole that another row of its subject tells, among these or in training."""
+        """With each hole that another row of its subject tells, among these or in training.
+
+        Training tells nothing about a subject whose rows here contradict it: the name may have
+        been given anew, or the traits are none.
+        """
         own, labels = cells[:, self.columns], cells[:, self.series]
         least, greatest = _extremes(own, subjects)[:, subjects]
         remembered = np.vstack([self.values, np.full(len(self.columns), np.nan)])
         told = remembered[np.nan_to_num(labels, nan=-1).astype(np.intp)]
+        told[((least < told) | (greatest > told)).any(axis=1)] = np.nan
         told = np.where(np.isnan(least), told, np.where(least == greatest, least, np.nan))
         return self._with(cells, told)
 

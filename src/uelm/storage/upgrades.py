@@ -36,7 +36,14 @@ def _by_block(items: tuple[Any, ...]) -> dict[str, Any]:
     return dict(zip(_FORMAT_1_BLOCKS[: len(items)], items, strict=True))
 
 
-_UPGRADES = [_from_format_1]
+def _from_format_2(record: Plain) -> Plain:
+    """It damped every equation of an imputer."""
+    if record.tag == "equation":
+        record.fields["is_damped"] = True
+    return record
+
+
+_UPGRADES = [_from_format_1, _from_format_2]
 FORMAT_VERSION = len(_UPGRADES) + 1
 
 

@@ -98,10 +98,15 @@ class LogLink(Quantities):
         )
 
     def tuned(self, held: HeldOutAnswers) -> Self:
-        """Averaged logarithms fall short. With roots, one network's own scatter cancels out."""
+        """With a lift, since the exponential of averaged logarithms falls short of the mean.
+
+        With roots, one network's own scatter cancels out. They also give much weight to counts
+        that are surely zero, so Poisson means are never lowered.
+        """
         roots, values = np.sqrt(self._means(held.outputs))[:, 0], self.truth(held.y)[:, 0]
         ratio = held.weights @ (values / roots) / (held.weights @ roots)
-        return replace(self, lift=float(np.log(np.clip(ratio, 1 / _MOST_RATIO, _MOST_RATIO))))
+        least = 1 if self.loss == "poisson" else 1 / _MOST_RATIO
+        return replace(self, lift=float(np.log(np.clip(ratio, least, _MOST_RATIO))))
 
     def _values(self, Y: Floats) -> Floats:
         """The inverse of `encode`."""

@@ -67,9 +67,7 @@ def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, 
     sample = Sample(len(batch), batch, wide_reader.read(batch, np.arange(len(batch)))[0])
     if given := settings.splitter:
         settings = replace(settings, splitter=lambda _: _among(given, log, labelled))
-    model, held, typos = fit_sample(
-        MemoryRows(batch), sample, wide_reader, settings, rng, progress
-    )
+    model, held, typos = fit_sample(MemoryRows(batch), sample, wide_reader, settings, rng, progress)
     progress("Remembering the last rows")
     memory = replace(memory, tracker=_fit_tracker(model, held, stamps, blocks, log.clock.step))
     model = replace(model, schema=schema, profile=fit_profile(cells, len(labelled)))
