@@ -92,3 +92,36 @@ def test_evaluate_takes_them(succeed, lab):
         "fast"
         in succeed("evaluate", "lab.csv", "--target", "y", "--preset", "fast", "--folds", 2).out
     )
+
+
+@pytest.fixture
+def worded(lab):
+    """The same table with ND for each limit, and which rows have one."""
+    lab.with_columns(pl.col("level").replace("<0.10", "ND")).write_csv("worded.csv")
+    return lab["level"] == "<0.10"
+
+
+def test_the_advice_for_a_word_names_the_flag(refuse, worded):
+    assert "--limit 'ND=<0.5'" in refuse("inspect", "worded.csv")
+    assert "--limit cannot be 'ND'" in refuse("inspect", "worded.csv", "--limit", "ND")
+
+
+def test_a_model_remembers_the_limit_of_a_word(succeed, fit_fast, worded):
+    fit_fast("worded.csv", "--target", "y", "--limit", "level=nd=<0.1", "--limit", "<LOD=<=0.2")
+    from_words = succeed("predict", "m.uelm", "worded.csv").table["prediction"]
+    assert from_words.equals(succeed("predict", "m.uelm", "lab.csv").table["prediction"])
+    assert from_words.filter(worded).max() < -2
+
+
+def test_an_imputer_remembers_the_limit_of_a_word_until_it_is_given_another(succeed, worded):
+    succeed("impute", "worded.csv", "--limit", "ND=<0.1", "--save", "i.uelm")
+    again = succeed("impute", "worded.csv", "--imputer", "i.uelm").table
+    assert again["level"].filter(worded).is_between(0.01, 0.1, "none").all()
+    lower = succeed("impute", "worded.csv", "--imputer", "i.uelm", "--limit", "ND=<0.01").table
+    assert lower["level"].filter(worded).max() < 0.01
+
+
+def test_a_limit_overrides_a_remembered_hole(succeed, worded):
+    succeed("impute", "worded.csv", "--na-values", "ND", "--save", "i.uelm")
+    table = succeed("impute", "worded.csv", "--imputer", "i.uelm", "--limit", "ND=<0.01").table
+    assert table["level"].filter(worded).max() < 0.01

@@ -26,6 +26,7 @@ _PATIENCE = 1.0  # seconds of work before a bar appears
 _OTHER_FLAGS = {
     "categorical_features": "--categorical",
     "groups": "--group",
+    "limits": "--limit",
     "MixtureImputer": "uelm impute",
     "outliers:'keep'": "--keep-outliers",
     "output": "-o",

@@ -84,6 +84,9 @@ ColumnName = Annotated[str | None, Parameter(metavar="COLUMN")]
 Periods = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=LENGTH", show_default=False)]
 _Bounds = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=LOW:HIGH", show_default=False)]
 _Cells = Annotated[tuple[str, ...], Parameter(metavar="TEXT", allow_leading_hyphen=True)]
+_Limits = Annotated[
+    tuple[str, ...], Parameter(name="--limit", metavar="WORD=LIMIT", allow_leading_hyphen=True)
+]
 
 
 @Parameter(name="*", group=Group("Columns", sort_key=1))
@@ -121,6 +124,7 @@ class LearningFlags(Learning):
 class Reading(ReadOptions):
     na_values: _Cells = ()
     not_na: _Cells = ()
+    limits: _Limits = ()
     categorical: ColumnNames = ()
 
 

@@ -5,11 +5,23 @@ Nothing here uses polars, whose threads do not survive a fork.
 
 import re
 from collections.abc import Mapping
+from string import ascii_lowercase
 from typing import Literal
 from unicodedata import normalize
 
 from uelm._typing import Floats
-from uelm.columns.spellings import BOOLEAN, DATE, ELAPSED, LIMIT, NUMBER, TIME, VALUE_MARKERS
+from uelm.columns.spellings import (
+    BAND,
+    BOOLEAN,
+    DATE,
+    ELAPSED,
+    LIMIT,
+    LIMIT_WORD,
+    NUMBER,
+    OPEN_BAND,
+    TIME,
+    VALUE_MARKERS,
+)
 
 # A model leaves out "text", which is ids and free text, and a column that is "empty".
 Kind = Literal["number", "category", "boolean", "date", "time", "text", "empty"]
@@ -38,13 +50,17 @@ def infer_kind(counts: Counts) -> Kind:
         return _kind_of_codes(counts) if _are_codes(counts) else "number"
     if _are_grades(cells, numbers):
         return "category"
+    if _are_lettered_ids(cells):
+        return kind_of_labels(counts)
+    if are_censored_numbers(cells):
+        return "number"
     if not numbers and any(map(_is_past_a_day, counts)):
         numbers = _matching(cells, ELAPSED)
     fitting: dict[Kind, Counts] = {
         "date": _matching(cells, DATE),
         "time": _matching(cells, TIME),
         "boolean": _matching(cells, BOOLEAN),
-        "number": numbers and {**numbers, **_matching(cells, f"{LIMIT}|{_MISTYPED}")},
+        "number": numbers and {**numbers, **_matching(cells, f"{LIMIT}|{OPEN_BAND}|{_MISTYPED}")},
     }
     kind = max(fitting, key=lambda kind: sum(fitting[kind].values()))
     # True, false and unknown make three labels.
@@ -57,6 +73,13 @@ def infer_kind(counts: Counts) -> Kind:
 def kind_of_labels(counts: Counts) -> Kind:
     """Labels that hardly recur are ids or free text."""
     return "text" if len(counts) > max(FEW_LABELS, MOSTLY * sum(counts.values())) else "category"
+
+
+def are_censored_numbers(cells: Counts) -> bool:
+    """Whether some cells are numbers, and any others are limits or words for them, such as ND."""
+    numbers = _matching(cells, NUMBER)
+    limits = _matching(cells, f"{LIMIT}|{OPEN_BAND}|{LIMIT_WORD}")
+    return bool(numbers) and len(numbers) + len(limits) == len(cells)
 
 
 def is_numeric_id(name: str, values: Floats) -> bool:
@@ -93,10 +116,28 @@ def _kind_of_codes(counts: Counts) -> Kind:
 
 
 def _are_grades(cells: Counts, numbers: Counts) -> bool:
-    """Whether a few numbers recur, and a word recurs among them, as "other" does among grades."""
-    words = _matching(cells, _WORD)
-    is_few = len(cells) == len(numbers) + len(words) and 0 < len(numbers) <= FEW_LABELS
-    return is_few and sum(numbers.values()) >= 2 * len(numbers) and max(words.values()) > 1
+    """Whether a few numbers recur, beside a recurring word or band such as "other" or "10+"."""
+    if not 0 < len(numbers) <= FEW_LABELS or sum(numbers.values()) < 2 * len(numbers):
+        return False
+    names = _matching(cells, f"{_WORD}|{BAND}")
+    # Beside other bands, <5 is the lowest of them.
+    end_bands = _matching(cells, LIMIT) if _matching(names, BAND) else {}
+    is_all = len(cells) == len(numbers) + len(names) + len(end_bands)
+    return is_all and max(names.values()) > 1
+
+
+def _are_lettered_ids(cells: Counts) -> bool:
+    """Whether whole numbers are told apart by letters, as 207, 207a and 207b are.
+
+    Such letters run from the start of the alphabet. Units and slips, as in 5k and 3O, do not, and
+    a letter in one cell alone shows nothing.
+    """
+    whole = _matching(cells, "^[0-9]+$")
+    lettered = _matching(cells, "^[0-9]+[A-Za-z]$")
+    if len(whole) + len(lettered) < len(cells) or sum(lettered.values()) < 2:
+        return False
+    letters = {"a"} | {text.strip()[-1].lower() for text in lettered}
+    return letters == set(ascii_lowercase[: len(letters)])
 
 
 def _is_past_a_day(text: str) -> bool:

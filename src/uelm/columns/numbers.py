@@ -2,12 +2,20 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from uelm.censoring import SIGN, censored
-from uelm.columns.spellings import CURRENCY, ELAPSED, GROUPING, OTHER_MARK, digits_pattern
+from uelm.columns.spellings import (
+    CURRENCY,
+    ELAPSED,
+    GROUPING,
+    LIMIT_FORMS,
+    OTHER_MARK,
+    digits_pattern,
+)
 from uelm.messages import InputError, quoted
 
 _TIDYING = (
@@ -59,16 +67,30 @@ def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
     return values.scatter(left, point.fill_null(comma))
 
 
+def plain_limits(text: pl.Series) -> pl.Series:
+    """The text with each limit as a sign and a number: ND (<0.5) as <0.5, and 90+ as >=90."""
+    for pattern, sign in LIMIT_FORMS.items():
+        text = text.str.replace(pattern, sign + "${1}")
+    return text
+
+
 def without_signs(text: pl.Series) -> pl.Series:
     """The limits of cells such as <0.5, and the other cells as they are."""
-    return text.str.replace(f"^{SIGN} *", "")
+    return plain_limits(text).str.replace(f"^{SIGN} *", "")
 
 
 def with_limits(values: pl.Series, text: pl.Series) -> pl.Series:
-    """Censor the values whose text has a sign."""
-    signs = text.str.extract(f"^({SIGN})")
+    """Censor the values whose text is a limit."""
+    signs = plain_limits(text).str.extract(f"^({SIGN})")
     rows = (signs.is_not_null() & values.is_not_null()).arg_true()
     return values.scatter(rows, pl.Series(censored(values.gather(rows), signs.gather(rows))))
+
+
+def with_limit_words(values: pl.Series, text: pl.Series, limits: Mapping[str, str]) -> pl.Series:
+    """Put a censored value wherever the text is a word that ``limits`` has in lower case."""
+    given = text.str.to_lowercase().replace_strict(limits, default=None, return_dtype=pl.String)
+    bounds = with_limits(without_signs(given).cast(pl.Float64), given)
+    return bounds.zip_with(given.is_not_null(), values)
 
 
 def mark_shown(text: pl.Series, *, stored: bool) -> str | None:

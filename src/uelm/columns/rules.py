@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,12 +11,14 @@ import polars as pl
 from uelm.columns.dates import order_shown, parse_dates, parse_times
 from uelm.columns.kinds import Kind, infer_kind
 from uelm.columns.labels import as_text, unguard
+from uelm.columns.limit_words import file_advice, is_limit_word
 from uelm.columns.numbers import (
     NumberStyle,
     are_elapsed,
     mark_shown,
     parse_either_mark,
     parse_numbers,
+    with_limit_words,
     with_limits,
     without_signs,
 )
@@ -43,6 +45,10 @@ class Holes:
         """The extra markers that are numbers. They match by value, so -200 covers -200.0."""
         numeric = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
         return [float(text.replace(",", ".")) for text in self.extra if re.fullmatch(numeric, text)]
+
+    def keeping(self, markers: Iterable[str]) -> "Holes":
+        """These holes, less some of the usual markers."""
+        return Holes(self.extra, (*self.kept, *markers))
 
     def blank(self, text: pl.Series, markers: frozenset[str] = VALUE_MARKERS) -> pl.Series:
         """The text with null for each marker, in any letter case."""
@@ -71,6 +77,7 @@ class Rule:
     carried: bool = False  # the column is only written out again
     verbatim: bool = False  # nothing in it is a hole or an error
     imposed: bool = False  # the kind is a model's, so that no option can change it
+    limits: Mapping[str, str] = field(default_factory=dict)  # of words in lower case: nd is <0.5
 
     def apply(self, column: pl.Series) -> pl.Series:
         """The typed column. Raises `InputError` for the first cell that does not fit."""
@@ -102,17 +109,22 @@ def _numbers(column: pl.Series, rule: Rule) -> pl.Series:
     elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = _finite(column.cast(pl.Float64), rule)
     else:
-        text = rule.holes.blank(as_text(column))
-        values = parse_numbers(text, rule.style)
-        if may_have_limits := values.null_count() > text.null_count():
-            values = parse_numbers(without_signs(text), rule.style)
-        _require(values, text, "not a number", rule)
-        values = _finite(values, rule)
-        values = with_limits(values, text) if may_have_limits else values
+        values = _numbers_from_text(rule.holes.blank(as_text(column)), rule)
     for sentinel in rule.holes.sentinels:
         stored = pl.Series([sentinel]).cast(pl.Float32)[0] if column.dtype == pl.Float32 else None
         values = values.set(values == (stored or sentinel), None)
     return values.cast(pl.Int64) if rule.compact else values
+
+
+def _numbers_from_text(text: pl.Series, rule: Rule) -> pl.Series:
+    values = parse_numbers(text, rule.style)
+    if values.null_count() == text.null_count():
+        return _finite(values, rule)
+    spelt = text.set(text.str.to_lowercase().is_in(list(rule.limits)), None)
+    values = parse_numbers(without_signs(spelt), rule.style)
+    _require(values, spelt, "not a number", rule)
+    values = with_limits(_finite(values, rule), spelt)
+    return with_limit_words(values, text, rule.limits) if rule.limits else values
 
 
 def _finite(values: pl.Series, rule: Rule) -> pl.Series:
@@ -186,10 +198,14 @@ def _require(values: pl.Series, cells: pl.Series, fault: str, rule: Rule) -> Non
     if values.null_count() == cells.null_count():
         return
     index = int((values.is_null() & cells.is_not_null()).arg_true()[0])
-    ways = "correct it, or list it in {na_values}"
-    if not rule.imposed:
+    cell = str(cells[index])
+    if rule.kind == "number" and is_limit_word(cell):
+        ways = file_advice(cell) + "; if nothing was measured, list it in {na_values}"
+    elif rule.imposed:
+        ways = "correct it, or list it in {na_values}"
+    else:
         ways = "correct it, list it in {na_values}, or name the column in {categorical} or {drop}"
-    raise InputError(f"{quoted(str(cells[index]))} is {fault}", ways, row=index)
+    raise InputError(f"{quoted(cell)} is {fault}", ways, row=index)
 
 
 _PARSERS: dict[Kind, Callable[[pl.Series, Rule], pl.Series]] = {

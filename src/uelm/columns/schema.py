@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import SIGN, is_censored, limit_texts
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
+from uelm.columns.limit_words import frame_advice, is_limit_word
 from uelm.columns.names import LabelCodes, resolve_column
 from uelm.columns.spellings import LIMIT
 from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
@@ -106,11 +107,11 @@ class Schema:
                 try:
                     cells[:, j] = column.read(table.columns[j], table.zone(j))
                 except InputError as error:
-                    raise _placed(error, column, rows) from None
+                    raise _placed(error, column, table.columns[j], rows) from None
         if np.isinf(cells).any():
             i, j = np.argwhere(np.isinf(cells))[0]
             fault = InputError(f"'infinity' is not a usable {self.columns[j].kind}", row=i)
-            raise _placed(fault, self.columns[j], rows)
+            raise _placed(fault, self.columns[j], table.columns[j], rows)
         return cells
 
     def without(self, j: int) -> "Schema":
@@ -149,9 +150,17 @@ def _misplaced_limit(cell: str, kind: str, row: int) -> InputError:
     return InputError(f"{quoted(cell)} is a limit, which {kind} cannot have", row=row)
 
 
-def _placed(error: InputError, column: Column, rows: Ints | None) -> InputError:
-    remedy = "correct it, make it a hole, or name the column in {categorical_features}"
-    remedy = "correct it, or make it a hole" if column.kind == "category" else remedy
+def _placed(
+    error: InputError, column: Column, values: NDArray[Any], rows: Ints | None
+) -> InputError:
+    """The error about one of these values, with its place and a remedy that suits a frame."""
+    cell = values[error.row or 0]
+    if column.kind == "number" and is_limit_word(cell):
+        remedy = frame_advice(cell) + "; if nothing was measured, make it a hole"
+    elif column.kind == "category":
+        remedy = "correct it, or make it a hole"
+    else:
+        remedy = "correct it, make it a hole, or name the column in {categorical_features}"
     row = error.row if rows is None else int(rows[error.row or 0])
     return replace(error, remedy=remedy, column=column.name, row=row)
 
@@ -230,6 +239,8 @@ def _infer_column(name: str, values: NDArray[Any], declared: bool, typed: bool) 
         return Column(name, kind)
     counts = Counter(filter(None, labels(seen)))
     kind = "category" if declared else kind_of_labels(counts) if typed else infer_kind(counts)
+    if kind == "number":  # Reading will name a word such as ND, however common it is.
+        seen = seen[[not is_limit_word(cell) for cell in seen]]
     if kind in READERS:
         if column := _reading_text(Column(name, kind), seen):
             return column

@@ -28,12 +28,29 @@ def digits_pattern(mark: str) -> str:
 
 
 _SIGN = "[-+\N{MINUS SIGN}\N{EN DASH}]"
+_MINUS = "[-\N{MINUS SIGN}\N{EN DASH}]"
 NUMBER = (
     f"^(?:{_SIGN}|[(])? *(?:{CURRENCY} *{_SIGN}?)?"
     f"(?:{digits_pattern('.')}|{digits_pattern(',')}|(?i:inf(?:inity)?))"
-    f"(?: *(?:{CURRENCY}|%))?(?:{_SIGN}|[)])?$"
+    f"(?: *(?:{CURRENCY}|%))?(?:{_MINUS}|[)])?$"
 )
-LIMIT = f"^{SIGN} *{NUMBER[1:]}"  # a bound on a value, such as <0.5
+
+# What laboratories write for a value too small to measure.
+_NON_DETECT = (
+    "(?i:n[./]?d[.]?|bdl|bld|blq|bql|bloq|l?lo[dq]|not detected|non[- ]?detect(?:ed)?"
+    "|undetect(?:ed|able)|below (?:lod|loq|detection(?: limit)?))"
+)
+_LIMIT_PREFIX = f"{_NON_DETECT}[ ,:]*[(]? *"
+LIMIT = f"^(?:{SIGN}|{_LIMIT_PREFIX}(?:<=?|≤)) *{NUMBER[1:]}"  # such as <0.5 or ND (<0.5)
+OPEN_BAND = "^([0-9]+(?:[.,][0-9]+)*) ?[+]$"  # such as 90+
+BAND = f"{OPEN_BAND}|^[0-9]+(?:[.,][0-9]+)? ?(?:{_MINUS}|to) ?[0-9]+(?:[.,][0-9]+)?$"
+# Other ways to write a limit. Its plain form is the given sign, and then the pattern's group.
+LIMIT_FORMS = {f"^{_LIMIT_PREFIX}([<≤][^)]*?) *[)]?$": "", OPEN_BAND: ">="}
+# A word for a limit that does not say what the limit is: ND, <LOD, or T for a trace.
+LIMIT_WORD = (
+    f"^(?:(?:{_NON_DETECT}|{SIGN} ?[A-Za-z][A-Za-z. ]*)(?: ?[(][0-9.,]+[)])?|(?i:t|tr|trace))$"
+)
+
 # What every rule reads alike: it has no padding, and fits a float.
 PLAIN_NUMBER = "^-?(?:0|[1-9][0-9]{0,14})(?:[.,][0-9]+)?(?:e[-+]?[0-9]+)?$"
 BOOLEAN = "(?i)^(?:true|false)$"

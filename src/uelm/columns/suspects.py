@@ -1,12 +1,13 @@
 """Things in a table that read well but may not mean what they seem."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 
 from uelm._typing import Floats
-from uelm.columns.kinds import FEW_LABELS, MOSTLY
+from uelm.columns.kinds import FEW_LABELS, MOSTLY, are_censored_numbers
+from uelm.columns.limit_words import file_advice, frame_advice, is_limit_word
 from uelm.columns.names import fold, label_key
 from uelm.columns.schema import Schema
 from uelm.messages import InputWarning, listed, quoted
@@ -25,13 +26,22 @@ _DAY_COUNTS = 20_000, 60_000  # how a spreadsheet stores the days from 1954 to 2
 Numbers = Mapping[str, Floats]  # columns by name, with NaN at the holes
 
 
-def suspicions(numbers: Numbers, labels: Mapping[str, Collection[str]]) -> Iterator[InputWarning]:
+def suspicions(
+    numbers: Numbers,
+    labels: Mapping[str, Collection[str]],
+    limit_advice: Callable[[str], str] = file_advice,
+) -> Iterator[InputWarning]:
     """``labels`` has each category column's different labels."""
     for value, names in suspected_sentinels(numbers).items():
         problem = f"{value} may stand for a missing value in {listed(names)}"
         yield InputWarning(problem, f"if so, read the table with {{na_values:{value}}}")
-    for name, own in labels.items():
-        if twins := _twin_labels(own):
+    for name, levels in labels.items():
+        words = sorted(filter(is_limit_word, levels))
+        if words and are_censored_numbers(dict.fromkeys(levels, 1)):
+            problem = f"the numbers in {quoted(name)} are labels, as {quoted(words[0])} is one"
+            yield InputWarning(problem, limit_advice(words[0]))
+        twins = _twin_labels(levels)
+        if twins:
             problem = f"{listed(twins)} count as different labels in {quoted(name)}"
             yield InputWarning(problem, "if they are one, spell them alike")
     for name, values in numbers.items():
@@ -43,7 +53,8 @@ def suspicions(numbers: Numbers, labels: Mapping[str, Collection[str]]) -> Itera
 def suspicions_of_cells(schema: Schema, cells: Floats) -> list[InputWarning]:
     pairs = zip(schema.columns, cells.T, strict=True)
     numbers = {column.name: values for column, values in pairs if column.kind == "number"}
-    return list(suspicions(numbers, {column.name: column.levels for column in schema.columns}))
+    labels = {column.name: column.levels for column in schema.columns}
+    return list(suspicions(numbers, labels, frame_advice))
 
 
 def subject_warnings(schema: Schema, cells: Floats) -> Iterator[InputWarning]:

@@ -17,11 +17,12 @@ from scipy.sparse import issparse
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import SIGN, censored
 from uelm.columns.kinds import LONG_DIGITS
+from uelm.columns.spellings import LIMIT_FORMS
 from uelm.columns.zones import on_clock, zone_of_cells
 from uelm.messages import InputError
 
 _EPOCH = np.datetime64(0, "us")
-_LIMIT = re.compile(rf"\s*({SIGN})(.*)")
+_LIMIT = re.compile(f"({SIGN})(.*)")
 
 
 @dataclass(frozen=True)
@@ -259,11 +260,23 @@ def _number(cell: Any) -> float:
         return float(np.timedelta64(cell) / np.timedelta64(1, "s"))
     if isinstance(cell, np.datetime64):
         raise TypeError
-    if isinstance(cell, str) and (found := _LIMIT.fullmatch(cell)):
-        if not np.isfinite(limit := float(found[2])):
-            raise ValueError
-        return float(censored([limit], [found[1]])[0])
-    return np.nan if isinstance(cell, str) and not cell.strip() else float(cell)
+    return _number_from_text(cell.strip()) if isinstance(cell, str) else float(cell)
+
+
+def _number_from_text(text: str) -> float:
+    try:
+        return float(text) if text else np.nan
+    except ValueError:
+        return _limit_from_text(text)
+
+
+def _limit_from_text(text: str) -> float:
+    for pattern, sign in LIMIT_FORMS.items():
+        text = re.sub(pattern, sign + r"\1", text)
+    found = _LIMIT.fullmatch(text)
+    if not found or not np.isfinite(float(found[2])):
+        raise ValueError
+    return float(censored([float(found[2])], [found[1]])[0])
 
 
 def _date(clock: dt.tzinfo | None, cell: Any) -> float:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from uelm.censoring import SIGN
 from uelm.columns.rules import Rule
+from uelm.columns.spellings import LIMIT, LIMIT_WORD, OPEN_BAND
 from uelm.files.sampling import SampledColumn, agreed
 from uelm.messages import Note, counted, listed, quoted
 
@@ -11,7 +11,7 @@ _NUMBER_NOTES = {
     "%": ("dropped percent signs in {}, so 5% is 5", ""),
     "[$€£¥]": ("dropped currency signs in {}", ""),
     "^0[0-9]{2,}$": ("dropped leading zeros in {}", "{categorical}"),
-    f"^{SIGN}": ("read limits such as <1 as bounds on the value in {}", ""),
+    f"{LIMIT}|{OPEN_BAND}": ("read limits such as <1 as bounds on the value in {}", ""),
     ":": ("read hours and minutes as seconds in {}", ""),
 }
 
@@ -33,11 +33,14 @@ def describe_columns(
     for pattern, (text, remedy) in _NUMBER_NOTES.items():
         if names := [c.name for c in noted if c.filled.str.contains(pattern).any()]:
             notes.append(Note(text.format(listed(names, 3)), remedy))
+    worded = [c.name for c, _ in numbers if len(c.without_limit_words) < len(c.filled)]
+    if worded:
+        notes.append(Note(f"read words as the given limits in {listed(worded, 3)}"))
     if (day_first := agreed(column.day_first for column, _ in read)) is not None:
         notes.append(Note("day before month" if day_first else "month before day"))
     for column, rule in read:
         if rule.kind == "category" and not column.declared_kind and _is_mostly_numbers(column):
-            remedy = "{na_values}" if column.filled.str.contains(r"\pL").any() else ""
+            remedy = "{limits}, {na_values}" if column.filled.str.contains(r"\pL").any() else ""
             notes.append(Note(f"the numbers in {quoted(column.name)} are labels", remedy))
         for label in column.labels_like_holes:
             kept = f"{quoted(label)} is a label in {quoted(column.name)}"
@@ -58,4 +61,6 @@ def _points_are_a_guess(numbers: Sequence[tuple[SampledColumn, Rule]]) -> bool:
 
 
 def _is_mostly_numbers(column: SampledColumn) -> bool:
-    return bool(column.filled.str.contains("^[-+]?[0-9.,]+$").sum() > len(column.filled) / 2)
+    """Words such as ND may outnumber the numbers, so they do not count."""
+    cells = column.filled.filter(~column.filled.str.contains(LIMIT_WORD))
+    return bool(cells.str.contains("^[-+]?[0-9.,]+$").sum() > len(cells) / 2)

@@ -1,11 +1,15 @@
 """The options that override what the reader would infer."""
 
 import codecs
+import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Self, get_args
+from typing import Any, NamedTuple, Self, get_args
 
-from uelm.messages import InputError
+from uelm.censoring import SIGN
+from uelm.columns.spellings import NUMBER
+from uelm.messages import InputError, quoted
 
 SEPARATORS = {
     "tab": "\t",
@@ -15,7 +19,19 @@ SEPARATORS = {
     "space": " ",
     "aligned": "  ",
 }
-_LISTS = ("na_values", "not_na", "categorical")
+_LISTS = ("na_values", "not_na", "limits", "categorical")
+_LIMIT_ENTRY = re.compile(
+    r"(?:(?P<column>.*[^<>])=)? *(?P<word>[^=\s].*?) *= *"
+    rf"(?P<sign>{SIGN}) *(?P<bound>[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?) *"
+)
+
+
+class LimitEntry(NamedTuple):
+    """A word that stands for a limit."""
+
+    column: str  # empty for every column
+    word: str  # in lower case
+    limit: str  # such as <0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +44,9 @@ class ReadOptions:
         Another spelling of a hole, such as -999; COLUMN=VALUE for one column. Repeatable.
     not_na
         A usual spelling of a hole that is a label here, such as element=Na. Repeatable.
+    limits
+        A word among numbers that stands for a limit, such as 'ND=<0.5'; COLUMN=ND=<0.5 for one
+        column. Repeatable.
     categorical
         A column whose numbers are labels. Repeatable.
     format
@@ -68,14 +87,20 @@ class ReadOptions:
     day_first: bool | None = None
     na_values: tuple[str, ...] = ()
     not_na: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        if isinstance(self.limits, Mapping):
+            entries = [f"{word}={limit}" for word, limit in self.limits.items()]
+            object.__setattr__(self, "limits", entries)
         for name in _LISTS:
             object.__setattr__(self, name, as_texts(getattr(self, name)))
         self._check_types()
         self._check_text()
         self._check_marks()
+        for entry in self.limits:
+            _parse_limit(entry)
 
     def to_dict(self) -> dict[str, Any]:
         """The options that are set, as JSON values."""
@@ -95,7 +120,16 @@ class ReadOptions:
         if self.decimal_mark:
             theirs |= {"decimal": None, "thousands": None}
         lists = {name: getattr(remembered, name) + getattr(self, name) for name in _LISTS}
+        # A word that is now given a limit is no longer the hole that it was in training.
+        words = {entry.word for entry in self.limit_entries}
+        holes = [hole for hole in remembered.na_values if hole.split("=")[-1].lower() not in words]
+        lists["na_values"] = (*holes, *self.na_values)
         return self.from_dict(theirs | mine | lists)
+
+    @property
+    def limit_entries(self) -> list[LimitEntry]:
+        """The words that stand for limits, in the order in which they were given."""
+        return [_parse_limit(entry) for entry in self.limits]
 
     @property
     def decimal_mark(self) -> str | None:
@@ -134,6 +168,17 @@ class ReadOptions:
             raise InputError("takes '.', ',', a space or an apostrophe", option="thousands")
         if self.decimal and self.decimal == self.thousands:
             raise InputError("must differ from the separator of thousands", option="decimal")
+
+
+def _parse_limit(entry: str) -> LimitEntry:
+    found = _LIMIT_ENTRY.fullmatch(entry)
+    if not found or re.search(NUMBER, found["word"]) or math.isinf(float(found["bound"])):
+        raise InputError(
+            f"cannot be {quoted(entry)}",
+            "give a word, then a sign and a number with a decimal point, as in {limits:'ND=<0.5'}",
+            option="limits",
+        )
+    return LimitEntry(found["column"] or "", found["word"].lower(), found["sign"] + found["bound"])
 
 
 def as_texts(values: object) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """`read_table`, the library's way into this package."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -29,13 +29,15 @@ def read_table(
     day_first: bool | None = None,
     na_values: str | float | Iterable[str | float] = (),
     not_na: str | Iterable[str] = (),
+    limits: Mapping[str, str] | str | Iterable[str] = (),
     categorical: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
 ) -> pl.DataFrame:
     r"""Read a table as its owner saved it, with typed columns and null for each hole.
 
     Every option left at `None` is inferred. Where a file can be read in two ways, the error names
-    the option that settles it. A repeatable option takes one value or a list.
+    the option that settles it. A repeatable option takes one value or a list, and ``limits``
+    also a mapping such as ``{"ND": "<0.5", "lead=ND": "<0.01"}``.
 
     Parameters
     ----------

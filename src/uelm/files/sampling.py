@@ -66,8 +66,31 @@ class SampledColumn:
         return Holes(extra, _for_column(options.not_na, self.name))
 
     @cached_property
+    def named_limits(self) -> dict[str, str]:
+        """The limit of each word, in lower case. An entry that names this column beats others."""
+        entries = [] if self.is_carried else self.setting.options.limit_entries
+        general = [entry for entry in entries if not entry.column]
+        specific = [entry for entry in entries if fold(entry.column) == fold(self.name)]
+        return {entry.word: entry.limit for entry in (*general, *specific)}
+
+    @cached_property
     def filled(self) -> pl.Series:
-        return self.named_holes.blank(as_text(self.sample)).drop_nulls()
+        """The text of the cells that are no holes."""
+        holes = self.named_holes.keeping(self.named_limits)
+        return holes.blank(as_text(self.sample)).drop_nulls()
+
+    @cached_property
+    def without_limit_words(self) -> pl.Series:
+        if not self.named_limits:
+            return self.filled
+        return self.filled.filter(~self.filled.str.to_lowercase().is_in(list(self.named_limits)))
+
+    @cached_property
+    def holes(self) -> Holes:
+        """The column's markers, now that its kind is known."""
+        if self.kind == "number":
+            return self.named_holes.keeping(self.named_limits)
+        return self.named_holes.keeping(self.labels_like_holes)
 
     @cached_property
     def declared_kind(self) -> Kind | None:
@@ -79,8 +102,19 @@ class SampledColumn:
 
     @cached_property
     def kind(self) -> Kind:
-        kind = self.declared_kind or kind_of_text(self.filled)
-        return self._as_target(kind) if self.is_target and not self.declared_kind else kind
+        if self.declared_kind:
+            return self.declared_kind
+        kind = self._kind_of_cells()
+        return self._as_target(kind) if self.is_target else kind
+
+    def _kind_of_cells(self) -> Kind:
+        """A word stands for a limit only among numbers: ND is North Dakota among labels."""
+        others = self.without_limit_words
+        if len(others) == len(self.filled):
+            return kind_of_text(self.filled)
+        if len(others) and kind_of_text(others) == "number":
+            return "number"
+        return kind_of_text(self.named_holes.blank(self.filled).drop_nulls())
 
     def _as_target(self, kind: Kind) -> Kind:
         """What is asked of a target settles whether its digits are labels."""
@@ -106,12 +140,12 @@ class SampledColumn:
     def mark(self) -> str | None:
         if self.kind != "number" or not self.is_text:
             return None
-        return mark_shown(self.filled, stored=self.setting.raw.separator is None)
+        return mark_shown(self.without_limit_words, stored=self.setting.raw.separator is None)
 
     @cached_property
     def sure_mark(self) -> str | None:
         """The mark, if the column is evidence enough for the others."""
-        return None if self.mark == "," and may_be_lists(self.filled) else self.mark
+        return None if self.mark == "," and may_be_lists(self.without_limit_words) else self.mark
 
     @cached_property
     def zone(self) -> str | None:

@@ -9,8 +9,9 @@ import polars as pl
 from uelm.censoring import SIGN
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import as_text
+from uelm.columns.names import resolve_column
 from uelm.columns.numbers import NumberStyle, are_elapsed, has_fractions
-from uelm.columns.rules import Holes, Rule
+from uelm.columns.rules import Rule
 from uelm.columns.spellings import ZONED
 from uelm.files.formats.raw import Shortcut
 from uelm.files.options import ReadOptions
@@ -23,6 +24,7 @@ _AFTER_MIDNIGHT = "[ T][0-9:.]*[1-9][0-9:.]*[:.]|:[0-9:.]*[1-9]|[AaPp][Mm]"
 
 def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
     """A column that does not show its own decimal mark or date order follows the others."""
+    _check_options(columns)
     used = [column for column in columns if not column.is_carried]
     mark, hint = agreed(own.sure_mark for own in used), agreed(own.mark for own in used)
     day_first = agreed(column.day_first for column in used)
@@ -31,6 +33,16 @@ def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
         _carrying(rule, column) if column.is_carried else _narrowed(rule, column)
         for rule, column in zip(rules, columns, strict=True)
     ]
+
+
+def _check_options(columns: Sequence[SampledColumn]) -> None:
+    """Refuse an option that applies to no column, unless a model may have brought it along."""
+    if not columns or columns[0].setting.imposed is not None:
+        return
+    options = columns[0].setting.options
+    for entry in options.limit_entries:
+        if entry.column:
+            resolve_column(entry.column, [column.name for column in columns], "limits")
 
 
 def find_shortcut(columns: Sequence[SampledColumn], rules: Sequence[Rule]) -> Shortcut:
@@ -54,17 +66,18 @@ def find_shortcut(columns: Sequence[SampledColumn], rules: Sequence[Rule]) -> Sh
 
 
 def _rule(column: SampledColumn, style: NumberStyle, file_order: bool | None) -> Rule:
-    setting, named = column.setting, column.named_holes
+    setting = column.setting
     return Rule(
         column.name,
         column.position,
         column.kind,
-        Holes(named.extra, named.kept + column.labels_like_holes),
+        column.holes,
         style,
         _choose(setting, setting.options.day_first, column.day_first, file_order),
         column.zone,
         carried=column.is_carried,
         imposed=setting.imposed is not None,
+        limits=column.named_limits,
     )
 
 
@@ -73,13 +86,15 @@ def _style(column: SampledColumn, file_mark: str | None, hint: str | None) -> Nu
     setting, options = column.setting, column.setting.options
     if column.kind != "number" or not column.is_text:
         return NumberStyle()
-    if are_elapsed(column.filled):
+    if are_elapsed(column.without_limit_words):
         return NumberStyle(elapsed=True)
     mark = _choose(setting, options.decimal_mark, column.mark, file_mark)
     is_stored = setting.raw.separator is None
     is_told = options.thousands == "." or (options.decimal == "," and setting.imposed is None)
     # Only a column's own cells, or the user, can say that a point parts thousands in these.
-    keeps_points = setting.raw.separator == "," or (is_stored and has_fractions(column.filled))
+    keeps_points = setting.raw.separator == "," or (
+        is_stored and has_fractions(column.without_limit_words)
+    )
     if keeps_points and not (column.mark or is_told):
         return NumberStyle(mark)
     return NumberStyle(mark, (mark or hint) != ",", is_stored)
@@ -146,4 +161,5 @@ def remembered_options(columns: Sequence[SampledColumn], given: ReadOptions) -> 
         day_first=shown_order if given.day_first is None else given.day_first,
         na_values=given.na_values,
         not_na=(*given.not_na, *labels),
+        limits=given.limits,
     )
