@@ -218,6 +218,12 @@ _PARSERS: dict[Kind, Callable[[pl.Series, Rule], pl.Series]] = {
 }
 
 
+def markers_among(text: pl.Series) -> list[str]:
+    """The usual markers that a column of labels holds, as it spells them."""
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    return distinct.filter(distinct.str.to_lowercase().is_in(list(MARKERS - {""}))).to_list()
+
+
 def markers_that_are_labels(text: pl.Series) -> tuple[str, ...]:
     """The usual markers that belong with this column's other labels."""
     distinct = text.unique()

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
-from uelm.columns.rules import Rule
-from uelm.columns.spellings import LIMIT, LIMIT_WORD, OPEN_BAND
+import polars as pl
+
+from uelm.columns.labels import as_text
+from uelm.columns.rules import Rule, markers_among
+from uelm.columns.spellings import LIMIT, LIMIT_WORD, MARKERS, OPEN_BAND
 from uelm.files.sampling import SampledColumn, agreed
 from uelm.messages import Note, counted, listed, quoted
 
@@ -45,7 +48,26 @@ def describe_columns(
         for label in column.labels_like_holes:
             kept = f"{quoted(label)} is a label in {quoted(column.name)}"
             notes.append(Note(kept, "{na_values}"))
-    return notes
+    return notes + _describe_holes_among_labels([column for column, _ in read])
+
+
+def _describe_holes_among_labels(columns: Sequence[SampledColumn]) -> list[Note]:
+    """One note for the cells such as NA that were taken for holes, yet could be labels."""
+    taken = {c.name: _markers_taken(c) for c in columns if c.kind in ("category", "text")}
+    taken = {name: cells for name, cells in taken.items() if len(cells)}
+    if not taken:
+        return []
+    cells = pl.concat(list(taken.values()))
+    at_least = "" if columns[0].setting.is_complete else "at least "
+    count, markers = counted(len(cells), "cell"), listed(markers_among(cells), 3)
+    problem = f"took {markers} for a hole in {at_least}{count} of {listed(list(taken), 3)}"
+    return [Note(problem, "{not_na}")]
+
+
+def _markers_taken(column: SampledColumn) -> pl.Series:
+    """The cells that are holes only for being one of the usual markers."""
+    cells = column.holes.blank(as_text(column.sample), frozenset({""})).drop_nulls()
+    return cells.filter(column.holes.blank(cells, MARKERS).is_null())
 
 
 def _points_are_a_guess(numbers: Sequence[tuple[SampledColumn, Rule]]) -> bool:

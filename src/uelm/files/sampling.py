@@ -12,8 +12,14 @@ from uelm.columns.kinds import FEW_LABELS, Kind
 from uelm.columns.labels import as_text
 from uelm.columns.names import fold
 from uelm.columns.numbers import mark_shown, may_be_lists
-from uelm.columns.rules import Holes, kind_of_text, markers_that_are_labels, stored_kind
-from uelm.columns.spellings import PLAIN_NUMBER, VALUE_MARKERS, ZONED
+from uelm.columns.rules import (
+    Holes,
+    kind_of_text,
+    markers_among,
+    markers_that_are_labels,
+    stored_kind,
+)
+from uelm.columns.spellings import MARKERS, PLAIN_NUMBER, VALUE_MARKERS, ZONED
 from uelm.files.formats.raw import RawTable
 from uelm.files.options import ReadOptions
 
@@ -90,7 +96,15 @@ class SampledColumn:
         """The column's markers, now that its kind is known."""
         if self.kind == "number":
             return self.named_holes.keeping(self.named_limits)
+        if self.keeps_markers:
+            return self.named_holes.keeping(sorted(MARKERS - {""}))
         return self.named_holes.keeping(self.labels_like_holes)
+
+    @property
+    def keeps_markers(self) -> bool:
+        """Whether these are labels with nulls of their own, so that no text stands for a hole."""
+        has_nulls = self.setting.raw.has_nulls or self.sample.dtype in (pl.Categorical, pl.Enum)
+        return has_nulls and self.kind in ("category", "text")
 
     @cached_property
     def declared_kind(self) -> Kind | None:
@@ -133,7 +147,8 @@ class SampledColumn:
             return ()
         declared = self.setting.raw.labels.get(self.name, ())
         found = [label for label in declared if label.lower() in VALUE_MARKERS - {"", "?", "none"}]
-        found += markers_that_are_labels(as_text(self.sample))
+        text = as_text(self.sample)
+        found += markers_among(text) if self.keeps_markers else markers_that_are_labels(text)
         return tuple(dict.fromkeys(x for x in found if x not in self.named_holes.extra))
 
     @cached_property

@@ -29,7 +29,8 @@ def open_json_lines(request: Request) -> RawTable:
     columns = [mixed_column([_as_cell(item.get(n)) for item in objects.values()]) for n in names]
     cells = Cells(request.source.name, columns, pl.Series(list(objects), dtype=pl.Int64))
     names = [tidy(_encodable(name)) for name in names]
-    return RawTable(names, [cells], notes=[Note("JSON"), *text.notes], warnings=text.warnings)
+    notes = [Note("JSON"), *text.notes]
+    return RawTable(names, [cells], notes=notes, has_nulls=True, warnings=text.warnings)
 
 
 def _parse(text: str, line: int) -> object:
@@ -39,7 +40,7 @@ def _parse(text: str, line: int) -> object:
             text,
             parse_float=StoredNumber,
             parse_int=StoredNumber,
-            parse_constant=str,
+            parse_constant=lambda name: None if name == "NaN" else name,  # Python's bare hole
             object_pairs_hook=_unique,
         )
     except json.JSONDecodeError as error:

@@ -100,7 +100,9 @@ def open_parquet(request: Request) -> RawTable:
         notes.append(Note(f"converted {listed(rezoned, 3)} to UTC"))
     names = list(map(tidy, schema))
     declared = _long_ids(chunks, schema)
-    return RawTable(names, chunks, samples, notes, on_disk=source.on_disk, declared=declared)
+    return RawTable(
+        names, chunks, samples, notes, on_disk=source.on_disk, has_nulls=True, declared=declared
+    )
 
 
 @contextmanager
