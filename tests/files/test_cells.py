@@ -1,6 +1,6 @@
 """Numbers, holes, dates and labels."""
 
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 
 import polars as pl
 import pytest
@@ -107,13 +107,18 @@ def test_dates(column, spelling):
 
 @pytest.mark.parametrize(
     "spelling",
-    [
-        *("2024-01-31 15:04", "2024-01-31T15:04:00.000", "1/31/2024 3:04 PM", "31.1.2024, 15:04"),
-        *("2024-01-31T15:04:00Z", "2024-01-31 17:04:00+02:00", "2024-01-31 15:04:00 UTC"),
-    ],
+    ["2024-01-31 15:04", "2024-01-31T15:04:00.000", "1/31/2024 3:04 PM", "31.1.2024, 15:04"],
 )
 def test_dates_with_times(column, spelling):
     assert column(spelling, "2023-12-25") == [datetime(2024, 1, 31, 15, 4), datetime(2023, 12, 25)]
+
+
+@pytest.mark.parametrize(
+    "spelling", ["2024-01-31T15:04:00Z", "2024-01-31 17:04:00+02:00", "2024-01-31 15:04:00 UTC"]
+)
+def test_times_with_a_zone_are_in_utc_even_beside_a_bare_day(column, spelling):
+    expected = [datetime(2024, 1, 31, 15, 4, tzinfo=UTC), datetime(2023, 12, 25, tzinfo=UTC)]
+    assert column(spelling, "2023-12-25") == expected
 
 
 def test_times_and_months(column):

@@ -11,7 +11,9 @@ from uelm.columns.spellings import (
     MONTH_FORMATS,
     TIME_FORMATS,
     ZONE_FORMATS,
+    ZONED,
 )
+from uelm.columns.zones import mixed_zones_error
 from uelm.messages import InputError, quoted
 
 _SWAPPABLE = "^([0-9]{1,2})[-/]([0-9]{1,2})[-/][0-9]{2}"
@@ -30,7 +32,7 @@ def parse_dates(text: pl.Series, day_first: bool | None) -> pl.Series:
         index = int(unsettled.arg_true()[0])
         raise InputError(
             f"day and month could swap in {quoted(text[index])}",
-            "pass {day_first:True} or {day_first:False}",
+            "pass {day_first:True} or {day_first:False}, or give {date_format}",
             row=index,
         )
     return one_way.fill_null(other_way)
@@ -48,6 +50,20 @@ def order_shown(text: pl.Series) -> bool | None:
         int((swappable.str.extract(_SWAPPABLE, group).cast(pl.Int8) > 12).sum()) for group in (1, 2)
     )
     return first >= second if first or second else None
+
+
+def zone_shown(text: pl.Series) -> str | None:
+    """UTC, if most of the dates that have a time of day have a zone too."""
+    times = text.filter(text.str.contains(":"))
+    return "UTC" if times.str.contains(ZONED).sum() > len(times) / 2 else None
+
+
+def require_zone(text: pl.Series, zone: str | None) -> None:
+    """Refuse a time that lacks a zone in a column that has one, or the reverse."""
+    unlike = text.str.contains(":") & (text.str.contains(ZONED) != bool(zone))
+    if unlike.any():
+        row = int(unlike.arg_true()[0])
+        raise mixed_zones_error(text[row], row, has_zone=not zone)
 
 
 _Reader = Callable[[pl.Series], tuple[pl.Series, pl.Series] | None]

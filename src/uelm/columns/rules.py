@@ -8,7 +8,8 @@ from functools import cached_property
 
 import polars as pl
 
-from uelm.columns.dates import order_shown, parse_dates, parse_times
+from uelm.columns.date_formats import as_iso
+from uelm.columns.dates import order_shown, parse_dates, parse_times, require_zone, zone_shown
 from uelm.columns.kinds import Kind, infer_kind
 from uelm.columns.labels import as_text, unguard
 from uelm.columns.limit_words import file_advice, is_limit_word
@@ -22,6 +23,7 @@ from uelm.columns.numbers import (
     with_limits,
     without_signs,
 )
+from uelm.columns.short_years import century_warnings, check_year_is_last
 from uelm.columns.spellings import MARKERS, NAMES_LIKE_MARKERS, PLAIN_NUMBER, VALUE_MARKERS
 from uelm.messages import InputError, quoted
 
@@ -78,6 +80,7 @@ class Rule:
     verbatim: bool = False  # nothing in it is a hole or an error
     imposed: bool = False  # the kind is a model's, so that no option can change it
     limits: Mapping[str, str] = field(default_factory=dict)  # of words in lower case: nd is <0.5
+    date_format: str | None = None  # the user's, if this column is in it
 
     def apply(self, column: pl.Series) -> pl.Series:
         """The typed column. Raises `InputError` for the first cell that does not fit."""
@@ -163,15 +166,26 @@ def _dates(column: pl.Series, rule: Rule) -> pl.Series:
         _require(years.set(~years.is_between(1, 9999), None), column.to_physical(), "no date", rule)
         values = column
     else:
-        text = rule.holes.blank(as_text(column))
-        values = parse_dates(text, rule.day_first)
-        _require(values, text, "not a date like the others, such as 2024-01-31", rule)
+        values = _dates_from_text(rule.holes.blank(as_text(column)), rule)
     values = values.cast(pl.Datetime("us", rule.zone))
     if not rule.compact:
         return values
     days = values.dt.date()
     _require(days.set(days != values, None), values, "the first date with a time of day", rule)
     return days
+
+
+def _dates_from_text(text: pl.Series, rule: Rule) -> pl.Series:
+    if rule.date_format:
+        spelt = as_iso(text, rule.date_format)
+        fault = f"not a date in the format {quoted(rule.date_format)}"
+    else:
+        spelt = text
+        fault = "not a date like the others, such as 2024-01-31"
+    values = parse_dates(spelt, rule.day_first)
+    _require(values, text, fault, rule)
+    require_zone(spelt, rule.zone)
+    return values
 
 
 def _times(column: pl.Series, rule: Rule) -> pl.Series:
@@ -255,4 +269,15 @@ def read_text(
     """A frame's text, read as a file's would be."""
     text = pl.Series(cells, dtype=pl.String).str.strip_chars()
     style = NumberStyle(mark, mark != ",", elapsed=are_elapsed(Holes().blank(text)))
-    return Rule("", 0, kind, style=style, day_first=day_first).apply(text)
+    zone = zone_shown(text) if kind == "date" else None
+    return Rule("", 0, kind, style=style, day_first=day_first, zone=zone).apply(text)
+
+
+def check_short_years(cells: list[str | None], column: str) -> None:
+    """Refuse a frame's dates if the year may come first, and warn if its century is in doubt."""
+    text = Holes().blank(pl.Series(cells, dtype=pl.String).str.strip_chars()).drop_nulls()
+    remedy = "convert the column to dates, or read the table with {date_format}"
+    check_year_is_last(text, column, remedy)
+    dates = parse_dates(text, day_first=order_shown(text) is not False)
+    for warning in century_warnings(text, dates, column):
+        warning.warn()

@@ -18,9 +18,9 @@ from uelm.censoring import SIGN, is_censored, limit_texts
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
 from uelm.columns.limit_words import frame_advice, is_limit_word
 from uelm.columns.names import LabelCodes, resolve_column
-from uelm.columns.spellings import LIMIT
+from uelm.columns.spellings import ISO_DAY, LIMIT
 from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
-from uelm.columns.zones import zone_name
+from uelm.columns.zones import check_zones, zone_name
 from uelm.messages import InputError, InputWarning, quoted
 
 _CELLS_PROBED = 200  # one by one, to tell the share of them that can be read
@@ -57,6 +57,8 @@ class Column:
     def read(self, values: NDArray[Any], zone: dt.tzinfo | None = None) -> Floats:
         if self.kind == "category":
             return self._read_labels(labels(values))
+        if self.kind == "date" and values.dtype == object:
+            check_zones(values)
         if self.spelling and values.dtype == object:
             from uelm.columns.rules import read_text  # only such columns need polars
 
@@ -157,6 +159,8 @@ def _placed(
     cell = values[error.row or 0]
     if column.kind == "number" and is_limit_word(cell):
         remedy = frame_advice(cell) + "; if nothing was measured, make it a hole"
+    elif error.remedy and "{" not in error.remedy:  # It names no option of the file reader.
+        remedy = error.remedy
     elif column.kind == "category":
         remedy = "correct it, or make it a hole"
     else:
@@ -241,6 +245,8 @@ def _infer_column(name: str, values: NDArray[Any], declared: bool, typed: bool) 
     kind = "category" if declared else kind_of_labels(counts) if typed else infer_kind(counts)
     if kind == "number":  # Reading will name a word such as ND, however common it is.
         seen = seen[[not is_limit_word(cell) for cell in seen]]
+    if kind == "date":
+        _check_date_text(name, values)
     if kind in READERS:
         if column := _reading_text(Column(name, kind), seen):
             return column
@@ -249,6 +255,19 @@ def _infer_column(name: str, values: NDArray[Any], declared: bool, typed: bool) 
         kind = kind_of_labels(counts)
     levels = sorted(counts, key=lambda level: (-counts[level], level))
     return Column(name, kind, tuple(levels) if kind == "category" else ())
+
+
+def _check_date_text(name: str, values: NDArray[Any]) -> None:
+    """Refuse dates as text that would be misread, rather than let them pass for labels."""
+    try:
+        check_zones(values)
+    except InputError as error:
+        raise replace(error, column=name) from None
+    cells = labels(values)
+    if not all(re.match(ISO_DAY, cell) for cell in cells if cell):
+        from uelm.columns.rules import check_short_years  # only such columns need polars
+
+        check_short_years(cells, name)
 
 
 def _kind_of_type(name: str, seen: NDArray[Any]) -> Kind | None:

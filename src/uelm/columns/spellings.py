@@ -99,6 +99,7 @@ def _either(patterns: dict[str, str] | tuple[str, ...]) -> str:
 
 _CLOCK = f"{_either(DATE_TIME_JOINS)}{_either(TIME_FORMATS)}{_either(ZONE_FORMATS)}"
 DATE = f"(?i)^(?:{_either(DATE_FORMATS)}(?:{_CLOCK})?|{_either(MONTH_FORMATS)})$"
+ISO_DAY = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = f"(?i)^{_either(TIME_FORMATS)}$"
 ZONED = "(?i):[0-9.]+ ?(?:[ap]m ?)?(?:Z|UTC|[-+][0-9:]+)$"
 ELAPSED = f"^(-?)([0-9]+):({_SIXTY})(?::({_SIXTY}(?:[.][0-9]+)?))?$"  # hours may pass 24

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
+from unicodedata import normalize
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -17,7 +18,7 @@ from scipy.sparse import issparse
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import SIGN, censored
 from uelm.columns.kinds import LONG_DIGITS
-from uelm.columns.spellings import LIMIT_FORMS
+from uelm.columns.spellings import DATE, LIMIT_FORMS, TIME
 from uelm.columns.zones import on_clock, zone_of_cells
 from uelm.messages import InputError
 
@@ -264,6 +265,9 @@ def _number(cell: Any) -> float:
 
 
 def _number_from_text(text: str) -> float:
+    # Python reads 1_000 and the digits of any script, which a file's reader refuses.
+    if "_" in text or not (text.isascii() or re.search("[0-9]", normalize("NFKC", text))):
+        raise ValueError
     try:
         return float(text) if text else np.nan
     except ValueError:
@@ -281,7 +285,7 @@ def _limit_from_text(text: str) -> float:
 
 def _date(clock: dt.tzinfo | None, cell: Any) -> float:
     if isinstance(cell, str):
-        cell = dt.datetime.fromisoformat(cell)
+        cell = dt.datetime.fromisoformat(_spelt_as(DATE, cell))
     if not isinstance(cell, dt.date | np.datetime64):
         raise TypeError
     if isinstance(cell, dt.datetime):
@@ -291,8 +295,15 @@ def _date(clock: dt.tzinfo | None, cell: Any) -> float:
 
 def _time(cell: Any) -> float:
     if not isinstance(cell, dt.time):
-        cell = dt.time.fromisoformat(cell)
+        cell = dt.time.fromisoformat(_spelt_as(TIME, cell))
     return float(cell.hour * 3600 + cell.minute * 60 + cell.second)
+
+
+def _spelt_as(pattern: str, text: str) -> str:
+    """The text, if a file may spell it so. Python alone would also read 2024-W05 or 1230."""
+    if not re.search(pattern, text):
+        raise ValueError
+    return text
 
 
 READERS = {"number": numbers, "boolean": numbers, "date": dates, "time": times}

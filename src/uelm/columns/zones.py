@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats
 from uelm.columns.spellings import ZONED
+from uelm.messages import InputError, quoted
 
 DAY = 86_400.0
 YEAR = 365.2425 * DAY
@@ -28,6 +29,31 @@ def zone_of_cells(column: NDArray[Any]) -> dt.tzinfo | None:
     if isinstance(first, str):
         return dt.UTC if re.search(ZONED, first) else None
     return getattr(first, "tzinfo", None)
+
+
+def mixed_zones_error(cell: str, row: int, *, has_zone: bool) -> InputError:
+    """For a time that is unlike the rest of its column. No one clock reads both rightly."""
+    problem = f"{quoted(cell)} has {'a' if has_zone else 'no'} time zone, unlike other times"
+    return InputError(problem + " in its column", "give every time a zone, or none", row=row)
+
+
+def check_zones(column: NDArray[Any]) -> None:
+    """Refuse a column of objects in which only some times have a zone. A bare day needs none."""
+    zoned = {row: _has_zone(cell) for row, cell in enumerate(column) if _has_time(cell)}
+    is_usual = sum(zoned.values()) > len(zoned) / 2
+    for row, has_zone in zoned.items():
+        if has_zone != is_usual:
+            raise mixed_zones_error(str(column[row]), row, has_zone=has_zone)
+
+
+def _has_time(cell: object) -> bool:
+    return ":" in cell if isinstance(cell, str) else isinstance(cell, dt.datetime | np.datetime64)
+
+
+def _has_zone(cell: object) -> bool:
+    if isinstance(cell, str):
+        return re.search(ZONED, cell.strip()) is not None
+    return getattr(cell, "tzinfo", None) is not None
 
 
 def on_clock(instants: Floats, zone: dt.tzinfo) -> Floats:

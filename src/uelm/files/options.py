@@ -72,6 +72,8 @@ class ReadOptions:
         Their separator: a comma, a point, a space or an apostrophe.
     day_first
         Whether 01/02/2024 is the first of February.
+    date_format
+        A strftime format for dates that are not recognised, such as '%y/%m/%d %H:%M' or %Y%m%d.
     """
 
     format: str | None = None
@@ -85,6 +87,7 @@ class ReadOptions:
     decimal: str | None = None
     thousands: str | None = None
     day_first: bool | None = None
+    date_format: str | None = None
     na_values: tuple[str, ...] = ()
     not_na: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()

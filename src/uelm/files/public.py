@@ -27,6 +27,7 @@ def read_table(
     decimal: str | None = None,
     thousands: str | None = None,
     day_first: bool | None = None,
+    date_format: str | None = None,
     na_values: str | float | Iterable[str | float] = (),
     not_na: str | Iterable[str] = (),
     limits: Mapping[str, str] | str | Iterable[str] = (),
@@ -65,7 +66,7 @@ def read_table(
     -----
     UserWarning
         If a value such as -999 seems to stand for a hole, two labels seem to be one, or the
-        encoding is a guess.
+        encoding or the century is a guess.
 
     Examples
     --------

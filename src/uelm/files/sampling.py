@@ -1,5 +1,6 @@
 """What the sample of a column shows of its kind and its habits."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,8 @@ from typing import TypeVar
 
 import polars as pl
 
-from uelm.columns.dates import order_shown
+from uelm.columns.date_formats import as_iso, fits_format, order_of_format
+from uelm.columns.dates import order_shown, zone_shown
 from uelm.columns.kinds import FEW_LABELS, Kind
 from uelm.columns.labels import as_text
 from uelm.columns.names import fold
@@ -19,7 +21,7 @@ from uelm.columns.rules import (
     markers_that_are_labels,
     stored_kind,
 )
-from uelm.columns.spellings import MARKERS, PLAIN_NUMBER, VALUE_MARKERS, ZONED
+from uelm.columns.spellings import MARKERS, PLAIN_NUMBER, VALUE_MARKERS
 from uelm.files.formats.raw import RawTable
 from uelm.files.options import ReadOptions
 
@@ -107,11 +109,41 @@ class SampledColumn:
         return has_nulls and self.kind in ("category", "text")
 
     @cached_property
+    def fits_date_format(self) -> bool:
+        """Whether text or whole numbers are in the user's format for dates."""
+        date_format = self.setting.options.date_format
+        if not date_format or self.sample.dtype.is_temporal():
+            return False
+        return fits_format(self.filled, date_format)
+
+    @cached_property
+    def date_format(self) -> str | None:
+        """The user's format, if this column is read with it."""
+        options = self.setting.options
+        if self.kind != "date" or not options.date_format:
+            return None
+        if self.fits_date_format:
+            return options.date_format
+        # A later 24/07/22 that fails a model's year-first format must not pass as day first.
+        year_first = re.match("%y([-/.])", options.date_format)
+        if year_first and self.setting.imposed is not None and options.day_first is None:
+            is_alike = self.filled.str.contains(f"^[0-9]{{2}}[{year_first[1]}]").any()
+            return options.date_format if is_alike else None
+        return None
+
+    @cached_property
+    def date_text(self) -> pl.Series:
+        """The filled cells, with those in the user's format rewritten in ISO form."""
+        return as_iso(self.filled, self.date_format) if self.date_format else self.filled
+
+    @cached_property
     def declared_kind(self) -> Kind | None:
         if imposed := (self.setting.imposed or {}).get(self.name):
             return imposed
         if self.name in self.setting.categorical:
             return "category"
+        if self.fits_date_format:
+            return "date"
         return self.setting.raw.declared.get(self.name) or stored_kind(self.sample.dtype)
 
     @cached_property
@@ -164,13 +196,14 @@ class SampledColumn:
 
     @cached_property
     def zone(self) -> str | None:
-        if not self.is_text:
+        if self.sample.dtype.is_temporal():
             return getattr(self.sample.dtype, "time_zone", None)
-        has_dates = self.kind == "date" and len(self.filled)
-        return "UTC" if has_dates and self.filled.str.contains(ZONED).all() else None
+        return zone_shown(self.date_text) if self.kind == "date" else None
 
     @cached_property
     def day_first(self) -> bool | None:
+        if self.date_format:
+            return order_of_format(self.date_format)
         return order_shown(self.filled) if self.kind == "date" and self.is_text else None
 
 

@@ -7,16 +7,19 @@ from typing import TypeVar
 import polars as pl
 
 from uelm.censoring import SIGN
+from uelm.columns.date_formats import check_format
+from uelm.columns.dates import parse_dates
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import as_text
 from uelm.columns.names import resolve_column
 from uelm.columns.numbers import NumberStyle, are_elapsed, has_fractions
 from uelm.columns.rules import Rule
-from uelm.columns.spellings import ZONED
+from uelm.columns.short_years import century_warnings, check_year_is_last
+from uelm.columns.spellings import ISO_DAY, ZONED
 from uelm.files.formats.raw import Shortcut
 from uelm.files.options import ReadOptions
 from uelm.files.sampling import SampledColumn, Setting, agreed
-from uelm.messages import InputError
+from uelm.messages import InputError, quoted
 
 _Choice = TypeVar("_Choice")
 _AFTER_MIDNIGHT = "[ T][0-9:.]*[1-9][0-9:.]*[:.]|:[0-9:.]*[1-9]|[AaPp][Mm]"
@@ -26,6 +29,9 @@ def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
     """A column that does not show its own decimal mark or date order follows the others."""
     _check_options(columns)
     used = [column for column in columns if not column.is_carried]
+    for column in used:
+        if column.kind == "date" and not column.sample.dtype.is_temporal():
+            _check_short_years(column)
     mark, hint = agreed(own.sure_mark for own in used), agreed(own.mark for own in used)
     day_first = agreed(column.day_first for column in used)
     rules = (_rule(column, _style(column, mark, hint), day_first) for column in columns)
@@ -37,12 +43,31 @@ def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
 
 def _check_options(columns: Sequence[SampledColumn]) -> None:
     """Refuse an option that applies to no column, unless a model may have brought it along."""
-    if not columns or columns[0].setting.imposed is not None:
+    if not columns:
         return
     options = columns[0].setting.options
+    if options.date_format is not None:
+        check_format(options.date_format)
+    if columns[0].setting.imposed is not None:
+        return
+    if options.date_format and not any(column.fits_date_format for column in columns):
+        problem = f"{quoted(options.date_format)} fits no column"
+        raise InputError(problem, "it must match whole cells, with any time", option="date_format")
     for entry in options.limit_entries:
         if entry.column:
             resolve_column(entry.column, [column.name for column in columns], "limits")
+
+
+def _check_short_years(column: SampledColumn) -> None:
+    """Refuse dates whose year may come first, and warn if its century is in doubt."""
+    if column.filled.str.contains(ISO_DAY).all():  # which spares the parsing
+        return
+    if column.setting.options.day_first is None:
+        remedy = "if it does, give {date_format}, starting with %y; if not, pass {day_first:True}"
+        check_year_is_last(column.date_text, column.name, remedy)
+    dates = parse_dates(column.date_text, day_first=column.day_first is not False)
+    for warning in century_warnings(column.filled, dates, column.name):
+        warning.warn()
 
 
 def find_shortcut(columns: Sequence[SampledColumn], rules: Sequence[Rule]) -> Shortcut:
@@ -78,6 +103,7 @@ def _rule(column: SampledColumn, style: NumberStyle, file_order: bool | None) ->
         carried=column.is_carried,
         imposed=setting.imposed is not None,
         limits=column.named_limits,
+        date_format=column.date_format,
     )
 
 
@@ -112,14 +138,14 @@ def _narrowed(rule: Rule, column: SampledColumn) -> Rule:
         n_labels, is_declared = column.filled.n_unique(), column.declared_kind is not None
         recurs = n_labels <= max(FEW_LABELS, len(column.filled) / 2)
         return replace(rule, compact=is_declared or recurs)
-    if not column.is_text:
+    if not (column.is_text or column.date_format):
         dtype = column.sample.dtype
         compact = dtype.is_integer() if rule.kind == "number" else dtype == pl.Date
         return replace(rule, compact=compact)
     if rule.kind == "date":
-        clock = column.filled.str.contains(_AFTER_MIDNIGHT)
-        zoned = column.filled.str.contains(ZONED)
-        midnights = column.filled.str.contains(":").any() and not column.setting.is_complete
+        clock = column.date_text.str.contains(_AFTER_MIDNIGHT)
+        zoned = column.date_text.str.contains(ZONED)
+        midnights = column.date_text.str.contains(":").any() and not column.setting.is_complete
         return replace(rule, compact=not (clock.any() or zoned.any() or midnights))
     # A fraction may yet turn up in rows that the sample has not seen.
     if rule.kind == "number" and column.setting.is_complete and len(column.filled):
@@ -159,6 +185,7 @@ def remembered_options(columns: Sequence[SampledColumn], given: ReadOptions) -> 
         decimal=given.decimal_mark or agreed(column.sure_mark for column in columns),
         thousands=given.thousands if given.decimal_mark else None,
         day_first=shown_order if given.day_first is None else given.day_first,
+        date_format=given.date_format,
         na_values=given.na_values,
         not_na=(*given.not_na, *labels),
         limits=given.limits,

@@ -13,7 +13,13 @@ from uelm.columns.kinds import Kind
 from uelm.columns.names import tidy
 from uelm.files import limits
 from uelm.files.formats.parquet_folder import Partition, find_parts
-from uelm.files.formats.parquet_types import any_zone, common_type, unwrapped, with_known_zones
+from uelm.files.formats.parquet_types import (
+    any_zone,
+    common_type,
+    mixes_zones,
+    unwrapped,
+    with_known_zones,
+)
 from uelm.files.formats.raw import Cells, RawTable, Request, Shortcut, spread, stripped
 from uelm.files.source import Source
 from uelm.messages import InputError, Note, counted, first_line, listed, quoted
@@ -135,6 +141,8 @@ def _shared_schema(files: list[_File]) -> _Schema:
         for name, dtype in file.schema.items():
             if (common := common_type(schema[name], dtype)) is None:
                 problem = f"holds {dtype} where earlier files hold {schema[name]}"
+                if mixes_zones(schema[name], dtype):
+                    problem = "some files' times have a time zone, and others' have none"
                 raise InputError(problem, "write them alike", column=name, file=file.source.name)
             schema[name] = common
     return schema

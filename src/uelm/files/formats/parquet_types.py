@@ -85,9 +85,18 @@ def _period_starts(ordinal: pl.Expr, frequency: str) -> pl.Expr:
     return ordinal.cast(pl.Date) if unit == "D" else ordinal
 
 
+def mixes_zones(one: pl.DataType, other: pl.DataType) -> bool:
+    """Whether both types hold dates, and only one of them has a time zone."""
+    both = (one, other)
+    zoned = [dtype for dtype in both if getattr(dtype, "time_zone", None)]
+    return len(zoned) == 1 and all(dtype in (pl.Date, pl.Datetime) for dtype in both)
+
+
 def common_type(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
     """The type that holds both, if there is one."""
     both = (one, other)
+    if mixes_zones(one, other):
+        return None
     if one == other or pl.Null in both:
         return other if one == pl.Null else one
     if one.is_integer() and other.is_integer():
@@ -100,7 +109,5 @@ def common_type(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
         return pl.Categorical()
     if all(dtype in (pl.Date, pl.Datetime) for dtype in both):
         zones = {getattr(dtype, "time_zone", None) for dtype in both}
-        return pl.Datetime(
-            "us", None if None in zones else "UTC" if len(zones) > 1 else zones.pop()
-        )
+        return pl.Datetime("us", "UTC" if len(zones) > 1 else zones.pop())
     return pl.Duration("us") if all(dtype == pl.Duration for dtype in both) else None
