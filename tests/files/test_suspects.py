@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from uelm import MixtureImputer
 from uelm.columns.names import resolve_column
 from uelm.columns.suspects import suspected_sentinels
 from uelm.evaluation.inspection import inspect_table
@@ -26,6 +27,30 @@ from uelm.messages import InputError
 )
 def test_sentinels(values, suspects):
     assert suspected_sentinels({"x": np.array(values, float)}) == {text: ["x"] for text in suspects}
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([*range(1, 16), 77, 99], ["77", "99"]),
+        ([1, 2, 3, 4, -1, -1], ["-1"]),
+        ([1, 2, 3, 4, 5, 97, 98, 99], ["97", "98", "99"]),
+        ([*range(18, 99), 998, 999], ["998", "999"]),
+        ([0, 1, 2, -9, -8, -8], ["-9", "-8"]),
+        ([*range(18, 100)], []),
+        ([*range(-9, 10)] * 2, []),
+        ([-2, -1, 1, 2] * 2, []),
+        ([-1, 0, 1, 2, 3] * 2, []),
+        ([0, 1, 2, 5, 30, 77], []),
+    ],
+)
+def test_survey_codes_draw_a_warning(recwarn, values, codes):
+    frame = pl.DataFrame({"answer": values})
+    expected = [f"{code} may stand for a missing value in 'answer'" for code in codes]
+    read_table(io.BytesIO(frame.write_csv().encode()))
+    MixtureImputer(n_estimators=1).fit(frame)
+    problems = [warning.message.problem for warning in recwarn]
+    assert [problem for problem in problems if "may stand" in problem] == expected * 2
 
 
 def test_ids(parse):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import takewhile
 
 import numpy as np
 
@@ -16,11 +17,13 @@ _SENTINEL = re.compile(
     r"-?9{2,}(?:\.9+)?|-?(?:7{3,}|8{3,})|-[19]|-[1-9]0{2,}|-9{2,}[0-8]"
     r"|-?3276[78]|65535|-?214748364[78]"
 )
+# Surveys' codes for answers such as "refused". They are everyday numbers too, so need more proof.
+_SURVEY_CODE = re.compile(r"-?(?:66|77|88|9+[4-8])|-[78]")
 _KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|index|serial)$)|[a-z]I[Dd]$")
 _SUBJECT_NAME = re.compile(r"(?i:(?:^|[\W_])id$|^(?:patient|subject|participant)$)|[a-z]I[Dd]$")
 _DATE_NAME = re.compile(r"(?i)date|datum|day|time|when|visit|birth")
 _FEWEST_IDS = 3
-_SHORT_SCALE = 10  # different values; on such a scale, -1 is an ordinary point
+_SHORT_SCALE = 10  # different values; on such a scale, -1 beside 0 is an ordinary point
 _DAY_COUNTS = 20_000, 60_000  # how a spreadsheet stores the days from 1954 to 2064
 
 Numbers = Mapping[str, Floats]  # columns by name, with NaN at the holes
@@ -71,12 +74,8 @@ def suspected_sentinels(numbers: Numbers) -> dict[str, list[str]]:
     """Values such as -999 that lie apart from the rest, each with the columns in which it does."""
     suspects: dict[str, list[str]] = {}
     for name, values in numbers.items():
-        ends = np.fmin.reduce(values), np.fmax.reduce(values)
-        spelt = {repr(float(end)).removesuffix(".0"): float(end) for end in ends}
-        candidates = {text: end for text, end in spelt.items() if _SENTINEL.fullmatch(text)}
-        for text, value in candidates.items():
-            if _lies_apart(value, _observed(values), list(candidates.values())):
-                suspects.setdefault(text, []).append(name)
+        for value in _codes_apart(values):
+            suspects.setdefault(_spelt(value), []).append(name)
     return suspects
 
 
@@ -89,13 +88,35 @@ def _observed(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
-def _lies_apart(value: float, values: Floats, candidates: list[float]) -> bool:
-    rest = np.setdiff1d(values, candidates)
+def _spelt(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
+def _looks_like_code(value: float) -> bool:
+    return bool(_SENTINEL.fullmatch(_spelt(value)) or _SURVEY_CODE.fullmatch(_spelt(value)))
+
+
+def _codes_apart(values: Floats) -> list[float]:
+    """The values at a column's two ends that look like codes, and lie apart from all the rest."""
+    if not any(map(_looks_like_code, (np.fmin.reduce(values), np.fmax.reduce(values)))):
+        return []  # which spares the sort
+    distinct = np.unique(_observed(values))
+    codes = [*takewhile(_looks_like_code, distinct), *takewhile(_looks_like_code, distinct[::-1])]
+    rest = np.setdiff1d(distinct, codes)
     if len(rest) < 2:
-        return False
+        return []
+    apart = [code for code in sorted(codes) if _lies_apart(code, rest)]
+    if np.isin(values, apart).sum() > 1:
+        return apart
+    # One cell alone may be an honest extreme, unless its value is a well-known marker.
+    return [code for code in apart if code != -1 and _SENTINEL.fullmatch(_spelt(code))]
+
+
+def _lies_apart(value: float, rest: Floats) -> bool:
+    """``rest`` holds the column's other values, distinct and in order."""
     low, high = rest[0], rest[-1]
     if value == -1:
-        return bool(low >= 0 and len(rest) > _SHORT_SCALE and (values == value).sum() > 1)
+        return bool(low >= 1 or (low >= 0 and len(rest) > _SHORT_SCALE))
     return bool(value < 0 <= low or max(low - value, value - high) > high - low)
 
 
