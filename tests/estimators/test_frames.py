@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold
 
 from tests.tables import sensors
 from uelm import MixtureImputer, UELMClassifier, UELMRegressor
+from uelm.cli import main
 
 CELLS, Y = sensors(np.random.default_rng(0))
 X = pd.DataFrame(CELLS, columns=list("abcd"))
@@ -94,3 +95,29 @@ sys.exit(child.exitcode != 0)
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_forked_process_predicts_a_frame_that_was_read_before(request):
     subprocess.run([sys.executable, "-c", _FORKING], cwd=request.config.rootpath, check=True)
+
+
+SETTINGS = np.array([0.1, 0.1 + 0.2, 1 / 3, 2.7, 1234.56789, 1e-5, 3 - 4e-16])
+
+
+@pytest.mark.parametrize("widths", [(np.float64, np.float32), (np.float32, np.float64)])
+def test_declared_levels_match_in_either_float_width(tmp_path, widths):
+    levels = np.arange(210) % len(SETTINGS)
+    first, later = (pd.DataFrame({"setting": SETTINGS[levels].astype(width)}) for width in widths)
+    model = UELMRegressor("fast", categorical_features=["setting"]).fit(first, levels)
+    expected = model.predict(first)
+    assert np.ptp(expected) > 3
+    np.testing.assert_allclose(model.predict(later), expected)
+
+    saved, rows = tmp_path / "m.uelm", tmp_path / "rows.parquet"
+    model.save(saved)
+    later.to_parquet(rows)
+    assert main(["predict", str(saved), str(rows), "-o", str(tmp_path / "out.csv")]) == 0
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")["prediction"], expected, atol=1e-4)
+
+
+def test_long_numbers_that_name_things_stay_apart():
+    batches = pd.DataFrame({"batch": ["20240131.1", "20240201.1"] * 20})
+    model = UELMRegressor("fast", categorical_features=["batch"]).fit(batches, [0, 1] * 20)
+    with pytest.warns(UserWarning, match=r"'20240131\.2'"):
+        model.predict(pd.DataFrame({"batch": ["20240131.2"]}))

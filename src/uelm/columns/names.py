@@ -6,7 +6,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from uelm.messages import InputError, listed, quoted
+
+_FRACTION = r"[-+]?(?:[0-9]+[.,][0-9]+|[0-9]+(?:[.][0-9]+)?e-[0-9]+)"
+_FLOAT32_FRACTIONS = 1e-37, 1e6  # the sizes between which a float32 holds a number's fraction
 
 
 def tidy(name: str) -> str:
@@ -61,8 +66,18 @@ def label_key(label: str) -> str:
 
     >>> [label_key(label) for label in ("02134", "1,50", "7.0", " TRUE", "1.2.0")]
     ['2134', '1.5', '7', 'true', '1.2.0']
+
+    A fraction counts only as far as a float32 holds it, since a table may come in either width.
+
+    >>> label_key("0.10000000149011612"), label_key("0.30000000000000004")
+    ('0.1', '0.3')
     """
     text = unicodedata.normalize("NFC", label).strip()
+    if re.fullmatch(_FRACTION, text):
+        value = float(text.replace(",", "."))
+        smallest, largest = _FLOAT32_FRACTIONS
+        if smallest < abs(value) < largest:
+            return np.format_float_positional(np.float32(value), trim="-")
     if number := re.fullmatch(r"\+?(-?)0*([0-9]+)(?:[.,]([0-9]*?)0*)?", text):
         return f"{number[1]}{number[2]}.{number[3] or ''}".removesuffix(".")
     return text.lower() if text.lower() in ("true", "false") else text
