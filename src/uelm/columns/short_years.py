@@ -32,7 +32,8 @@ def century_warnings(text: pl.Series, dates: pl.Series, column: str) -> Iterator
     turn in the widest gap between the column's years.
     """
     years = dates.dt.year()
-    is_short = ~text.str.contains(years.cast(pl.String), literal=True)
+    is_spelt_out = pl.lit(text).str.contains(pl.lit(years).cast(pl.String), literal=True)
+    is_short = ~pl.select(is_spelt_out).to_series()
     found = years.filter(is_short).unique().sort().to_numpy()
     if len(found) > 1 and np.diff(found).max() > found[0] + 100 - found[-1]:
         first, last = int(found[0]), int(found[-1])
