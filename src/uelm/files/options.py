@@ -7,8 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple, Self, get_args
 
-from uelm.censoring import SIGN
-from uelm.columns.spellings import NUMBER
 from uelm.messages import InputError, quoted
 
 SEPARATORS = {
@@ -20,9 +18,11 @@ SEPARATORS = {
     "aligned": "  ",
 }
 _LISTS = ("na_values", "not_na", "limits", "categorical")
+# The command's help imports this module, which therefore borrows no pattern from a heavier one.
+_NUMBER = "[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?"
 _LIMIT_ENTRY = re.compile(
     r"(?:(?P<column>.*[^<>])=)? *(?P<word>[^=\s].*?) *= *"
-    rf"(?P<sign>{SIGN}) *(?P<bound>[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?) *"
+    rf"(?P<sign>[<>]=?|[≤≥]) *(?P<bound>{_NUMBER}) *"
 )
 
 
@@ -175,7 +175,7 @@ class ReadOptions:
 
 def _parse_limit(entry: str) -> LimitEntry:
     found = _LIMIT_ENTRY.fullmatch(entry)
-    if not found or re.search(NUMBER, found["word"]) or math.isinf(float(found["bound"])):
+    if not found or re.fullmatch(_NUMBER, found["word"]) or math.isinf(float(found["bound"])):
         raise InputError(
             f"cannot be {quoted(entry)}",
             "give a word, then a sign and a number with a decimal point, as in {limits:'ND=<0.5'}",
