@@ -2,24 +2,28 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
 
-from uelm.columns.dates import order_shown, parse_dates, parse_times
+from uelm.columns.date_formats import as_iso
+from uelm.columns.dates import order_shown, parse_dates, parse_times, require_zone, zone_shown
 from uelm.columns.kinds import Kind, infer_kind
 from uelm.columns.labels import as_text, unguard
+from uelm.columns.limit_words import file_advice, is_limit_word
 from uelm.columns.numbers import (
     NumberStyle,
     are_elapsed,
     mark_shown,
     parse_either_mark,
     parse_numbers,
+    with_limit_words,
     with_limits,
     without_signs,
 )
+from uelm.columns.short_years import century_warnings, check_year_is_last
 from uelm.columns.spellings import MARKERS, NAMES_LIKE_MARKERS, PLAIN_NUMBER, VALUE_MARKERS
 from uelm.messages import InputError, quoted
 
@@ -43,6 +47,10 @@ class Holes:
         """The extra markers that are numbers. They match by value, so -200 covers -200.0."""
         numeric = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
         return [float(text.replace(",", ".")) for text in self.extra if re.fullmatch(numeric, text)]
+
+    def keeping(self, markers: Iterable[str]) -> "Holes":
+        """These holes, less some of the usual markers."""
+        return Holes(self.extra, (*self.kept, *markers))
 
     def blank(self, text: pl.Series, markers: frozenset[str] = VALUE_MARKERS) -> pl.Series:
         """The text with null for each marker, in any letter case."""
@@ -71,6 +79,8 @@ class Rule:
     carried: bool = False  # the column is only written out again
     verbatim: bool = False  # nothing in it is a hole or an error
     imposed: bool = False  # the kind is a model's, so that no option can change it
+    limits: Mapping[str, str] = field(default_factory=dict)  # of words in lower case: nd is <0.5
+    date_format: str | None = None  # the user's, if this column is in it
 
     def apply(self, column: pl.Series) -> pl.Series:
         """The typed column. Raises `InputError` for the first cell that does not fit."""
@@ -102,17 +112,22 @@ def _numbers(column: pl.Series, rule: Rule) -> pl.Series:
     elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = _finite(column.cast(pl.Float64), rule)
     else:
-        text = rule.holes.blank(as_text(column))
-        values = parse_numbers(text, rule.style)
-        if may_have_limits := values.null_count() > text.null_count():
-            values = parse_numbers(without_signs(text), rule.style)
-        _require(values, text, "not a number", rule)
-        values = _finite(values, rule)
-        values = with_limits(values, text) if may_have_limits else values
+        values = _numbers_from_text(rule.holes.blank(as_text(column)), rule)
     for sentinel in rule.holes.sentinels:
         stored = pl.Series([sentinel]).cast(pl.Float32)[0] if column.dtype == pl.Float32 else None
         values = values.set(values == (stored or sentinel), None)
     return values.cast(pl.Int64) if rule.compact else values
+
+
+def _numbers_from_text(text: pl.Series, rule: Rule) -> pl.Series:
+    values = parse_numbers(text, rule.style)
+    if values.null_count() == text.null_count():
+        return _finite(values, rule)
+    spelt = text.set(text.str.to_lowercase().is_in(list(rule.limits)), None)
+    values = parse_numbers(without_signs(spelt), rule.style)
+    _require(values, spelt, "not a number", rule)
+    values = with_limits(_finite(values, rule), spelt)
+    return with_limit_words(values, text, rule.limits) if rule.limits else values
 
 
 def _finite(values: pl.Series, rule: Rule) -> pl.Series:
@@ -151,15 +166,26 @@ def _dates(column: pl.Series, rule: Rule) -> pl.Series:
         _require(years.set(~years.is_between(1, 9999), None), column.to_physical(), "no date", rule)
         values = column
     else:
-        text = rule.holes.blank(as_text(column))
-        values = parse_dates(text, rule.day_first)
-        _require(values, text, "not a date like the others, such as 2024-01-31", rule)
+        values = _dates_from_text(rule.holes.blank(as_text(column)), rule)
     values = values.cast(pl.Datetime("us", rule.zone))
     if not rule.compact:
         return values
     days = values.dt.date()
     _require(days.set(days != values, None), values, "the first date with a time of day", rule)
     return days
+
+
+def _dates_from_text(text: pl.Series, rule: Rule) -> pl.Series:
+    if rule.date_format:
+        spelt = as_iso(text, rule.date_format)
+        fault = f"not a date in the format {quoted(rule.date_format)}"
+    else:
+        spelt = text
+        fault = "not a date like the others, such as 2024-01-31"
+    values = parse_dates(spelt, rule.day_first)
+    _require(values, text, fault, rule)
+    require_zone(spelt, rule.zone)
+    return values
 
 
 def _times(column: pl.Series, rule: Rule) -> pl.Series:
@@ -186,10 +212,14 @@ def _require(values: pl.Series, cells: pl.Series, fault: str, rule: Rule) -> Non
     if values.null_count() == cells.null_count():
         return
     index = int((values.is_null() & cells.is_not_null()).arg_true()[0])
-    ways = "correct it, or list it in {na_values}"
-    if not rule.imposed:
+    cell = str(cells[index])
+    if rule.kind == "number" and is_limit_word(cell):
+        ways = file_advice(cell) + "; if nothing was measured, list it in {na_values}"
+    elif rule.imposed:
+        ways = "correct it, or list it in {na_values}"
+    else:
         ways = "correct it, list it in {na_values}, or name the column in {categorical} or {drop}"
-    raise InputError(f"{quoted(str(cells[index]))} is {fault}", ways, row=index)
+    raise InputError(f"{quoted(cell)} is {fault}", ways, row=index)
 
 
 _PARSERS: dict[Kind, Callable[[pl.Series, Rule], pl.Series]] = {
@@ -200,6 +230,12 @@ _PARSERS: dict[Kind, Callable[[pl.Series, Rule], pl.Series]] = {
     "time": _times,
     "text": _text,
 }
+
+
+def markers_among(text: pl.Series) -> list[str]:
+    """The usual markers that a column of labels holds, as it spells them."""
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    return distinct.filter(distinct.str.to_lowercase().is_in(list(MARKERS - {""}))).to_list()
 
 
 def markers_that_are_labels(text: pl.Series) -> tuple[str, ...]:
@@ -233,4 +269,15 @@ def read_text(
     """A frame's text, read as a file's would be."""
     text = pl.Series(cells, dtype=pl.String).str.strip_chars()
     style = NumberStyle(mark, mark != ",", elapsed=are_elapsed(Holes().blank(text)))
-    return Rule("", 0, kind, style=style, day_first=day_first).apply(text)
+    zone = zone_shown(text) if kind == "date" else None
+    return Rule("", 0, kind, style=style, day_first=day_first, zone=zone).apply(text)
+
+
+def check_short_years(cells: list[str | None], column: str) -> None:
+    """Refuse a frame's dates if the year may come first, and warn if its century is in doubt."""
+    text = Holes().blank(pl.Series(cells, dtype=pl.String).str.strip_chars()).drop_nulls()
+    remedy = "convert the column to dates, or read the table with {date_format}"
+    check_year_is_last(text, column, remedy)
+    dates = parse_dates(text, day_first=order_shown(text) is not False)
+    for warning in century_warnings(text, dates, column):
+        warning.warn()

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import SIGN, is_censored, limit_texts
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
+from uelm.columns.limit_words import frame_advice, is_limit_word
 from uelm.columns.names import LabelCodes, resolve_column
-from uelm.columns.spellings import LIMIT
+from uelm.columns.spellings import ISO_DAY, LIMIT
 from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
-from uelm.columns.zones import zone_name
+from uelm.columns.zones import check_zones, zone_name
 from uelm.messages import InputError, InputWarning, quoted
 
 _CELLS_PROBED = 200  # one by one, to tell the share of them that can be read
@@ -56,6 +57,8 @@ class Column:
     def read(self, values: NDArray[Any], zone: dt.tzinfo | None = None) -> Floats:
         if self.kind == "category":
             return self._read_labels(labels(values))
+        if self.kind == "date" and values.dtype == object:
+            check_zones(values)
         if self.spelling and values.dtype == object:
             from uelm.columns.rules import read_text  # only such columns need polars
 
@@ -106,11 +109,11 @@ class Schema:
                 try:
                     cells[:, j] = column.read(table.columns[j], table.zone(j))
                 except InputError as error:
-                    raise _placed(error, column, rows) from None
+                    raise _placed(error, column, table.columns[j], rows) from None
         if np.isinf(cells).any():
             i, j = np.argwhere(np.isinf(cells))[0]
             fault = InputError(f"'infinity' is not a usable {self.columns[j].kind}", row=i)
-            raise _placed(fault, self.columns[j], rows)
+            raise _placed(fault, self.columns[j], table.columns[j], rows)
         return cells
 
     def without(self, j: int) -> "Schema":
@@ -149,9 +152,19 @@ def _misplaced_limit(cell: str, kind: str, row: int) -> InputError:
     return InputError(f"{quoted(cell)} is a limit, which {kind} cannot have", row=row)
 
 
-def _placed(error: InputError, column: Column, rows: Ints | None) -> InputError:
-    remedy = "correct it, make it a hole, or name the column in {categorical_features}"
-    remedy = "correct it, or make it a hole" if column.kind == "category" else remedy
+def _placed(
+    error: InputError, column: Column, values: NDArray[Any], rows: Ints | None
+) -> InputError:
+    """The error about one of these values, with its place and a remedy that suits a frame."""
+    cell = values[error.row or 0]
+    if column.kind == "number" and is_limit_word(cell):
+        remedy = frame_advice(cell) + "; if nothing was measured, make it a hole"
+    elif error.remedy and "{" not in error.remedy:  # It names no option of the file reader.
+        remedy = error.remedy
+    elif column.kind == "category":
+        remedy = "correct it, or make it a hole"
+    else:
+        remedy = "correct it, make it a hole, or name the column in {categorical_features}"
     row = error.row if rows is None else int(rows[error.row or 0])
     return replace(error, remedy=remedy, column=column.name, row=row)
 
@@ -230,6 +243,10 @@ def _infer_column(name: str, values: NDArray[Any], declared: bool, typed: bool) 
         return Column(name, kind)
     counts = Counter(filter(None, labels(seen)))
     kind = "category" if declared else kind_of_labels(counts) if typed else infer_kind(counts)
+    if kind == "number":  # Reading will name a word such as ND, however common it is.
+        seen = seen[[not is_limit_word(cell) for cell in seen]]
+    if kind == "date":
+        _check_date_text(name, values)
     if kind in READERS:
         if column := _reading_text(Column(name, kind), seen):
             return column
@@ -238,6 +255,19 @@ def _infer_column(name: str, values: NDArray[Any], declared: bool, typed: bool) 
         kind = kind_of_labels(counts)
     levels = sorted(counts, key=lambda level: (-counts[level], level))
     return Column(name, kind, tuple(levels) if kind == "category" else ())
+
+
+def _check_date_text(name: str, values: NDArray[Any]) -> None:
+    """Refuse dates as text that would be misread, rather than let them pass for labels."""
+    try:
+        check_zones(values)
+    except InputError as error:
+        raise replace(error, column=name) from None
+    cells = labels(values)
+    if not all(re.match(ISO_DAY, cell) for cell in cells if cell):
+        from uelm.columns.rules import check_short_years  # only such columns need polars
+
+        check_short_years(cells, name)
 
 
 def _kind_of_type(name: str, seen: NDArray[Any]) -> Kind | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
+from unicodedata import normalize
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -17,11 +18,12 @@ from scipy.sparse import issparse
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import SIGN, censored
 from uelm.columns.kinds import LONG_DIGITS
+from uelm.columns.spellings import DATE, LIMIT_FORMS, TIME
 from uelm.columns.zones import on_clock, zone_of_cells
 from uelm.messages import InputError
 
 _EPOCH = np.datetime64(0, "us")
-_LIMIT = re.compile(rf"\s*({SIGN})(.*)")
+_LIMIT = re.compile(f"({SIGN})(.*)")
 
 
 @dataclass(frozen=True)
@@ -259,16 +261,31 @@ def _number(cell: Any) -> float:
         return float(np.timedelta64(cell) / np.timedelta64(1, "s"))
     if isinstance(cell, np.datetime64):
         raise TypeError
-    if isinstance(cell, str) and (found := _LIMIT.fullmatch(cell)):
-        if not np.isfinite(limit := float(found[2])):
-            raise ValueError
-        return float(censored([limit], [found[1]])[0])
-    return np.nan if isinstance(cell, str) and not cell.strip() else float(cell)
+    return _number_from_text(cell.strip()) if isinstance(cell, str) else float(cell)
+
+
+def _number_from_text(text: str) -> float:
+    # Python reads 1_000 and the digits of any script, which a file's reader refuses.
+    if "_" in text or not (text.isascii() or re.search("[0-9]", normalize("NFKC", text))):
+        raise ValueError
+    try:
+        return float(text) if text else np.nan
+    except ValueError:
+        return _limit_from_text(text)
+
+
+def _limit_from_text(text: str) -> float:
+    for pattern, sign in LIMIT_FORMS.items():
+        text = re.sub(pattern, sign + r"\1", text)
+    found = _LIMIT.fullmatch(text)
+    if not found or not np.isfinite(float(found[2])):
+        raise ValueError
+    return float(censored([float(found[2])], [found[1]])[0])
 
 
 def _date(clock: dt.tzinfo | None, cell: Any) -> float:
     if isinstance(cell, str):
-        cell = dt.datetime.fromisoformat(cell)
+        cell = dt.datetime.fromisoformat(_spelt_as(DATE, cell))
     if not isinstance(cell, dt.date | np.datetime64):
         raise TypeError
     if isinstance(cell, dt.datetime):
@@ -278,8 +295,15 @@ def _date(clock: dt.tzinfo | None, cell: Any) -> float:
 
 def _time(cell: Any) -> float:
     if not isinstance(cell, dt.time):
-        cell = dt.time.fromisoformat(cell)
+        cell = dt.time.fromisoformat(_spelt_as(TIME, cell))
     return float(cell.hour * 3600 + cell.minute * 60 + cell.second)
+
+
+def _spelt_as(pattern: str, text: str) -> str:
+    """The text, if a file may spell it so. Python alone would also read 2024-W05 or 1230."""
+    if not re.search(pattern, text):
+        raise ValueError
+    return text
 
 
 READERS = {"number": numbers, "boolean": numbers, "date": dates, "time": times}

@@ -1,7 +1,7 @@
 """`read_table`, the library's way into this package."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -27,15 +27,18 @@ def read_table(
     decimal: str | None = None,
     thousands: str | None = None,
     day_first: bool | None = None,
+    date_format: str | None = None,
     na_values: str | float | Iterable[str | float] = (),
     not_na: str | Iterable[str] = (),
+    limits: Mapping[str, str] | str | Iterable[str] = (),
     categorical: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
 ) -> pl.DataFrame:
     r"""Read a table as its owner saved it, with typed columns and null for each hole.
 
     Every option left at `None` is inferred. Where a file can be read in two ways, the error names
-    the option that settles it. A repeatable option takes one value or a list.
+    the option that settles it. A repeatable option takes one value or a list, and ``limits``
+    also a mapping such as ``{"ND": "<0.5", "lead=ND": "<0.01"}``.
 
     Parameters
     ----------
@@ -63,7 +66,7 @@ def read_table(
     -----
     UserWarning
         If a value such as -999 seems to stand for a hole, two labels seem to be one, or the
-        encoding is a guess.
+        encoding or the century is a guess.
 
     Examples
     --------
