@@ -1,12 +1,15 @@
 """Writing a workbook, in which a cell has a type but few digits."""
 
+import traceback
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
 
 from uelm.censoring import limit_texts
 from uelm.columns.kinds import LONG_DIGITS
@@ -34,25 +37,39 @@ class _EveryDigit(float):
 
 
 def write_workbook(echoes: Iterator[Echo], path: Path) -> None:
-    frame, packed = _one_sheet(echoes), BytesIO()
-    settings = {"constant_memory": True, "nan_inf_to_errors": True}
-    with xlsxwriter.Workbook(packed, settings) as book:
-        sheet = book.add_worksheet()
-        # Left to itself, XlsxWriter takes some strings for formulas or links.
-        sheet.add_write_handler(str, type(sheet).write_string)
-        styles = {dtype: book.add_format({"num_format": f}) for dtype, f in _CELL_FORMATS.items()}
-        formats = [styles.get(dtype.base_type()) for dtype in frame.dtypes]
-        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
-        sheet.set_column(0, frame.width - 1, _COLUMN_WIDTH)
-        sheet.freeze_panes(1, 0)
-        for number, row in enumerate(frame.iter_rows(), 1):
-            for position, cell in enumerate(row):
-                if cell != cell:
-                    sheet.write(number, position, limit_texts(np.array([cell]))[0])
-                elif cell is not None:
-                    exact = _EveryDigit(cell) if type(cell) is float else cell
-                    sheet.write(number, position, exact, formats[position])
+    frame = _one_sheet(echoes)
+    packed = BytesIO()
+    # XlsxWriter leaves its temporary files behind when a write fails.
+    with TemporaryDirectory(prefix=".uelm-", dir=path.parent) as folder:
+        settings = {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": folder}
+        book = xlsxwriter.Workbook(packed, settings)
+        _add_sheet(book, frame)
+        try:
+            book.close()
+        except FileCreateError as error:
+            cause: OSError = error.args[0]
+            # Let go of the unfinished archive now, or it complains when the program ends.
+            traceback.clear_frames(cause.__traceback__)
+            raise cause from None
     path.write_bytes(packed.getbuffer())
+
+
+def _add_sheet(book: xlsxwriter.Workbook, frame: pl.DataFrame) -> None:
+    sheet = book.add_worksheet()
+    # Left to itself, XlsxWriter takes some strings for formulas or links.
+    sheet.add_write_handler(str, type(sheet).write_string)
+    styles = {dtype: book.add_format({"num_format": f}) for dtype, f in _CELL_FORMATS.items()}
+    formats = [styles.get(dtype.base_type()) for dtype in frame.dtypes]
+    sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
+    sheet.set_column(0, frame.width - 1, _COLUMN_WIDTH)
+    sheet.freeze_panes(1, 0)
+    for number, row in enumerate(frame.iter_rows(), 1):
+        for position, cell in enumerate(row):
+            if cell != cell:
+                sheet.write(number, position, limit_texts(np.array([cell]))[0])
+            elif cell is not None:
+                exact = _EveryDigit(cell) if type(cell) is float else cell
+                sheet.write(number, position, exact, formats[position])
 
 
 def _one_sheet(echoes: Iterator[Echo]) -> pl.DataFrame:
