@@ -162,3 +162,12 @@ def test_the_printed_error_counts_every_row_or_says_which_it_left_out(fit_fast, 
     assert "data row 10 in the target" in wary.warnings[0]
     assert "leaving out 1 target taken for errors" in wary.out
     assert "leaving out" not in fit_fast(table, "--target", "yield", "--keep-outliers").out
+
+
+def test_time_without_history_says_that_the_past_goes_unused(fit_fast):
+    note = "the rows' past goes unused (to use it, pass --history)"
+    table = pl.DataFrame({"t": range(60), "x": [n % 7 for n in range(60)]})
+    table = table.with_columns(y=pl.col("x") * 1.5)
+    assert note in fit_fast(table, "--target", "y", "--time", "t").err
+    assert note not in fit_fast(table, "--target", "y").err
+    assert note not in fit_fast(table, "--target", "y", "--time", "t", "--history").err

@@ -69,6 +69,9 @@ def fit_file(
             note_if_log(
                 table.sample[list(problem.inputs)], listener, "to use that, pass {time:...}"
             )
+        elif not problem.history:
+            unused = "each row is predicted alone, so the rows' past goes unused"
+            listener.note(Note(unused, "to use it, pass {history}"))
         censuses = pool.map(partial(_take_census, problem), table.parts)
         checked = listener.track("Checking every row", censuses, len(table.parts))
         kept = _count_kept(table.name, problem, checked, listener)
