@@ -8,6 +8,7 @@ import pytest
 
 from tests.files.conftest import noted
 from tests.files.test_formats import workbook
+from uelm import read_table
 from uelm.messages import InputError
 
 
@@ -69,12 +70,24 @@ def test_many_rows_of_descriptions(parse, saved):
 DATA = [["North", 1.5, 7], ["South", 2.5, 8], ["North", 3.5, 9], ["East", 4.5, 3]]
 
 
+@pytest.mark.parametrize(
+    "units",
+    [",-,$", ",-,kg", ",€,%", "-,-,m/s", ",,$", ",EUR/t,", "name,-,£", ",\N{EN DASH},kg", ",$,$"],
+)
+@pytest.mark.parametrize("repeats", [1, 10])
+def test_units_among_dashes_and_blanks(saved, units, repeats):
+    data = saved([["site", "temp", "load"], units.split(","), *DATA * repeats])
+    frame = read_table(io.BytesIO(data.encode() if isinstance(data, str) else data))
+    assert frame.rows() == list(map(tuple, DATA * repeats))
+
+
 @pytest.mark.parametrize("units", [[], [["", "°C", "kW"]]])
 @pytest.mark.parametrize(
     "first",
     [
         *(["West", "oops", 5], ["West", "oops", ""], ["West", "unknown", "refused"]),
         *(["North", "low", "high"], ["West", "~0.5", "bdl"], ["West", "12..3", "4..5"]),
+        *(["West", "oops", "-"], ["West", "$1..5", ""], ["", "unknown", "-"]),
     ],
 )
 def test_stray_words_in_the_first_row_are_an_error(parse, saved, units, first):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
+from uelm.columns.spellings import CURRENCY
 from uelm.files.formats.headers import Body, filled, is_mistyped, is_remark, is_value, shape
 from uelm.files.formats.records import Record
 
@@ -16,6 +17,8 @@ _NO_VALUE = re.compile(
     r"(?i)[<>≤≥].*|(?:unknown|missing|refused|declined|absent|pending|invalid|error|err|fail(?:ed)?"
     r"|fault|offline|tb[cd]|bdl|n\.?d\.?|not \w+|no (?:data|answer|value|reading)|don't know)"
 )
+_UNIT_SIGN = re.compile(rf"[\[({{°%‰]|{CURRENCY}\D*$")  # how only a unit starts
+_DASHES = re.compile(":?[-\N{EN DASH}\N{EM DASH}]+:?|={2,}")
 
 
 def find_subheaders(
@@ -40,7 +43,7 @@ def find_subheaders(
 
 def _is_rule(row: list[str]) -> bool:
     """Dashes stand for "no unit", or rule off the header."""
-    return len(row) > 1 and all(re.fullmatch(":?-+:?|={2,}", cell) for cell in filled(row))
+    return len(row) > 1 and all(map(_DASHES.fullmatch, filled(row)))
 
 
 def _has_words(row: list[str], body: Body) -> bool:
@@ -72,9 +75,12 @@ def _is_sure(row: list[str], body: Body) -> bool:
         return True
     if any(map(is_value, units)):
         return False
-    # A single word is more likely a stray in the first row of data.
     words = [unit for unit in units if not unit[0].isdigit()]
-    return len(words) > 1 or all(unit[0] in "[({°%" for unit in units)
+    if len(words) > 1 or all(map(_UNIT_SIGN.match, units)):
+        return True
+    # A single word is a stray in the first row of data, unless only dashes stand beside it.
+    others = [cell for cell in filled(row) if cell not in words]
+    return bool(others) and all(map(_DASHES.fullmatch, others))
 
 
 def _is_doubtful(row: list[str], body: Body) -> bool:
