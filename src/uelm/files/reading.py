@@ -13,7 +13,7 @@ from uelm.columns.names import resolve_column
 from uelm.columns.rules import Rule
 from uelm.columns.suspects import suspicions
 from uelm.files.formats import open_table
-from uelm.files.formats.raw import Cells, RawTable, Request, Shortcut, joined
+from uelm.files.formats.raw import Cells, RawTable, Request, Shortcut, joined, without_empty_rows
 from uelm.files.notes import describe_columns
 from uelm.files.options import ReadOptions
 from uelm.files.parts import LoadedPart, Part, StoredPart, TableRules, load_all
@@ -75,6 +75,7 @@ def scan(
     drop: Collection[str] = (),
     targets: Collection[str] = (),
     has_classes: bool | None = None,
+    keeps_empty_rows: bool = False,
 ) -> Scan:
     """Settle how a table is read, and cut it into parts of bounded size.
 
@@ -94,13 +95,17 @@ def scan(
         The columns to be predicted, where they are known.
     has_classes : bool, optional
         Whether the user has asked for classes or for numbers from them.
+    keeps_empty_rows : bool, default=False
+        Take a row of empty cells for a row of holes, as a command does that answers every row.
     """
     options = options or ReadOptions()
     with naming(name := name_of(source)):
-        raw = open_table(Request(open_source(source), options, tuple(kinds or ())))
+        request = Request(open_source(source), options, tuple(kinds or ()), keeps_empty_rows)
+        raw = open_table(request)
         samples = _fetch_samples(raw)
-        sample = joined(samples).columns
-        selection = select_columns(raw.names, sample, kinds or ())
+        sampled = joined(samples)
+        sample = sampled.columns
+        selection = select_columns(raw.names, without_empty_rows(sampled).columns, kinds or ())
         check_absent(selection, kinds or (), allowed=allow_absent)
         setting = _setting(raw, options, selection, kinds, drop)
         setting = replace(setting, targets=targets, has_classes=has_classes)

@@ -98,14 +98,15 @@ def learn_imputer(
     data: str, reading: ReadOptions, asked: Learning, seed: int, listener: Listener
 ) -> Imputation:
     reading = with_series(reading, asked.series)
-    table = open_file(data, reading, listener, drop=asked.drop)
-    if not (asked.time or asked.series):
+    ties_rows = bool(asked.time or asked.series)  # then a row with neither has no place
+    table = open_file(data, reading, listener, drop=asked.drop, keeps_empty_rows=not ties_rows)
+    if not ties_rows:
         note_if_log(
             table.sample[table.used], listener, "to fill its gaps from both sides, pass {time}"
         )
     with naming(table.name):
         learner = _learner(table, reading, asked, seed)
-    source = OpenTable(table, bool(asked.time or asked.series), listener)
+    source = OpenTable(table, ties_rows, listener)
     sample, rows, n_rows, _ = source.overview
     if len(rows) < n_rows:
         listener.note(Note(f"learning from {len(rows):,} of {n_rows:,} rows, drawn at random"))
@@ -121,7 +122,14 @@ def apply_imputer(
     data: str, reading: ReadOptions, saved: SavedImputer, listener: Listener
 ) -> Imputation:
     kinds = saved.kinds if saved.has_feature_names else None
-    table = open_file(data, saved.options(reading), listener, kinds=kinds, allow_absent=True)
+    table = open_file(
+        data,
+        saved.options(reading),
+        listener,
+        kinds=kinds,
+        allow_absent=True,
+        keeps_empty_rows=not saved.model.ties_rows,
+    )
     with naming(table.name):
         if table.absent:
             raise InputError(f"lacks {listed(table.absent)}", "add it, even if it is empty")

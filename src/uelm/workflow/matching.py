@@ -51,13 +51,25 @@ class Matcher:
     allow_absent: bool = False
 
     def open(
-        self, data: str, targets: Sequence[str] = (), may_lack_targets: bool = False
+        self,
+        data: str,
+        targets: Sequence[str] = (),
+        *,
+        may_lack_targets: bool = False,
+        keeps_empty_rows: bool = False,
     ) -> tuple[Scan, ModelColumns]:
         saved, listener = self.saved, self.listener
         kinds = saved.kinds | dict.fromkeys(targets, saved.target_kind)
         expected = kinds if saved.has_feature_names else None
-        choices = {"allow_absent": self.allow_absent or bool(targets), "targets": saved.quantities}
-        table = open_file(data, saved.options(self.reading), listener, kinds=expected, **choices)
+        table = open_file(
+            data,
+            saved.options(self.reading),
+            listener,
+            kinds=expected,
+            allow_absent=self.allow_absent or bool(targets),
+            targets=saved.quantities,
+            keeps_empty_rows=keeps_empty_rows,
+        )
         names, absent = [column.name for column in saved.columns], table.absent
         with naming(table.name):
             if not may_lack_targets and (lacking := [n for n in absent if n in targets]):

@@ -42,7 +42,8 @@ def predict_file(
     """The table with its answers, part by part. Then warn about rows unlike training's."""
     model, signs, faults = matcher.saved.model, [], list[Faults]()
     check_questions(matcher.saved, asked, matcher.listener)
-    table, columns = matcher.open(data)
+    # A log has no place for a row without a time.
+    table, columns = matcher.open(data, keeps_empty_rows=not model.memory)
     parts = table.echoing_parts(_EXPLAINED_AT_ONCE if asked.explain else None)
     with workers(scheduler) as pool, naming(table.name):
         results = (

@@ -1,6 +1,7 @@
 """CSV, its relatives and aligned text: the separator, the names, and where the data lie."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -8,7 +9,7 @@ from uelm.files import limits
 from uelm.files.formats import headers
 from uelm.files.formats.decoding import Text, open_text
 from uelm.files.formats.headers import HEAD_ROWS, filled, is_remark, is_value, shape
-from uelm.files.formats.layout import Layout, count_footer, find_layout
+from uelm.files.formats.layout import Layout, count_footer, find_layout, judge_last_empty_rows
 from uelm.files.formats.raw import RawTable, Request, spread
 from uelm.files.formats.records import Record, is_spaced, records, whole_records
 from uelm.files.formats.text_chunks import TextChunk
@@ -28,10 +29,10 @@ def open_delimited(request: Request) -> RawTable:
     text = open_text(request.source, options.encoding)
     lines = _head_lines(text, options.skip_rows or 0)
     separator, head = _split_head(text, lines, options)
-    layout = find_layout(head, options, request.expected)
+    layout = find_layout(head, request)
     names = _aligned_names(layout, head, lines)
     start = sum(map(len, lines[: layout.first_line - 1]))
-    stop, footer_notes = _find_end(text, start, separator, options)
+    stop, footer_notes = _find_end(text, start, separator, request)
     body = TextChunk(
         text=text,
         file_size=text.source.size,
@@ -41,6 +42,7 @@ def open_delimited(request: Request) -> RawTable:
         start=start,
         stop=stop,
         first_line=layout.first_line,
+        keeps_empty_rows=request.keeps_empty_rows,
     )
     chunks = list(body.cut(limits.PART_BYTES))
     sampled = spread(chunks)
@@ -151,17 +153,50 @@ def _aligned_names(layout: Layout, head: list[Record], lines: list[bytes]) -> li
     return names
 
 
-def _find_end(
-    text: Text, start: int, separator: str, options: ReadOptions
-) -> tuple[int, list[Note]]:
+def _find_end(text: Text, start: int, separator: str, request: Request) -> tuple[int, list[Note]]:
     """The offset at which the data end."""
-    size = text.source.size
+    stop = text.source.size
+    row_ends = []
+    empty_line = re.compile(rb'(?:\s|""|%b)*+' % re.escape(separator.encode()))
+    for line in _lines_backwards(text, start):
+        if not empty_line.fullmatch(line):
+            break
+        if b'"' in line or (separator.encode() in line and not is_spaced(separator)):
+            row_ends.append(stop)
+        stop -= len(line)
+    stop, notes = _find_footer(text, start, stop, separator, request.options)
+    if notes or not request.keeps_empty_rows:
+        return stop, notes
+    is_data, notes = judge_last_empty_rows(len(row_ends))
+    return (row_ends[0] if is_data else stop), notes
+
+
+def _lines_backwards(text: Text, start: int) -> Iterator[bytes]:
+    """The lines from the last one back to the offset ``start``, or to one that is very long."""
+    stop = text.source.size
+    while lines := _last_lines(text, start, stop, limits.GLANCE_BYTES):
+        yield from reversed(lines)
+        stop -= sum(map(len, lines))
+
+
+def _last_lines(text: Text, start: int, stop: int, reach: int) -> list[bytes]:
+    """The whole lines between two offsets that lie in the last ``reach`` bytes."""
+    offset = max(start, stop - reach)
+    if offset >= stop:
+        return []
+    lines = text.source.read(offset, stop - offset).splitlines(keepends=True)
+    return lines if offset == start else lines[1:]
+
+
+def _find_footer(
+    text: Text, start: int, stop: int, separator: str, options: ReadOptions
+) -> tuple[int, list[Note]]:
+    """The offset at which any totals and closing remarks begin, and a note on them."""
     reach = limits.MAX_LINE_BYTES if options.skip_footer else limits.GLANCE_BYTES
-    offset = max(start, size - reach)
-    lines = text.source.read(offset).splitlines(keepends=True)[offset > start :]
+    lines = _last_lines(text, start, stop, reach)
     lines = lines[-HEAD_ROWS - 2 * (options.skip_footer or 0) :]
     decoded = map(replace(text, errors="replace").decode, lines)
     # The last line of a quoted cell is no record by itself, but it is not blank either.
     tail = [next(whole_records(line, separator), Record(0, [line])).cells for line in decoded]
     count, notes = count_footer(tail, options)
-    return size - sum(map(len, lines[len(lines) - count :])), notes
+    return stop - sum(map(len, lines[len(lines) - count :])), notes

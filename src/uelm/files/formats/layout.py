@@ -9,6 +9,7 @@ from uelm.columns.names import tidy
 from uelm.files import limits
 from uelm.files.formats import headers
 from uelm.files.formats.headers import Body, filled, is_header, is_remark, is_value
+from uelm.files.formats.raw import Request
 from uelm.files.formats.records import Record
 from uelm.files.formats.subheaders import find_subheaders
 from uelm.files.options import ReadOptions
@@ -26,8 +27,9 @@ class Layout(NamedTuple):
     warnings: Sequence[InputWarning] = ()
 
 
-def find_layout(head: Sequence[Record], options: ReadOptions, expected: Collection[str]) -> Layout:
+def find_layout(head: Sequence[Record], request: Request) -> Layout:
     """Judge the first records, which follow any rows that ``skip_rows`` has left out."""
+    options, expected = request.options, request.expected
     rows = [record for record in head if filled(record.cells)]
     if not rows:
         raise InputError("is empty", "check {skip_rows}" if options.skip_rows else "")
@@ -37,13 +39,15 @@ def find_layout(head: Sequence[Record], options: ReadOptions, expected: Collecti
         top = _count_remarks(rows, body, options, expected)
         top += _find_top(rows[top:], body, options, expected)
     first = rows[top]
-    above = first.line - head[0].line + (options.skip_rows or 0)
-    notes = [Note(f"skipped {counted(above, 'row')} above the table", "{skip_rows}")] * (above > 0)
     has_header = options.header
     if has_header is None:
         has_header = is_header(first.cells, body, expected)
+    # With no title and no header above them, empty rows are the first rows of data.
+    start = head[0].line if request.keeps_empty_rows and not (top or has_header) else first.line
+    above = start - head[0].line + (options.skip_rows or 0)
+    notes = [Note(f"skipped {counted(above, 'row')} above the table", "{skip_rows}")] * (above > 0)
     if not has_header:
-        return Layout([""] * body.width, first.line, [*notes, Note("no header", "{header:True}")])
+        return Layout([""] * body.width, start, [*notes, Note("no header", "{header:True}")])
     limits.check_columns(len(first.cells))
     names = [tidy(cell) for cell in first.cells]
     names[0] = names[0].removeprefix("# ")
@@ -79,6 +83,13 @@ def count_footer(tail: Sequence[list[str]], options: ReadOptions) -> tuple[int, 
     start = quoted(filled(tail[positions[-count]])[0])
     note = Note(f"skipped {counted(count, 'row')} at the end, from {start}", "{skip_footer}")
     return len(tail) - kept, [note]
+
+
+def judge_last_empty_rows(count: int) -> tuple[bool, list[Note]]:
+    """Whether the empty rows that end a table are data. One is; several are a sheet's padding."""
+    if count > 1:
+        return False, [Note(f"skipped {counted(count, 'empty row')} at the end")]
+    return count == 1, []
 
 
 def _count_footer(rows: list[list[str]]) -> int:

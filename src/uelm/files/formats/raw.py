@@ -27,6 +27,7 @@ class Request:
     source: Source
     options: ReadOptions
     expected: Collection[str] = ()  # the names that a model knows, which show where the header is
+    keeps_empty_rows: bool = False  # a row of empty cells is a row of holes; a blank line never is
 
 
 @dataclass(frozen=True)

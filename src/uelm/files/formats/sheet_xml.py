@@ -43,7 +43,7 @@ def check_archive(data: bytes) -> None:
 
 def uncalculated_formulas(data: bytes, sheet: str) -> Formulas:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if not (member := _member_of(archive, sheet)):
+        if not (member := member_of(archive, sheet)):
             return Formulas()
         blocks = (block for block in _blocks(archive, member) if b"<f" in block or b":f" in block)
         # A formula whose result is the empty text has the type "str".
@@ -55,6 +55,20 @@ def uncalculated_formulas(data: bytes, sheet: str) -> Formulas:
         is_stale = re.search(rb'fullCalcOnLoad="(?:1|true)"', archive.read("xl/workbook.xml"))
     zeroed = list(results) if is_stale and set(results.values()) == {b"0"} else []
     return Formulas([cell for cell, result in results.items() if not result], zeroed)
+
+
+def declared_rows(data: bytes, sheet: str) -> int:
+    """The number of the last row that a sheet says it uses, even for empty cells; or 0."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        member = member_of(archive, sheet)
+        if not member:
+            return 0
+        for _, element in ElementTree.iterparse(archive.open(member), ["start"]):
+            tag = element.tag.rpartition("}")[2]
+            if tag in ("dimension", "sheetData"):
+                last_row = re.search(r"\d{1,9}$", element.get("ref", ""))
+                return int(last_row[0]) if last_row else 0
+    return 0
 
 
 def _extent(archive: zipfile.ZipFile, member: str) -> tuple[int, int]:
@@ -85,7 +99,7 @@ def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
     yield rest
 
 
-def _member_of(archive: zipfile.ZipFile, sheet: str) -> str | None:
+def member_of(archive: zipfile.ZipFile, sheet: str) -> str | None:
     """Where a sheet is stored. Other kinds of zipped workbook have no such parts."""
     try:
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))

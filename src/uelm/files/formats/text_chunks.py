@@ -33,6 +33,7 @@ class TextChunk:
     start: int
     stop: int
     first_line: int
+    keeps_empty_rows: bool
     lines: int = 0
     regular: bool = False  # every quote opens, closes or doubles, so all CSV parsers agree
 
@@ -70,11 +71,14 @@ class TextChunk:
                 utf8 = self._as_utf8(data)
                 cells = self._with_polars(utf8, shortcut) if shortcut.holes else None
                 # Once markers are null, a row of them can no longer be told from an empty row.
-                if cells and not without_empty_rows(cells).empty_rows:
+                if cells and not self._wanted_rows(cells).empty_rows:
                     return cells
                 if cells := self._with_polars(utf8, Shortcut()):
-                    return without_empty_rows(cells)
+                    return self._wanted_rows(cells)
             return self._by_record(self.text.decode(data, self.first_line))
+
+    def _wanted_rows(self, cells: Cells) -> Cells:
+        return cells if self.keeps_empty_rows else without_empty_rows(cells)
 
     def _as_utf8(self, data: bytes) -> bytes:
         """The bytes as polars needs them: it overlooks a lone return, and a last empty cell."""
@@ -118,12 +122,17 @@ class TextChunk:
 
     def _by_record(self, text: str) -> Cells:
         found = list(records(text, self.separator, self.first_line))
-        rows = {row.line: self._fitted(row) for row in found if not self._is_comment(row.cells)}
-        cells = without_empty_rows(text_cells(self.text.source.name, rows, self.width))
+        rows = {row.line: self._fitted(row) for row in found if self._is_row(row.cells)}
+        cells = self._wanted_rows(text_cells(self.text.source.name, rows, self.width))
         return replace(cells, empty_rows=len(found) - len(cells.rows))
 
-    def _is_comment(self, cells: list[str]) -> bool:
-        return len(cells) != self.width and is_remark(cells) and not cells[0][1:2].isalnum()
+    def _is_row(self, cells: list[str]) -> bool:
+        """Whether a record is neither a blank line nor a comment."""
+        if len(cells) == self.width:
+            return True
+        is_blank = len(cells) == 1 and not filled(cells)
+        is_comment = is_remark(cells) and not cells[0][1:2].isalnum()
+        return not (is_blank or is_comment)
 
     def _fitted(self, record: Record) -> list[str]:
         line, cells = record

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
+from xml.etree.ElementTree import ParseError
 
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
@@ -13,8 +14,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from uelm.columns.names import match_names
 from uelm.columns.table import elapsed_text
 from uelm.files import limits
-from uelm.files.formats.headers import HEAD_ROWS, take_head
-from uelm.files.formats.layout import count_footer, find_layout
+from uelm.files.formats.headers import HEAD_ROWS, filled, take_head
+from uelm.files.formats.layout import count_footer, find_layout, judge_last_empty_rows
 from uelm.files.formats.raw import (
     Cells,
     RawTable,
@@ -24,11 +25,17 @@ from uelm.files.formats.raw import (
     without_empty_rows,
 )
 from uelm.files.formats.records import Record
-from uelm.files.formats.sheet_xml import Formulas, check_archive, uncalculated_formulas
+from uelm.files.formats.sheet_xml import (
+    Formulas,
+    check_archive,
+    declared_rows,
+    uncalculated_formulas,
+)
 from uelm.messages import InputError, InputWarning, Note, counted, first_line, listed, quoted
 
 # Day 0 of either calendar, by the year in which a time of day past 24:00 then falls.
 _EPOCHS = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, EOFError, OSError)
 
 
 def open_workbook(request: Request) -> RawTable:
@@ -41,19 +48,30 @@ def open_workbook(request: Request) -> RawTable:
         limits.check_columns(sheet.width)
         rows = sheet.to_python()
         formulas = uncalculated_formulas(data, sheet.name) if is_zipped else Formulas()
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
+        last_row = declared_rows(data, sheet.name) if is_zipped else 0
+    except _DAMAGE as error:
         problem = f"is a damaged or locked workbook ({first_line(error)})"
         raise InputError(problem, "save it again") from None
     top = sheet.start[0] + 1 if sheet.start else 1
+    last_row = max(last_row, top + len(rows) - 1)
     start = (request.options.skip_rows or 0) + 1
     numbered = enumerate(rows[max(start - top, 0) :], max(start, top))
     head = take_head(Record(number, _glance(row)) for number, row in numbered)
-    layout = find_layout([Record(start, [""]), *head], request.options, request.expected)
-    body = rows[layout.first_line - top :]
+    layout = find_layout([Record(start, [""]), *head], request)
+    first_row = max(layout.first_line, top)
+    body = rows[first_row - top :]
+    while body and not filled(_glance(body[-1])):
+        body.pop()
     tail = body[-HEAD_ROWS - 2 * (request.options.skip_footer or 0) :]
     footer, footer_notes = count_footer(list(map(_glance, tail)), request.options)
     body = body[: len(body) - footer]
-    lines = range(layout.first_line, layout.first_line + len(body))
+    padding_notes: list[Note] = []
+    if request.keeps_empty_rows and not footer_notes:
+        n_empty = last_row - (first_row + len(body) - 1)
+        is_data, padding_notes = judge_last_empty_rows(n_empty)
+        if is_data:
+            body.append([""] * sheet.width)
+    lines = range(first_row, first_row + len(body))
     columns = [_column(cells) for cells in zip(*body, strict=True)] or [_column(())] * sheet.width
     cells = Cells(request.source.name, columns, pl.Series(lines, dtype=pl.Int64))
     # Rows of bare formulas at the end look empty.
@@ -65,8 +83,8 @@ def open_workbook(request: Request) -> RawTable:
     chosen = Note(f"sheet {quoted(sheet.name)}{several}", several and "{sheet}")
     return RawTable(
         layout.names,
-        [without_empty_rows(cells)],
-        notes=[chosen, *layout.notes, *footer_notes],
+        [cells if request.keeps_empty_rows else without_empty_rows(cells)],
+        notes=[chosen, *layout.notes, *footer_notes, *padding_notes],
         warnings=[*layout.warnings, *warnings],
     )
 
