@@ -70,9 +70,9 @@ def test_a_sheet_gets_as_text_what_its_cells_cannot_hold(succeed, workspace):
     assert as_strings("out.xlsx")["x"].cast(pl.Float64).equals(TYPED["x"])
 
 
-def test_other_spellings_take_the_outputs_form(succeed, workspace):
+def test_every_spelling_stays(succeed, workspace):
     Path("rows.csv").write_text("x;day;at\n1,5;31.01.2024;6:30 pm\n2;01.02.2024;7:00 am\n")
-    expected = "x,day,at\n1.5,2024-01-31,18:30:00\n2,2024-02-01,07:00:00\n"
+    expected = 'x,day,at\n"1,5",31.01.2024,6:30 pm\n2,01.02.2024,7:00 am\n'
     assert succeed("impute", "rows.csv").out == expected
 
 

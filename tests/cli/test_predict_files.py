@@ -55,7 +55,12 @@ def test_sentinels_and_decimal_commas_are_remembered(fit_fast, succeed, sensors,
     assert marked.out == blank.out
 
     (workspace / "new.csv").write_text("pressure;flow\n4,125;55\n")
-    assert succeed("predict", "m.uelm", "new.csv", "--allow-absent").table["pressure"][0] == 4.125
+    (workspace / "plain.csv").write_text("pressure,flow\n4.125,55\n")
+    comma, point = (
+        succeed("predict", "m.uelm", name, "--allow-absent").table
+        for name in ("new.csv", "plain.csv")
+    )
+    assert (comma["pressure"][0], comma["prediction"][0]) == ("4,125", point["prediction"][0])
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])

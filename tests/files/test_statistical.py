@@ -1,6 +1,7 @@
 """Stata, SPSS and SAS."""
 
 import gzip
+import io
 import sys
 from datetime import date, datetime, time
 
@@ -10,6 +11,7 @@ import pyreadstat
 import pytest
 
 from tests.files.conftest import noted
+from uelm import read_table
 from uelm.messages import InputError
 
 WRITERS = {
@@ -61,6 +63,23 @@ def test_value_labels(parse, saved, format):
         "land": ["NA", "other (2)", "other (3)", "Peru", "7"],
     }
     assert "kept the numbers in 'mood'" in noted(found)
+
+
+@pytest.mark.parametrize("format", ["dta", "sav"])
+@pytest.mark.parametrize("rows", [[0], [1], [0, 4], [1, 4]])
+def test_a_few_rows_are_labelled_like_the_whole_file(saved, format, rows):
+    labels = {"land": {1: "Chad", 2: "other", 3: "other", 4: "Peru"}}
+    codes, texts = [1, 2, 3, 4, 7], ["Chad", "other (2)", "other (3)", "Peru", "7"]
+    data = saved(format, {"land": [codes[row] for row in rows]}, variable_value_labels=labels)
+    assert read_table(io.BytesIO(data))["land"].to_list() == [texts[row] for row in rows]
+
+
+def test_labels_of_missing_codes_do_not_make_a_scale_labels(saved):
+    labels = {"mood": {1: "low", 3: "middle", 5: "high", 7: "absent", 8: "unsure", 9: "refused"}}
+    missing = {"mood": [{"lo": 7, "hi": 9}]}
+    columns = {"mood": [1, 2, 3, 4, 5, 9]}
+    data = saved("sav", columns, variable_value_labels=labels, missing_ranges=missing)
+    assert read_table(io.BytesIO(data))["mood"].to_list() == [1, 2, 3, 4, 5, None]
 
 
 def test_missing_codes_of_spss(parse, saved):

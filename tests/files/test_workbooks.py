@@ -3,6 +3,7 @@
 import io
 import json
 from datetime import date, datetime, time
+from pathlib import Path
 
 import openpyxl
 import polars as pl
@@ -10,6 +11,7 @@ import pytest
 import xlsxwriter
 
 from tests.files.test_formats import workbook
+from uelm import read_table
 from uelm.files.formats import open_table
 from uelm.files.formats.raw import Request, Shortcut
 from uelm.files.options import ReadOptions
@@ -164,3 +166,38 @@ def test_rows_keep_their_numbers_below_a_blank_corner(parse):
     for options in {}, {"skip_rows": 1}, {"skip_rows": 2}:
         with pytest.raises(InputError, match="row 6, column 'b'"):
             parse(data, **options)
+
+
+def read_x(cells, code, **options):
+    data = written(lambda sheet, style: sheet.write_column(1, 1, cells, style(code)))
+    return read_table(io.BytesIO(data), **options)["x"].to_list()
+
+
+@pytest.mark.parametrize("code", ["0%", "0.00%", "0.0 %", '[Red]0.0%;-0%;"-"'])
+def test_a_percentage_is_read_as_it_is_shown(code):
+    assert read_x([0.8, 0.57, -0.01234], code) == [80, 57, -1.234]
+
+
+@pytest.mark.parametrize("code", ['0.0"%"', r"0.0\%", "0.0_%", "0.0"])
+def test_a_percent_sign_that_scales_nothing(code):
+    assert read_x([0.8, 0.57, 12], code) == [0.8, 0.57, 12]
+
+
+def test_percentages_beside_text():
+    assert read_x([0.01234, "n/a", 0.125], "0%", decimal=",") == [1.234, None, 12.5]
+    assert read_x([0.8, "75%", 0.125], "0%") == [80, 75, 12.5]
+    assert read_x([0.8, 0.8, 1], "0%", categorical="x") == ["80%", "80%", "100%"]
+
+
+def test_plain_numbers_among_percentages_draw_a_warning():
+    def fill(sheet, style):
+        sheet.write_column(1, 1, [0.8, 0.5], style("0%"))
+        sheet.write(3, 1, 0.75)
+
+    with pytest.warns(UserWarning, match="plain numbers among the percentages of 'x'"):
+        assert read_table(io.BytesIO(written(fill)))["x"].to_list() == [80, 50, 0.75]
+
+
+def test_percentages_of_an_old_workbook():
+    frame = read_table(Path(__file__).with_name("percentages.xls"))
+    assert frame.rows() == [(80, 0.8, 0.8), (57, 0.57, 0.57), (12.5, 0.125, 0.125)]

@@ -7,17 +7,10 @@ from typing import Self
 import polars as pl
 from polars.datatypes import IntegerType
 
-from uelm.censoring import DIGITS, at_limits
 from uelm.columns.labels import are_limits, as_text
-from uelm.columns.numbers import are_elapsed, without_signs
+from uelm.columns.numbers import are_elapsed
 from uelm.columns.rules import Rule
-
-# Dates and times that are already written as the output writes them.
-_ISO = {
-    "date": r"^[0-9]{4}-[0-9]{2}(?:-[0-9]{2}(?:[T ][0-9]{2}:[-+0-9:. ]+(?:Z|UTC)?)?)?$",
-    "time": r"^[0-9]+:[0-9:.]+$",
-}
-_CLOSE = 10.0**-DIGITS  # a limit, to the number that it was read from
+from uelm.files.forms import Form
 
 
 @dataclass(frozen=True)
@@ -26,29 +19,41 @@ class Echo:
 
     values: pl.DataFrame
     texts: Mapping[str, pl.Series] = field(default_factory=dict)
+    forms: Mapping[str, Form] = field(default_factory=dict)
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
-        texts = {name: pl.concat([own.texts[name] for own in pieces]) for name in pieces[0].texts}
-        return cls(pl.concat([own.values for own in pieces]), texts)
+        first = pieces[0]
+        texts = {name: pl.concat([piece.texts[name] for piece in pieces]) for name in first.texts}
+        return cls(pl.concat([piece.values for piece in pieces]), texts, first.forms)
+
+    def form(self, name: str) -> Form:
+        return self.forms.get(name, Form())
 
     def text(self, name: str) -> pl.Series:
-        """Each cell of a column as it came or, failing that, in the output's own spelling."""
-        values, text = self.values[name].alias(""), self.texts.get(name)
-        values = values if text is None else pl.select(pl.when(text.is_null()).then(values))[:, 0]
-        is_naive = isinstance(values.dtype, pl.Datetime) and not values.dtype.time_zone
-        spelt = values.dt.to_string("%Y-%m-%d %H:%M:%S%.f") if is_naive else as_text(values)
-        return spelt if text is None else text.zip_with(text.is_not_null(), spelt)
+        """Each cell of a column as it came or, failing that, in the column's form."""
+        values = self.values[name].alias("")
+        text = self.texts.get(name)
+        if text is None:
+            return self.form(name).spell(values)
+        unspelt = pl.select(pl.when(text.is_null()).then(values)).to_series()
+        return text.fill_null(self.form(name).spell(unspelt))
+
+    def typed(self, name: str) -> pl.Series:
+        """A column for a format that has types. Dates whose century is a guess stay text."""
+        column = self.text(name) if self.form(name).has_short_years else self.values[name]
+        return column.alias(name)
 
     def filled(self, read: pl.DataFrame, complete: pl.DataFrame) -> "Echo":
         """With each hole, and each limit, of the table as it was ``read`` taken from this one."""
         values, texts = [], dict(self.texts)
         for new in complete:
             limits = are_limits(read[new.name])
-            values.append(_filled(self.values[new.name].set(limits, None), new))
+            seen = self.values[new.name].set(limits, None)
+            values.append(_filled(seen, new, self.form(new.name)))
             if new.name in texts:
-                texts[new.name] = texts[new.name].set(limits, None)
-        return Echo(self.values.with_columns(values), texts)
+                texts[new.name] = texts[new.name].set(seen.is_null() & new.is_not_null(), None)
+        return Echo(self.values.with_columns(values), texts, self.forms)
 
 
 def echo_stored(stored: pl.Series, read: pl.Series, rule: Rule) -> pl.Series:
@@ -58,41 +63,45 @@ def echo_stored(stored: pl.Series, read: pl.Series, rule: Rule) -> pl.Series:
     return stored.alias(read.name)
 
 
-def echo_text(text: pl.Series, read: pl.Series, rule: Rule) -> tuple[pl.Series, pl.Series]:
-    """The values of a column of text, and the text of the cells that need no other spelling."""
-    stands = read.is_not_null()
-    if rule.verbatim:
-        stands &= text == read
-    elif rule.style.elapsed:
+def echo_text(
+    text: pl.Series, read: pl.Series, rule: Rule, form: Form
+) -> tuple[pl.Series, pl.Series]:
+    """The values of a column of text, and the text that its cells keep."""
+    if rule.carried or rule.kind in ("category", "text"):
+        return read, text
+    if rule.style.elapsed:
         read = _as_type(read, pl.Duration("us"))
-    elif rule.kind == "number":
-        plain = text.cast(pl.Float64, strict=False) == read
-        if are_limits(read).any():
-            limits = without_signs(text).cast(pl.Float64, strict=False)
-            plain |= (limits - pl.Series(at_limits(read.to_numpy()))).abs() <= limits.abs() * _CLOSE
-        stands &= plain
-    elif rule.kind in _ISO:
-        stands &= text.str.contains(_ISO[rule.kind])
-    if rule.carried:
-        stands |= read.is_null()
-    return read, text.set(~stands.fill_null(False), None)
+    text = text.set(read.is_null(), None)
+    if form.decimal_comma:
+        text = text.set(_has_misleading_point(text, read, form), None)
+    return read, text
 
 
-def _filled(column: pl.Series, complete: pl.Series) -> pl.Series:
+def _has_misleading_point(text: pl.Series, read: pl.Series, form: Form) -> pl.Series:
+    """Which cells of a column with decimal commas would be read otherwise from the output.
+
+    There 1.234 is a fraction unless its own column shows the comma, and then 1.5, which a workbook
+    may have stored among the text, is no number.
+    """
+    has_point = text.str.contains(".", literal=True)
+    if form.shows_comma:
+        has_point &= text.cast(pl.Float64, strict=False) == read
+    return has_point.fill_null(False)
+
+
+def _filled(column: pl.Series, complete: pl.Series, form: Form) -> pl.Series:
     if column.null_count() == complete.null_count():
         return column
     new = complete.set(column.is_not_null(), None)
     if column.dtype == pl.String and new.dtype.is_numeric() and are_elapsed(column):
         new = _as_type(new, pl.Duration("us"))
-    new = _as_type(new, column.dtype)
+    new = form.spell(new) if column.dtype == pl.String else _as_type(new, column.dtype)
     return column.cast(new.dtype).zip_with(column.is_not_null(), new).alias(column.name)
 
 
 def _as_type(read: pl.Series, dtype: pl.DataType) -> pl.Series:
     if dtype == pl.Duration:
         return (read * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")).cast(dtype)
-    if dtype == pl.String:
-        return as_text(read)
     if isinstance(dtype, IntegerType) and read.dtype == pl.Int64:  # a draw may pass a type's end
         low, high = pl.select(low=dtype.min(), high=dtype.max()).row(0)
         read = read.cast(pl.Int128).clip(low, min(high, 2**63))

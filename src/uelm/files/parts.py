@@ -1,8 +1,8 @@
 """Consecutive rows of a table, and the rules that turn their raw cells into columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import polars as pl
@@ -10,6 +10,7 @@ import polars as pl
 from uelm.columns.rules import Rule
 from uelm.files.echo import Echo, echo_stored, echo_text
 from uelm.files.formats.raw import Cells, Chunk, Shortcut
+from uelm.files.forms import Form
 from uelm.messages import InputError
 
 _MOST_LOADERS = 8  # parts in memory at once, beside the frames that they become
@@ -37,7 +38,7 @@ class TableRules:
         holes = pl.repeat(None, len(cells.rows), dtype=pl.String, eager=True)
         return pl.DataFrame(columns + [rule.apply(holes) for rule in self.absent])
 
-    def echo(self, cells: Cells, frame: pl.DataFrame) -> Echo:
+    def echo(self, cells: Cells, frame: pl.DataFrame, forms: Mapping[str, Form]) -> Echo:
         """``frame`` is what these cells were read as."""
         values, texts = [], {}
         for rule in self.present:
@@ -45,9 +46,9 @@ class TableRules:
             if cells.stored or column.dtype != pl.String:
                 values.append(echo_stored(column, read, rule))
             else:
-                value, texts[rule.name] = echo_text(column, read, rule)
+                value, texts[rule.name] = echo_text(column, read, rule, forms[rule.name])
                 values.append(value)
-        return Echo(pl.DataFrame(values), texts)
+        return Echo(pl.DataFrame(values), texts, forms)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class StoredPart:
 
     chunk: Chunk
     rules: TableRules
+    forms: Mapping[str, Form] = field(default_factory=dict)  # only an echo needs them
 
     def load(self) -> pl.DataFrame:
         return self.rules.apply(self.chunk.cells(self.rules.shortcut))
@@ -63,7 +65,7 @@ class StoredPart:
     def load_with_echo(self) -> tuple[pl.DataFrame, Echo]:
         """The rows as they are read, and as they are to be written out again."""
         frame = self.rules.apply(cells := self.chunk.cells(Shortcut()))
-        return frame, self.rules.echo(cells, frame)
+        return frame, self.rules.echo(cells, frame, self.forms)
 
 
 @dataclass(frozen=True)

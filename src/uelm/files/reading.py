@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 
 import polars as pl
 
@@ -14,6 +14,8 @@ from uelm.columns.rules import Rule
 from uelm.columns.suspects import suspicions
 from uelm.files.formats import open_table
 from uelm.files.formats.raw import Cells, RawTable, Request, Shortcut, joined, without_empty_rows
+from uelm.files.formats.trained import Training
+from uelm.files.forms import Form, form_of
 from uelm.files.notes import describe_columns
 from uelm.files.options import ReadOptions
 from uelm.files.parts import LoadedPart, Part, StoredPart, TableRules, load_all
@@ -39,6 +41,7 @@ class Scan:
     orders: dict[str, list[str]]  # of the columns that the file stores as ordered labels
     raw: RawTable
     rules: TableRules
+    columns: list[SampledColumn]  # one for each of the rules that are present
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -52,12 +55,23 @@ class Scan:
     def frame(self) -> pl.DataFrame:
         return load_all(self.parts)
 
+    @cached_property
+    def forms(self) -> dict[str, Form]:
+        """How each column writes its values."""
+        pairs = zip(self.columns, self.rules.present, strict=True)
+        return {rule.name: form_of(column, rule) for column, rule in pairs}
+
+    @property
+    def percentages(self) -> list[str]:
+        """The columns of numbers in which a cell shown as 80% was read as 80."""
+        return [name for name, form in self.forms.items() if form.is_percent]
+
     def echoing_parts(self, most_rows: int | None = None) -> list[StoredPart]:
         """Parts that can be written out again. ``most_rows`` cuts up those in memory."""
         if self.raw.samples and self.raw.on_disk:
-            return [StoredPart(chunk, self.rules) for chunk in self.raw.chunks]
+            return [StoredPart(chunk, self.rules, self.forms) for chunk in self.raw.chunks]
         pieces = (chunk.cells(Shortcut()).slices(most_rows) for chunk in self.raw.chunks)
-        return [StoredPart(cells, self.rules) for own in pieces for cells in own]
+        return [StoredPart(cells, self.rules, self.forms) for cells in chain(*pieces)]
 
     @property
     def used(self) -> list[str]:
@@ -76,6 +90,7 @@ def scan(
     targets: Collection[str] = (),
     has_classes: bool | None = None,
     keeps_empty_rows: bool = False,
+    training: Training | None = None,
 ) -> Scan:
     """Settle how a table is read, and cut it into parts of bounded size.
 
@@ -97,10 +112,19 @@ def scan(
         Whether the user has asked for classes or for numbers from them.
     keeps_empty_rows : bool, default=False
         Take a row of empty cells for a row of holes, as a command does that answers every row.
+    training : Training, optional
+        What a saved model knows of its columns. It settles value labels and percentages.
     """
     options = options or ReadOptions()
     with naming(name := name_of(source)):
-        request = Request(open_source(source), options, tuple(kinds or ()), keeps_empty_rows)
+        request = Request(
+            open_source(source),
+            options,
+            expected=tuple(kinds or ()),
+            keeps_empty_rows=keeps_empty_rows,
+            training=training,
+            dropped=drop,
+        )
         raw = open_table(request)
         samples = _fetch_samples(raw)
         sampled = joined(samples)
@@ -131,6 +155,7 @@ def scan(
         },
         raw=raw,
         rules=rules,
+        columns=columns,
     )
 
 

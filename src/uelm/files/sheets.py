@@ -15,10 +15,11 @@ from uelm.censoring import limit_texts
 from uelm.columns.kinds import LONG_DIGITS
 from uelm.columns.labels import are_limits, as_text
 from uelm.files.echo import Echo
+from uelm.files.forms import Form
 from uelm.messages import InputError
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
-_CELL_FORMATS = {
+_CELL_FORMATS: dict[object, str] = {
     pl.Date: "yyyy-mm-dd",
     pl.Datetime: "yyyy-mm-dd hh:mm:ss",
     pl.Time: "hh:mm:ss",
@@ -37,13 +38,15 @@ class _EveryDigit(float):
 
 
 def write_workbook(echoes: Iterator[Echo], path: Path) -> None:
-    frame = _one_sheet(echoes)
+    echo = _one_sheet(echoes)
+    columns = [_for_sheet(echo, name).alias(name) for name in echo.values.columns]
+    formats = [_number_format(column, echo.form(column.name)) for column in columns]
     packed = BytesIO()
     # XlsxWriter leaves its temporary files behind when a write fails.
     with TemporaryDirectory(prefix=".uelm-", dir=path.parent) as folder:
         settings = {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": folder}
         book = xlsxwriter.Workbook(packed, settings)
-        _add_sheet(book, frame)
+        _add_sheet(book, pl.DataFrame(columns), formats)
         try:
             book.close()
         except FileCreateError as error:
@@ -54,12 +57,11 @@ def write_workbook(echoes: Iterator[Echo], path: Path) -> None:
     path.write_bytes(packed.getbuffer())
 
 
-def _add_sheet(book: xlsxwriter.Workbook, frame: pl.DataFrame) -> None:
+def _add_sheet(book: xlsxwriter.Workbook, frame: pl.DataFrame, formats: list[str | None]) -> None:
     sheet = book.add_worksheet()
     # Left to itself, XlsxWriter takes some strings for formulas or links.
     sheet.add_write_handler(str, type(sheet).write_string)
-    styles = {dtype: book.add_format({"num_format": f}) for dtype, f in _CELL_FORMATS.items()}
-    formats = [styles.get(dtype.base_type()) for dtype in frame.dtypes]
+    styles = [code and book.add_format({"num_format": code}) for code in formats]
     sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
     sheet.set_column(0, frame.width - 1, _COLUMN_WIDTH)
     sheet.freeze_panes(1, 0)
@@ -69,30 +71,45 @@ def _add_sheet(book: xlsxwriter.Workbook, frame: pl.DataFrame) -> None:
                 sheet.write(number, position, limit_texts(np.array([cell]))[0])
             elif cell is not None:
                 exact = _EveryDigit(cell) if type(cell) is float else cell
-                sheet.write(number, position, exact, formats[position])
+                sheet.write(number, position, exact, styles[position])
 
 
-def _one_sheet(echoes: Iterator[Echo]) -> pl.DataFrame:
+def _one_sheet(echoes: Iterator[Echo]) -> Echo:
     kept, rows = [], 1
     for echo in echoes:
         rows += echo.values.height
         if rows > _SHEET_ROWS or echo.values.width > _SHEET_COLUMNS:
             raise InputError("the table is too large for a sheet", "write .csv or .parquet")
         kept.append(echo)
-    whole = Echo.joined(kept or [Echo(pl.DataFrame())])
-    return pl.DataFrame([_for_sheet(whole, name).alias(name) for name in whole.values.columns])
+    return Echo.joined(kept or [Echo(pl.DataFrame())])
+
+
+def _number_format(column: pl.Series, form: Form) -> str | None:
+    if column.dtype.is_numeric() and (form.is_percent or form.is_fraction):
+        is_whole = ((column * 100).round(6).fill_nan(0) % 1 == 0).all()
+        return "0%" if is_whole else "0.00%"
+    return _CELL_FORMATS.get(column.dtype.base_type())
 
 
 def _for_sheet(echo: Echo, name: str) -> pl.Series:
-    column = echo.values[name].alias("")
+    column = echo.typed(name).alias("")
     if column.dtype.is_float():
         column = column.zip_with(are_limits(column), column.fill_nan(None))
     if _has_cell_type(column) and not _is_too_long(column, echo.texts.get(name)):
-        return column
-    text = as_text(column) if column.dtype == pl.String else echo.text(name)
+        return _as_fractions(column) if echo.form(name).is_percent else column
+    text = echo.text(name)
+    if column.dtype in (pl.String, pl.Categorical):  # A sheet needs no guard against formulas.
+        text = column.cast(pl.String).fill_null(text)
     if (text.str.len_chars() > _CELL_CHARACTERS).any():
         raise InputError("a text is too long for a sheet's cell", "write .csv or .parquet")
     return text
+
+
+def _as_fractions(percentages: pl.Series) -> pl.Series:
+    """What a sheet stores for percentages: the same digits, with the point moved. Limits stay."""
+    values = percentages.cast(pl.Float64)
+    fractions = (values.cast(pl.String) + "e-2").cast(pl.Float64, strict=False)
+    return values.zip_with(are_limits(values), fractions.fill_null(values / 100))
 
 
 def _has_cell_type(column: pl.Series) -> bool:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import polars as pl
 
 from uelm._output import Destination, atomic_path, check_output, is_stdout
-from uelm.columns.labels import are_limits, guard
+from uelm.columns.labels import are_limits, as_text, guard
 from uelm.files.echo import Echo
 from uelm.files.sheets import write_workbook
 from uelm.messages import InputError, first_line, naming, terminal_safe
@@ -80,13 +80,13 @@ def _write_csv(frames: _Frames, path: Path) -> None:
         file.writelines(_csv_blocks(frames))
 
 
+def _for_parquet(echo: Echo) -> pl.DataFrame:
+    columns = map(echo.typed, echo.values.columns)
+    return pl.DataFrame([as_text(c) if are_limits(c).any() else c for c in columns])
+
+
 def _write_parquet(echoes: _Frames, path: Path) -> None:
-    frames = (
-        own.values.with_columns(
-            own.text(c.name).alias(c.name) for c in own.values if are_limits(c).any()
-        )
-        for own in echoes
-    )
+    frames = map(_for_parquet, echoes)
     first, second = next(frames, pl.DataFrame()), next(frames, None)
     if second is None:
         with _disk_errors():

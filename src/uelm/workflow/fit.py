@@ -23,7 +23,7 @@ from uelm.training.folds import split_by_time
 from uelm.workflow.logs import note_if_log, with_series
 from uelm.workflow.problem import Problem, pose_problem
 from uelm.workflow.requests import Listener, Roles
-from uelm.workflow.saved import SavedModel
+from uelm.workflow.saved import SavedModel, reading_notes
 
 
 class Census(NamedTuple):
@@ -87,7 +87,7 @@ def fit_file(
     if roles.loss == "auto" and (loss := model.target.loss) in POWERS:
         chosen = f"loss: {loss}, with a log link, as held-out rows favour it"
         listener.note(Note(chosen, "or pass {loss:squared_error}"))
-    notes: dict[str, Any] = {"targets": list(problem.targets), "reading": table.options.to_dict()}
+    notes = {"targets": list(problem.targets), **reading_notes(table)}
     notes |= {"group": problem.group, "time": None if problem.history else problem.time}
     warn_about(model.useless_warnings(problem.targets))
     return SavedModel(model, arguments, notes=notes)

@@ -114,10 +114,11 @@ def _echo(
 ) -> Echo:
     after = frame.with_columns(filled)
     flags = [(lacks_value(frame[n]) & ~lacks_value(after[n])).alias(_FILLED + n) for n in flagged]
-    values = (echo := echo.filled(frame, filled)).values.hstack(flags)
-    return Echo(
-        values.insert_column(0, pl.lit(key.draw + 1).alias(_DRAW)) if key else values, echo.texts
-    )
+    echo = echo.filled(frame, filled)
+    values = echo.values.hstack(flags)
+    if key:
+        values = values.insert_column(0, pl.lit(key.draw + 1).alias(_DRAW))
+    return replace(echo, values=values)
 
 
 def _check_new_names(table: Scan, option: str, names: Sequence[str]) -> None:

@@ -22,7 +22,7 @@ from uelm.workflow.logs import note_if_log, with_series
 from uelm.workflow.matching import Names, arranged, by_position
 from uelm.workflow.problem import check_weight
 from uelm.workflow.requests import Learning, Listener
-from uelm.workflow.saved import SavedImputer
+from uelm.workflow.saved import SavedImputer, reading_notes
 
 # Each mixture takes its own sample of these, and only a log or subjects need every row.
 _MOST_ROWS, _MOST_CELLS = 100_000, 10_000_000
@@ -114,7 +114,7 @@ def learn_imputer(
     with naming(table.name, rows.item):
         imputer, findings = learner(sample)
     warn_about(finding.within(table.name, rows.item) for finding in findings)
-    saved = SavedImputer(imputer, learner.arguments, notes={"reading": table.options.to_dict()})
+    saved = SavedImputer(imputer, learner.arguments, notes=reading_notes(table))
     return Imputation(source, saved, _used(saved, learner.columns), learner)
 
 
@@ -128,6 +128,7 @@ def apply_imputer(
         listener,
         kinds=kinds,
         allow_absent=True,
+        training=saved.training(),
         keeps_empty_rows=not saved.model.ties_rows,
     )
     with naming(table.name):

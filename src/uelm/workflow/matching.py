@@ -69,6 +69,7 @@ class Matcher:
             allow_absent=self.allow_absent or bool(targets),
             targets=saved.quantities,
             keeps_empty_rows=keeps_empty_rows,
+            training=saved.training(targets),
         )
         names, absent = [column.name for column in saved.columns], table.absent
         with naming(table.name):

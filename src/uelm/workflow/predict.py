@@ -127,4 +127,4 @@ def _answer(
             f"the output would have two columns named {quoted(name)}",
             "set the added ones apart, as with {prefix:new_}",
         )
-    return Answered(Echo(echo.values.hstack(added), echo.texts), signs, faults)
+    return Answered(replace(echo, values=echo.values.hstack(added)), signs, faults)

@@ -1,19 +1,32 @@
 """A model file, with what it knows about reading a table and about its own error."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from uelm._typing import Floats
 from uelm.columns.kinds import Kind
 from uelm.columns.schema import Column
 from uelm.columns.spellings import MARKERS
 from uelm.columns.table import labels
+from uelm.files.formats.trained import TrainedColumn, Training
 from uelm.files.options import ReadOptions
+from uelm.files.reading import Scan
 from uelm.files.sampling import agreed
 from uelm.imputation.imputer import Imputer
 from uelm.messages import InputError
 from uelm.model.model import Model
 from uelm.storage.model_file import Fitted, ModelFile
+from uelm.targets.quantities import Quantities
+
+_LARGEST_FRACTION = 10  # a column that stays below it in size is taken for fractions, not percent
+
+
+def reading_notes(table: Scan) -> dict[str, Any]:
+    """What a model file keeps about its training table, so as to read later ones alike."""
+    return {"reading": table.options.to_dict(), "percentages": table.percentages}
 
 
 class HeldOutError(NamedTuple):
@@ -48,8 +61,35 @@ class Saved(ModelFile[Fitted]):
         shown = ReadOptions(not_na=kept, decimal=decimal, day_first=day_first)
         return given.over(self.reading.over(shown))
 
+    def _trained_inputs(self, sizes: Floats) -> list[TrainedColumn]:
+        """``sizes`` are each column's greatest absolute value in training."""
+        return [
+            self._trained(column.name, column.kind, column.levels, size)
+            for column, size in zip(self.columns, sizes, strict=True)
+            if column.is_used or not self.has_feature_names
+        ]
+
+    def _trained(self, name: str, kind: Kind, levels: Sequence[str], size: float) -> TrainedColumn:
+        if kind == "number":
+            had_signs = name in self.notes.get("percentages", ())
+            is_percent = had_signs or size >= _LARGEST_FRACTION
+        else:
+            is_percent = any("%" in level for level in levels)
+        return TrainedColumn(name, kind, levels, holds_fractions=not is_percent)
+
 
 class SavedImputer(Saved[Imputer]):
+    def training(self) -> Training:
+        """What a file's reader needs to know of the columns."""
+        ensemble = self.model.ensemble
+        encoder = ensemble.members[0].encoder
+        # A column that varies has knots from its least value to its greatest.
+        values: dict[int, Floats] = {j: domain.grades for j, domain in ensemble.domains.items()}
+        values |= zip(encoder.numbers.tolist(), encoder.warp.knots, strict=False)
+        positions = range(len(self.columns))
+        sizes = np.array([np.abs(values.get(j, ())).max(initial=0) for j in positions])
+        return Training(self._trained_inputs(sizes), has_names=self.has_feature_names)
+
     def facts(self) -> dict[str, Any]:
         """The imputer in JSON values."""
         imputer, names = self.model, [column.name for column in self.columns]
@@ -95,6 +135,22 @@ class SavedModel(Saved[Model]):
         if isinstance(values[0], str):
             return "category"
         return "boolean" if isinstance(values[0], bool) else "number"
+
+    def training(self, target_names: Sequence[str] = ()) -> Training:
+        """What a file's reader needs to know of the columns. The file may name the targets."""
+        profile, target = self.model.profile, self.model.target
+        inputs = self._trained_inputs(np.fmax(np.abs(profile.lows), np.abs(profile.highs)))
+        if isinstance(target, Quantities):  # It keeps no range, so take three deviations.
+            sizes = np.abs(target.means) + 3 * target.scales
+        else:
+            sizes = np.zeros(1) if self.target_kind != "number" else np.abs(target.classes)[-1:]
+        targets = [
+            replace(self._trained(trained, self.target_kind, self.classes, size), name=name)
+            for name, trained, size in zip(
+                target_names or self.target_names, self.targets, sizes, strict=False
+            )
+        ]
+        return Training(inputs, targets, self.has_feature_names)
 
     @property
     def measured(self) -> list[str]:

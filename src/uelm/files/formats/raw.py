@@ -10,6 +10,7 @@ import polars as pl
 
 from uelm.columns.kinds import Kind
 from uelm.files import limits
+from uelm.files.formats.trained import Training
 from uelm.files.options import ReadOptions
 from uelm.files.source import Source
 from uelm.messages import InputWarning, Note
@@ -28,6 +29,8 @@ class Request:
     options: ReadOptions
     expected: Collection[str] = ()  # the names that a model knows, which show where the header is
     keeps_empty_rows: bool = False  # a row of empty cells is a row of holes; a blank line never is
+    training: Training | None = None  # of the saved model that the table is read for
+    dropped: Collection[str] = ()  # the columns that are only carried through
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,9 @@ class RawTable:
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # declared, so never holes
     warnings: Sequence[InputWarning] = ()
     aside: Collection[str] = ()  # columns about the rows, such as weights, which are no inputs
+    # The positions of the columns that a workbook shows as percentages, by how 80% was read.
+    percentages: Collection[int] = ()  # as 80
+    fractions: Collection[int] = ()  # as 0.8
 
 
 def spread(items: Sequence[_Item]) -> list[_Item]:

@@ -76,16 +76,16 @@ def _extent(archive: zipfile.ZipFile, member: str) -> tuple[int, int]:
     rows = columns = 0
     for block in _blocks(archive, member):
         if not rows and (corner := re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', block)):
-            declared = int(corner[2]), _column_number(corner[1])
+            declared = int(corner[2]), column_number(corner[1])
             if declared[0] * declared[1] <= limits.MAX_GRID_CELLS:
                 return declared
         if cells := _FILLED_CELL.findall(block):
             rows = max(rows, *(int(row) for _, row in cells))
-            columns = max(columns, *map(_column_number, {letters for letters, _ in cells}))
+            columns = max(columns, *map(column_number, {letters for letters, _ in cells}))
     return rows, columns
 
 
-def _column_number(letters: bytes) -> int:
+def column_number(letters: bytes) -> int:
     return sum(int(26**place) * (code - ord("A") + 1) for place, code in enumerate(letters[::-1]))
 
 

@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -13,9 +12,9 @@ import polars as pl
 from uelm.columns.names import tidy
 from uelm.files import limits
 from uelm.files.formats.raw import Cells, RawTable, Request, stripped
+from uelm.files.formats.value_labels import Code, with_labels
 from uelm.messages import InputError, Note, first_line, listed
 
-_LABELLED = 0.75  # of a column's different values; fewer name a scale's ends, or special cases
 _EXACT_INTEGERS = 2**53  # in a float
 _MILLISECOND, _SECOND, _DAY = 1000, 10**6, 86_400 * 10**6  # in microseconds
 _STATA_PERIODS = {"%tm": 12, "%tq": 4, "%th": 2, "%tw": 52}  # in a year
@@ -70,16 +69,19 @@ def open_statistical(program: Program, request: Request) -> RawTable:
     limits.check_columns(len(values))
     names = [tidy(key or "") for key in values]  # A damaged file may lack one.
     columns, labels, unlabelled = [], {}, []
-    for name, key in zip(names, values, strict=True):
+    trained = request.training.find(names) if request.training else {}
+    for position, (name, key) in enumerate(zip(names, values, strict=True)):
         stored = about.readstat_variable_types[key]
         dtype = {"string": pl.String, "float": pl.Float32}.get(stored, pl.Float64)
         column = pl.Series(values[key], dtype=dtype, strict=False)
         column = stripped([column])[0] if stored == "string" else column.fill_nan(None)
-        codes = about.variable_value_labels.get(key, {})
-        if (named := _labelled(column, codes)) is not None:
+        dictionary = _dictionary(about, key)
+        named = with_labels(column, dictionary, trained.get(position))
+        if named is not None:
             column, labels[name] = named, named.drop_nulls().unique().to_list()
         elif stored != "string":
-            unlabelled += [name] * any(code in codes for code in column.unique())
+            if position not in trained and any(code in dictionary for code in column.unique()):
+                unlabelled.append(name)
             column = _typed(column, about.original_variable_types.get(key) or "", program)
         columns.append(column)
     notes = [Note(program.name)]
@@ -105,6 +107,9 @@ def _read(program: Program, request: Request) -> tuple[dict[str, Any], Any]:
         limits.check_grid(about.number_rows or 0, about.number_columns)
         # The library knows few of the date formats, and wraps elapsed time round at 24:00.
         values, about = read(io.BytesIO(data), disable_datetime_conversion=True, **settings)
+        if program == SPSS:  # Only a reading that keeps the missing codes tells which they are.
+            _, declared = read(io.BytesIO(data), metadataonly=True, user_missing=True, **settings)
+            about.missing_ranges = declared.missing_ranges
         if program == SAS and (catalog := _catalog(request.source.content)):
             formats = pyreadstat.read_sas7bcat(catalog, **settings)[1].value_labels
             pairs = about.variable_to_label.items()
@@ -123,18 +128,14 @@ def _catalog(content: Path | bytes) -> Path | None:
     return next(filter(Path.is_file, paths), None)
 
 
-def _labelled(column: pl.Series, codes: Mapping[object, str]) -> pl.Series | None:
-    """The labels in place of their codes, unless the column is a quantity."""
-    seen = column.drop_nulls().unique().to_list() if codes else []
-    found = {code: label for code in seen if (label := codes.get(code, "").strip())}
-    if not found or (column.dtype != pl.String and len(found) < _LABELLED * len(seen)):
-        return None
-    spelt = {code: code if isinstance(code, str) else f"{code:.15g}" for code in seen}
-    texts = {code: found.get(code, spelt[code]) for code in seen}
-    uses = Counter(texts.values())
-    # Two codes with one label stay apart.
-    texts = {c: text if uses[text] == 1 else f"{text} ({spelt[c]})" for c, text in texts.items()}
-    return column.replace_strict(texts, return_dtype=pl.String).cast(pl.Categorical)
+def _dictionary(about: Any, key: str) -> dict[Code, str]:
+    """A column's value labels, without those of its declared missing codes."""
+    missing = about.missing_ranges.get(key, ())
+    return {
+        code: label
+        for code, label in about.variable_value_labels.get(key, {}).items()
+        if not any(ends["lo"] <= code <= ends["hi"] for ends in missing)
+    }
 
 
 def _typed(column: pl.Series, display: str, program: Program) -> pl.Series:

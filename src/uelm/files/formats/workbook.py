@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
 from xml.etree.ElementTree import ParseError
 
 import polars as pl
@@ -16,6 +17,12 @@ from uelm.columns.table import elapsed_text
 from uelm.files import limits
 from uelm.files.formats.headers import HEAD_ROWS, filled, take_head
 from uelm.files.formats.layout import count_footer, find_layout, judge_last_empty_rows
+from uelm.files.formats.percent_cells import (
+    PercentCells,
+    percent_cells_of_xls,
+    percent_cells_of_xlsx,
+)
+from uelm.files.formats.percentages import is_number, read_percentages
 from uelm.files.formats.raw import (
     Cells,
     RawTable,
@@ -31,6 +38,7 @@ from uelm.files.formats.sheet_xml import (
     declared_rows,
     uncalculated_formulas,
 )
+from uelm.files.options import ReadOptions
 from uelm.messages import InputError, InputWarning, Note, counted, first_line, listed, quoted
 
 # Day 0 of either calendar, by the year in which a time of day past 24:00 then falls.
@@ -38,55 +46,98 @@ _EPOCHS = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, EOFError, OSError)
 
 
+class _Sheet(NamedTuple):
+    """A sheet's cells, and what the workbook tells of them beside their values."""
+
+    cells: CalamineSheet
+    note: Note  # on which sheet it is
+    formulas: Formulas
+    percent_cells: PercentCells
+    declared_rows: int
+
+
 def open_workbook(request: Request) -> RawTable:
-    data = request.source.read_all()
-    try:
-        if is_zipped := data.startswith(b"PK"):
-            check_archive(data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheet = _choose_sheet(book, request.options.sheet)
-        limits.check_columns(sheet.width)
-        rows = sheet.to_python()
-        formulas = uncalculated_formulas(data, sheet.name) if is_zipped else Formulas()
-        last_row = declared_rows(data, sheet.name) if is_zipped else 0
-    except _DAMAGE as error:
-        problem = f"is a damaged or locked workbook ({first_line(error)})"
-        raise InputError(problem, "save it again") from None
-    top = sheet.start[0] + 1 if sheet.start else 1
-    last_row = max(last_row, top + len(rows) - 1)
+    sheet = _open_sheet(request)
+    rows = sheet.cells.to_python()
+    top, left = (index + 1 for index in sheet.cells.start or (0, 0))
     start = (request.options.skip_rows or 0) + 1
     numbered = enumerate(rows[max(start - top, 0) :], max(start, top))
     head = take_head(Record(number, _glance(row)) for number, row in numbered)
     layout = find_layout([Record(start, [""]), *head], request)
+
     first_row = max(layout.first_line, top)
-    body = rows[first_row - top :]
-    while body and not filled(_glance(body[-1])):
-        body.pop()
-    tail = body[-HEAD_ROWS - 2 * (request.options.skip_footer or 0) :]
-    footer, footer_notes = count_footer(list(map(_glance, tail)), request.options)
-    body = body[: len(body) - footer]
+    body, footer_notes = _without_footer(rows[first_row - top :], request.options)
     padding_notes: list[Note] = []
     if request.keeps_empty_rows and not footer_notes:
-        n_empty = last_row - (first_row + len(body) - 1)
-        is_data, padding_notes = judge_last_empty_rows(n_empty)
+        end = max(sheet.declared_rows + 1, top + len(rows))
+        is_data, padding_notes = judge_last_empty_rows(end - first_row - len(body))
         if is_data:
-            body.append([""] * sheet.width)
+            body.append([""] * sheet.cells.width)
     lines = range(first_row, first_row + len(body))
-    columns = [_column(cells) for cells in zip(*body, strict=True)] or [_column(())] * sheet.width
-    cells = Cells(request.source.name, columns, pl.Series(lines, dtype=pl.Int64))
     # Rows of bare formulas at the end look empty.
     reach = lines if footer_notes else range(lines.start, sys.maxsize)
-    warnings = [*_merged_cells(sheet, lines), *_uncalculated(formulas, reach)]
+    warnings = [*_merged_cells(sheet.cells, lines), *_uncalculated(sheet.formulas, reach)]
     if warnings and not body:
         raise InputError(warnings[0].problem, warnings[0].remedy)
-    several = f" of {len(book.sheet_names)}" if len(book.sheet_names) > 1 else ""
-    chosen = Note(f"sheet {quoted(sheet.name)}{several}", several and "{sheet}")
+
+    stored = list(zip(*body, strict=True)) or [()] * sheet.cells.width
+    percent_rows = {}
+    for position, column in enumerate(stored):
+        formatted = (row - first_row for row in sheet.percent_cells.get(left + position, ()))
+        found = {row for row in formatted if 0 <= row < len(column) and is_number(column[row])}
+        if found:
+            percent_rows[position] = found
+    percentages = read_percentages(request, layout.names, stored, percent_rows)
+    columns = [_column(percentages.columns.get(p, column)) for p, column in enumerate(stored)]
+    for position in percentages.columns:
+        if columns[position].dtype == pl.Int64:  # As in text, a percentage is no count.
+            columns[position] = columns[position].cast(pl.Float64)
+    cells = Cells(request.source.name, columns, pl.Series(lines, dtype=pl.Int64))
     return RawTable(
         layout.names,
         [cells if request.keeps_empty_rows else without_empty_rows(cells)],
-        notes=[chosen, *layout.notes, *footer_notes, *padding_notes],
-        warnings=[*layout.warnings, *warnings],
+        notes=[sheet.note, *layout.notes, *footer_notes, *padding_notes, *percentages.notes],
+        warnings=[*layout.warnings, *warnings, *percentages.warnings],
+        percentages=list(percentages.columns),
+        fractions=percentages.fractions,
     )
+
+
+def _open_sheet(request: Request) -> _Sheet:
+    data = request.source.read_all()
+    is_zipped = data.startswith(b"PK")
+    try:
+        if is_zipped:
+            check_archive(data)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheet = _choose_sheet(book, request.options.sheet)
+        limits.check_columns(sheet.width)
+        several = f" of {len(book.sheet_names)}" if len(book.sheet_names) > 1 else ""
+        note = Note(f"sheet {quoted(sheet.name)}{several}", several and "{sheet}")
+        if not is_zipped:
+            return _Sheet(sheet, note, Formulas(), percent_cells_of_xls(data, sheet.name), 0)
+        return _Sheet(
+            cells=sheet,
+            note=note,
+            formulas=uncalculated_formulas(data, sheet.name),
+            percent_cells=percent_cells_of_xlsx(data, sheet.name),
+            declared_rows=declared_rows(data, sheet.name),
+        )
+    except _DAMAGE as error:
+        problem = f"is a damaged or locked workbook ({first_line(error)})"
+        raise InputError(problem, "save it again") from None
+
+
+def _without_footer(
+    rows: Sequence[Sequence[object]], options: ReadOptions
+) -> tuple[list[Sequence[object]], list[Note]]:
+    """The rows without any empty ones or totals at their end, and a note on the totals."""
+    body = list(rows)
+    while body and not filled(_glance(body[-1])):
+        body.pop()
+    tail = body[-HEAD_ROWS - 2 * (options.skip_footer or 0) :]
+    footer, notes = count_footer(list(map(_glance, tail)), options)
+    return body[: len(body) - footer], notes
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
