@@ -53,3 +53,12 @@ def test_one_line_and_no_file_left(fit_fast, workspace, name, n_rows, size, part
     assert error.startswith(f"error: {name}: ")
     assert "File too large" in error
     assert (result.returncode, set(workspace.rglob("*"))) == (1, before)
+
+
+def test_unbuffered_standard_output(sensor_model, workspace):
+    arguments = ["20000", str(2**20), "predict", sensor_model, "sensors.csv", "-o", "-"]
+    with (workspace / "out.csv").open("wb") as output:
+        command = [sys.executable, "-u", "-c", LIMITED, *arguments]
+        result = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1
+    assert "File too large" in result.stderr.splitlines()[-1]

@@ -71,7 +71,8 @@ def _print_csv(frames: _Frames) -> None:
         elif binary is None:
             sys.stdout.write(block.decode())
         else:
-            binary.write(block)
+            while block:  # An unbuffered stream may take only a part, as on a full disk.
+                block = block[binary.write(block) :]
     sys.stdout.flush()
 
 
