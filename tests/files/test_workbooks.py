@@ -189,10 +189,11 @@ def test_percentages_beside_text():
     assert read_x([0.8, 0.8, 1], "0%", categorical="x") == ["80%", "80%", "100%"]
 
 
-def test_plain_numbers_among_percentages_draw_a_warning():
+@pytest.mark.parametrize("cell", [0.75, "0.75"])
+def test_plain_numbers_among_percentages_draw_a_warning(cell):
     def fill(sheet, style):
         sheet.write_column(1, 1, [0.8, 0.5], style("0%"))
-        sheet.write(3, 1, 0.75)
+        sheet.write(3, 1, cell)
 
     with pytest.warns(UserWarning, match="plain numbers among the percentages of 'x'"):
         assert read_table(io.BytesIO(written(fill)))["x"].to_list() == [80, 50, 0.75]

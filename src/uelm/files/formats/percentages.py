@@ -42,7 +42,7 @@ def read_percentages(
         else:
             are_labels = known.kind == "category" if known else name in categorical
             shown[position] = list(_as_shown(cells, rows, are_labels=are_labels))
-            if any(is_number(cell) and cell for row, cell in enumerate(cells) if row not in rows):
+            if any(_is_plain(cell) for row, cell in enumerate(cells) if row not in rows):
                 mixed.append(name)
     notes, warnings = [], []
     if shown:
@@ -59,6 +59,11 @@ def read_percentages(
 
 def is_number(cell: object) -> bool:
     return type(cell) in (int, float)
+
+
+def _is_plain(cell: object) -> bool:
+    """Whether a cell, stored or typed as text, is a number other than 0 with no percent sign."""
+    return bool(cell) and shape(str(cell)) == "number" and "%" not in str(cell)
 
 
 def _as_shown(cells: Sequence[object], rows: set[int], *, are_labels: bool) -> Iterator[object]:
