@@ -23,7 +23,7 @@ from uelm.training.folds import split_by_time
 from uelm.workflow.logs import note_if_log, with_series
 from uelm.workflow.problem import Problem, pose_problem
 from uelm.workflow.requests import Listener, Roles
-from uelm.workflow.saved import SavedModel
+from uelm.workflow.saved import SavedModel, reading_notes
 
 
 class Census(NamedTuple):
@@ -69,6 +69,9 @@ def fit_file(
             note_if_log(
                 table.sample[list(problem.inputs)], listener, "to use that, pass {time:...}"
             )
+        elif not problem.history:
+            unused = "each row is predicted alone, so the rows' past goes unused"
+            listener.note(Note(unused, "to use it, pass {history}"))
         censuses = pool.map(partial(_take_census, problem), table.parts)
         checked = listener.track("Checking every row", censuses, len(table.parts))
         kept = _count_kept(table.name, problem, checked, listener)
@@ -84,7 +87,7 @@ def fit_file(
     if roles.loss == "auto" and (loss := model.target.loss) in POWERS:
         chosen = f"loss: {loss}, with a log link, as held-out rows favour it"
         listener.note(Note(chosen, "or pass {loss:squared_error}"))
-    notes: dict[str, Any] = {"targets": list(problem.targets), "reading": table.options.to_dict()}
+    notes = {"targets": list(problem.targets), **reading_notes(table)}
     notes |= {"group": problem.group, "time": None if problem.history else problem.time}
     warn_about(model.useless_warnings(problem.targets))
     return SavedModel(model, arguments, notes=notes)

@@ -22,7 +22,7 @@ from uelm.workflow.logs import note_if_log, with_series
 from uelm.workflow.matching import Names, arranged, by_position
 from uelm.workflow.problem import check_weight
 from uelm.workflow.requests import Learning, Listener
-from uelm.workflow.saved import SavedImputer
+from uelm.workflow.saved import SavedImputer, reading_notes
 
 # Each mixture takes its own sample of these, and only a log or subjects need every row.
 _MOST_ROWS, _MOST_CELLS = 100_000, 10_000_000
@@ -98,14 +98,15 @@ def learn_imputer(
     data: str, reading: ReadOptions, asked: Learning, seed: int, listener: Listener
 ) -> Imputation:
     reading = with_series(reading, asked.series)
-    table = open_file(data, reading, listener, drop=asked.drop)
-    if not (asked.time or asked.series):
+    ties_rows = bool(asked.time or asked.series)  # then a row with neither has no place
+    table = open_file(data, reading, listener, drop=asked.drop, keeps_empty_rows=not ties_rows)
+    if not ties_rows:
         note_if_log(
             table.sample[table.used], listener, "to fill its gaps from both sides, pass {time}"
         )
     with naming(table.name):
         learner = _learner(table, reading, asked, seed)
-    source = OpenTable(table, bool(asked.time or asked.series), listener)
+    source = OpenTable(table, ties_rows, listener)
     sample, rows, n_rows, _ = source.overview
     if len(rows) < n_rows:
         listener.note(Note(f"learning from {len(rows):,} of {n_rows:,} rows, drawn at random"))
@@ -113,7 +114,7 @@ def learn_imputer(
     with naming(table.name, rows.item):
         imputer, findings = learner(sample)
     warn_about(finding.within(table.name, rows.item) for finding in findings)
-    saved = SavedImputer(imputer, learner.arguments, notes={"reading": table.options.to_dict()})
+    saved = SavedImputer(imputer, learner.arguments, notes=reading_notes(table))
     return Imputation(source, saved, _used(saved, learner.columns), learner)
 
 
@@ -121,7 +122,15 @@ def apply_imputer(
     data: str, reading: ReadOptions, saved: SavedImputer, listener: Listener
 ) -> Imputation:
     kinds = saved.kinds if saved.has_feature_names else None
-    table = open_file(data, saved.options(reading), listener, kinds=kinds, allow_absent=True)
+    table = open_file(
+        data,
+        saved.options(reading),
+        listener,
+        kinds=kinds,
+        allow_absent=True,
+        training=saved.training(),
+        keeps_empty_rows=not saved.model.ties_rows,
+    )
     with naming(table.name):
         if table.absent:
             raise InputError(f"lacks {listed(table.absent)}", "add it, even if it is empty")

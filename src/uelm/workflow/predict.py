@@ -42,7 +42,8 @@ def predict_file(
     """The table with its answers, part by part. Then warn about rows unlike training's."""
     model, signs, faults = matcher.saved.model, [], list[Faults]()
     check_questions(matcher.saved, asked, matcher.listener)
-    table, columns = matcher.open(data)
+    # A log has no place for a row without a time.
+    table, columns = matcher.open(data, keeps_empty_rows=not model.memory)
     parts = table.echoing_parts(_EXPLAINED_AT_ONCE if asked.explain else None)
     with workers(scheduler) as pool, naming(table.name):
         results = (
@@ -126,4 +127,4 @@ def _answer(
             f"the output would have two columns named {quoted(name)}",
             "set the added ones apart, as with {prefix:new_}",
         )
-    return Answered(Echo(echo.values.hstack(added), echo.texts), signs, faults)
+    return Answered(replace(echo, values=echo.values.hstack(added)), signs, faults)

@@ -43,7 +43,7 @@ def check_archive(data: bytes) -> None:
 
 def uncalculated_formulas(data: bytes, sheet: str) -> Formulas:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if not (member := _member_of(archive, sheet)):
+        if not (member := member_of(archive, sheet)):
             return Formulas()
         blocks = (block for block in _blocks(archive, member) if b"<f" in block or b":f" in block)
         # A formula whose result is the empty text has the type "str".
@@ -57,21 +57,35 @@ def uncalculated_formulas(data: bytes, sheet: str) -> Formulas:
     return Formulas([cell for cell, result in results.items() if not result], zeroed)
 
 
+def declared_rows(data: bytes, sheet: str) -> int:
+    """The number of the last row that a sheet says it uses, even for empty cells; or 0."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        member = member_of(archive, sheet)
+        if not member:
+            return 0
+        for _, element in ElementTree.iterparse(archive.open(member), ["start"]):
+            tag = element.tag.rpartition("}")[2]
+            if tag in ("dimension", "sheetData"):
+                last_row = re.search(r"\d{1,9}$", element.get("ref", ""))
+                return int(last_row[0]) if last_row else 0
+    return 0
+
+
 def _extent(archive: zipfile.ZipFile, member: str) -> tuple[int, int]:
     """Rows and columns. The declared ones may be too many, since they count formatted blanks."""
     rows = columns = 0
     for block in _blocks(archive, member):
         if not rows and (corner := re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', block)):
-            declared = int(corner[2]), _column_number(corner[1])
+            declared = int(corner[2]), column_number(corner[1])
             if declared[0] * declared[1] <= limits.MAX_GRID_CELLS:
                 return declared
         if cells := _FILLED_CELL.findall(block):
             rows = max(rows, *(int(row) for _, row in cells))
-            columns = max(columns, *map(_column_number, {letters for letters, _ in cells}))
+            columns = max(columns, *map(column_number, {letters for letters, _ in cells}))
     return rows, columns
 
 
-def _column_number(letters: bytes) -> int:
+def column_number(letters: bytes) -> int:
     return sum(int(26**place) * (code - ord("A") + 1) for place, code in enumerate(letters[::-1]))
 
 
@@ -85,7 +99,7 @@ def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
     yield rest
 
 
-def _member_of(archive: zipfile.ZipFile, sheet: str) -> str | None:
+def member_of(archive: zipfile.ZipFile, sheet: str) -> str | None:
     """Where a sheet is stored. Other kinds of zipped workbook have no such parts."""
     try:
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
