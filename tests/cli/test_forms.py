@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from uelm import read_table
+from uelm.cli import main
 
 N_ROWS = 60
 DRAWS = np.random.default_rng(0).integers(100, 1000, N_ROWS).tolist()
@@ -115,3 +117,18 @@ def test_a_marker_among_labels_keeps_its_text_until_it_is_filled(fit_fast, succe
     cells = openpyxl.load_workbook("out.xlsx").active["A"][1:]
     assert [(cell.value, cell.data_type) for cell in cells] == [(text, "s") for text in regions]
     assert set(succeed("impute", "train.csv").table["region"]) == {"EMEA", "APAC", "'=1+1"}
+
+
+@pytest.mark.parametrize(
+    ("date_format", "suffix"),
+    [("%y/%m/%d", "csv"), ("%Y%m%d", "csv"), ("%Y%m%d", "parquet"), ("%Y%m%d", "xlsx")],
+)
+def test_a_filled_date_takes_the_given_format(date_format, suffix, tmp_path):
+    days = pd.Series(pd.date_range("2024-07-01", periods=60)).dt.strftime(date_format)
+    days = days if "/" in date_format else days.astype("Int64")
+    table = pd.DataFrame({"day": days.mask(days.index == 30), "count": range(60)})
+    source, output = tmp_path / f"in.{suffix}", tmp_path / f"out.{suffix}"
+    kind = {"xlsx": "excel"}.get(suffix, suffix)
+    getattr(table, f"to_{kind}")(source, index=False)
+    assert main(["impute", str(source), "--date-format", date_format, "-o", str(output)]) == 0
+    assert getattr(pd, f"read_{kind}")(output)["day"].tolist() == days.tolist()

@@ -48,9 +48,14 @@ def order_of_format(date_format: str) -> bool | None:
     return found[1] == "d" if found else None
 
 
+def polars_format(date_format: str) -> str:
+    """A format in polars' dialect, which writes Python's fraction of a second otherwise."""
+    return date_format.replace(".%f", "%.f")
+
+
 def _parse(text: pl.Series, date_format: str) -> pl.Series:
     """Datetimes, with null for each cell that does not fit."""
-    dialect = date_format.replace(".%f", "%.f")  # as polars writes Python's fraction of a second
+    dialect = polars_format(date_format)
     dates = text.str.to_datetime(dialect, time_unit="us", strict=False, cache=False)
     # polars takes 24 for a year of four digits, and 10101 for six digits.
     is_ancient = dates.dt.year() < 1000

@@ -83,7 +83,7 @@ def _by_spelling(text: pl.Series, read_like_first: _Reader, dtype: pl.DataType) 
 
 
 def _dates_like_first(text: pl.Series, day_first: bool) -> tuple[pl.Series, pl.Series] | None:
-    if not (spelling := _date_spelling(text[0])):
+    if not (spelling := date_spelling(text[0])):
         return None
     pattern, template = spelling
     alike = text.str.contains(f"(?i-u)^{pattern}$")
@@ -102,7 +102,8 @@ def _times_like_first(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
     return None
 
 
-def _date_spelling(cell: str) -> tuple[str, str] | None:
+def date_spelling(cell: str) -> tuple[str, str] | None:
+    """The pattern that a cell fits, and the format that reads it; None if it is no date."""
     for date, date_format in (DATE_FORMATS | MONTH_FORMATS).items():
         if _fits(date, cell):
             return date, date_format

@@ -95,7 +95,10 @@ def _filled(column: pl.Series, complete: pl.Series, form: Form) -> pl.Series:
     new = complete.set(column.is_not_null(), None)
     if column.dtype == pl.String and new.dtype.is_numeric() and are_elapsed(column):
         new = _as_type(new, pl.Duration("us"))
-    new = form.spell(new) if column.dtype == pl.String else _as_type(new, column.dtype)
+    # Dates such as 20240131 may be stored as numbers.
+    if column.dtype == pl.String or (form.date_format and column.dtype.is_numeric()):
+        new = form.spell(new)
+    new = new if column.dtype == pl.String else _as_type(new, column.dtype)
     return column.cast(new.dtype).zip_with(column.is_not_null(), new).alias(column.name)
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from uelm.columns.dates import _date_spelling
+from uelm.columns.date_formats import polars_format
+from uelm.columns.dates import date_spelling
 from uelm.columns.labels import as_text
 from uelm.columns.rules import Rule
 from uelm.files.sampling import SampledColumn
@@ -53,6 +54,9 @@ def form_of(column: SampledColumn, rule: Rule) -> Form:
             is_percent=column.filled.str.contains("%").any(),
             is_fraction=is_fraction,
         )
+    if rule.date_format:
+        date_format = None if rule.zone else polars_format(rule.date_format)
+        return Form(date_format=date_format, has_short_years="%y" in rule.date_format)
     if rule.kind == "date" and column.is_text:
         step = len(column.filled) // _DATES_JUDGED + 1
         seen = column.filled.gather_every(step)
@@ -78,7 +82,7 @@ def _format_of_filled_dates(seen: pl.Series, rule: Rule) -> str | None:
 
 def _templates(seen: pl.Series) -> Counter[str]:
     """How many cells each format reads. ``{a}`` and ``{b}`` are day and month, in either order."""
-    spellings = filter(None, map(_date_spelling, seen))
+    spellings = filter(None, map(date_spelling, seen))
     return Counter(template for _, template in spellings)
 
 

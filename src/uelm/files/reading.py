@@ -21,7 +21,7 @@ from uelm.files.options import ReadOptions
 from uelm.files.parts import LoadedPart, Part, StoredPart, TableRules, load_all
 from uelm.files.sampling import SampledColumn, Setting
 from uelm.files.selection import Selection, check_absent, select_columns
-from uelm.files.settling import find_shortcut, remembered_options, settle
+from uelm.files.settling import doubted_centuries, find_shortcut, remembered_options, settle
 from uelm.files.source import Readable, name_of, open_source
 from uelm.messages import InputError, InputWarning, Note, naming
 
@@ -139,11 +139,12 @@ def scan(
     used = [frame.get_column(column.name) for column in columns if not column.is_carried]
     empty_rows = sum(cells.empty_rows for cells in samples)
     inferred = describe_columns(columns, rules.present, empty_rows)
+    warnings = [*raw.warnings, *doubted_centuries(columns), *_suspicions(pl.DataFrame(used))]
     return Scan(
         name=name,
         kinds={rule.name: rule.kind for rule in (*rules.present, *rules.absent)},
         notes=[*raw.notes, *selection.notes, *inferred],
-        warnings=[own.within(name) for own in (*raw.warnings, *_suspicions(pl.DataFrame(used)))],
+        warnings=[warning.within(name) for warning in warnings],
         options=remembered_options(columns, options),
         absent=selection.absent,
         carried=[column.name for column in columns if column.is_carried],

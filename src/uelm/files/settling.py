@@ -1,6 +1,6 @@
 """Settling one rule for each column, from what the samples show and what the user says."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -19,19 +19,22 @@ from uelm.columns.spellings import ISO_DAY, ZONED
 from uelm.files.formats.raw import Shortcut
 from uelm.files.options import ReadOptions
 from uelm.files.sampling import SampledColumn, Setting, agreed
-from uelm.messages import InputError, quoted
+from uelm.messages import InputError, InputWarning, quoted
 
 _Choice = TypeVar("_Choice")
 _AFTER_MIDNIGHT = "[ T][0-9:.]*[1-9][0-9:.]*[:.]|:[0-9:.]*[1-9]|[AaPp][Mm]"
+_YEAR_FIRST_ADVICE = (
+    "if it does, give {date_format}, starting with %y; if not, pass {day_first:True}"
+)
 
 
 def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
     """A column that does not show its own decimal mark or date order follows the others."""
     _check_options(columns)
     used = [column for column in columns if not column.is_carried]
-    for column in used:
-        if column.kind == "date" and not column.sample.dtype.is_temporal():
-            _check_short_years(column)
+    for column in filter(_may_have_short_years, used):
+        if column.setting.options.day_first is None:
+            check_year_is_last(column.date_text, column.name, _YEAR_FIRST_ADVICE)
     mark, hint = agreed(own.sure_mark for own in used), agreed(own.mark for own in used)
     day_first = agreed(column.day_first for column in used)
     rules = (_rule(column, _style(column, mark, hint), day_first) for column in columns)
@@ -58,16 +61,17 @@ def _check_options(columns: Sequence[SampledColumn]) -> None:
             resolve_column(entry.column, [column.name for column in columns], "limits")
 
 
-def _check_short_years(column: SampledColumn) -> None:
-    """Refuse dates whose year may come first, and warn if its century is in doubt."""
-    if column.filled.str.contains(ISO_DAY).all():  # which spares the parsing
-        return
-    if column.setting.options.day_first is None:
-        remedy = "if it does, give {date_format}, starting with %y; if not, pass {day_first:True}"
-        check_year_is_last(column.date_text, column.name, remedy)
-    dates = parse_dates(column.date_text, day_first=column.day_first is not False)
-    for warning in century_warnings(column.filled, dates, column.name):
-        warning.warn()
+def _may_have_short_years(column: SampledColumn) -> bool:
+    is_spelt = column.kind == "date" and not column.sample.dtype.is_temporal()
+    return is_spelt and not column.filled.str.contains(ISO_DAY).all()
+
+
+def doubted_centuries(columns: Sequence[SampledColumn]) -> Iterator[InputWarning]:
+    """A warning for each used column whose years of two digits were put a century apart."""
+    for column in columns:
+        if _may_have_short_years(column) and not column.is_carried:
+            dates = parse_dates(column.date_text, day_first=column.day_first is not False)
+            yield from century_warnings(column.filled, dates, column.name)
 
 
 def find_shortcut(columns: Sequence[SampledColumn], rules: Sequence[Rule]) -> Shortcut:
