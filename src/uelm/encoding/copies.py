@@ -61,16 +61,17 @@ def find_copies(schema: Schema, rows: Floats, indices: Ints) -> Copies | None:
     # A row with no twin in the sample may have one in the rest of the table.
     may_be_copied = np.maximum(sizes - 1, 1) > _ABOVE_CHANCE * by_chance
     may_be_copied &= sizes <= max(_STATE_SHARE * len(rows), _FEW_ROWS)
-    if (sizes[may_be_copied] - 1).sum() < _FEW_ROWS:
+    firsts, sizes, by_chance = firsts[may_be_copied], sizes[may_be_copied], by_chance[may_be_copied]
+    pairs_by_chance = sizes @ by_chance / 2
+    if (sizes - 1).sum() < max(_ABOVE_CHANCE * pairs_by_chance, _FEW_ROWS):
         return None
-    firsts = firsts[may_be_copied]
     return Copies(origin, tolerances, scipy.spatial.KDTree(points[firsts]), indices[firsts])
 
 
 def merge_copies(originals: Ints, weights: Floats) -> tuple[Ints, Floats]:
     """The first row of each original, and the summed weight of all its rows."""
     _, firsts, codes = np.unique(originals, return_index=True, return_inverse=True)
-    return firsts, np.bincount(codes, weights)
+    return firsts, np.asarray(np.bincount(codes, weights), float)
 
 
 def _twins_by_chance(points: Floats, n_inputs: int, firsts: Ints, sizes: Ints) -> Floats:

@@ -51,9 +51,13 @@ def follow_rows(
     result = cells.copy()
     for place, (j, domain) in enumerate(zip(columns.tolist(), domains, strict=True)):
         column = schema.columns[j] if j < len(schema.columns) else None  # None is an angle's cosine
-        if column and column.takes_limits and len(domain.grades) != 2:
+        is_date = column is not None and column.kind == "date"
+        if column and (column.takes_limits or is_date) and len(domain.grades) != 2:
             found = values[follows[:, place], place]
-            result[rows[follows[:, place]], j] = found.round() if key and domain.is_whole else found
+            if domain.is_whole and (key or is_date):
+                step = domain.step or 1.0
+                found = np.round(found / step) * step
+            result[rows[follows[:, place]], j] = found
     return result
 
 

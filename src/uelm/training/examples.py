@@ -67,7 +67,8 @@ class Examples(NamedTuple):
     originals: Ints  # the index of the row that each may be a copy of; folds go by these
 
     def where(self, rows: NDArray[Any] | slice) -> "Examples":
-        return Examples(*(part[rows] for part in self))
+        parts: list[NDArray[Any]] = [part[rows] for part in self]
+        return Examples(*parts)
 
     def distinct(self) -> "Examples":
         """One row for each original, with the weight of all its copies."""

@@ -108,7 +108,7 @@ def _draw_sample(
 def _usable_splits(splits: Iterable[Split], examples: Examples) -> list[Split]:
     """A user's splits without rows of no weight, and with each copy on its original's side."""
     counts = examples.weights > 0
-    usable = []
+    usable: list[Split] = []
     for train, test in splits:
         if np.intersect1d(train, test).size:
             raise ValueError(_BAD_SPLIT)
