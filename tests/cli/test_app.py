@@ -1,5 +1,6 @@
 """How a run starts and ends, whatever the command."""
 
+import errno
 import os
 import re
 import shlex
@@ -101,11 +102,51 @@ def test_a_late_failure_leaves_the_output_as_it_was(refuse, sensor_model, worksp
 
 
 @posix_only
-def test_a_closed_pipe_ends_the_run_quietly(sensor_model):
+def test_a_closed_pipe_ends_the_run_quietly(succeed, sensor_model):
+    succeed("predict", sensor_model, "sensors.csv")  # a first run says that it compiles
     with start("-m", "uelm", "predict", sensor_model, "sensors.csv") as process:
         process.stdout.close()
         assert process.stderr.read() == "sensors.csv: comma-separated\n"
     assert process.returncode == 141
+
+
+FULL_DISK = """
+import resource, runpy
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (3, 3))
+runpy.run_module("uelm", run_name="__main__")
+"""
+
+
+@posix_only
+@pytest.mark.parametrize("unbuffered", ["", "1"], ids=["buffered", "unbuffered"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict {model} sensors.csv",
+        "predict {model} today.csv",
+        "inspect today.csv",
+        "inspect today.csv --json",
+        "report few.csv --target yield --preset fast -o -",
+        "--help",
+        "--version",
+    ],
+)
+def test_a_full_disk_under_standard_output_is_one_line(
+    sensor_model, sensors, workspace, line, unbuffered
+):
+    sensors.head(60).write_csv("few.csv")
+    arguments = [word.format(model=sensor_model) for word in line.split()]
+    # The limit would cut Python's cached bytecode short, too.
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"}
+    with (workspace / "out").open("wb") as output:
+        process = start("-c", FULL_DISK, *arguments, stdout=output, env=environment)
+        said = process.communicate()[1]
+    assert (workspace / "out").stat().st_size == 3
+    assert process.returncode == 1
+    assert said.splitlines()[-1] == f"error: {os.strerror(errno.EFBIG)}"
+    assert said.count("error") == 1
+    assert "Exception ignored" not in said
 
 
 STUCK = """

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from inspect import cleandoc
 from io import TextIOWrapper
 from typing import cast
@@ -40,19 +40,14 @@ _SECOND_TRY = 0.1  # seconds, by which a callback that swallowed an interrupt ha
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An ordinary mistake is one line, no traceback."""
-    if isinstance(sys.stdout, TextIOWrapper):  # Its encoding may lack a letter of some name.
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with console.plain_warnings():
+        with _checked_stdout(), console.plain_warnings():
             _app()(arguments, exit_on_error=False, print_error=False)
-        sys.stdout.flush()
     except CycloptsError as error:
         return _fail(_misuse(error), _MISUSED)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python would flush the closed pipe once more as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except OSError as error:
         why = error.strerror or str(error)
@@ -62,6 +57,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("out of memory; try fewer columns, or --preset fast")
     return 0
+
+
+@contextmanager
+def _checked_stdout() -> Iterator[None]:
+    """Within the block, standard output writes all that it is given, or raises an OSError.
+
+    Python's stream does neither reliably. Unbuffered, it drops the rest of a short write, and
+    buffered, it fails once more as the interpreter exits. This one is buffered, and closed here.
+    """
+    stdout = sys.stdout
+    if isinstance(stdout, TextIOWrapper):  # Its encoding may lack a letter of some name.
+        stdout.reconfigure(errors="backslashreplace")
+    if stdout is not sys.__stdout__ or not isinstance(stdout, TextIOWrapper):
+        yield  # The caller has redirected it.
+        return
+    stdout.flush()
+    stream = TextIOWrapper(
+        os.fdopen(stdout.fileno(), "wb", closefd=False),
+        encoding=stdout.encoding,
+        errors=stdout.errors,
+        line_buffering=stdout.line_buffering or stdout.write_through,
+    )
+    with stream, redirect_stdout(stream):
+        yield
 
 
 def _app() -> App:
