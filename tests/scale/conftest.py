@@ -23,3 +23,9 @@ def client(cluster):
     with distributed.Client(cluster) as connected:
         connected.wait_for_workers(2, timeout=60)
         yield connected
+
+
+@pytest.fixture(params=["cluster", "threads"])
+def _any_scheduler(request):
+    if request.param == "cluster":
+        request.getfixturevalue("client")

@@ -22,12 +22,6 @@ SMALL = {"preset": "fast", "n_neurons": 24, "n_components": 2, "random_state": 0
 X, y = table(N_ROWS, 4)
 
 
-@pytest.fixture(params=["cluster", "threads"])
-def _any_scheduler(request):
-    if request.param == "cluster":
-        request.getfixturevalue("client")
-
-
 @pytest.fixture(scope="module")
 def frame():
     rng = np.random.default_rng(0)

@@ -26,7 +26,8 @@ Convert = Callable[[Any], NDArray[Any]]
 
 
 def is_dask(value: object) -> bool:
-    return type(value).__module__.startswith(("dask.array.", "dask.dataframe."))
+    modules = (kind.__module__ for kind in type(value).__mro__)
+    return any(module.startswith(("dask.array.", "dask.dataframe.")) for module in modules)
 
 
 def in_memory(value: Any) -> Any:
