@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+OLDEST := build/oldest
+INSTALL_OLDEST := $(OLDEST)/uv/bin/uv pip install --python $(OLDEST)/env/bin/python
+TESTS ?= --numprocesses 2 --dist loadfile
 
-.PHONY: demo test check bench-env
+.PHONY: demo test test-oldest check bench-env
 
 demo: .venv/run.done
 	mkdir -p build
@@ -11,6 +14,19 @@ demo: .venv/run.done
 
 test: .venv/dev.done
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The package and its extras at their lowest declared versions, and then the newest test tools.
+test-oldest: $(OLDEST)/done
+	$(OLDEST)/env/bin/uelm warmup
+	$(OLDEST)/env/bin/pytest $(TESTS)
+
+$(OLDEST)/done: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)/uv
+	$(OLDEST)/uv/bin/python -m pip install --quiet uv
+	$(PYTHON) -m venv --clear --without-pip $(OLDEST)/env
+	$(INSTALL_OLDEST) --resolution lowest-direct --editable ".[dask,shap,stats]"
+	$(INSTALL_OLDEST) hypothesis openpyxl pytest pytest-xdist selenium statsmodels
+	touch $@
 
 check: .venv/dev.done
 	$(BIN)/ruff check .
