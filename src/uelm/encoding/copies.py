@@ -62,10 +62,13 @@ def find_copies(schema: Schema, rows: Floats, indices: Ints) -> Copies | None:
     may_be_copied = np.maximum(sizes - 1, 1) > _ABOVE_CHANCE * by_chance
     may_be_copied &= sizes <= max(_STATE_SHARE * len(rows), _FEW_ROWS)
     firsts, sizes, by_chance = firsts[may_be_copied], sizes[may_be_copied], by_chance[may_be_copied]
-    pairs_by_chance = sizes @ by_chance / 2
-    if (sizes - 1).sum() < max(_ABOVE_CHANCE * pairs_by_chance, _FEW_ROWS):
+    if (sizes - 1).sum() < _FEW_ROWS:
         return None
-    return Copies(origin, tolerances, scipy.spatial.KDTree(points[firsts]), indices[firsts])
+    tree = scipy.spatial.KDTree(points[firsts])
+    pairs_by_chance = max(sizes @ by_chance, _count_just_apart(tree, sizes)) / 2
+    if sizes @ (sizes - 1) / 2 < _ABOVE_CHANCE * pairs_by_chance:
+        return None
+    return Copies(origin, tolerances, tree, indices[firsts])
 
 
 def merge_copies(originals: Ints, weights: Floats) -> tuple[Ints, Floats]:
@@ -96,6 +99,15 @@ def _twins_by_chance(points: Floats, n_inputs: int, firsts: Ints, sizes: Ints) -
     crowd = len(points) * _chance_of_same_inputs(agree, n_inputs)
     are_crowded = (crowd > _ABOVE_CHANCE) & (sizes > crowd / _ABOVE_CHANCE)
     return np.where(are_crowded, np.inf, by_chance)
+
+
+def _count_just_apart(tree: "scipy.spatial.KDTree", sizes: Ints) -> float:
+    """Ordered pairs of rows that lie just too far apart to be twins.
+
+    Along a densely sampled curve there are as many of those as of twins. Copies have none.
+    """
+    neighbours = tree.query(tree.data, [2, 3], p=np.inf, distance_upper_bound=2)[1]
+    return float(sizes @ np.append(sizes, 0)[neighbours].sum(axis=1))
 
 
 def _count_near(points: Floats, centres: Floats) -> Ints:

@@ -71,8 +71,7 @@ def _print_csv(frames: _Frames) -> None:
         elif binary is None:
             sys.stdout.write(block.decode())
         else:
-            while block:  # An unbuffered stream may take only a part, as on a full disk.
-                block = block[binary.write(block) :]
+            binary.write(block)
     sys.stdout.flush()
 
 
