@@ -65,8 +65,7 @@ def find_copies(schema: Schema, rows: Floats, indices: Ints) -> Copies | None:
     if (sizes - 1).sum() < _FEW_ROWS:
         return None
     tree = scipy.spatial.KDTree(points[firsts])
-    pairs_by_chance = max(sizes @ by_chance, _count_just_apart(tree, sizes)) / 2
-    if sizes @ (sizes - 1) / 2 < _ABOVE_CHANCE * pairs_by_chance:
+    if (sizes - 1).sum() < max(_ABOVE_CHANCE * (sizes @ by_chance) / 2, _count_just_apart(tree)):
         return None
     return Copies(origin, tolerances, tree, indices[firsts])
 
@@ -101,13 +100,13 @@ def _twins_by_chance(points: Floats, n_inputs: int, firsts: Ints, sizes: Ints) -
     return np.where(are_crowded, np.inf, by_chance)
 
 
-def _count_just_apart(tree: "scipy.spatial.KDTree", sizes: Ints) -> float:
-    """Ordered pairs of rows that lie just too far apart to be twins.
+def _count_just_apart(tree: "scipy.spatial.KDTree") -> int:
+    """The neighbours, up to two for each row, that lie just too far away to be its twins.
 
-    Along a densely sampled curve there are as many of those as of twins. Copies have none.
+    Rows along a densely sampled curve have twins that are no copies, and such neighbours too.
     """
-    neighbours = tree.query(tree.data, [2, 3], p=np.inf, distance_upper_bound=2)[1]
-    return float(sizes @ np.append(sizes, 0)[neighbours].sum(axis=1))
+    distances = tree.query(tree.data, [2, 3], p=np.inf, distance_upper_bound=2)[0]
+    return int(np.isfinite(distances).sum())
 
 
 def _count_near(points: Floats, centres: Floats) -> Ints:

@@ -44,11 +44,15 @@ class ImputationEnsemble:
 
     @cached_property
     def reach(self) -> Floats:
-        """The plausible range of each column, (2, p): its fences or, if it has grades, those."""
+        """The plausible range of each column, (2, p): its fences, or else its two values.
+
+        A column of a few grades has no useful fences, and may pass its range by as much again.
+        """
         reach = self.fences.copy()
         for j, domain in self.domains.items():
             if len(domain.grades):
-                reach[:, j] = domain.low, domain.high
+                margin = domain.high - domain.low if len(domain.grades) > 2 else 0.0
+                reach[:, j] = domain.low - margin, domain.high + margin
         return reach
 
     def fill(self, cells: Floats, exact: Collection[int], subjects: Ints | None = None) -> Floats:
