@@ -16,16 +16,16 @@ from uelm.density.fitting import standard_normal
 from uelm.density.leave_out import leave_out
 from uelm.density.sources import SOURCES, BeliefSource
 from uelm.engine.rows import Batch, MemoryRows
+from uelm.options import Options
 from uelm.storage.model_file import ModelFile
 from uelm.targets import TARGETS
 from uelm.targets.quantities import Quantities
-from uelm.training.examples import Settings
 from uelm.training.fit import fit_model
 from uelm.training.presets import PRESETS
 
 
 def fit_and_reload(tmp_path, X, y, **arguments):
-    model, _ = fit_model(MemoryRows(Batch(as_table(X), y)), Settings("regression", arguments, 0))
+    model, _ = fit_model(MemoryRows(Batch(as_table(X), y)), Options(**arguments))
     ModelFile(model, arguments).save(tmp_path / "m.uelm")
     return ModelFile.load(tmp_path / "m.uelm").model
 
@@ -50,8 +50,8 @@ main("evaluate t.csv --target y --preset tiny --folds 2".split())
 @dataclass(frozen=True)
 class Negated(Quantities):
     @staticmethod
-    def suits(arguments):
-        return arguments.get("negated", False)
+    def suits(options):
+        return options.loss == "negated"
 
     def encode(self, y):
         return -super().encode(y)
@@ -63,7 +63,7 @@ class Negated(Quantities):
 def test_a_kind_of_target_is_fitted_calibrated_and_saved(tmp_path, monkeypatch):
     monkeypatch.setitem(TARGETS, "negated", Negated)
     X, y = sensors(np.random.default_rng(0), 1500)
-    model = fit_and_reload(tmp_path, X[:700], y[:700], preset="fast", negated=True)
+    model = fit_and_reload(tmp_path, X[:700], y[:700], preset="fast", loss="negated")
     lower, upper = model.region(X[700:], 0.9)[..., 0].T
     assert np.corrcoef(model.ensemble.outputs(X)[:, 0], y)[0, 1] < -0.9
     assert np.mean((lower <= y[700:]) & (y[700:] <= upper)) == pytest.approx(0.9, abs=0.05)

@@ -17,6 +17,7 @@ from uelm.evaluation.comparison import cross_validate
 from uelm.evaluation.methods import BASELINES, fit_trees, methods_for
 from uelm.evaluation.scores import score
 from uelm.evaluation.study import Study, make_splits
+from uelm.options import Options
 from uelm.training import tables
 
 N = 240
@@ -28,7 +29,7 @@ Y = 3 * FULL[:, 0] + FULL[:, 1] + 0.3 * RNG.normal(size=N)
 
 def study_of(X=X, y=Y, *, classify=False, **extras):
     task = "classification" if classify else "regression"
-    return Study.of(make_batch(X, y, classify=classify, **extras), ("y",), task=task)
+    return Study.of(make_batch(X, y, classify=classify, **extras), ("y",), Options(task=task))
 
 
 def compare(study, chosen=None):
@@ -188,7 +189,7 @@ def test_a_sample_keeps_rows_whole_and_weightless_rows_go():
     sample = study.at_most(50).rows
     assert (len(study.rows), len(sample), sample.weights.min()) == (N // 2, 50, 1)
     assert_array_equal(sample.y, Y[sample.times])
-    reseeded = replace(study, settings=replace(study.settings, seed=1))
+    reseeded = replace(study, options=replace(study.options, seed=1))
     assert not np.array_equal(reseeded.at_most(50).rows.times, sample.times)
 
 

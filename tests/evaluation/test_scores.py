@@ -14,6 +14,7 @@ from uelm.estimators.arguments import make_batch
 from uelm.evaluation.comparison import Comparison, Outcome
 from uelm.evaluation.scores import ALL_ROWS, hole_bands, holes_table, overall_table, score
 from uelm.evaluation.study import Split, Study
+from uelm.options import Options
 
 N = 200
 
@@ -22,7 +23,7 @@ def scores_of(y, answers, *, X=None, names=("y",), classify=False, **extras):
     """Score made-up answers, one array for each method."""
     X = np.arange(len(y) * 1.0)[:, None] if X is None else X
     task = "classification" if classify else "regression"
-    study = Study.of(make_batch(X, y, classify=classify, **extras), names, task=task)
+    study = Study.of(make_batch(X, y, classify=classify, **extras), names, Options(task=task))
     outcomes = {str(m): Outcome([], own.reshape(len(y), -1)) for m, own in enumerate(answers)}
     return score(Comparison(study, [Split(np.arange(0), np.arange(len(y)))], [], outcomes, {}))
 

@@ -14,6 +14,7 @@ from uelm.estimators.arguments import make_batch
 from uelm.evaluation.comparison import cross_validate
 from uelm.evaluation.methods import methods_for
 from uelm.evaluation.study import Study, make_splits
+from uelm.options import Options
 from uelm.report import plots, sections
 from uelm.report.page import render_report
 
@@ -45,7 +46,7 @@ class Page(HTMLParser):
 def compare(X, y, targets=("y",), classify=False):
     frame = pl.DataFrame(X, NAMES, orient="row", nan_to_null=True)
     task = "classification" if classify else "regression"
-    study = Study.of(make_batch(frame, y, classify=classify), targets, task=task)
+    study = Study.of(make_batch(frame, y, classify=classify), targets, Options(task=task))
     return cross_validate(study, make_splits(study, 2), methods_for(["fast"]))
 
 

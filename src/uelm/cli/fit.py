@@ -17,7 +17,7 @@ from uelm.cli.options import (
     Seed,
 )
 from uelm.messages import counted, percent, quoted
-from uelm.training.presets import DEFAULT_PRESET
+from uelm.options import DEFAULT_PRESET
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 
@@ -49,9 +49,17 @@ def fit(
 
     from uelm.workflow.fit import fit_file
 
-    arguments = {"preset": preset, "random_state": seed, "n_jobs": jobs}
     with console.working(jobs) as terminal:
-        saved = fit_file(data, roles, reading, arguments, scheduler, terminal)
+        saved = fit_file(
+            data,
+            roles,
+            reading,
+            terminal,
+            preset=preset,
+            seed=seed,
+            n_jobs=jobs,
+            scheduler=scheduler,
+        )
     saved.save(output)
     show_history(facts := saved.facts())
     show_errors(facts)

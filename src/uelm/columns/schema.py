@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -22,6 +22,7 @@ from uelm.columns.spellings import ISO_DAY, LIMIT
 from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
 from uelm.columns.zones import check_zones, zone_name
 from uelm.messages import InputError, InputWarning, quoted
+from uelm.options import Options
 
 _CELLS_PROBED = 200  # one by one, to tell the share of them that can be read
 _BAND = rf"{SIGN}|[0-9] *(?:[-+\N{{EN DASH}}]|to )"
@@ -169,13 +170,14 @@ def _placed(
     return replace(error, remedy=remedy, column=column.name, row=row)
 
 
-def infer_schema(table: Table, arguments: Mapping[str, Any] = {}) -> Schema:
-    """Of an estimator's ``arguments``, some declare what a column is."""
-    declared = _positions(arguments.get("categorical_features"), table)
-    if arguments.get("series") is not None:
-        declared.add(position(table, arguments["series"], "series"))
+def infer_schema(table: Table, options: Options) -> Schema:
+    """Each column's kind, as the options declare it or as its cells show it."""
+    declared = _positions(options.categorical_features, table)
+    if options.series is not None:
+        declared.add(position(table, options.series, "series"))
     periods = {
-        position(table, k, "periods"): v for k, v in (arguments.get("periods") or {}).items()
+        position(table, column, "periods"): period
+        for column, period in (options.periods or {}).items()
     }
 
     def infer(j: int) -> Column:

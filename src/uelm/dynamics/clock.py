@@ -1,8 +1,7 @@
 """A log's clock: which series each row belongs to, its order, and the steps between its rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,6 +11,7 @@ from uelm.columns.schema import Schema, position
 from uelm.columns.table import Table, are_holes, labels
 from uelm.columns.zones import DAY, on_clock
 from uelm.messages import InputError, InputWarning, counted, quoted
+from uelm.options import Options
 
 _SHORT_STEP = 0.25  # the quantile of the steps that counts as one; absent rows make the longer ones
 LONGEST_PAUSES = 128, 32, 8, 2, 1  # steps that a pause may count as, for each costs as a row does
@@ -196,14 +196,12 @@ def runs(starts: Mask) -> list[slice]:
     return list(map(slice, edges[:-1], edges[1:]))
 
 
-def find_clock(schema: Schema, table: Table, arguments: Mapping[str, Any]) -> Clock | None:
-    """The clock that an estimator's arguments name, with no step yet."""
-    time, series = (
-        None if (own := arguments.get(name)) is None else position(table, own, name)
-        for name in ("time", "series")
-    )
-    if time is None:
+def find_clock(schema: Schema, table: Table, options: Options) -> Clock | None:
+    """The clock that the options name, with no step yet."""
+    if options.time is None:
         return None
+    time = position(table, options.time, "time")
+    series = None if options.series is None else position(table, options.series, "series")
     column = schema.columns[time]
     if time == series or column.kind not in ("date", "time", "number", "empty"):
         raise InputError(f"needs dates or numbers, unlike {quoted(column.name)}", option="time")

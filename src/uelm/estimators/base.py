@@ -28,9 +28,8 @@ from uelm.model.drift import drift_warnings
 from uelm.model.health import Health
 from uelm.model.model import Model
 from uelm.network.projections import ACTIVATIONS
+from uelm.options import Options, Task
 from uelm.storage.model_file import ModelFile
-from uelm.targets.base import Task
-from uelm.training.examples import Settings
 from uelm.training.fit import fit_model
 from uelm.training.presets import PRESETS
 
@@ -123,9 +122,10 @@ class UELM(BaseEstimator):
     def _fit_rows(self, rows: Rows, has_names: bool = False) -> Self:
         splitter = None if self.cv is None else partial(cv_splits, self.cv, is_classifier(self))
         seed = seed_from(self.random_state)
-        settings = Settings(self._task, self.get_params(deep=False), seed, splitter)
+        arguments = self.get_params(deep=False)
+        options = Options.from_arguments(arguments, task=self._task, seed=seed, splitter=splitter)
         with threads(self.n_jobs):
-            model, findings = fit_model(rows, settings, self._report)
+            model, findings = fit_model(rows, options, self._report)
         warn_about([*findings, *model.useless_warnings()], depth=2)
         return self._adopt(model, has_names, {})
 

@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import StrOptions
 from uelm._typing import Floats, Mask, Seed
 from uelm.estimators.base import UELM
 from uelm.estimators.dask_tables import is_dask
-from uelm.training.presets import DEFAULT_PRESET
+from uelm.options import DEFAULT_PRESET
 
 
 class UELMClassifier(ClassifierMixin, UELM):

@@ -25,6 +25,7 @@ from uelm.imputation.ensemble import DrawKey
 from uelm.imputation.fit import MOST_COMPONENTS, N_MODELS, fit_imputer
 from uelm.imputation.imputer import Imputer
 from uelm.messages import warn_about
+from uelm.options import Options
 
 
 class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -123,9 +124,10 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         self._validate_params()
         table, seed = check_not_empty(as_table(X)), seed_from(self.random_state)
+        options = Options.from_arguments(self.get_params(), seed=seed)
         weights = None if sample_weight is None else check_weights(sample_weight, len(table))
         with threads(self.n_jobs):
-            imputer, findings = fit_imputer(table, self.get_params(), seed, weights)
+            imputer, findings = fit_imputer(table, options, weights)
         warn_about([*findings, *suspicions_of_cells(imputer.schema, imputer.schema.read(table))])
         return self._adopt(imputer, table.names is not None, {})
 

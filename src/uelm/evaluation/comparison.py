@@ -80,12 +80,12 @@ def _try_method(
 
 def compare(study: Study, folding: Folding, listener: Listener) -> Comparison:
     if len(study.rows) > folding.max_rows:
-        which = "the last" if study.clock else "a random"
+        which = "the last" if study.options.is_log else "a random"
         sampled = f"using {which} {folding.max_rows:,} of {len(study.rows):,} rows"
         listener.note(Note(sampled, "see {max_rows}"))
         study = study.at_most(folding.max_rows)
     splits = make_splits(study, folding.folds)
-    methods = methods_for(folding.presets, bool(study.clock))
+    methods = methods_for(folding.presets, study.options.is_log)
     return cross_validate(study, splits, methods, listener.counting(len(splits) * len(methods)))
 
 
@@ -95,7 +95,7 @@ def compare_file(
     table, problem = open_problem(data, roles, reading, listener)
     rows, kept = load_rows(table, problem, listener)
     with kept.naming():
-        study = Study.of(rows, problem.targets, problem.task, folding.seed, **problem.arguments)
+        study = Study.of(rows, problem.targets, replace(problem.options, seed=folding.seed))
     kept.warn(study.warnings)
     with naming(table.name):
         return compare(study, folding, listener), kept

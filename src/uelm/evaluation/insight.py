@@ -69,7 +69,7 @@ def _ask(
     comparison: Comparison, question: Callable[[Model, Floats], Floats], n_rows: int | None = None
 ) -> tuple[Floats, Ints]:
     """Ask each fold's model about its own test rows, or a sample; also returns which rows."""
-    study, rng = comparison.study, np.random.default_rng(comparison.study.settings.seed)
+    study, rng = comparison.study, np.random.default_rng(comparison.study.options.seed)
     chosen, answers, asked = rng.permutation(comparison.tested)[:n_rows], [], []
     fitted = comparison.outcomes[comparison.methods[0].name].predictors
     for split, preset in zip(comparison.splits, fitted, strict=True):

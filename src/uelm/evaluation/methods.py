@@ -18,7 +18,7 @@ from uelm.columns.table import Table, are_holes
 from uelm.encoding.encoder import CALENDAR, Feature, calendar_features
 from uelm.engine.rows import Batch, MemoryRows, weights_of
 from uelm.engine.threads import allowed_threads
-from uelm.evaluation.study import Study
+from uelm.evaluation.study import Study, row_by_row
 from uelm.model.model import Model
 from uelm.training.fit import fit_model
 from uelm.training.folds import split_by_time
@@ -41,7 +41,7 @@ def fit_trees(study: Study, train: Batch) -> Callable[[Table], Floats]:
         matrix = np.column_stack([feature(cells[:, feature.source], 0) for feature in features])
         return np.where(categories, np.minimum(matrix, _MOST_LEVELS - 1), matrix)
 
-    settings = {"categorical_features": categories, "random_state": study.settings.seed}
+    settings = {"categorical_features": categories, "random_state": study.options.seed}
     matrix, weights, classes = encode(train.X), weights_of(train), study.target.classes
     with _suitable_threads(train.X):
         if len(classes):
@@ -128,18 +128,16 @@ class FittedPreset:
 
 def fit_preset(preset: str, study: Study, train: Batch) -> FittedPreset:
     """The calibration holds out later rows or whole groups, as the study's own folds do."""
-    arguments = {**study.settings.arguments, "preset": preset}
     splitter = None if train.times is None else split_by_time
-    settings = replace(study.settings, arguments=arguments, splitter=splitter)
-    return FittedPreset(study, fit_model(MemoryRows(train), settings)[0])
+    options = replace(row_by_row(study.options), preset=preset, splitter=splitter)
+    return FittedPreset(study, fit_model(MemoryRows(train), options)[0])
 
 
 def fit_with_history(preset: str, study: Study, train: Batch) -> FittedPreset:
     """The model is told no later label."""
-    arguments = {**study.settings.arguments, **study.clock, "preset": preset}
     is_earlier, rest = study.precede(train), study.unlabelled
     log = Batch.concatenate([train, rest[np.flatnonzero(is_earlier)]])
-    model = fit_model(MemoryRows(log), replace(study.settings, arguments=arguments))[0]
+    model = fit_model(MemoryRows(log), replace(study.options, preset=preset))[0]
     return FittedPreset(study, model, rest.X[np.flatnonzero(~is_earlier)])
 
 

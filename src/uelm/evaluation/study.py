@@ -1,6 +1,5 @@
 """A table made ready for comparing methods on it, and folds that do not leak."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -16,11 +15,12 @@ from uelm.columns.table import labels
 from uelm.dynamics.clock import shared_time_warnings
 from uelm.engine.rows import Batch, MemoryRows, weights_of
 from uelm.messages import InputError, InputWarning, naming
-from uelm.targets.base import Target, Task, has_label
-from uelm.training.examples import Settings, fit_reader, survey
+from uelm.options import Options
+from uelm.targets import target_for
+from uelm.targets.base import Target, has_label
+from uelm.training.examples import fit_reader, survey
 from uelm.training.folds import forward_splits
 from uelm.training.log_rows import gather_log
-from uelm.training.presets import DEFAULT_PRESET
 
 _PERIODS = 20  # long enough to be nearly independent, and enough of them to tell a spread
 
@@ -30,8 +30,7 @@ class Study:
     """Rows, and what is asked of them.
 
     ``schema`` and ``target`` describe all rows. They serve to score and to present results: a
-    method gets its own training rows, and learns its encoding from those. ``settings`` are those of
-    a fit row by row, to which a log's ``clock`` adds the arguments that turn history on.
+    method gets its own training rows, and learns its encoding from those.
     """
 
     rows: Batch
@@ -39,32 +38,23 @@ class Study:
     target_names: tuple[str, ...]
     target: Target
     schema: Schema
-    settings: Settings
+    options: Options
     warnings: list[InputWarning]
-    clock: Mapping[str, Any]
     unlabelled: Batch  # the rows of a log that only serve as history
 
     @classmethod
-    def of(
-        cls, rows: Batch, target_names: tuple[str, ...], task: Task, seed: int = 0, **arguments: Any
-    ) -> Self:
+    def of(cls, rows: Batch, target_names: tuple[str, ...], options: Options) -> Self:
         """Raise as a fit would, while messages can still count the whole table's rows."""
-        given = {own: arguments.pop(own, None) for own in ("time", "series")}
-        clock = {name: column for name, column in given.items() if column is not None}
-        settings = Settings(task, {"preset": DEFAULT_PRESET, **arguments}, seed)
-        if clock:
-            return cls._of_log(rows, target_names, settings, clock)
-        return cls._of_table(rows, target_names, settings, clock)
+        make = cls._of_log if options.is_log else cls._of_table
+        return make(rows, target_names, options)
 
     @classmethod
-    def _of_log(
-        cls, rows: Batch, names: tuple[str, ...], settings: Settings, clock: Mapping[str, Any]
-    ) -> Self:
-        log = gather_log(MemoryRows(rows), {**settings.arguments, **clock})
+    def _of_log(cls, rows: Batch, names: tuple[str, ...], options: Options) -> Self:
+        log = gather_log(MemoryRows(rows), options)
         is_labelled = has_label(rows.y) & (weights_of(rows) > 0)
         labelled = np.flatnonzero(is_labelled)
         with naming("", lambda row: int(labelled[row])):
-            study = cls._of_table(rows[labelled], names, settings, clock)
+            study = cls._of_table(rows[labelled], names, options)
         findings = [own.within("", lambda row: int(labelled[row])) for own in study.warnings]
         findings += shared_time_warnings(log.stamps)
         return replace(study, warnings=findings, unlabelled=rows[np.flatnonzero(~is_labelled)])
@@ -74,15 +64,14 @@ class Study:
         cls,
         rows: Batch,
         target_names: tuple[str, ...],
-        settings: Settings,
-        clock: Mapping[str, Any],
+        options: Options,
     ) -> Self:
         indices = np.arange(len(rows))
-        whole = survey(MemoryRows(rows), settings.kind)
+        whole = survey(MemoryRows(rows), target_for(options))
         if np.count_nonzero(weights_of(rows)) < 2:
             raise InputError("Comparing methods needs two rows or more whose weight is not zero.")
-        reader = fit_reader(rows, indices, whole, settings)
-        reader = replace(reader, copies=None) if clock else reader
+        reader = fit_reader(rows, indices, whole, row_by_row(options))
+        reader = replace(reader, copies=None) if options.is_log else reader
         if not any(column.is_used for column in reader.schema.columns):
             raise InputError("No column is left to predict from: all are empty, ids or free text.")
         examples, typos = reader.read(rows, indices)
@@ -94,9 +83,8 @@ class Study:
             target_names=target_names,
             target=reader.target,
             schema=reader.schema,
-            settings=settings,
+            options=options,
             warnings=reader.warnings(typos, rows, examples),
-            clock=clock,
             unlabelled=rows[:0],
         )
 
@@ -108,7 +96,7 @@ class Study:
         return np.array([own in groups for own in labels(self.unlabelled.groups)], bool)
 
     def schema_of(self, train: Batch) -> Schema:
-        return infer_schema(train.X, self.settings.arguments)
+        return infer_schema(train.X, row_by_row(self.options))
 
     @cached_property
     def used_columns(self) -> Ints:
@@ -129,8 +117,8 @@ class Study:
 
     def at_most(self, n_rows: int) -> Self:
         """A random sample of the rows, in their order. A log keeps its latest rows, or groups."""
-        if not self.clock:
-            chosen = np.random.default_rng(self.settings.seed).permutation(len(self.rows))[:n_rows]
+        if not self.options.is_log:
+            chosen = np.random.default_rng(self.options.seed).permutation(len(self.rows))[:n_rows]
             return self._only(np.sort(chosen))
         keys = _group_codes(self) if self.rows.times is None else self.rows.times
         latest = self._only(np.sort(np.argsort(keys, kind="stable")[-n_rows:]))
@@ -141,6 +129,11 @@ class Study:
 
     def _only(self, rows: Ints) -> Self:
         return replace(self, rows=self.rows[rows], originals=self.originals[rows])
+
+
+def row_by_row(options: Options) -> Options:
+    """The same options, for a fit that does not use a log's history."""
+    return replace(options, time=None, series=None)
 
 
 class Split(NamedTuple):
@@ -156,12 +149,12 @@ def make_splits(study: Study, n_folds: int) -> list[Split]:
     if rows.times is not None:
         return [Split(*sides) for sides in forward_splits(rows.times, n_folds)]
     if rows.groups is not None:
-        return _by_group(_group_codes(study), n_folds, study.settings.seed)
+        return _by_group(_group_codes(study), n_folds, study.options.seed)
     _, firsts, codes = np.unique(study.originals, return_index=True, return_inverse=True)
     if len(firsts) < 2 * n_folds:
         problem = f"{len(firsts)} different rows are too few for {n_folds} folds."
         raise InputError(f"{problem} Ask for fewer folds.")
-    order = np.random.default_rng(study.settings.seed).permutation(len(firsts))
+    order = np.random.default_rng(study.options.seed).permutation(len(firsts))
     # Dealt out in turn, each fold gets its share of a class. Copies follow their original.
     order = order[np.argsort(study.target.strata(rows.y[firsts])[order], kind="stable")]
     folds = (np.argsort(order) % n_folds)[codes]

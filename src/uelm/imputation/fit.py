@@ -1,8 +1,6 @@
 """Fit the imputer: read the table, set aside what would mislead, and learn the rest."""
 
-from collections.abc import Mapping
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -22,39 +20,38 @@ from uelm.imputation.gap_fit import fit_gap_filler
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.subjects import find_traits
 from uelm.messages import InputWarning, naming
+from uelm.options import Options
 
 N_MODELS, MOST_COMPONENTS = 10, 32  # the estimator's defaults
 _MOST_COST_IN_LOG = 32 * 10**3  # components times the cube of a row's holes
 
 
 def fit_imputer(
-    table: Table, arguments: Mapping[str, Any], seed: int, weights: Floats | None = None
+    table: Table, options: Options, weights: Floats | None = None
 ) -> tuple[Imputer, list[InputWarning]]:
-    """``arguments`` are those of the estimator."""
+    """The imputer, and the warnings about the table. A row of no weight is not learnt from."""
     weights = np.ones(len(table)) if weights is None else weights
     rows = rows_that_count(weights)
     with naming("", lambda row: int(rows[row])):
         counted = table if len(rows) == len(table) else table[rows]
-        imputer, findings = _fit(counted, arguments, seed, weights[rows] / weights.max())
+        imputer, findings = _fit(counted, options, weights[rows] / weights.max())
     return imputer, [own.within("", lambda row: int(rows[row])) for own in findings]
 
 
-def _fit(
-    table: Table, arguments: Mapping[str, Any], seed: int, weights: Floats
-) -> tuple[Imputer, list[InputWarning]]:
-    schema = infer_schema(table, arguments)
-    bounds = given_bounds(schema, table, arguments.get("bounds"))
+def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list[InputWarning]]:
+    schema = infer_schema(table, options)
+    bounds = given_bounds(schema, table, options.bounds)
     cells = schema.read(table)
     refuse_excluded(schema, cells, bounds)
-    clock = find_clock(schema, table, arguments)
-    series = None if (name := arguments.get("series")) is None else position(table, name, "series")
+    clock = find_clock(schema, table, options)
+    series = None if options.series is None else position(table, options.series, "series")
     subjects = None if series is None else series_of(schema, table, series)[1]
     # Among a log's or a subject's rows, those that are alike are a steady state.
     originals = _originals(schema, cells) if not clock and series is None else None
     limited = np.flatnonzero(is_censored(cells).any(axis=0))
     angles = find_angles(schema, cells)
     wide, cells = angles.widen(schema), angles.unwrap(cells)
-    judged = wide.numbers & (arguments.get("outliers") != "keep")
+    judged = wide.numbers & (not options.keeps_outliers)
     judged[clock.columns if clock else []] = False
     cells[bad := outside(cells, fences := fit_fences(cells, judged))] = np.nan
     traits = None if series is None else find_traits(wide, cells, series)
@@ -62,9 +59,11 @@ def _fit(
         cells = traits.known(cells, subjects)
         if len(wide.columns[traits.series].levels) >= MANY_SERIES:
             wide = wide.without(traits.series)  # each one's level is known at far less cost
-    sizes = arguments.get("n_estimators", N_MODELS), arguments.get("n_components", MOST_COMPONENTS)
-    first, *streams = np.random.default_rng(seed).spawn(sizes[0] + 1)
-    most_components = min(sizes[1], _affordable_in_log(wide, cells)) if clock else sizes[1]
+    n_members = options.n_estimators or N_MODELS
+    first, *streams = np.random.default_rng(options.seed).spawn(n_members + 1)
+    most_components = options.n_components or MOST_COMPONENTS
+    if clock:
+        most_components = min(most_components, _affordable_in_log(wide, cells))
     sample = TrainingRows(cells, weights, None if clock else subjects, originals)
     wide_bounds = np.hstack([bounds, np.outer(OPEN, np.ones(len(angles.columns)))])
     ensemble, identities = fit_ensemble(

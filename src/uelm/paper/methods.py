@@ -15,7 +15,10 @@ from uelm.engine.threads import row_slices
 from uelm.model.member import Network
 from uelm.network.block import filled
 from uelm.network.readout import QRFactor
-from uelm.training.examples import ExampleReader, Examples, Settings, fit_reader, survey
+from uelm.options import Options
+from uelm.targets import target_for
+from uelm.training.examples import ExampleReader, Examples, fit_reader, survey
+from uelm.training.presets import recipe_for
 from uelm.training.structure import paper_network
 
 MONTE_CARLO_DRAWS = 100
@@ -32,9 +35,9 @@ class Setup:
     @classmethod
     def fit(cls, X: Floats, y: Floats, rng: np.random.Generator) -> Self:
         batch, indices = Batch(as_table(X), y), np.arange(len(y))
-        settings = Settings("regression", {"preset": "paper"}, seed=0)
-        reader = fit_reader(batch, indices, survey(MemoryRows(batch), settings.kind), settings)
-        rows, recipe = reader.read(batch, indices)[0], settings.recipe
+        options = Options(preset="paper")
+        reader = fit_reader(batch, indices, survey(MemoryRows(batch), target_for(options)), options)
+        rows, recipe = reader.read(batch, indices)[0], recipe_for(options)
         network = paper_network(reader, rows, recipe, recipe.n_neurons(len(y)), rng)
         return cls(reader, rows, network)
 

@@ -63,7 +63,7 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
             if study.target.task == "classification"
             else sections.fit(comparison, bounds, t),
             "curves": study.target.task == "classification" and sections.curves(comparison),
-            "backtest": study.clock and backtest(comparison, bounds, t),
+            "backtest": study.options.is_log and backtest(comparison, bounds, t),
             "importance": sections.importance_bars(study, importance, t),
             "n_explained": importance.n_rows,
             "tells": sections.tell_bars(study, effects, importance, t),

@@ -24,8 +24,8 @@ from uelm.evaluation.comparison import Comparison, compare
 from uelm.evaluation.scores import score_frame
 from uelm.evaluation.study import Study
 from uelm.messages import InputError, InputWarning, Note, quoted, warn_about
+from uelm.options import Options, Task
 from uelm.report.page import render_report
-from uelm.targets.base import Task
 from uelm.training.presets import PRESETS
 from uelm.workflow.requests import FOLDS, MOST_COMPARED_ROWS, Folding, Listener
 from uelm.workflow.task import holds_classes
@@ -126,10 +126,12 @@ def study(
         (shell := _SHELLS[task](preset, n_jobs=n_jobs, **arguments))._validate_params()
     if shell.time is not None and groups is None:
         rows = replace(rows, times=_times(rows, shell.time))
-    arguments = shell.get_params() | ({} if history else {"time": None})
     folding = Folding(presets=presets, folds=folds, max_rows=max_rows, seed=seed_from(random_state))
+    options = Options.from_arguments(shell.get_params(), task=task, seed=folding.seed)
+    if not history:
+        options = replace(options, time=None)
     with threads(n_jobs):
-        whole = Study.of(rows, _target_names(y, rows), task, folding.seed, **arguments)
+        whole = Study.of(rows, _target_names(y, rows), options)
         warn_about(whole.warnings)
         comparison = compare(whole, folding, _Warner())
     failures = comparison.failures.items()
@@ -147,7 +149,7 @@ def _task_of(rows: Batch) -> Task:
 def _times(rows: Batch, time: str | int) -> Any:
     """As numbers, since dates that are written as text do not sort."""
     column = position(rows.X, time, "time")
-    schema = infer_schema(rows.X)
+    schema = infer_schema(rows.X, Options())
     if schema.columns[column].kind not in ("date", "time", "number"):
         raise InputError(
             f"needs dates or numbers, unlike {quoted(rows.X.name(column))}", option="time"

@@ -1,8 +1,6 @@
 """One class for each kind of target. A new kind is a subclass of `Target`, listed here."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from uelm.options import Options
 from uelm.targets.base import Target
 from uelm.targets.classes import Classes
 from uelm.targets.log_link import LogLink
@@ -15,6 +13,7 @@ TARGETS: dict[str, type[Target]] = {
 }
 
 
-def target_for(task: str, arguments: Mapping[str, Any]) -> type[Target]:
-    """The last kind listed that serves this task, given the estimator's arguments."""
-    return [kind for kind in TARGETS.values() if kind.task == task and kind.suits(arguments)][-1]
+def target_for(options: Options) -> type[Target]:
+    """The last kind listed that serves these options."""
+    kinds = [kind for kind in TARGETS.values() if kind.task == options.task]
+    return [kind for kind in kinds if kind.suits(options)][-1]

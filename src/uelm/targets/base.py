@@ -1,8 +1,7 @@
 """What every kind of target answers for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +10,10 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_censored, limit_texts
 from uelm.columns.table import are_holes
 from uelm.messages import Cell, InputError, InputWarning, counted, quoted
+from uelm.options import Options, Task
 from uelm.uncertainty.calibration import Calibration, HeldOutAnswers, Holdout
 from uelm.uncertainty.measures import Estimate
 from uelm.uncertainty.spread import VarianceParts
-
-Task = Literal["regression", "classification"]
 
 
 class TargetSample(NamedTuple):
@@ -23,6 +21,7 @@ class TargetSample(NamedTuple):
     weights: Floats
     summary: NDArray[Any]  # of the whole table
     known_true: NDArray[Any] | None  # targets that are no errors, however far out; None is all
+    infers_bounds: bool  # from the targets, where the user gives none
 
 
 class Target(ABC):
@@ -40,7 +39,7 @@ class Target(ABC):
     needs_linear_model: ClassVar[bool]  # whose outputs then follow the network's
 
     @staticmethod
-    def suits(arguments: Mapping[str, Any]) -> bool:
+    def suits(options: Options) -> bool:
         return True
 
     @staticmethod
@@ -50,8 +49,8 @@ class Target(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, sample: TargetSample, arguments: Mapping[str, Any]) -> Self:
-        """``arguments`` are the estimator's."""
+    def fit(cls, sample: TargetSample, options: Options) -> Self:
+        """Learn the target's scale and range from a sample."""
 
     @abstractmethod
     def truth(self, y: NDArray[Any]) -> Floats:

@@ -1,6 +1,5 @@
 """The range that no prediction of a quantity leaves."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,16 +12,16 @@ _FEWEST_ROWS, _LEAST_SHARE = 5, 0.01  # of a pile
 _PILE = 1.5  # times the rows of the next value, which in a tail would have more
 
 
-def fit_bounds(values: Floats, ends: Floats, arguments: Mapping[str, Any]) -> Floats:
+def fit_bounds(values: Floats, ends: Floats, given: Any, *, infers: bool) -> Floats:
     """Of shape (2, targets). ``ends`` holds the whole table's extremes, and ``values`` a sample."""
     ends = np.vstack([ends, values])
     ends = np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)])
     bounds = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
-    if not arguments.get("as_published"):
+    if infers:
         bounds[np.array([ends[0] >= 0, ends[1] <= 0])] = 0.0
         piled = np.array([_piles(*own) for own in zip(values.T, ends.T, strict=True)]).T
         bounds[piled] = ends[piled]
-    given = _given(arguments.get("bounds"), values.shape[1])
+    given = _given(given, values.shape[1])
     if len(excluded := ends[(ends < given[0]) | (ends > given[1])]):
         problem = f"excludes {excluded[0]:g}, a value of the target"
         raise InputError(problem, "widen it, or correct that value", option="bounds")

@@ -1,6 +1,5 @@
 """Two or more classes, as indicators for least squares and a link to probabilities."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -16,6 +15,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.columns.names import LabelCodes
 from uelm.columns.table import are_holes
 from uelm.messages import InputError
+from uelm.options import Options
 from uelm.targets.base import Target, TargetSample, refuse_missing
 from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers
 from uelm.uncertainty.measures import Estimate, Ranking, mean_of
@@ -116,15 +116,15 @@ class Classes(Target):
             raise InputError("Unknown label type: the target mixes text and numbers") from None
 
     @classmethod
-    def fit(cls, sample: TargetSample, arguments: Mapping[str, Any]) -> Self:
-        y, weights, summary, _ = sample
+    def fit(cls, sample: TargetSample, options: Options) -> Self:
+        y, weights, summary = sample.y, sample.weights, sample.summary
         counts = np.bincount(cls(summary, np.empty(0)).strata(y), weights, len(summary))
         if len(summary) < 2 or (np.count_nonzero(counts) < 2 and len(y) < _SAMPLED_TABLE):
             problem = f"The target holds only one class, {summary.tolist()[counts.argmax()]!r}"
             raise InputError(problem, "a classifier needs rows of two or more")
         counts = np.maximum(counts, _UNSAMPLED_ROWS * weights.mean())
         shares = counts / counts.sum()
-        class_weights = _class_weights(arguments.get("class_weight"), summary.tolist(), shares)
+        class_weights = _class_weights(options.class_weight, summary.tolist(), shares)
         return cls(summary, shares, class_weights)
 
     @property

@@ -1,6 +1,5 @@
 """Counts, rates and costs, whose inputs multiply: the output is the logarithm of their mean."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from scipy.special import exprel, xlogy
 from uelm._shapes import finite, require
 from uelm._typing import Floats
 from uelm.messages import InputError
+from uelm.options import Options
 from uelm.targets.base import TargetSample
 from uelm.targets.quantities import Quantities, quantities
 from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
@@ -42,12 +42,12 @@ class LogLink(Quantities):
     lift: float = 0.0  # of the logarithms, by which the predictions of unseen rows add up
 
     @staticmethod
-    def suits(arguments: Mapping[str, Any]) -> bool:
-        return arguments.get("loss") in POWERS
+    def suits(options: Options) -> bool:
+        return options.loss in POWERS
 
     @classmethod
-    def fit(cls, sample: TargetSample, arguments: Mapping[str, Any]) -> Self:
-        loss, plain = arguments["loss"], Quantities.fit(sample, arguments)
+    def fit(cls, sample: TargetSample, options: Options) -> Self:
+        loss, plain = options.loss, Quantities.fit(sample, options)
         if plain.n_outputs > 1:
             raise InputError(f"{loss} takes one target", "fit a model for each", option="loss")
         _refuse_values(sample.summary, POWERS[loss])

@@ -1,6 +1,6 @@
 """One or several numbers, under the squared error."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, cast
 
@@ -12,6 +12,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.columns.table import numbers
 from uelm.encoding.outliers import TAIL_VALUES, fences, outside, widened
 from uelm.messages import InputError
+from uelm.options import Options
 from uelm.targets.base import Target, TargetSample, refuse_censored, refuse_missing
 from uelm.targets.bounds import fit_bounds
 from uelm.uncertainty.calibration import (
@@ -51,8 +52,8 @@ class Quantities(Target):
         return np.delete(ordered, slice(TAIL_VALUES, max(len(ordered) - TAIL_VALUES, 0)), axis=0)
 
     @classmethod
-    def fit(cls, sample: TargetSample, arguments: Mapping[str, Any]) -> Self:
-        y, weights, summary, known_true = sample
+    def fit(cls, sample: TargetSample, options: Options) -> Self:
+        y, weights, summary, known_true, infers_bounds = sample
         values = quantities(y)
         limits: Floats = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
         if known_true is not None:
@@ -66,7 +67,7 @@ class Quantities(Target):
         scales = np.sqrt(np.average((unit - centres) ** 2, axis=0, weights=weights)) * sizes
         means = values[0] + centres * sizes
         believed = np.where(outside(summary, limits), np.nan, summary)
-        bounds = fit_bounds(values, believed, arguments)
+        bounds = fit_bounds(values, believed, options.bounds, infers=infers_bounds)
         are_counts = (values == values.round()).all(axis=0) & (values.min(axis=0) == 0)
         return cls(
             means=means,

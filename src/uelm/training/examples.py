@@ -1,6 +1,5 @@
 """From raw rows to checked examples: cells, working responses and weights."""
 
-from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -21,35 +20,12 @@ from uelm.encoding.outliers import (
 from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
 from uelm.messages import InputWarning
 from uelm.model.recall import Offer
+from uelm.options import Options
 from uelm.targets import target_for
-from uelm.targets.base import Target, TargetSample, Task
-from uelm.training.presets import Recipe, recipe_for
+from uelm.targets.base import Target, TargetSample
+from uelm.training.presets import recipe_for
 
-Splitter = Callable[[Batch], Iterable[tuple[Ints, Ints]]]
 Typos = list[tuple[int, int]]  # the row and the column of each, with -1 for the target
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What a caller asks of a fit."""
-
-    task: Task
-    arguments: Mapping[str, Any]  # an estimator's; all but the preset may be absent
-    seed: int
-    splitter: Splitter | None = None  # calibrate on its splits, not on the networks' own folds
-    is_vetted: bool = False  # a file's reader has already said what it suspects of the cells
-
-    @property
-    def recipe(self) -> Recipe:
-        return recipe_for(self.arguments)
-
-    @property
-    def is_log(self) -> bool:
-        return any(self.arguments.get(name) is not None for name in ("time", "series"))
-
-    @property
-    def kind(self) -> type[Target]:
-        return target_for(self.task, self.arguments)
 
 
 class Survey(NamedTuple):
@@ -133,11 +109,11 @@ def survey(rows: Rows, kind: type[Target]) -> Survey:
     return rows.reduce(look, merge)
 
 
-def fit_reader(sample: Batch, indices: Ints, whole: Survey, settings: Settings) -> ExampleReader:
-    schema = infer_schema(sample.X, settings.arguments)
+def fit_reader(sample: Batch, indices: Ints, whole: Survey, options: Options) -> ExampleReader:
+    schema = infer_schema(sample.X, options)
     cells, weights = schema.read(sample.X, indices), weights_of(sample)
-    reader = fit_limits(schema, cells, sample.y, weights, whole.targets, settings)
-    if settings.recipe.as_published:
+    reader = fit_limits(schema, cells, sample.y, weights, whole.targets, options)
+    if recipe_for(options).as_published:
         return reader
     return reader.with_copies_among(cells, sample, indices)
 
@@ -148,18 +124,20 @@ def fit_limits(
     y: NDArray[Any],
     weights: Floats,
     summary: NDArray[Any],
-    settings: Settings,
+    options: Options,
 ) -> ExampleReader:
     """The target, and the fences. A far target and a far input in one row explain each other."""
-    as_published = settings.recipe.as_published  # which takes every value as it is
-    keeps = as_published or settings.arguments.get("outliers") == "keep"
-    arguments = {**settings.arguments, "as_published": as_published}
+    as_published = recipe_for(options).as_published  # which takes every value as it is
+    keeps = as_published or options.keeps_outliers
+    kind = target_for(options)
     limits = fit_fences(cells, schema.numbers & (not keeps))
-    sample = TargetSample(y, weights, summary, None if keeps else y[:0])
-    target = settings.kind.fit(sample, arguments)
+    sample = TargetSample(
+        y, weights, summary, None if keeps else y[:0], infers_bounds=not as_published
+    )
+    target = kind.fit(sample, options)
     # A row that is far out in most columns is a row of totals, or garbled.
     n_far = outside(cells, limits).sum(axis=1)
     explained = target.outliers(y) & (n_far > 0) & (n_far <= max(1, schema.numbers.sum() / 2))
     if explained.any():
-        target = settings.kind.fit(TargetSample(y, weights, summary, y[explained]), arguments)
+        target = kind.fit(sample._replace(known_true=y[explained]), options)
     return ExampleReader(schema, target, widened(limits, cells[explained]))

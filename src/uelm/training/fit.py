@@ -3,12 +3,12 @@
 from uelm.engine.rows import Rows
 from uelm.messages import InputWarning
 from uelm.model.model import Model
-from uelm.training.examples import Settings
+from uelm.options import Options
 from uelm.training.logs import fit_log
 from uelm.training.tables import Progress, fit_table
 
 
 def fit_model(
-    rows: Rows, settings: Settings, progress: Progress = lambda step: None
+    rows: Rows, options: Options, progress: Progress = lambda step: None
 ) -> tuple[Model, list[InputWarning]]:
-    return (fit_log if settings.is_log else fit_table)(rows, settings, progress)
+    return (fit_log if options.is_log else fit_table)(rows, options, progress)

@@ -1,9 +1,8 @@
 """A log's rows in order and in memory, wherever they live, and the blocks that are held out."""
 
 import operator
-from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from uelm.columns.table import Table
 from uelm.dynamics.clock import MANY_SERIES, Clock, Moments, Stamps, find_clock
 from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
 from uelm.messages import InputError
+from uelm.options import Options
 from uelm.training.folds import MOST_HELD_ROWS
 
 _MOST_CELLS = 20_000_000  # of a log, that a fit holds in memory
@@ -33,17 +33,17 @@ class LogRows(NamedTuple):
     stamps: Stamps
 
 
-def gather_log(rows: Rows, arguments: Mapping[str, Any]) -> LogRows:
+def gather_log(rows: Rows, options: Options) -> LogRows:
     n_rows = rows.reduce(_count, operator.add)
     indices, most = np.arange(n_rows), _MOST_CELLS // len(rows.take(np.arange(1)).X.columns)
     if n_rows > most:
         some = rows.take(indices[:: n_rows // _TYPED_ROWS + 1]).X
-        clock = _find_clock(schema := infer_schema(some, arguments), some, arguments)
+        clock = _find_clock(schema := infer_schema(some, options), some, options)
         instants = np.concatenate(rows.reduce(partial(_instants, schema, clock), operator.iadd))
         from_last = np.argsort(instants, kind="stable")[::-1]
         indices = np.sort(from_last[indices % (n_rows // _STRETCHES + 1) < most // _STRETCHES])
     batch = rows.take(indices)
-    clock = _find_clock(schema := infer_schema(batch.X, arguments), batch.X, arguments)
+    clock = _find_clock(schema := infer_schema(batch.X, options), batch.X, options)
     moments = Moments.of(stamps := clock.stamps(schema, batch.X))
     order = np.argsort(moments.of_row, kind="stable")
     return LogRows(
@@ -51,8 +51,8 @@ def gather_log(rows: Rows, arguments: Mapping[str, Any]) -> LogRows:
     )
 
 
-def _find_clock(schema: Schema, table: Table, arguments: Mapping[str, Any]) -> Clock:
-    if clock := find_clock(schema, table, arguments):
+def _find_clock(schema: Schema, table: Table, options: Options) -> Clock:
+    if clock := find_clock(schema, table, options):
         return clock
     raise InputError(
         "needs a column that orders each series' rows", "pass {time} too", option="series"

@@ -21,13 +21,16 @@ from uelm.model.health import fit_step_limits
 from uelm.model.memory import Memory
 from uelm.model.model import Model
 from uelm.model.recall import Offer, PastLayout
+from uelm.options import Options, Splitter
+from uelm.targets import target_for
 from uelm.targets.base import has_label, partial_label_warnings
 from uelm.targets.classes import MOST_CLASSES
-from uelm.training.examples import ExampleReader, Examples, Settings, Splitter, fit_limits
+from uelm.training.examples import ExampleReader, Examples, fit_limits
 from uelm.training.folds import encoding_folds
 from uelm.training.history import Trial, choose_history
 from uelm.training.log_rows import Blocks, LogRows, cut_blocks, gather_log
 from uelm.training.members import Sample
+from uelm.training.presets import recipe_for
 from uelm.training.structure import principal
 from uelm.training.tables import Progress, fit_sample, vetting_warnings
 from uelm.uncertainty.calibration import HeldOutAnswers
@@ -39,17 +42,17 @@ _MOST_TOLD = 20_000  # of the latest labels, from which the tracking of errors s
 _GUIDES = 3
 
 
-def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, list[InputWarning]]:
-    rng = np.random.default_rng(settings.seed)
+def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, list[InputWarning]]:
+    rng = np.random.default_rng(options.seed)
     progress("Ordering rows")
-    log = gather_log(rows, settings.arguments)
+    log = gather_log(rows, options)
     cells, labelled = log.schema.read(log.batch.X, log.indices), _labelled_rows(log)
-    reader = _fit_reader(log, cells, labelled, settings)
+    reader = _fit_reader(log, cells, labelled, options)
     cells[bad := outside(cells, reader.fences)] = np.nan
     progress("Learning the dynamics")
     memory, stamps = _blank_memory(log, cells, reader), log.stamps.where(labelled)
     side_by_side = memory.dynamics.side_by_side
-    blocks = cut_blocks(stamps, settings.recipe.n_networks(len(labelled)), side_by_side)
+    blocks = cut_blocks(stamps, recipe_for(options).n_networks(len(labelled)), side_by_side)
     schema, inputs = _schemas(log, blocks)
     if blocks.are_series:
         cells[:, log.clock.series] = np.nan
@@ -57,7 +60,7 @@ def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, 
     progress("Choosing the history")
     choices: list[Ints]
     history, choices = History.of([]), [np.empty(0, np.intp)]
-    if not settings.recipe.as_published:
+    if not recipe_for(options).as_published:
         history, choices = _choose_history(log, cells, labelled, memory, reader, blocks, rng)
     memory = replace(memory, history=history)
     wide_reader = replace(reader, offer=_offer(memory, choices))
@@ -65,9 +68,9 @@ def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, 
     own = log.batch[labelled]
     batch = Batch(wide, own.y, own.weights, blocks.codes if own.groups is None else own.groups)
     sample = Sample(len(batch), batch, wide_reader.read(batch, np.arange(len(batch)))[0])
-    if given := settings.splitter:
-        settings = replace(settings, splitter=lambda _: _among(given, log, labelled))
-    model, held, typos = fit_sample(MemoryRows(batch), sample, wide_reader, settings, rng, progress)
+    if given := options.splitter:
+        options = replace(options, splitter=lambda _: _among(given, log, labelled))
+    model, held, typos = fit_sample(MemoryRows(batch), sample, wide_reader, options, rng, progress)
     progress("Remembering the last rows")
     memory = replace(memory, tracker=_fit_tracker(model, held, stamps, blocks, log.clock.step))
     model = replace(model, schema=schema, profile=fit_profile(cells, len(labelled)))
@@ -81,7 +84,7 @@ def fit_log(rows: Rows, settings: Settings, progress: Progress) -> tuple[Model, 
         *partial_label_warnings(log.batch.y),
         *_length_warnings(log),
         *shared_time_warnings(log.stamps),
-        *vetting_warnings(log.schema, log.batch.X, settings),
+        *vetting_warnings(log.schema, log.batch.X, options),
     ]
     return replace(model, memory=memory, alarms=alarms), findings
 
@@ -101,12 +104,12 @@ def _labelled_rows(log: LogRows) -> Ints:
     return rows[np.union1d(chosen, firsts)]
 
 
-def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, settings: Settings) -> ExampleReader:
+def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, options: Options) -> ExampleReader:
     """It looks for no copies: in a log, rows that are alike are a steady plant."""
     own = log.batch[labelled]
     with naming("", lambda row: int(log.indices[labelled[row]])):
-        summary = settings.kind.summarise(own.y, 0)
-    reader = fit_limits(log.schema, cells[labelled], own.y, weights_of(own), summary, settings)
+        summary = target_for(options).summarise(own.y, 0)
+    reader = fit_limits(log.schema, cells[labelled], own.y, weights_of(own), summary, options)
     judged = log.schema.numbers.copy()
     judged[log.clock.columns] = False
     return replace(reader, fences=widened(reader.fences, fit_fences(cells, judged)))

@@ -6,12 +6,13 @@ import numpy as np
 
 from uelm._typing import Floats
 from uelm.engine.rows import MemoryRows
+from uelm.options import Options
 from uelm.targets.base import Target
 from uelm.targets.log_link import POWERS, LogLink
 from uelm.targets.quantities import Quantities
-from uelm.training.examples import ExampleReader, Settings, Survey
+from uelm.training.examples import ExampleReader, Survey
 from uelm.training.members import Sample, fit_members
-from uelm.training.presets import Recipe
+from uelm.training.presets import Recipe, recipe_for
 from uelm.uncertainty.measures import mean_of
 
 _STAND_IN = Recipe(
@@ -34,10 +35,10 @@ _MOST_HARM = 0.5  # standard errors of the squared error
 _FAIR_PRICE = 0.2
 
 
-def best_target(sample: Sample, whole: Survey, reader: ExampleReader, settings: Settings) -> Target:
+def best_target(sample: Sample, whole: Survey, reader: ExampleReader, options: Options) -> Target:
     """A log link, if it lowers the deviance and hardly raises the squared error."""
-    plain, rng = reader.target, np.random.default_rng(settings.seed)
-    is_open = settings.arguments.get("loss") == "auto" and not settings.recipe.as_published
+    plain, rng = reader.target, np.random.default_rng(options.seed)
+    is_open = options.loss == "auto" and not recipe_for(options).as_published
     if not (is_open and isinstance(plain, Quantities) and _could_multiply(plain, sample, whole)):
         return plain
     rows = np.sort(rng.permutation(np.flatnonzero(sample.examples.weights > 0))[:_MOST_ROWS])
@@ -45,7 +46,7 @@ def best_target(sample: Sample, whole: Survey, reader: ExampleReader, settings: 
     def tried(target: Target) -> tuple[Floats, Floats, Floats]:
         """The held-out answers, truth and weights, in the rows' own order."""
         own, anew = sample.part(rows, replace(reader, target=target))
-        rng = np.random.default_rng(settings.seed)
+        rng = np.random.default_rng(options.seed)
         held = fit_members(MemoryRows(own.batch), own, anew, _STAND_IN, rng).held
         order = np.argsort(held.rows)
         answers = target.tuned(held).decode(held.outputs)

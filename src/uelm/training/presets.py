@@ -4,10 +4,10 @@ The command's help reads this module, so it imports nothing slow.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+
+from uelm.options import Options
 
 _LARGE_TABLE = 4000  # rows, which leave less variance for an ensemble to remove
 _TUNED_ROWS = 100, 3000, 100_000  # the tables' sizes at which the numbers of neurons were chosen
@@ -56,7 +56,6 @@ def _way(n_rows: int, low: int, high: int) -> float:
     return min(max(math.log(n_rows / low) / math.log(high / low), 0), 1)
 
 
-DEFAULT_PRESET = "balanced"
 PRESETS = {
     "balanced": Recipe(
         description="uelm's default",
@@ -90,15 +89,19 @@ PRESETS = {
 }
 
 
-def recipe_for(arguments: Mapping[str, Any]) -> Recipe:
-    """The preset's recipe, with every one of an estimator's arguments that is not None put in."""
-    given = {name: value for name, value in arguments.items() if value is not None}
-    plain = ("n_components", "activation", "expectation", "alpha", "informative_holes")
-    changes = {name: given[name] for name in plain if name in given}
-    if "n_estimators" in given:
-        changes["networks"] = (given["n_estimators"],) * 2
-    if "n_neurons" in given:
-        changes["neurons"] = (given["n_neurons"],) * 3
-    if "activation" in given:  # it holds for every neuron, which leaves no boxes
-        changes["box_share"] = 0.0
-    return replace(PRESETS[given["preset"]], **changes)
+def recipe_for(options: Options) -> Recipe:
+    """The preset's recipe, amended by every option that the user has set."""
+    recipe = replace(PRESETS[options.preset], informative_holes=options.informative_holes)
+    if options.n_estimators is not None:
+        recipe = replace(recipe, networks=(options.n_estimators,) * 2)
+    if options.n_neurons is not None:
+        recipe = replace(recipe, neurons=(options.n_neurons,) * 3)
+    if options.n_components is not None:
+        recipe = replace(recipe, n_components=options.n_components)
+    if options.activation is not None:  # it holds for every neuron, which leaves no boxes
+        recipe = replace(recipe, activation=options.activation, box_share=0.0)
+    if options.expectation is not None:
+        recipe = replace(recipe, expectation=options.expectation)
+    if options.alpha is not None:
+        recipe = replace(recipe, alpha=options.alpha)
+    return recipe

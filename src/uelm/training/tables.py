@@ -16,11 +16,14 @@ from uelm.model.ensemble import Ensemble
 from uelm.model.health import fit_alarms
 from uelm.model.importance import column_importances
 from uelm.model.model import Model
-from uelm.training.examples import ExampleReader, Examples, Settings, Typos, fit_reader, survey
+from uelm.options import Options
+from uelm.targets import target_for
+from uelm.training.examples import ExampleReader, Examples, Typos, fit_reader, survey
 from uelm.training.folds import MOST_HELD_ROWS
 from uelm.training.losses import best_target
 from uelm.training.members import Sample, fit_members
 from uelm.training.neutral_flags import with_neutral_flags
+from uelm.training.presets import recipe_for
 from uelm.uncertainty.calibration import HeldOutAnswers
 
 _VETTED_ROWS = 20_000
@@ -30,41 +33,39 @@ Split = tuple[Ints, Ints]  # the rows that train, and those that test
 Progress = Callable[[str], None]
 
 
-def fit_table(
-    rows: Rows, settings: Settings, progress: Progress
-) -> tuple[Model, list[InputWarning]]:
-    rng = np.random.default_rng(settings.seed)
+def fit_table(rows: Rows, options: Options, progress: Progress) -> tuple[Model, list[InputWarning]]:
+    rng = np.random.default_rng(options.seed)
     progress("Sampling rows")
-    whole = survey(rows, settings.kind)
-    indices, batch = _draw_sample(rows, whole.n_rows, settings, rng)
-    reader = fit_reader(batch, indices, whole, settings)
+    whole = survey(rows, target_for(options))
+    indices, batch = _draw_sample(rows, whole.n_rows, options, rng)
+    reader = fit_reader(batch, indices, whole, options)
     sample = Sample(whole.n_rows, batch, reader.read(batch, indices)[0])
-    if (target := best_target(sample, whole, reader, settings)) is not reader.target:
+    if (target := best_target(sample, whole, reader, options)) is not reader.target:
         progress(f"Held-out rows favour the {target.loss} loss")
         reader = replace(reader, target=target)
         sample = sample._replace(examples=reader.read(batch, indices)[0])
-    model, _, typos = fit_sample(rows, sample, reader, settings, rng, progress)
+    model, _, typos = fit_sample(rows, sample, reader, options, rng, progress)
     findings = reader.warnings(typos, batch, sample.examples)
-    return model, findings + vetting_warnings(reader.schema, batch.X, settings)
+    return model, findings + vetting_warnings(reader.schema, batch.X, options)
 
 
 def fit_sample(
     rows: Rows,
     sample: Sample,
     reader: ExampleReader,
-    settings: Settings,
+    options: Options,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Model, HeldOutAnswers, Typos]:
     """Also returns each network's answers on its own fold, and the typos that were found."""
     members, own, surprises, typos = fit_members(
-        rows, sample, reader, settings.recipe, rng, progress
+        rows, sample, reader, recipe_for(options), rng, progress
     )
     held = own
-    if settings.splitter:
+    if options.splitter:
         progress("Calibrating on the given splits")
-        splits = _usable_splits(settings.splitter(sample.batch), sample.examples)
-        held = HeldOutAnswers.join(_try_split(sample, reader, settings, *own) for own in splits)
+        splits = _usable_splits(options.splitter(sample.batch), sample.examples)
+        held = HeldOutAnswers.join(_try_split(sample, reader, options, *own) for own in splits)
     target = reader.target.tuned(held)
     calibration, n_left_out = target.calibrate(held), sum(j < 0 for _, j in typos)
     learnt = sample.examples.where(sample.examples.weights > 0)
@@ -82,18 +83,18 @@ def fit_sample(
     return model, own, typos
 
 
-def vetting_warnings(schema: Schema, table: Table, settings: Settings) -> list[InputWarning]:
-    if settings.is_vetted:
+def vetting_warnings(schema: Schema, table: Table, options: Options) -> list[InputWarning]:
+    if not options.checks_cells:
         return []
     return suspicions_of_cells(schema, schema.read(table[:: len(table) // _VETTED_ROWS + 1]))
 
 
 def _draw_sample(
-    rows: Rows, n_rows: int, settings: Settings, rng: np.random.Generator
+    rows: Rows, n_rows: int, options: Options, rng: np.random.Generator
 ) -> tuple[Ints, Batch]:
-    size = settings.recipe.n_structure_rows(n_rows) + MOST_HELD_ROWS
+    size = recipe_for(options).n_structure_rows(n_rows) + MOST_HELD_ROWS
     # A user's splitter may index the rows itself, so in memory it gets them all.
-    if size >= n_rows or (settings.splitter and isinstance(rows, MemoryRows)):
+    if size >= n_rows or (options.splitter and isinstance(rows, MemoryRows)):
         indices = np.arange(n_rows)
     else:
         indices = np.sort(rng.choice(n_rows, size, replace=False))
@@ -124,11 +125,11 @@ def _usable_splits(splits: Iterable[Split], examples: Examples) -> list[Split]:
 
 
 def _try_split(
-    sample: Sample, reader: ExampleReader, settings: Settings, train: Ints, test: Ints
+    sample: Sample, reader: ExampleReader, options: Options, train: Ints, test: Ints
 ) -> HeldOutAnswers:
     """Fit afresh on one side of a split, and predict the other."""
-    (own, reader), rng = sample.part(train, reader), np.random.default_rng(settings.seed)
-    members = fit_members(MemoryRows(own.batch), own, reader, settings.recipe, rng).members
+    (own, reader), rng = sample.part(train, reader), np.random.default_rng(options.seed)
+    members = fit_members(MemoryRows(own.batch), own, reader, recipe_for(options), rng).members
     unseen = sample.examples.where(test)
     ensemble = Ensemble(reader.target, members)
     return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)

@@ -1,8 +1,8 @@
 """From a file and the roles of its columns to rows, and to a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ from uelm.files.parts import LoadedPart, Part
 from uelm.files.reading import Scan, scan
 from uelm.messages import InputError, InputWarning, Note, counted, naming, quoted, warn_about
 from uelm.targets.log_link import POWERS
-from uelm.training.examples import Settings
 from uelm.training.fit import fit_model
 from uelm.training.folds import split_by_time
 from uelm.workflow.logs import note_if_log, with_series
@@ -58,11 +57,14 @@ def fit_file(
     data: str,
     roles: Roles,
     reading: ReadOptions,
-    arguments: Mapping[str, Any],
-    scheduler: str | None,
     listener: Listener,
+    *,
+    preset: str,
+    seed: int,
+    n_jobs: int,
+    scheduler: str | None,
 ) -> SavedModel:
-    """Learn from a table that stays in its file. ``arguments`` are an estimator's."""
+    """Learn from a table that stays in its file."""
     with workers(scheduler) as pool:
         table, problem = open_problem(data, roles, reading, listener)
         if not problem.time:
@@ -76,13 +78,12 @@ def fit_file(
         checked = listener.track("Checking every row", censuses, len(table.parts))
         kept = _count_kept(table.name, problem, checked, listener)
         rows = pool.rows([partial(_load_batch, problem, part) for part in table.parts])
-        arguments = {**arguments, **problem.arguments}
         splitter = split_by_time if problem.time and not problem.history else None
-        settings = Settings(
-            problem.task, arguments, arguments["random_state"], splitter, is_vetted=True
+        options = replace(
+            problem.options, preset=preset, seed=seed, splitter=splitter, checks_cells=False
         )
         with kept.naming():
-            model, findings = fit_model(rows, settings, listener.step)
+            model, findings = fit_model(rows, options, listener.step)
     kept.warn(findings)
     if roles.loss == "auto" and (loss := model.target.loss) in POWERS:
         chosen = f"loss: {loss}, with a log link, as held-out rows favour it"
@@ -90,6 +91,7 @@ def fit_file(
     notes = {"targets": list(problem.targets), **reading_notes(table)}
     notes |= {"group": problem.group, "time": None if problem.history else problem.time}
     warn_about(model.useless_warnings(problem.targets))
+    arguments = {**options.to_arguments(), "preset": preset, "n_jobs": n_jobs}
     return SavedModel(model, arguments, notes=notes)
 
 

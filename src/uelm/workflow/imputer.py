@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from uelm.files.reading import Scan
 from uelm.imputation.fit import fit_imputer
 from uelm.imputation.imputer import Imputer
 from uelm.messages import InputError, InputWarning, Note, listed, naming, warn_about
+from uelm.options import Options
 from uelm.workflow.assignments import read_bounds, read_periods
 from uelm.workflow.fit import open_file
 from uelm.workflow.logs import note_if_log, with_series
@@ -65,14 +66,14 @@ class Learner:
     columns: list[str]
     weight: str | None
     orders: dict[int, list[str]]  # of the columns that the file stores as ordered labels
-    arguments: dict[str, Any]  # an estimator's
+    options: Options
 
     def __call__(self, frame: pl.DataFrame) -> tuple[Imputer, list[InputWarning]]:
         table = replace(as_table(frame[self.columns]), orders=self.orders)
         weights = (
             frame[self.weight].cast(pl.Float64).fill_null(0).to_numpy() if self.weight else None
         )
-        return fit_imputer(table, self.arguments, self.arguments["random_state"], weights)
+        return fit_imputer(table, self.options, weights)
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def learn_imputer(
     with naming(table.name, rows.item):
         imputer, findings = learner(sample)
     warn_about(finding.within(table.name, rows.item) for finding in findings)
-    saved = SavedImputer(imputer, learner.arguments, notes=reading_notes(table))
+    saved = SavedImputer(imputer, learner.options.to_arguments(), notes=reading_notes(table))
     return Imputation(source, saved, _used(saved, learner.columns), learner)
 
 
@@ -150,14 +151,14 @@ def _learner(table: Scan, reading: ReadOptions, asked: Learning, seed: int) -> L
     if not (columns := [name for name in table.used if name != weight]):
         raise InputError("no column is left to fill")
     declared = {resolve_column(own, table.kinds, "categorical") for own in reading.categorical}
-    arguments = {
-        "categorical_features": [name for name in columns if name in declared],
-        "outliers": "keep" if asked.keep_outliers else "auto",
-        "time": asked.time,
-        "series": asked.series,
-        "periods": read_periods(asked.period, columns),
-        "bounds": read_bounds(asked.bounds, columns) or None,
-        "random_state": seed,
-    }
+    options = Options(
+        seed=seed,
+        categorical_features=[name for name in columns if name in declared],
+        time=asked.time,
+        series=asked.series,
+        periods=read_periods(asked.period, columns),
+        outliers="keep" if asked.keep_outliers else "auto",
+        bounds=read_bounds(asked.bounds, columns) or None,
+    )
     orders = {j: table.orders[name] for j, name in enumerate(columns) if name in table.orders}
-    return Learner(columns, weight, orders, arguments)
+    return Learner(columns, weight, orders, options)

@@ -1,10 +1,10 @@
 """What is asked of a table: which columns are inputs, which are targets, and of which task."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,8 @@ from uelm.columns.table import as_array, as_table, labels
 from uelm.engine.rows import Batch
 from uelm.files.reading import Scan
 from uelm.messages import InputError, Note, listed, quoted
-from uelm.targets.base import Task, refuse_censored
+from uelm.options import Options, Task
+from uelm.targets.base import refuse_censored
 from uelm.workflow.assignments import read_bounds, read_periods
 from uelm.workflow.requests import Listener, Roles
 from uelm.workflow.task import holds_classes, holds_whole_numbers
@@ -30,27 +31,12 @@ class Problem:
 
     inputs: tuple[str, ...]
     targets: tuple[str, ...]
-    task: Task = "regression"
+    options: Options
     text_labels: bool = False  # the library takes no fraction or date for a class
-    categorical: tuple[str, ...] = ()  # the inputs that the user declared so
     weight: str | None = None
     group: str | None = None
-    time: str | None = None
-    history: bool = False
-    series: str | None = None
-    periods: Mapping[str, float] | None = None
-    choices: Mapping[str, Any] = field(default_factory=dict)  # an estimator's other arguments
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """Those of an estimator."""
-        return {
-            "categorical_features": list(self.categorical) or None,
-            **self.choices,
-            "time": self.time if self.history else None,
-            "series": self.series,
-            "periods": self.periods,
-        }
+    time: str | None = None  # orders the rows; the options name it only where history is used
+    history: bool = False  # rows without a target stay, as a log's past
 
     @property
     def required(self) -> list[str]:
@@ -88,7 +74,7 @@ class Problem:
 
     def _target(self, values: pl.Series) -> NDArray[Any]:
         """A hole must not turn the classes 0 and 1 into 0.0 and 1.0."""
-        has_holes = self.history and self.task == "classification"
+        has_holes = self.history and self.options.task == "classification"
         return np.array(values.to_list(), dtype=object) if has_holes else as_array(values)
 
 
@@ -121,26 +107,22 @@ def pose_problem(
     is_plain = first.dtype == pl.Boolean or is_whole
     return replace(
         problem,
-        task=task,
         text_labels=task == "classification" and not is_plain,
-        choices=_choices(roles, problem.targets, task),
+        options=_with_task(problem.options, roles, problem.targets, task),
     )
 
 
-def _choices(roles: Roles, targets: Sequence[str], task: Task) -> dict[str, Any]:
-    choices: dict[str, Any] = {
-        "outliers": "keep" if roles.keep_outliers else "auto",
-        "informative_holes": not roles.no_informative_holes,
-    }
+def _with_task(options: Options, roles: Roles, targets: Sequence[str], task: Task) -> Options:
+    """The options with the task, and with the flags that only a regression takes."""
     if task == "classification":
         if roles.bounds or roles.loss != "auto":
             option = "bounds" if roles.bounds else "loss"
             raise InputError("is for a quantity, and not for classes", option=option)
-        return choices
+        return replace(options, task=task)
     given = read_bounds(roles.bounds, targets)
     pairs = [given.get(name, (None, None)) for name in targets]
     bounds = (pairs if len(pairs) > 1 else pairs[0]) if given else None
-    return choices | {"loss": roles.loss, "bounds": bounds}
+    return replace(options, task=task, loss=roles.loss, bounds=bounds)
 
 
 def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Problem:
@@ -156,16 +138,18 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
     series = find_one("series", roles.series)
     others = (*targets, weight, None if group == series else group, *find("drop", *roles.drop))
     inputs = tuple(name for name in table.kinds if name not in (*others, *table.raw.aside))
-    return Problem(
-        inputs,
-        targets,
-        categorical=tuple(name for name in find("categorical", *categorical) if name in inputs),
-        weight=weight,
-        group=group,
-        time=find_one("time", roles.time),
-        history=roles.history,
+    declared = [name for name in find("categorical", *categorical) if name in inputs]
+    time = find_one("time", roles.time)
+    options = Options(
+        categorical_features=declared or None,
+        time=time if roles.history else None,
         series=series,
         periods=read_periods(roles.period, inputs),
+        outliers="keep" if roles.keep_outliers else "auto",
+        informative_holes=not roles.no_informative_holes,
+    )
+    return Problem(
+        inputs, targets, options, weight=weight, group=group, time=time, history=roles.history
     )
 
 
@@ -175,19 +159,20 @@ def check_weight(table: Scan, name: str | None) -> None:
 
 
 def _check_roles(table: Scan, problem: Problem) -> None:
+    series = cast(str | None, problem.options.series)
     for name in problem.targets:
-        if name in (problem.weight, problem.group, problem.time, problem.series, *table.carried):
+        if name in (problem.weight, problem.group, problem.time, series, *table.carried):
             raise InputError(f"{quoted(name)} is a target, and can have no other role")
     if not problem.inputs:
         raise InputError("no column is left to predict from", "check {drop} and {separator}")
     check_weight(table, problem.weight)
     if problem.time and table.kinds[problem.time] not in ("date", "time", "number"):
         raise InputError(f"needs dates or numbers, unlike {quoted(problem.time)}", option="time")
-    if problem.series and not problem.history:
+    if series and not problem.history:
         raise InputError("is for a log", "pass {time:...} too", option="series")
     if problem.history and not problem.time:
         raise InputError("needs the column that orders the rows", "pass {time}", option="history")
-    for name in filter(None, (problem.time, problem.series)) if problem.history else ():
+    for name in filter(None, (problem.time, series)) if problem.history else ():
         if name not in problem.inputs:
             raise InputError(
                 f"needs {quoted(name)}, which can have no other role", option="history"

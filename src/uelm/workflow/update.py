@@ -8,6 +8,7 @@ import numpy as np
 from uelm.columns.names import resolve_column
 from uelm.files.reading import Scan
 from uelm.messages import InputError, Note, counted, listed, naming, warn_about
+from uelm.options import Options
 from uelm.workflow.fit import load_rows
 from uelm.workflow.matching import Matcher
 from uelm.workflow.problem import Problem
@@ -63,4 +64,5 @@ def _all_targets(saved: SavedModel, given: Sequence[str]) -> Sequence[str]:
 
 def _labels_of(saved: SavedModel, table: Scan, targets: Sequence[str]) -> Problem:
     found = tuple(resolve_column(name, table.kinds, "target") for name in targets)
-    return Problem(found, found, saved.model.target.task, saved.target_kind == "category")
+    options = Options(task=saved.model.target.task)
+    return Problem(found, found, options, text_labels=saved.target_kind == "category")
