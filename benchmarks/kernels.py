@@ -15,10 +15,10 @@ from uelm.density import conditioning, em
 from uelm.density.belief import Inputs, find_holes
 from uelm.density.fitting import pairwise_start
 from uelm.engine.threads import threads
-from uelm.network import boxes, projections
+from uelm.network import neurons
 from uelm.network.readout import Gram, QRFactor
-from uelm.training.adaptation import draw_projections
 from uelm.training.box_growth import grow_boxes
+from uelm.training.relevance import draw_projections
 
 ROWS, NEURONS, SIDE = 2048, 512, 768
 PROBIT_FLOPS = 24  # its polynomial, and the arithmetic around them
@@ -44,10 +44,10 @@ def kernels() -> Iterator[Kernel]:
     yield Kernel("E-step sums", np.float64, ROWS * 2 * (p + 1) ** 2, run, em._moments)
     smooth = draw_projections(inputs.moments[0], np.eye(p), NEURONS, "probit", rng)
     flops, run = NEURONS * np.sum(2 * p + d * (d + 5) + PROBIT_FLOPS), smooth.expected
-    yield Kernel("Smooth neurons", np.float32, flops, partial(run, inputs), projections._expected)
+    yield Kernel("Smooth neurons", np.float32, flops, partial(run, inputs), neurons._expected)
     grown = grow_boxes(inputs.moments[0], y[:, None], ones, NEURONS, rng)
     flops, run = ROWS * grown.size * (PROBIT_FLOPS + 9), grown.expected
-    yield Kernel("Box neurons", np.float32, flops, partial(run, inputs), boxes._expected)
+    yield Kernel("Box neurons", np.float32, flops, partial(run, inputs), neurons._expected_of_boxes)
     H = smooth.expected(inputs)
     yield Kernel("Gram matrix", np.float32, ROWS * NEURONS**2, partial(Gram.of, H, 1))
     narrow = H[:, :102].astype(np.float64)

@@ -19,8 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from uelm.files.public import read_table
-from uelm.files.reading import scan
+from uelm.files.reading import read_table, scan
 
 BLOCK_ROWS = 20_000
 

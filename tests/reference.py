@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 from scipy.special import expit, logsumexp, ndtr
 
-from uelm.density.mixture import Mixture
+from uelm.density.belief import Mixture
 
 ACTIVATIONS = {
     "sigmoid": expit,

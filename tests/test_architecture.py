@@ -13,8 +13,7 @@ from uelm.columns.table import as_table
 from uelm.density.belief import find_holes
 from uelm.density.conditioning import condition
 from uelm.density.fitting import standard_normal
-from uelm.density.leave_out import leave_out
-from uelm.density.sources import SOURCES, BeliefSource
+from uelm.density.sources import SOURCES, BeliefSource, leave_out
 from uelm.engine.rows import Batch, MemoryRows
 from uelm.options import Options
 from uelm.storage.model_file import ModelFile

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 from uelm._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from uelm.density.unscented import unscented_transform as unscented_transform
+    from uelm.density.points import unscented_transform as unscented_transform
     from uelm.estimators.classifier import UELMClassifier as UELMClassifier
     from uelm.estimators.imputer import MixtureImputer as MixtureImputer
     from uelm.estimators.loading import load as load
     from uelm.estimators.mixture import IncompleteGaussianMixture as IncompleteGaussianMixture
     from uelm.estimators.regressor import UELMRegressor as UELMRegressor
     from uelm.evaluation.amputation import ampute as ampute
-    from uelm.files.public import read_table as read_table
+    from uelm.files.reading import read_table as read_table
     from uelm.imputation.pooling import pool as pool
     from uelm.report.public import study as study
 
@@ -26,9 +26,9 @@ _HOMES = {
     "ampute": "uelm.evaluation.amputation",
     "load": "uelm.estimators.loading",
     "pool": "uelm.imputation.pooling",
-    "read_table": "uelm.files.public",
+    "read_table": "uelm.files.reading",
     "study": "uelm.report.public",
-    "unscented_transform": "uelm.density.unscented",
+    "unscented_transform": "uelm.density.points",
 }
 __all__ = list(_HOMES)
 

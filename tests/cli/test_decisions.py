@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import uelm
-from uelm.workflow.task import holds_classes
+from uelm.workflow.problem import holds_classes
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(2000, 2))

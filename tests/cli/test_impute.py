@@ -94,7 +94,7 @@ def test_files_of_the_wrong_kind_and_flags_that_contradict_are_refused(
 def test_a_large_file_is_learnt_from_a_sample_and_filled_in_parts(
     succeed, small_parts, monkeypatch, sensors
 ):
-    monkeypatch.setattr("uelm.workflow.imputer._MOST_ROWS", 300)
+    monkeypatch.setattr("uelm.workflow.impute._MOST_ROWS", 300)
     result = succeed(
         "impute", "sensors.csv", "--draws", 2, "--flag", "--save", "i.uelm", "-o", "d.parquet"
     )

@@ -4,9 +4,8 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests import reference
-from uelm.density.belief import cell_moments, find_holes, responsibilities
+from uelm.density.belief import Mixture, cell_moments, find_holes, responsibilities
 from uelm.density.conditioning import condition
-from uelm.density.mixture import Mixture
 
 
 def assert_literal(mixture, X, error, evidence=None):

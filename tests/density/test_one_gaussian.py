@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 
-from uelm.density.belief import find_holes
+from uelm.density.belief import Mixture, find_holes
 from uelm.density.conditioning import condition
-from uelm.density.em import Statistics, split_rows, summarise
-from uelm.density.mixture import Mixture
-from uelm.density.one_gaussian import OneGaussianStep
+from uelm.density.em import OneGaussianStep, Statistics, split_rows, summarise
 
 
 @pytest.mark.parametrize("n_columns", [1, 5, 16, 37])

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests import reference
-from uelm.density.starts import measure_units
+from uelm.density.fitting import measure_units
 
 
 @pytest.mark.parametrize("n_columns", [1, 70])

@@ -5,10 +5,9 @@ from scipy import stats
 
 from uelm import IncompleteGaussianMixture
 from uelm.censoring import at_limits, censored, limit_texts, ranges_of
-from uelm.density.belief import cell_moments, find_holes, responsibilities
+from uelm.density.belief import Mixture, cell_moments, find_holes, responsibilities
 from uelm.density.conditioning import condition
-from uelm.density.mixture import Mixture
-from uelm.density.truncation import truncated_moments, truncated_quantiles
+from uelm.density.evidence import truncated_moments, truncated_quantiles
 
 inf, nan = np.inf, np.nan
 RANGES = np.array(

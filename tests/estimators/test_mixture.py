@@ -13,7 +13,7 @@ from sklearn.utils import estimator_checks
 
 from tests import reference
 from uelm import IncompleteGaussianMixture, ampute
-from uelm.density.mixture import Mixture
+from uelm.density.belief import Mixture
 
 PARAMETERS = ("weights_", "means_", "covariances_")
 

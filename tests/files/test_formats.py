@@ -15,8 +15,7 @@ import pytest
 from tests.files.conftest import noted
 from uelm.files import limits
 from uelm.files.options import ReadOptions
-from uelm.files.public import read_table
-from uelm.files.reading import scan
+from uelm.files.reading import read_table, scan
 from uelm.messages import InputError
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.files.conftest import noted
 from uelm.files import limits
-from uelm.files.formats import text_chunks
-from uelm.files.formats.records import records
+from uelm.files.formats import delimited
+from uelm.files.formats.text import records
 from uelm.files.options import ReadOptions
 from uelm.files.reading import scan
 from uelm.messages import InputError
@@ -80,7 +80,7 @@ def outcome_of(data):
 @given(st.lists(st.sampled_from([*'x,," \n\r', '""', '"x"', "\r\n", "x,x\n"]), max_size=12))
 def test_the_fast_and_the_careful_parser_agree(scraps):
     data = ("a,b\nx,x\n" + "".join(scraps)).encode()
-    with patch.object(text_chunks, "_is_regular", return_value=False):
+    with patch.object(delimited, "_is_regular", return_value=False):
         careful = outcome_of(data)
     assert outcome_of(data) == careful
 

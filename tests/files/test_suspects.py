@@ -8,7 +8,7 @@ from uelm import MixtureImputer
 from uelm.columns.names import resolve_column
 from uelm.columns.suspects import suspected_sentinels
 from uelm.evaluation.inspection import inspect_table
-from uelm.files.public import read_table
+from uelm.files.reading import read_table
 from uelm.messages import InputError
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from uelm._output import atomic_path
-from uelm.files.public import read_table
+from uelm.files.reading import read_table
 from uelm.files.writing import write_table
 from uelm.messages import InputError, terminal_safe
 

@@ -10,8 +10,8 @@ import uelm
 from tests.model_files.make import FOLDER, plant_log
 from tests.tables import hours, wandering
 from uelm import UELMClassifier, UELMRegressor
-from uelm.density.leave_out import leave_out
-from uelm.density.mixture import Mixture
+from uelm.density.belief import Mixture
+from uelm.density.sources import leave_out
 
 N = 2000
 

@@ -4,9 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 from uelm import ampute
-from uelm.density.belief import Inputs, find_holes
+from uelm.density.belief import Inputs, Mixture, find_holes
 from uelm.density.conditioning import condition
-from uelm.density.mixture import Mixture
 from uelm.density.points import certain
 from uelm.network.block import Block, filled
 from uelm.training.box_growth import grow_boxes

@@ -11,9 +11,9 @@ from tests import reference
 from uelm.density.belief import Inputs, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.points import RULES, certain
-from uelm.density.revealing import reveal
+from uelm.density.sources import reveal
 from uelm.kernels.lanes import lane_count, load, store
-from uelm.network.projections import ACTIVATIONS, Projections, activate, expect
+from uelm.network.neurons import ACTIVATIONS, Projections, activate, expect
 
 every_activation = pytest.mark.parametrize("name", ACTIVATIONS)
 

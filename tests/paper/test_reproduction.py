@@ -8,10 +8,9 @@ from scipy.special import expit
 
 from uelm import UELMRegressor
 from uelm.density.points import exact
-from uelm.paper import methods, results
+from uelm.paper import experiment, results
 from uelm.paper.datasets import PARITY, REAL_SIZES, SINC, RealSet, load_datasets, parity, sinc
-from uelm.paper.experiment import MATLAB, RATES, draw_case
-from uelm.paper.methods import METHODS, Setup, Treatment, solve
+from uelm.paper.experiment import MATLAB, METHODS, RATES, Setup, Treatment, draw_case, solve
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +60,7 @@ def test_deletion_is_a_plain_elm_on_the_complete_rows(case, setup, cutoff):
 
 
 def test_monte_carlo_approaches_the_exact_expectation(case, setup, monkeypatch):
-    monkeypatch.setattr(methods, "MONTE_CARLO_DRAWS", 4000)
+    monkeypatch.setattr(experiment, "MONTE_CARLO_DRAWS", 4000)
     closed_form = Treatment(lambda network, Z, rng: exact(network.source.believe(Z)))
     X, rng = case.tests["incomplete"][:40], np.random.default_rng(0)
     each_neuron = np.eye(101, 100) / setup.reader.target.scales

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from uelm import ampute
-from uelm.training.screening import afforded_inputs, useful_inputs
+from uelm.training.relevance import afforded_inputs, useful_inputs
 
 
 @pytest.fixture

@@ -17,13 +17,11 @@ from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, Unused
 from uelm._version import __version__
 from uelm.cli import console
 from uelm.cli.evaluate import evaluate, report
-from uelm.cli.fit import fit
+from uelm.cli.fit import fit, update, warmup
 from uelm.cli.impute import impute
 from uelm.cli.inspect import inspect
 from uelm.cli.predict import predict
 from uelm.cli.reproduce import reproduce
-from uelm.cli.update import update
-from uelm.cli.warmup import warmup
 
 COMMANDS = {
     f.__name__: f

@@ -1,4 +1,9 @@
-"""``uelm fit``"""
+"""``uelm fit``
+
+``uelm update``
+
+`uelm warmup`: compile every kernel now.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -7,6 +12,7 @@ from uelm._output import check_output
 from uelm.cli import console
 from uelm.cli.options import (
     INFERRED,
+    ColumnNames,
     Data,
     Jobs,
     ModelOutput,
@@ -15,6 +21,7 @@ from uelm.cli.options import (
     RoleFlags,
     Scheduler,
     Seed,
+    Switch,
 )
 from uelm.messages import counted, percent, quoted
 from uelm.options import DEFAULT_PRESET
@@ -121,3 +128,64 @@ _MEASURES = {
     "auc": ("AUC (higher is better)", "{:.3f}".format),
     "average_precision": ("average precision (the same)", "{:.3f}".format),
 }
+
+
+def update(
+    model: str,
+    data: Data,
+    /,
+    *,
+    output: ModelOutput,
+    recalibrate: Switch = False,
+    target: ColumnNames = (),
+    allow_absent: Switch = False,
+    jobs: Jobs = -1,
+    reading: Reading = INFERRED,
+) -> None:
+    """Let a model of a log remember new rows, and learn from whichever labels they have.
+
+    A label may come late, even in a table of nothing but times and labels. Rows that the model
+    already has count once. The output may be the model's own file, which is replaced in one step.
+
+    Examples:
+      uelm update plant.uelm today.csv -o plant.uelm
+      uelm update plant.uelm laboratory.csv -o plant.uelm
+      uelm update visits.uelm recent.csv --recalibrate -o visits.uelm
+
+    Parameters
+    ----------
+    model
+        A file from uelm fit --history or, with --recalibrate, any model file.
+    recalibrate
+        Only renew the intervals or sets, from these rows with known targets.
+    target
+        The target's column, if the model does not know its name.
+    allow_absent
+        Take a column that the table lacks for a column of holes.
+    """
+    check_model_output(output, data)
+
+    from uelm.workflow.matching import Matcher
+    from uelm.workflow.saved import load_model
+    from uelm.workflow.update import recalibrate_file, update_file
+
+    with console.working(jobs) as terminal:
+        matcher = Matcher(load_model(model), reading, terminal, allow_absent=allow_absent)
+        saved = (recalibrate_file if recalibrate else update_file)(matcher, data, target)
+    saved.save(output)
+    console.note_written(output)
+
+
+def warmup() -> None:
+    """Compile every numerical kernel now, so that no later run waits for one.
+
+    It is meant for a container's build. Set NUMBA_CACHE_DIR to choose where they are kept.
+
+    Examples:
+      uelm warmup
+    """
+    from uelm.estimators.warm_up import warm_up
+
+    with console.working(1) as terminal:
+        warm_up(terminal.step)
+    console.note("every kernel is compiled")

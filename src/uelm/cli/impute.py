@@ -75,8 +75,7 @@ def impute(
         raise InputError("is for learning an imputer", "leave it or {imputer} out", option=given[0])
 
     from uelm.files.writing import check_destination
-    from uelm.workflow.impute import impute_file
-    from uelm.workflow.imputer import apply_imputer, learn_imputer
+    from uelm.workflow.impute import apply_imputer, impute_file, learn_imputer
     from uelm.workflow.saved import load_imputer
 
     check_destination(output, data, imputer)

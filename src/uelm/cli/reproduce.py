@@ -36,8 +36,7 @@ def reproduce(
     """
     from uelm.paper.datasets import WHERE_PUBLISHED, load_datasets
     from uelm.paper.experiment import RATES, run_experiment
-    from uelm.paper.folder import write_results
-    from uelm.paper.summary import headline
+    from uelm.paper.results import headline, write_results
 
     datasets = load_datasets(data)
     _prepare(output)

@@ -8,11 +8,18 @@ from functools import cached_property
 
 import polars as pl
 
-from uelm.columns.date_formats import as_iso
-from uelm.columns.dates import order_shown, parse_dates, parse_times, require_zone, zone_shown
+from uelm.columns.dates import (
+    as_iso,
+    century_warnings,
+    check_year_is_last,
+    order_shown,
+    parse_dates,
+    parse_times,
+    require_zone,
+    zone_shown,
+)
 from uelm.columns.kinds import Kind, infer_kind
 from uelm.columns.labels import as_text, unguard
-from uelm.columns.limit_words import file_advice, is_limit_word
 from uelm.columns.numbers import (
     NumberStyle,
     are_elapsed,
@@ -23,8 +30,14 @@ from uelm.columns.numbers import (
     with_limits,
     without_signs,
 )
-from uelm.columns.short_years import century_warnings, check_year_is_last
-from uelm.columns.spellings import MARKERS, NAMES_LIKE_MARKERS, PLAIN_NUMBER, VALUE_MARKERS
+from uelm.columns.spellings import (
+    MARKERS,
+    NAMES_LIKE_MARKERS,
+    PLAIN_NUMBER,
+    VALUE_MARKERS,
+    file_advice,
+    is_limit_word,
+)
 from uelm.messages import InputError, quoted
 
 _TRUTHS = {

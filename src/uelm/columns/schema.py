@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import SIGN, is_censored, limit_texts
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
-from uelm.columns.limit_words import frame_advice, is_limit_word
 from uelm.columns.names import LabelCodes, resolve_column
-from uelm.columns.spellings import ISO_DAY, LIMIT
+from uelm.columns.spellings import ISO_DAY, LIMIT, frame_advice, is_limit_word
 from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
 from uelm.columns.zones import check_zones, zone_name
 from uelm.messages import InputError, InputWarning, quoted

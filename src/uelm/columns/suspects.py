@@ -8,9 +8,9 @@ import numpy as np
 
 from uelm._typing import Floats
 from uelm.columns.kinds import FEW_LABELS, MOSTLY, are_censored_numbers
-from uelm.columns.limit_words import file_advice, frame_advice, is_limit_word
 from uelm.columns.names import fold, label_key
 from uelm.columns.schema import Schema
+from uelm.columns.spellings import file_advice, frame_advice, is_limit_word
 from uelm.messages import InputWarning, listed, quoted
 
 _SENTINEL = re.compile(

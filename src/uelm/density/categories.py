@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.density.belief import Belief, HoledRows, cell_moments, find_holes, responsibilities
+from uelm.density.belief import (
+    Belief,
+    HoledRows,
+    Mixture,
+    cell_moments,
+    find_holes,
+    responsibilities,
+)
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.em import Prior, Statistics, iterate, maximise, split_rows, summarise
 from uelm.density.evidence import Evidence
@@ -20,7 +27,6 @@ from uelm.density.fitting import (
     split_gaussian,
     standard_normal,
 )
-from uelm.density.mixture import Mixture
 from uelm.engine.threads import ordered_map, row_slices
 
 _SMOOTHING = 2.0  # rows of the overall shares that each component is given

@@ -18,10 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.density.belief import Belief, HoledRows
-from uelm.density.evidence import Evidence, sharpen
-from uelm.density.mixture import Mixture
-from uelm.density.truncation import truncate
+from uelm.density.belief import Belief, HoledRows, Mixture
+from uelm.density.evidence import Evidence, sharpen, truncate
 from uelm.kernels.compiler import inlined, kernel
 from uelm.kernels.lanes import (
     Lanes,

@@ -9,8 +9,8 @@ from scipy.linalg import block_diag
 
 from uelm._shapes import finite, require
 from uelm._typing import Floats, Ints
+from uelm.density.belief import Mixture
 from uelm.density.fitting import pairwise_start
-from uelm.density.mixture import Mixture
 from uelm.dynamics.kalman import Recursion, State, run_smoother
 from uelm.engine.threads import ordered_map
 from uelm.kernels.lapack import is_definite

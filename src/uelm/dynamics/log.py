@@ -9,11 +9,9 @@ import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema
-from uelm.density.belief import cell_moments, find_holes
+from uelm.density.belief import Mixture, cell_moments, find_holes
 from uelm.density.conditioning import condition
-from uelm.density.evidence import Evidence
-from uelm.density.mixture import Mixture
-from uelm.density.truncation import settled
+from uelm.density.evidence import Evidence, settled
 from uelm.dynamics.autoregression import Autoregression, fit_autoregression
 from uelm.dynamics.clock import Clock, Moments, Stamps, on_grid, runs
 from uelm.dynamics.cycles import Cycles, fit_cycles, no_cycles

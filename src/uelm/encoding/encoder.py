@@ -1,9 +1,12 @@
-"""From a matrix of cells to the standardised inputs that the mixture and the network see."""
+"""From a matrix of cells to the standardised inputs that the mixture and the network see.
+
+Find the pairs of categories whose labels tell more together than apart.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
+from itertools import combinations, compress
 from typing import Self
 
 import numpy as np
@@ -12,7 +15,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import at_limits
 from uelm.columns.schema import Column, Schema
 from uelm.columns.zones import DAY, YEAR
-from uelm.encoding.warp import Warp
+from uelm.encoding.warp import Warp, z_scores
 
 _MONDAY = 4 * DAY  # 1970 began on a Thursday
 # The span of training dates from which each feature is more than a memory of single rows.
@@ -188,3 +191,54 @@ def category_means(slots: Ints, target: Floats, weights: Floats, n_levels: int) 
     counts = outside_each_fold(weights)
     means = outside_each_fold(weights * target) / (counts + _SMOOTHING)
     return np.where(counts[-1] >= _COMMON, means[-1], means)
+
+
+_MOST_COLUMNS = 10  # that are paired; the work grows as their square
+_MOST_PAIRS = 12  # each costs the mixture as a column does
+_MOST_GUIDES = 2  # target columns, each of which makes a pair of its own
+_FEWEST_KEYS = 30  # combinations; boxes over the indicators hold fewer better
+_BAR = 2.5  # standard errors, which one pair in 160 passes by chance
+
+
+def telling_pairs(
+    schema: Schema,
+    features: list[Feature],
+    cells: Floats,
+    guide: Floats,
+    weights: Floats,
+    folds: Ints,
+) -> list[Pair]:
+    """Those whose cross-fitted mean target goes with what the single columns leave unexplained."""
+    kinds = ("category", "boolean")
+    sources = np.array([own.source for own in features])
+    labelled = [j for j in np.unique(sources).tolist() if schema.columns[j].kind in kinds]
+    if len(labelled) < 2:
+        return []
+    singles = _standardised(extract(tuple(features), cells, folds))
+    gram = singles.T @ singles + np.eye(singles.shape[1])
+
+    def unexplained(values: Floats) -> Floats:
+        return np.asarray(values - singles @ np.linalg.solve(gram, singles.T @ values))
+
+    strengths = np.bincount(sources, ((singles.T @ guide) ** 2).sum(axis=1))
+    chosen = sorted(sorted(labelled, key=lambda j: -strengths[j])[:_MOST_COLUMNS])
+    pairs, targets = [], []
+    for a, b in combinations(chosen, 2):
+        keys = pair_keys(cells[:, a], cells[:, b])
+        known, codes = np.unique(keys[seen := ~np.isnan(keys)], return_inverse=True)
+        slots = folds[seen] * len(known) + codes
+        for t, target in enumerate(guide.T[: _MOST_GUIDES if len(known) >= _FEWEST_KEYS else 0]):
+            table = category_means(slots, target[seen], weights[seen], len(known))
+            pairs.append(Pair(a, "pair", table, b, known))
+            targets.append(t)
+    if not pairs:
+        return []
+    found = unexplained(_standardised(extract(tuple(pairs), cells, folds)))
+    products = found * (unexplained(guide - guide.mean(axis=0)) * weights[:, None])[:, targets]
+    scores = products.sum(axis=0) / np.sqrt((products**2).sum(axis=0) + 1e-12)
+    return [pairs[k] for k in np.argsort(-scores, kind="stable")[:_MOST_PAIRS] if scores[k] > _BAR]
+
+
+def _standardised(raw: Floats) -> Floats:
+    """With zeros at the holes."""
+    return np.nan_to_num(z_scores(raw)(raw))

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from uelm._shapes import shaped
 from uelm._typing import Floats, Mask
 from uelm.censoring import at_limits, is_censored, is_missing, ranges_of, rescaled
-from uelm.density.truncation import truncated_moments
+from uelm.density.evidence import truncated_moments
 from uelm.kernels.compiler import kernel
 
 KNOTS = 32  # a power of two, for the search

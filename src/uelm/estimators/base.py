@@ -1,7 +1,10 @@
-"""What the regressor and the classifier share."""
+"""What the regressor and the classifier share.
+
+Shapley values with the names of their columns, which shap can plot.
+"""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
 from os import PathLike
@@ -14,24 +17,52 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uelm._typing import Floats
+from uelm.censoring import at_limits
 from uelm.columns.schema import Schema
-from uelm.columns.table import Table, as_table
+from uelm.columns.table import Table, as_table, labels
 from uelm.density.points import RULES
 from uelm.engine.rows import MemoryRows, Rows
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, cv_splits, make_batch, seed_from
-from uelm.estimators.dask_answers import Answer, lazily
-from uelm.estimators.dask_tables import dask_rows, example_of, in_memory, is_dask
-from uelm.estimators.explanation import Explanation
+from uelm.estimators.dask import Answer, dask_rows, example_of, in_memory, is_dask, lazily
 from uelm.messages import warn_about
 from uelm.model.drift import drift_warnings
 from uelm.model.health import Health
 from uelm.model.model import Model
-from uelm.network.projections import ACTIVATIONS
+from uelm.network.neurons import ACTIVATIONS
 from uelm.options import Options, Task
 from uelm.storage.model_file import ModelFile
 from uelm.training.fit import fit_model
 from uelm.training.presets import PRESETS
+from uelm.uncertainty.shapley import Contributions
+
+
+class Explanation(Contributions):
+    """``base_values + values.sum(axis=1)`` is the prediction. It unpacks into those two arrays."""
+
+    feature_names: Sequence[str] = ()
+    _labels: dict[str, Any] | None = None  # for shap's plots
+
+    def of(self, model: Model, table: Table | None = None) -> Self:
+        """With a model's names, and the cells that were explained."""
+        self.feature_names = [column.name for column in model.schema.columns]
+        self._labels = {"output_names": labels(model.target.classes) or None}
+        if table is not None:
+            cells = at_limits(model.schema.read(table))
+            shown = cells.astype(object)
+            for j in np.flatnonzero(~model.schema.numbers):
+                shown[:, j] = [text or np.nan for text in labels(table.columns[j])]
+            self._labels |= {"data": cells, "display_data": shown}
+        return self
+
+    def to_shap(self) -> Any:
+        """A ``shap.Explanation``, for the extra ``shap``. Pick a class with ``[..., k]``."""
+        import shap
+
+        values, bases = map(np.asarray, self)
+        names = list(self.feature_names) or None
+        return shap.Explanation(values, bases, feature_names=names, **self._labels or {})
+
 
 _COUNT = [Interval(Integral, 1, None, closed="left"), None]
 SHARED_CONSTRAINTS: dict[str, list[Any]] = {

@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from uelm._typing import Floats, Mask, Seed
 from uelm.estimators.base import UELM
-from uelm.estimators.dask_tables import is_dask
+from uelm.estimators.dask import is_dask
 from uelm.options import DEFAULT_PRESET
 
 

@@ -16,12 +16,17 @@ from sklearn.utils.validation import check_is_fitted
 from uelm._typing import Floats, Ints, Seed
 from uelm.columns.schema import Column, Schema
 from uelm.columns.table import Table, as_table
-from uelm.density.belief import find_holes, responsibilities
+from uelm.density.belief import Mixture, find_holes, responsibilities
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.em import EMRun, Prior, run_em, split_rows
-from uelm.density.fitting import split_gaussian
-from uelm.density.mixture import Mixture
-from uelm.density.starts import Units, default_start, given_parameters, in_units, measure_units
+from uelm.density.fitting import (
+    Units,
+    default_start,
+    given_parameters,
+    in_units,
+    measure_units,
+    split_gaussian,
+)
 from uelm.engine.rows import rows_that_count
 from uelm.engine.threads import ordered_map, row_slices, threads
 from uelm.estimators.arguments import check_not_empty, check_weights, seed_from

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from uelm._typing import Floats, Seed
 from uelm.estimators.base import UELM
-from uelm.estimators.dask_tables import is_dask
+from uelm.estimators.dask import is_dask
 from uelm.options import DEFAULT_PRESET
 from uelm.targets.log_link import POWERS
 from uelm.targets.quantities import Quantities

@@ -11,7 +11,7 @@ from uelm.columns.schema import Column
 from uelm.columns.table import Table, as_table
 from uelm.imputation.ensemble import DrawKey
 from uelm.imputation.imputer import Imputer
-from uelm.workflow.imputer import Imputation
+from uelm.workflow.impute import Imputation
 
 COVERAGE, HIDDEN_SHARE = 0.9, 0.1
 N_DRAWS = 39  # so that the second least and the second greatest hold exactly that coverage

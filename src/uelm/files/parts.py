@@ -8,9 +8,8 @@ from typing import Protocol
 import polars as pl
 
 from uelm.columns.rules import Rule
-from uelm.files.echo import Echo, echo_stored, echo_text
+from uelm.files.echo import Echo, Form, echo_stored, echo_text
 from uelm.files.formats.raw import Cells, Chunk, Shortcut
-from uelm.files.forms import Form
 from uelm.messages import InputError
 
 _MOST_LOADERS = 8  # parts in memory at once, beside the frames that they become

@@ -8,8 +8,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from uelm.columns.date_formats import as_iso, fits_format, order_of_format
-from uelm.columns.dates import order_shown, zone_shown
+from uelm.columns.dates import as_iso, fits_format, order_of_format, order_shown, zone_shown
 from uelm.columns.kinds import FEW_LABELS, Kind
 from uelm.columns.labels import as_text
 from uelm.columns.names import fold

@@ -7,14 +7,12 @@ from typing import TypeVar
 import polars as pl
 
 from uelm.censoring import SIGN
-from uelm.columns.date_formats import check_format
-from uelm.columns.dates import parse_dates
+from uelm.columns.dates import century_warnings, check_format, check_year_is_last, parse_dates
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import as_text
 from uelm.columns.names import resolve_column
 from uelm.columns.numbers import NumberStyle, are_elapsed, has_fractions
 from uelm.columns.rules import Rule
-from uelm.columns.short_years import century_warnings, check_year_is_last
 from uelm.columns.spellings import ISO_DAY, ZONED
 from uelm.files.formats.raw import Shortcut
 from uelm.files.options import ReadOptions

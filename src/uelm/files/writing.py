@@ -1,22 +1,141 @@
-"""Writing a table as CSV, Parquet or a workbook, a frame at a time."""
+"""Writing a table as CSV, Parquet or a workbook, a frame at a time.
+
+Writing a workbook, in which a cell has a type but few digits.
+"""
 
 import io
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
+import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
 
 from uelm._output import Destination, atomic_path, check_output, is_stdout
+from uelm.censoring import limit_texts
+from uelm.columns.kinds import LONG_DIGITS
 from uelm.columns.labels import are_limits, as_text, guard
-from uelm.files.echo import Echo
-from uelm.files.sheets import write_workbook
+from uelm.files.echo import Echo, Form
 from uelm.messages import InputError, first_line, naming, terminal_safe
+
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_CELL_FORMATS: dict[object, str] = {
+    pl.Date: "yyyy-mm-dd",
+    pl.Datetime: "yyyy-mm-dd hh:mm:ss",
+    pl.Time: "hh:mm:ss",
+    pl.Duration: "[h]:mm:ss",
+}
+_COLUMN_WIDTH = 18  # characters: a date with its time
+# A whole number of 16 digits, or any number of more than the 17 that spell a float.
+_TOO_MANY_DIGITS = r"^[-+]?(?:[0-9]{15,}[1-9]|[0.]*[1-9](?:\.?[0-9]){16,}\.?[1-9]0*)$"
+
+
+class _EveryDigit(float):
+    """XlsxWriter would format a float to 16 digits, and some need 17."""
+
+    def __format__(self, _: str) -> str:
+        return float.__repr__(self)
+
+
+def write_workbook(echoes: Iterator[Echo], path: Path) -> None:
+    echo = _one_sheet(echoes)
+    columns = [_for_sheet(echo, name).alias(name) for name in echo.values.columns]
+    formats = [_number_format(column, echo.form(column.name)) for column in columns]
+    packed = BytesIO()
+    # XlsxWriter leaves its temporary files behind when a write fails.
+    with TemporaryDirectory(prefix=".uelm-", dir=path.parent) as folder:
+        settings = {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": folder}
+        book = xlsxwriter.Workbook(packed, settings)
+        _add_sheet(book, pl.DataFrame(columns), formats)
+        try:
+            book.close()
+        except FileCreateError as error:
+            cause: OSError = error.args[0]
+            # Let go of the unfinished archive now, or it complains when the program ends.
+            traceback.clear_frames(cause.__traceback__)
+            raise cause from None
+    path.write_bytes(packed.getbuffer())
+
+
+def _add_sheet(book: xlsxwriter.Workbook, frame: pl.DataFrame, formats: list[str | None]) -> None:
+    sheet = book.add_worksheet()
+    # Left to itself, XlsxWriter takes some strings for formulas or links.
+    sheet.add_write_handler(str, type(sheet).write_string)
+    styles = [code and book.add_format({"num_format": code}) for code in formats]
+    sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
+    sheet.set_column(0, frame.width - 1, _COLUMN_WIDTH)
+    sheet.freeze_panes(1, 0)
+    for number, row in enumerate(frame.iter_rows(), 1):
+        for position, cell in enumerate(row):
+            if cell != cell:
+                sheet.write(number, position, limit_texts(np.array([cell]))[0])
+            elif cell is not None:
+                exact = _EveryDigit(cell) if type(cell) is float else cell
+                sheet.write(number, position, exact, styles[position])
+
+
+def _one_sheet(echoes: Iterator[Echo]) -> Echo:
+    kept, rows = [], 1
+    for echo in echoes:
+        rows += echo.values.height
+        if rows > _SHEET_ROWS or echo.values.width > _SHEET_COLUMNS:
+            raise InputError("the table is too large for a sheet", "write .csv or .parquet")
+        kept.append(echo)
+    return Echo.joined(kept or [Echo(pl.DataFrame())])
+
+
+def _number_format(column: pl.Series, form: Form) -> str | None:
+    if column.dtype.is_numeric() and (form.is_percent or form.is_fraction):
+        is_whole = ((column * 100).round(6).fill_nan(0) % 1 == 0).all()
+        return "0%" if is_whole else "0.00%"
+    return _CELL_FORMATS.get(column.dtype.base_type())
+
+
+def _for_sheet(echo: Echo, name: str) -> pl.Series:
+    column = echo.typed(name).alias("")
+    if column.dtype.is_float():
+        column = column.zip_with(are_limits(column), column.fill_nan(None))
+    if _has_cell_type(column) and not _is_too_long(column, echo.texts.get(name)):
+        return _as_fractions(column) if echo.form(name).is_percent else column
+    text = echo.text(name)
+    if column.dtype in (pl.String, pl.Categorical):  # A sheet needs no guard against formulas.
+        text = column.cast(pl.String).fill_null(text)
+    if (text.str.len_chars() > _CELL_CHARACTERS).any():
+        raise InputError("a text is too long for a sheet's cell", "write .csv or .parquet")
+    return text
+
+
+def _as_fractions(percentages: pl.Series) -> pl.Series:
+    """What a sheet stores for percentages: the same digits, with the point moved. Limits stay."""
+    values = percentages.cast(pl.Float64)
+    fractions = (values.cast(pl.String) + "e-2").cast(pl.Float64, strict=False)
+    return values.zip_with(are_limits(values), fractions.fill_null(values / 100))
+
+
+def _has_cell_type(column: pl.Series) -> bool:
+    """A sheet knows no zone, no day before 1900 and no negative time."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return not (getattr(column.dtype, "time_zone", None) or (column.dt.year() <= 1900).any())
+    if column.dtype == pl.Duration:
+        return not (column.to_physical() < 0).any()
+    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Time)
+
+
+def _is_too_long(column: pl.Series, text: pl.Series | None) -> bool:
+    if column.dtype.is_integer():
+        return (column.cast(pl.Float64).abs() >= LONG_DIGITS).any()
+    text = as_text(column).str.replace(r"\.0*$", "") if column.dtype.is_decimal() else text
+    return text is not None and text.str.contains(_TOO_MANY_DIGITS).any()
+
 
 _Frames = Iterator[Echo]
 

@@ -13,13 +13,20 @@ from uelm.censoring import is_censored, is_missing
 from uelm.density.categories import smoothed_shares
 from uelm.engine.threads import row_slices
 from uelm.imputation.chain import Chain
-from uelm.imputation.completed import Completed, term_owners
 from uelm.imputation.domains import FEWEST_ROWS
-from uelm.imputation.equations import Equation, Role, Step, residuals, truths
+from uelm.imputation.equations import (
+    Completed,
+    Equation,
+    Role,
+    Step,
+    Variable,
+    residuals,
+    term_owners,
+    truths,
+)
 from uelm.imputation.mixtures import Domains, ImputationModel
 from uelm.imputation.regressions import Regression, Solution, solve
 from uelm.imputation.subjects import Subjects
-from uelm.imputation.variables import Variable
 
 _LEAST_VARIANCE = 1e-8  # of a standardised number, below the mixture's own floor
 _LEAST_LEFT = 0.25  # of the rows' freedom

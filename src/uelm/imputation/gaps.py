@@ -11,9 +11,9 @@ from uelm._typing import Floats, Ints
 from uelm.dynamics.clock import Moments, Stamps, nearest_seen
 from uelm.dynamics.log import Dynamics
 from uelm.engine.threads import ordered_map, row_slices
+from uelm.imputation.chain import inside, quantiles_within
 from uelm.imputation.guesses import guess, interpolate
 from uelm.imputation.mixtures import Domains, ImputationModel
-from uelm.imputation.ranges import inside, quantiles_within
 
 DISTANCES = np.array([0.5, 1, 3, 24])  # steps, at which weights are set; a half is the same moment
 _MOST_ROWS, _FEWEST_ROWS = 16_384, 512  # in a window

@@ -7,7 +7,7 @@ import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.density.evidence import Evidence
-from uelm.density.leave_out import leave_out
+from uelm.density.sources import leave_out
 from uelm.dynamics.clock import Moments, Stamps, nearest_seen
 from uelm.dynamics.log import Dynamics, Log
 from uelm.engine.threads import row_slices

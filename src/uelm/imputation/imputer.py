@@ -13,11 +13,9 @@ from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.dynamics.clock import Clock, Moments, Stamps
 from uelm.encoding.outliers import outside
-from uelm.imputation.angles import Angles
-from uelm.imputation.beyond import follow_rows
 from uelm.imputation.completion import Specimens, complete, fillable
-from uelm.imputation.domains import refuse_excluded
-from uelm.imputation.ensemble import DrawKey, ImputationEnsemble, or_best_guess
+from uelm.imputation.domains import Angles, refuse_excluded
+from uelm.imputation.ensemble import DrawKey, ImputationEnsemble, follow_rows, or_best_guess
 from uelm.imputation.gaps import GapFiller
 from uelm.imputation.identities import Identities
 from uelm.imputation.subjects import Traits

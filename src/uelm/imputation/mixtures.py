@@ -1,4 +1,7 @@
-"""One mixture over a table's columns: what it expects of the holes, and its draws."""
+"""One mixture over a table's columns: what it expects of the holes, and its draws.
+
+Cells as standardised numbers and category codes.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,12 +11,37 @@ import numpy as np
 from uelm._typing import Floats, Ints
 from uelm.censoring import is_censored
 from uelm.density.belief import Belief, cell_moments, find_holes
-from uelm.density.categories import MixedMixture
+from uelm.density.categories import MixedMixture, MixedRows
 from uelm.density.conditioning import rows_per_belief
 from uelm.density.evidence import Evidence
 from uelm.density.points import complete_rows
+from uelm.encoding.warp import Warp, fit_reversible_warp
 from uelm.imputation.domains import Domain
-from uelm.imputation.encoder import MixedEncoder
+
+
+@dataclass(frozen=True)
+class MixedEncoder:
+    numbers: Ints  # the columns of the Gaussians; two-valued ones count, to keep their correlations
+    categories: Ints
+    warp: Warp
+
+    def __call__(self, cells: Floats, weights: Floats | None = None) -> MixedRows:
+        codes = np.nan_to_num(cells[:, self.categories], nan=-1).astype(np.intp)
+        Z = self.warp(_or_one_hole(cells[:, self.numbers]))
+        return MixedRows(Z, codes, np.ones(len(cells)) if weights is None else weights)
+
+
+def fit_mixed_encoder(
+    cells: Floats, numbers: Ints, categories: Ints, strength: float
+) -> MixedEncoder:
+    warp = fit_reversible_warp(_or_one_hole(cells[:, numbers]), strength)
+    return MixedEncoder(numbers, categories, warp)
+
+
+def _or_one_hole(numbers: Floats) -> Floats:
+    """A Gaussian needs a column. One that is never observed changes nothing."""
+    return numbers if numbers.shape[1] else np.full((len(numbers), 1), np.nan)
+
 
 _CUTOFF = 1e-6  # of the likeliest component's responsibility; no draw would pick a lighter one
 

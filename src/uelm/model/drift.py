@@ -13,7 +13,7 @@ from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
 from uelm.messages import Cell, InputWarning, listed, percent, quoted
-from uelm.model.faults import BLANK_IT, Faults, fault_warnings
+from uelm.model.health import BLANK_IT, Faults, fault_warnings
 
 _RARE = 0.01  # this share of the training rows had more holes than the profile's `most_holes`
 _PROFILED_ROWS = 20_000  # enough for a column's range and shares

@@ -12,9 +12,8 @@ from uelm.density.belief import Belief, Inputs
 from uelm.density.points import RULES, certain, complete_rows, fixed_design
 from uelm.density.sources import BeliefSource
 from uelm.encoding.encoder import N_FOLDS, Encoder
-from uelm.encoding.flags import HoleFlags
+from uelm.encoding.flags import HoleFlags, HolePatterns
 from uelm.encoding.indicators import Indicators
-from uelm.encoding.trust import HolePatterns
 from uelm.engine.threads import row_slices
 from uelm.model.recall import Past, Recall
 from uelm.network.block import Blend, Block

@@ -16,8 +16,15 @@ from uelm.encoding.outliers import outlier_warnings
 from uelm.messages import InputError, InputWarning, counted, naming, quoted
 from uelm.model.drift import Profile, Signs, find_signs
 from uelm.model.ensemble import Ensemble
-from uelm.model.faults import Faults, find_faults
-from uelm.model.health import Alarms, Health, judge_rows, judge_steps, nothing_found
+from uelm.model.health import (
+    Alarms,
+    Faults,
+    Health,
+    find_faults,
+    judge_rows,
+    judge_steps,
+    nothing_found,
+)
 from uelm.model.memory import Memory
 from uelm.targets.base import Target, has_label, partial_label_warnings
 from uelm.targets.classes import Classes

@@ -8,8 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from uelm._typing import Floats
 from uelm.density.belief import Inputs
 from uelm.kernels.compiler import reduction
-from uelm.network.boxes import Boxes
-from uelm.network.projections import Projections
+from uelm.network.neurons import Boxes, Projections
 
 _SHARE_PRIOR = 0.15  # the standard deviation of the smooth block's share about a half
 _REACH, _USUAL_GAPS = 1.5, 0.99  # that many times the gap that this share of held-out rows keep

@@ -8,7 +8,7 @@ import numpy as np
 
 from uelm._typing import Floats
 from uelm.engine.rows import Batch
-from uelm.files.public import read_table
+from uelm.files.reading import read_table
 from uelm.messages import InputError
 
 REAL_SIZES = {

@@ -12,9 +12,8 @@ from uelm._typing import Floats, Mask
 from uelm.columns.zones import DAY
 from uelm.evaluation.draws import COVERAGE, HIDDEN_SHARE, N_DRAWS, ColumnDraws, DrawCheck
 from uelm.report.page import templates
-from uelm.report.plots import shortened
+from uelm.report.plots import BLUE, GREEN, ORANGE, shortened, styled
 from uelm.report.sections import embedded
-from uelm.report.style import BLUE, GREEN, ORANGE, styled
 
 _MOST_LABELS, _BINS = 8, 30
 _SHOWN = 0.005, 0.995  # quantiles; values beyond count in the end bins

@@ -18,7 +18,7 @@ from uelm.engine.rows import Batch
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, make_batch, seed_from
 from uelm.estimators.classifier import UELMClassifier
-from uelm.estimators.dask_tables import in_memory
+from uelm.estimators.dask import in_memory
 from uelm.estimators.regressor import UELMRegressor
 from uelm.evaluation.comparison import Comparison, compare
 from uelm.evaluation.scores import score_frame
@@ -27,8 +27,8 @@ from uelm.messages import InputError, InputWarning, Note, quoted, warn_about
 from uelm.options import Options, Task
 from uelm.report.page import render_report
 from uelm.training.presets import PRESETS
+from uelm.workflow.problem import holds_classes
 from uelm.workflow.requests import FOLDS, MOST_COMPARED_ROWS, Folding, Listener
-from uelm.workflow.task import holds_classes
 
 _SHELLS = {"regression": UELMRegressor, "classification": UELMClassifier}
 _FRAME = '<iframe sandbox title="uelm report" style="width:100%;height:80vh;border:0" srcdoc="{}">'

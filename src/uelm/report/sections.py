@@ -15,7 +15,7 @@ from uelm.evaluation.insight import ColumnScores
 from uelm.evaluation.scores import ALL_ROWS, Score, hole_bands
 from uelm.evaluation.study import Study
 from uelm.report import plots
-from uelm.report.style import as_svg
+from uelm.report.plots import as_svg
 from uelm.targets.classes import Classes
 
 _MOST_CLASSES = 12

@@ -10,8 +10,7 @@ from uelm.density.points import RULES
 from uelm.encoding.encoder import CALENDAR, N_FOLDS, WAVES, Encoder, Pair
 from uelm.model.member import Member, Network
 from uelm.model.model import Model
-from uelm.network.boxes import Boxes
-from uelm.network.projections import ACTIVATIONS, Projections
+from uelm.network.neurons import ACTIVATIONS, Boxes, Projections
 from uelm.storage.log_consistency import check_log
 
 _MOST_INPUTS = 2**16 - 1  # the position of a hole has 16 bits

@@ -7,7 +7,7 @@ from uelm._typing import Ints
 from uelm.columns.schema import Schema
 from uelm.density.sources import MixtureSource
 from uelm.imputation.chain import Chain
-from uelm.imputation.completed import term_owners
+from uelm.imputation.equations import term_owners
 from uelm.imputation.gaps import DISTANCES, GapFiller
 from uelm.imputation.guesses import N_GUESSES
 from uelm.imputation.imputer import Imputer

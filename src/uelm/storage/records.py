@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Column, Schema, Spelling
+from uelm.density.belief import Mixture
 from uelm.density.categories import MixedMixture
-from uelm.density.mixture import Mixture
 from uelm.density.sources import SOURCES
 from uelm.dynamics.autoregression import Autoregression
 from uelm.dynamics.clock import Clock
@@ -31,22 +31,18 @@ from uelm.dynamics.log import Channels, Dynamics
 from uelm.dynamics.neighbours import Neighbours
 from uelm.dynamics.tracking import Tracked, Tracker
 from uelm.encoding.encoder import Encoder, Feature, Pair
-from uelm.encoding.flags import HoleFlags
+from uelm.encoding.flags import HoleFlags, HolePatterns, Trust
 from uelm.encoding.indicators import Indicators
-from uelm.encoding.trust import HolePatterns, Trust
 from uelm.encoding.warp import Warp
-from uelm.imputation.angles import Angles
 from uelm.imputation.chain import Chain
-from uelm.imputation.domains import Domain
-from uelm.imputation.encoder import MixedEncoder
+from uelm.imputation.domains import Angles, Domain
 from uelm.imputation.ensemble import ImputationEnsemble
-from uelm.imputation.equations import Equation, Step
+from uelm.imputation.equations import Equation, Step, Variable
 from uelm.imputation.gaps import GapFiller
 from uelm.imputation.identities import Identities
 from uelm.imputation.imputer import Imputer
-from uelm.imputation.mixtures import ImputationModel
+from uelm.imputation.mixtures import ImputationModel, MixedEncoder
 from uelm.imputation.subjects import Traits
-from uelm.imputation.variables import Variable
 from uelm.model.drift import Profile
 from uelm.model.ensemble import Ensemble
 from uelm.model.health import Alarms
@@ -56,13 +52,11 @@ from uelm.model.model import Model
 from uelm.model.pages import Checkpoint, Page
 from uelm.model.recall import PastLayout, Recall
 from uelm.network.block import Blend, Block
-from uelm.network.boxes import Boxes
-from uelm.network.projections import Projections
+from uelm.network.neurons import Boxes, Projections
 from uelm.targets import TARGETS
 from uelm.targets.classes import Link
 from uelm.uncertainty.calibration import Calibration, Conformal, Holdout
-from uelm.uncertainty.skew import Skew
-from uelm.uncertainty.spread import Spread
+from uelm.uncertainty.spread import Skew, Spread
 
 # What a model of a log has besides.
 LOG_RECORDS: dict[str, type] = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.kernels.compiler import inlined, kernel
-from uelm.network.boxes import Boxes
+from uelm.network.neurons import Boxes
 
 _SOFTNESS = 0.05  # standard deviations: about a bin, within which an edge is arbitrary
 _BINS = 64  # a power of two, for the search

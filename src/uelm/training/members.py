@@ -8,7 +8,7 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.censoring import is_missing
-from uelm.encoding.trust import fit_patterns
+from uelm.encoding.flags import fit_patterns
 from uelm.engine.rows import Batch, Rows
 from uelm.engine.threads import ordered_map
 from uelm.model.ensemble import Ensemble

@@ -13,7 +13,7 @@ from scipy.interpolate import pchip_interpolate
 from scipy.special import expit, logit
 
 from uelm._typing import Floats
-from uelm.encoding.trust import Trust
+from uelm.encoding.flags import Trust
 from uelm.model.ensemble import Ensemble
 from uelm.model.member import Member
 

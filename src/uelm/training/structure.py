@@ -13,21 +13,27 @@ from uelm.density.belief import Inputs
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import split_gaussian, standard_normal
 from uelm.density.sources import SOURCES, BeliefSource, MixtureSource
-from uelm.encoding.encoder import Encoder, fit_encoder
+from uelm.encoding.encoder import Encoder, fit_encoder, telling_pairs
 from uelm.encoding.flags import HoleFlags, informative_flags
 from uelm.encoding.indicators import choose_indicators
-from uelm.encoding.pairs import telling_pairs
 from uelm.encoding.warp import fit_warp, z_scores
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.model.member import BlockName, Network
 from uelm.network.block import Block
-from uelm.network.projections import Projections
-from uelm.training.adaptation import Pilot, draw_projections, fit_pilot, linear_scales, trend_scales
+from uelm.network.neurons import Projections
 from uelm.training.box_growth import grow_boxes
 from uelm.training.examples import ExampleReader, Examples
 from uelm.training.folds import encoding_folds
 from uelm.training.presets import Recipe
-from uelm.training.screening import afforded_inputs, useful_inputs
+from uelm.training.relevance import (
+    Pilot,
+    afforded_inputs,
+    draw_projections,
+    fit_pilot,
+    linear_scales,
+    trend_scales,
+    useful_inputs,
+)
 
 
 class _Variation(NamedTuple):

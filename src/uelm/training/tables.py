@@ -12,9 +12,8 @@ from uelm.columns.table import Table
 from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
 from uelm.messages import InputError, InputWarning, counted
 from uelm.model.drift import fit_profile
-from uelm.model.ensemble import Ensemble
+from uelm.model.ensemble import Ensemble, column_importances
 from uelm.model.health import fit_alarms
-from uelm.model.importance import column_importances
 from uelm.model.model import Model
 from uelm.options import Options
 from uelm.targets import target_for

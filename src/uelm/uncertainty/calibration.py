@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
 from uelm.messages import InputError
-from uelm.uncertainty.skew import Skew
-from uelm.uncertainty.spread import Spread, VarianceParts
+from uelm.uncertainty.spread import Skew, Spread, VarianceParts
 
 _SMALLEST_GROUP = 150  # a smaller group's own quantile is noisier than the pooled one is biased
 _RECENT_ROWS = 500  # of a log: they tell a 90% quantile to a point or so, and soon follow a drift

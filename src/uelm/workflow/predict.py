@@ -17,13 +17,11 @@ from uelm.files.echo import Echo
 from uelm.files.parts import StoredPart
 from uelm.messages import InputError, naming, quoted, warn_about
 from uelm.model.drift import Signs, drift_warnings
-from uelm.model.faults import Faults
-from uelm.model.health import Health
+from uelm.model.health import Faults, Health
 from uelm.model.model import Model
 from uelm.model.parts import LogPart, next_part
-from uelm.workflow.answers import answer_columns, health_columns
+from uelm.workflow.answers import answer_columns, check_questions, health_columns
 from uelm.workflow.matching import Matcher, ModelColumns
-from uelm.workflow.questions import check_questions
 from uelm.workflow.requests import Questions
 
 _EXPLAINED_AT_ONCE = 512  # rows; explaining is slow enough to deserve a bar that moves

@@ -1,16 +1,21 @@
-"""What is asked of a table: which columns are inputs, which are targets, and of which task."""
+"""What is asked of a table: which columns are inputs, which are targets, and of which task.
 
-from collections.abc import Sequence
+Whether a target holds classes or a quantity, where the user does not say.
+
+Flags that give a column some numbers, such as wind=360 or score=0:100.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from uelm._typing import Mask
+from uelm._typing import Ints, Mask
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import are_limits, as_text
 from uelm.columns.names import resolve_column
@@ -20,9 +25,88 @@ from uelm.files.reading import Scan
 from uelm.messages import InputError, Note, listed, quoted
 from uelm.options import Options, Task
 from uelm.targets.base import refuse_censored
-from uelm.workflow.assignments import read_bounds, read_periods
 from uelm.workflow.requests import Listener, Roles
-from uelm.workflow.task import holds_classes, holds_whole_numbers
+
+_MOST_CODES = 10  # numbers that count up from 0 or 1; more are a count or a score
+# A count's tail fades out, where a list of codes stops short: its greatest value has at most this
+# share of the rows, and the tail's fall leaves the next value at most this many.
+_LAST_SHARE, _NEXT_ROWS = 0.04, 10
+_NOISE = 3  # standard deviations, by which the rows of a count may rise again
+
+
+def holds_whole_numbers(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() and (values == values.floor()).all()
+
+
+def holds_classes(values: pl.Series) -> bool:
+    """Labels do. So do two numbers, or a few codes that run up from 0 or 1, if they recur."""
+    if not values.dtype.is_numeric():
+        return not values.dtype.is_temporal()
+    distinct, rows = np.unique(values.cast(pl.Float64).to_numpy(), return_counts=True)
+    if not (
+        2 <= len(distinct) <= min(_MOST_CODES, len(values) / 2) and holds_whole_numbers(values)
+    ):
+        return False
+    runs_up = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
+    return len(distinct) == 2 or (bool(runs_up) and not (distinct[0] == 0 and _fade_out(rows)))
+
+
+def _fade_out(rows: Ints) -> bool:
+    """Whether the rows of 0, 1, 2 and so on fall from one peak to nothing. Zero may be another."""
+    tail = rows[1 + rows[1:].argmax() :]
+    falls = (np.diff(tail) < _NOISE * np.sqrt(tail[1:] + tail[:-1])).all()
+    return bool(
+        falls and rows[-1] <= _LAST_SHARE * rows.sum() and rows[-1] ** 2 <= _NEXT_ROWS * rows[-2]
+    )
+
+
+Value = TypeVar("Value")
+
+
+def read_periods(given: Iterable[str], columns: Collection[str]) -> dict[str, float] | None:
+    return _by_column(given, columns, "periods", "a length, such as wind=360", float) or None
+
+
+def read_costs(given: Iterable[str], columns: Collection[str]) -> dict[str, float]:
+    return _by_column(given, columns, "cost", "a cost above 0, such as mri=400", _positive)
+
+
+def read_bounds(
+    given: Iterable[str], columns: Collection[str]
+) -> dict[str, tuple[float | None, float | None]]:
+    return _by_column(given, columns, "bounds", "a range, such as score=0:100", _range)
+
+
+def _by_column(
+    given: Iterable[str],
+    columns: Collection[str],
+    option: str,
+    wanted: str,
+    read: Callable[[str], Value],
+) -> dict[str, Value]:
+    found = {}
+    for text in given:
+        try:
+            name, written = text.rsplit("=", 1)
+            value = read(written)
+        except ValueError:
+            problem = f"takes a column and {wanted}, not {quoted(text)}"
+            raise InputError(problem, option=option) from None
+        found[resolve_column(name, columns, option)] = value
+    return found
+
+
+def _positive(text: str) -> float:
+    if not float(text) > 0:
+        raise ValueError(text)
+    return float(text)
+
+
+def _range(text: str) -> tuple[float | None, float | None]:
+    low, high = (own.strip() for own in text.split(":"))
+    if not float(low or "-inf") < float(high or "inf"):
+        raise ValueError(text)
+    return float(low) if low else None, float(high) if high else None
 
 
 @dataclass(frozen=True)

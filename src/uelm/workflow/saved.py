@@ -11,7 +11,7 @@ from uelm.columns.kinds import Kind
 from uelm.columns.schema import Column
 from uelm.columns.spellings import MARKERS
 from uelm.columns.table import labels
-from uelm.files.formats.trained import TrainedColumn, Training
+from uelm.files.formats.raw import TrainedColumn, Training
 from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan
 from uelm.files.sampling import agreed

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from uelm.columns.kinds import Kind
 from uelm.columns.names import tidy
 from uelm.files import limits
-from uelm.files.formats.decoding import open_text
 from uelm.files.formats.raw import RawTable, Request, text_cells
+from uelm.files.formats.text import open_text
 from uelm.messages import InputError, InputWarning, Note, counted, quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

@@ -6,8 +6,8 @@ import polars as pl
 
 from uelm.columns.names import tidy
 from uelm.files import limits
-from uelm.files.formats.decoding import open_text
 from uelm.files.formats.raw import Cells, RawTable, Request, StoredNumber, mixed_column
+from uelm.files.formats.text import open_text
 from uelm.messages import InputError, Note, quoted
 
 

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from uelm.columns.names import tidy
 from uelm.files import limits
 from uelm.files.formats import headers
-from uelm.files.formats.headers import Body, filled, is_header, is_remark, is_value
+from uelm.files.formats.headers import Body, filled, find_subheaders, is_header, is_remark, is_value
 from uelm.files.formats.raw import Request
-from uelm.files.formats.records import Record
-from uelm.files.formats.subheaders import find_subheaders
+from uelm.files.formats.text import Record
 from uelm.files.options import ReadOptions
 from uelm.messages import InputError, InputWarning, Note, counted, listed, quoted
 
