@@ -171,7 +171,7 @@ def test_saving_again_gives_the_same_bytes(reloaded, model, path):
 def test_numpy_reads_the_file_without_pickle(model, path):
     model.save(path)
     with np.load(path, allow_pickle=False) as npz:
-        assert npz["uelm.json"].startswith(b'{"format":2,')
+        assert npz["uelm.json"].startswith(b'{"format":3,')
         assert all(isinstance(npz[name], np.ndarray) for name in npz.files[1:])
 
 

@@ -181,7 +181,7 @@ def test_a_ceiling_is_kept_where_the_targets_pile_up_or_where_it_is_given():
 def test_a_link_that_the_fit_chose_predicts_no_more_than_the_greatest_target():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 2))
-    y = np.exp(X.sum(axis=1)) * rng.gamma(4, size=2000)
+    y = np.exp(X.sum(axis=1) / 2) * rng.gamma(10, size=2000)
     chosen = UELMRegressor("fast", random_state=0).fit(X, y)
     asked = UELMRegressor("fast", loss=chosen.loss_, random_state=0).fit(X, y)
     assert chosen.loss_ == "gamma"

@@ -81,7 +81,7 @@ def test_a_foreign_file_is_refused(path, content):
 
 
 def test_a_newer_file_says_so_whatever_else_has_changed(path):
-    assert_refused(path, pack({"format": 3}, []) + b"more", "newer format 3.*Upgrade")
+    assert_refused(path, pack({"format": 4}, []) + b"more", "newer format 4.*Upgrade")
 
 
 @pytest.mark.parametrize("header", [[], {}, {"format": "1"}, {"format": 0}, {"format": 1}])
