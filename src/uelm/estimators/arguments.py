@@ -19,6 +19,7 @@ from uelm.engine.rows import Batch
 def make_batch(
     X: Any, y: Any, weights: Any = None, groups: Any = None, times: Any = None, *, classify: bool
 ) -> Batch:
+    """Check a fit's arguments, and gather them as one batch of rows."""
     check_has_target(y)
     table = as_table(X)
     batch = Batch(
@@ -43,10 +44,12 @@ def check_has_target(y: Any) -> None:
 
 
 def check_targets(y: Any, classify: bool) -> NDArray[Any]:
+    """The targets as an array: one column of labels, or one or more of numbers."""
     return _labels(y) if classify else _targets(y)
 
 
 def check_weights(weights: Any, n_rows: int) -> Floats:
+    """One weight for each row, from an array or from a single number."""
     array = np.asarray(as_array(weights), dtype=np.float64)
     if array.ndim and array.shape != (n_rows,):
         raise ValueError(f"sample_weight has the shape {array.shape}; expected ({n_rows},).")
@@ -82,6 +85,7 @@ def _labels(y: Any) -> NDArray[Any]:
 
 
 def seed_from(random_state: Seed) -> int:
+    """An integer seed. A generator, or None, gives a new one each time."""
     if isinstance(random_state, Integral):
         return int(random_state)
     if isinstance(random_state, np.random.Generator):
@@ -90,6 +94,7 @@ def seed_from(random_state: Seed) -> int:
 
 
 def cv_splits(cv: Any, classify: bool, batch: Batch) -> Iterable[tuple[Ints, Ints]]:
+    """The training and test rows of each split that an estimator's ``cv`` asks for."""
     rows = np.arange(len(batch))
     splitter = check_cv(cv, batch.y, classifier=classify)
     if isinstance(cv, Integral) and batch.groups is not None:

@@ -38,7 +38,18 @@ from uelm.uncertainty.shapley import Contributions
 
 
 class Explanation(Contributions):
-    """``base_values + values.sum(axis=1)`` is the prediction. It unpacks into those two arrays."""
+    """What `explain` returns. It unpacks into ``values`` and ``base_values``.
+
+    Attributes
+    ----------
+    values : array of shape (n_rows, n_columns)
+        Each cell's contribution, with a last axis for several targets or for classes.
+    base_values : array of shape (n_rows,)
+        The prediction before any cell is known. ``base_values + values.sum(axis=1)`` is the
+        prediction.
+    feature_names : list of str
+        The columns' names.
+    """
 
     feature_names: Sequence[str] = ()
     _labels: dict[str, Any] | None = None  # for shap's plots
@@ -56,7 +67,24 @@ class Explanation(Contributions):
         return self
 
     def to_shap(self) -> Any:
-        """A ``shap.Explanation``, for the extra ``shap``. Pick a class with ``[..., k]``."""
+        """Convert to a ``shap.Explanation``, for shap's plots. It needs the extra ``shap``.
+
+        Returns
+        -------
+        shap.Explanation
+            For a classifier, pick one class with ``[..., k]``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(500, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=500)
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
+        >>> model.explain(X[:3]).to_shap().shape
+        (3, 2)
+        """
         import shap
 
         values, bases = map(np.asarray, self)
@@ -91,17 +119,23 @@ def remember_columns(estimator: BaseEstimator, schema: Schema, has_names: bool) 
 
 
 def checked_table(estimator: BaseEstimator, X: Any) -> Table:
-    """X as a table, if it has the columns that the estimator was fitted on."""
+    """X as a table. Raise unless it has the columns that the estimator was fitted on."""
     check_is_fitted(estimator)
-    table, names = as_table(X), getattr(estimator, "feature_names_in_", ())
+    table = as_table(X)
+    names = getattr(estimator, "feature_names_in_", ())
     if len(table.columns) != estimator.n_features_in_ or tuple(names) != (table.names or ()):
+        # scikit-learn words the error, or the warning, as its users know it.
         stand_in = X if table.names else np.empty((1, len(table.columns)))
         validate_data(estimator, stand_in, reset=False, skip_check_array=True)
     return check_not_empty(table)
 
 
 def save_estimator(estimator: Any, shell: Any, path: str | PathLike[str]) -> None:
-    """A subclass loads as the ``shell`` that it derives from, which lacks its own arguments."""
+    """Write a fitted estimator's model file.
+
+    ``shell`` is the public class that it is or derives from. The file loads as that class, so it
+    holds only that class's arguments.
+    """
     check_is_fitted(estimator)
     estimator._validate_params()  # `load` does, and must not refuse what was written
     arguments = {name: getattr(estimator, name) for name in shell._get_param_names()}
@@ -110,6 +144,8 @@ def save_estimator(estimator: Any, shell: Any, path: str | PathLike[str]) -> Non
 
 
 class UELM(BaseEstimator):
+    """What the regressor and the classifier share: the fit, and the questions about rows."""
+
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = COLUMN_CONSTRAINTS | {
         "preset": [StrOptions(set(PRESETS))],
         "n_estimators": _COUNT,
@@ -128,18 +164,39 @@ class UELM(BaseEstimator):
     _notes: Mapping[str, Any]  # of the model file that it was loaded from
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from a table with holes, and calibrate on held-out rows.
+        """Learn from a table with missing values, and calibrate on held-out rows.
 
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
-            NaN, None, ``pd.NA`` and masked cells are holes. A Dask array or frame stays where it
+            NaN, None, ``pd.NA`` and masked cells are missing. A Dask array or frame stays where it
             is, and the methods that predict answer one with lazy Dask arrays.
         y : array of shape (n_rows,), or (n_rows, n_targets) for a regressor
-            With ``time``, it may have holes.
+            The target. With ``time``, it may have missing values.
         sample_weight : array of shape (n_rows,), optional
+            How much each row counts. A row of weight 0 is not learnt from.
         groups : array of shape (n_rows,), optional
             Rows with one label, such as a patient's visits, are held out together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a cell or a target cannot be used. The message names its place.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> x = np.linspace(0, 10, 200)
+        >>> X = np.column_stack([x, 2 * x])
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, x)
+        >>> model.n_features_in_
+        2
         """
         self._validate_params()
         if not is_dask(X):
@@ -151,6 +208,7 @@ class UELM(BaseEstimator):
         return self._fit_rows(rows, as_table(example_of(X)).names is not None)
 
     def _fit_rows(self, rows: Rows, has_names: bool = False) -> Self:
+        """Fit on rows wherever they live. ``has_names`` says that the user named the columns."""
         splitter = None if self.cv is None else partial(cv_splits, self.cv, is_classifier(self))
         seed = seed_from(self.random_state)
         arguments = self.get_params(deep=False)
@@ -161,7 +219,9 @@ class UELM(BaseEstimator):
         return self._adopt(model, has_names, {})
 
     def _adopt(self, model: Model, has_names: bool, notes: Mapping[str, Any]) -> Self:
-        self._model, self._notes = model, notes
+        """Become the estimator of this model, whether it was just fitted or loaded."""
+        self._model = model
+        self._notes = notes
         remember_columns(self, model.schema, has_names)
         return self
 
@@ -170,9 +230,11 @@ class UELM(BaseEstimator):
             print(f"[{type(self).__name__}] {step}", file=sys.stderr)
 
     def _ask(self, question: Callable[[Floats], Answer], X: Any) -> Answer:
-        """Put a question about the cells of X."""
-        table, model = checked_table(self, X), self._model
-        signs = model.signs(table, cells := model.schema.read(table))
+        """Read the cells of X, warn if they are unlike training's, and call ``question``."""
+        table = checked_table(self, X)
+        model = self._model
+        cells = model.schema.read(table)
+        signs = model.signs(table, cells)
         warn_about(drift_warnings(model.profile, signs, self._used_names), depth=2)
         with threads(self.n_jobs):
             return question(model.with_past(table, cells))
@@ -182,6 +244,7 @@ class UELM(BaseEstimator):
         return [column.name if column.is_used else None for column in self._model.schema.columns]
 
     def _lazily(self, method: Callable[..., Answer], X: Any, *options: Any) -> Answer:
+        """Call one of this estimator's methods on each block of a Dask table."""
         return lazily(method, X, checked_table(self, example_of(X)), self._model, *options)
 
     def _squeeze(self, result: Floats) -> Floats:
@@ -190,20 +253,28 @@ class UELM(BaseEstimator):
 
     @property
     def held_out_(self) -> Bunch:
-        """The errors on ``rows`` unseen rows, by measure, and those of a ``constant``.
+        """The errors on rows that the networks had not seen, as a Bunch.
 
-        ``left_out`` counts the targets that were taken for typos.
+        It holds each measure, such as ``rmse`` or ``log_loss``; under ``constant``, the same for
+        a constant prediction; the number of ``rows``; and ``left_out``, the number of targets that
+        were taken for typos.
         """
         check_is_fitted(self)
-        holdout, errors = self._model.calibration.holdout, self._model.held_out_errors
-        own, constant = Bunch(rows=holdout.n_rows, left_out=holdout.n_left_out), Bunch()
-        for name, both in errors.items():
-            own[name], constant[name] = both if both.shape[1] > 1 else both[:, 0].tolist()
-        return Bunch(**own, constant=constant)
+        holdout = self._model.calibration.holdout
+        result = Bunch(rows=holdout.n_rows, left_out=holdout.n_left_out)
+        constant = Bunch()
+        for measure, errors in self._model.held_out_errors.items():
+            has_one_target = errors.shape[1] == 1
+            result[measure], constant[measure] = errors[:, 0].tolist() if has_one_target else errors
+        return Bunch(**result, constant=constant)
 
     @property
     def feature_importances_(self) -> Floats:
-        """How far the output moves when a cell gets another row's value or hole. They sum to 1."""
+        """Each column's share of the model's sensitivity, of shape (n_columns,).
+
+        That is the mean absolute change in the output when a training row gets another row's cell
+        in that column, be it a value or missing. The shares sum to 1.
+        """
         check_is_fitted(self)
         if self._model.importances is None:
             raise AttributeError("This model's file is too old to hold importances; fit again.")
@@ -214,6 +285,32 @@ class UELM(BaseEstimator):
 
         The rows must not have been used in `fit`. They replace the earlier calibration, so a
         coverage c needs at least c / (1 - c) of them.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+        y : array of shape (n_rows,) or (n_rows, n_targets)
+            The true targets, with none missing.
+
+        Returns
+        -------
+        self
+            The recalibrated estimator.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(500, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=500)
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
+        >>> later = rng.normal(size=(200, 2))
+        >>> noisier = 3 * later[:, 0] + 5 * rng.normal(size=200)
+        >>> lower, upper = model.recalibrate(later, noisier).predict_interval([[0, 0]])[0]
+        >>> bool(upper - lower > 12)
+        True
         """
         y = make_batch(X, y, classify=is_classifier(self)).y
         self._model = self._ask(lambda cells: self._model.recalibrated(cells, y), X)
@@ -228,8 +325,30 @@ class UELM(BaseEstimator):
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
         y : array of shape (n_rows,) or (n_rows, n_targets), optional
-            With holes where there is no label.
+            The targets, missing where there is no label.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+
+        Raises
+        ------
+        ValueError
+            If the model was fitted without ``time``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> step = np.arange(400)
+        >>> log = np.column_stack([step, np.sin(step / 9)])
+        >>> y = 2 * log[:, 1]
+        >>> model = UELMRegressor("fast", time=0, random_state=0).fit(log[:390], y[:390])
+        >>> model.update(log[390:398], y[390:398]).predict(log[398:]).shape
+        (2,)
         """
         table = checked_table(self, in_memory(X))
         y = None if y is None else make_batch(table, in_memory(y), classify=is_classifier(self)).y
@@ -243,26 +362,59 @@ class UELM(BaseEstimator):
 
         About one healthy row in a hundred has a suspect cell. Only numbers are judged.
 
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+
         Returns
         -------
         Health
             ``suspect``, ``surprise`` and ``expected``, each of the shape of X, and ``warnings``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> sensors = rng.normal(size=(500, 1)) + 0.1 * rng.normal(size=(500, 3))
+        >>> model = UELMRegressor("fast", random_state=0).fit(sensors, sensors.sum(axis=1))
+        >>> model.check([[0.5, 0.5, -1.5]]).suspect.tolist()
+        [[False, False, True]]
         """
-        table, model = checked_table(self, in_memory(X)), self._model
+        table = checked_table(self, in_memory(X))
+        model = self._model
+        cells = model.schema.read(table)
         with threads(self.n_jobs):
-            health = model.check(table, cells := model.schema.read(table))
+            health = model.check(table, cells)
             faults = model.faults(cells, health)
         found = drift_warnings(model.profile, model.signs(table, cells), self._used_names, faults)
         return health._replace(warnings=list(map(str, found)))
 
     def value_of_measuring(self, X: Any) -> Floats:
-        """For each hole, the variance of the prediction that measuring it would remove.
+        """Say how much of a prediction's variance measuring each missing cell would remove.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
 
         Returns
         -------
         array of shape (n_rows, n_columns), or (n_rows, n_columns, n_targets)
             Var over x_j of E[prediction | observed cells, x_j], in squared target units; for
             classes, summed over the probabilities. Observed cells get 0.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(500, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=500)
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
+        >>> model.value_of_measuring([[np.nan, np.nan]]).argmax(axis=1)
+        array([0])
         """
         if is_dask(X):
             return self._lazily(self.value_of_measuring, X)
@@ -270,11 +422,16 @@ class UELM(BaseEstimator):
         return values[..., 0] if is_classifier(self) else self._squeeze(values)
 
     def explain(self, X: Any) -> Explanation:
-        """Conditional Shapley values: what knowing each cell did to the prediction.
+        """Split each prediction into conditional Shapley values, one for each cell.
 
         They are exact for rows of up to nine observed cells, and come from 24 fixed orders of the
-        cells beyond. Either way they add up. A hole gets 0; what its being missing tells the model
-        is part of the row's base value.
+        cells beyond. Either way they add up. A missing cell gets 0; what its being missing tells
+        the model is part of the row's base value.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
 
         Returns
         -------
@@ -282,6 +439,18 @@ class UELM(BaseEstimator):
             ``values`` of shape (n_rows, n_columns) and ``base_values`` of shape (n_rows,), each
             with a last axis for several targets, or for the classes' probabilities. Also
             ``feature_names``, and ``to_shap()`` for shap's plots.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(500, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=500)
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
+        >>> values, base_values = model.explain(X[:3])
+        >>> np.allclose(base_values + values.sum(axis=1), model.predict(X[:3]))
+        True
         """
         if is_dask(X):
             return Explanation(*self._lazily(self.explain, X)).of(self._model)
@@ -289,8 +458,30 @@ class UELM(BaseEstimator):
         return Explanation(*map(self._squeeze, found)).of(self._model, as_table(X))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a model file for `uelm.load`. An existing file is replaced whole, or not at all."""
-        save_estimator(self, next(own for own in type(self).__mro__ if "_task" in vars(own)), path)
+        """Write a model file for `uelm.load`. An existing file is replaced whole, or not at all.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. By custom its name ends in ``.uelm``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> x = np.linspace(0, 10, 200)
+        >>> X = np.column_stack([x, 2 * x])
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, x)
+        >>> import tempfile
+        >>> from uelm import load
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/saved.uelm")
+        ...     loaded = load(f"{folder}/saved.uelm")
+        >>> loaded.predict([[4, 8]]).round()
+        array([4.])
+        """
+        public_class = next(parent for parent in type(self).__mro__ if "_task" in vars(parent))
+        save_estimator(self, public_class, path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -19,20 +19,59 @@ class UELMClassifier(ClassifierMixin, UELM):
 
     Parameters
     ----------
+    preset : str, default="balanced"
+        Or ``"fast"``, or ``"paper"``. Other arguments amend it, unless they are None.
+    n_estimators : int, optional
+        Networks in the ensemble.
+    n_neurons : int, optional
+        Hidden neurons in each network.
+    n_components : int, optional
+        The most mixture components that any network uses.
+    activation : {"sigmoid", "probit", "cosine", "relu"}, optional
+        The activation of every neuron, in place of the preset's mix.
+    expectation : {"exact", "unscented", "mean"}, optional
+        Average over the holes in closed form, at the paper's sigma points, or not at all (fill in
+        conditional means).
+    alpha : float, optional
+        Ridge penalty on the summed squared error; 0 is the pseudoinverse. ``balanced`` and
+        ``fast`` choose it on held-out rows.
+    cv : int, splitter or iterable of splits, optional
+        Calibrate on these splits, such as ``TimeSeriesSplit()``. Each costs one more fit.
+    categorical_features : list of names or positions, or a mask, optional
+        Columns to take as categories, besides those whose type says so.
     class_weight : dict or "balanced", optional
         Each class's probability is multiplied by its weight, which is what a loss with these
         weights would ask for.
-
-    The other parameters are those of `UELMRegressor`, but for ``loss`` and ``bounds``.
+    informative_holes : bool, default=True
+        False learns nothing from a cell's being missing.
+    outliers : {"auto", "keep"}, default="auto"
+        ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
+    time : name or position, optional
+        The column of dates or numbers that orders the rows. A row's answer then draws on the rows
+        before it, ``y`` may have holes, and `update` keeps the model current.
+    series : name or position, optional
+        The column that tells parallel logs apart, such as a station or a patient.
+    periods : dict, optional
+        Columns that wrap round, such as ``{"wind": 360}``.
+    random_state : int, Generator or RandomState, optional
+        Seeds the folds and the neurons.
+    n_jobs : int, default=-1
+        Threads; -1 is the cores that the process may use. It never changes a result.
+    verbose : int, default=0
+        If not 0, name each step on standard error.
 
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
+        The class labels.
     held_out_ : Bunch
         The errors on rows that the networks had not seen.
     feature_importances_ : array of shape (n_columns,)
+        How much the model leans on each column. They sum to 1.
     n_features_in_ : int
-    feature_names_in_ : array of str, if X had string column names
+        The number of columns in training.
+    feature_names_in_ : array of str
+        Their names, if X had strings for names.
 
     Examples
     --------
@@ -91,33 +130,94 @@ class UELMClassifier(ClassifierMixin, UELM):
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """The class labels, in the order of the columns of `predict_proba`."""
         return self._model.target.classes
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's likeliest class."""
+        """Predict each row's likeliest class.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Labels from ``classes_``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMClassifier
+        >>> x = np.linspace(-1, 1, 200)
+        >>> labels = np.where(x > 0, "high", "low")
+        >>> model = UELMClassifier("fast", random_state=0).fit(np.column_stack([x, 2 * x]), labels)
+        >>> model.predict([[np.nan, 1.5]]).tolist()
+        ['high']
+        """
         if is_dask(X):
             return self._lazily(self.predict, X)
         likeliest = self._ask(lambda cells: self._model.ensemble.predict(cells), X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
     def predict_proba(self, X: Any) -> Floats:
-        """Probabilities of shape (n_rows, n_classes), in the order of ``classes_``."""
+        """Predict each class's calibrated probability.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            The probabilities, in the order of ``classes_``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMClassifier
+        >>> x = np.linspace(-1, 1, 200)
+        >>> labels = np.where(x > 0, "high", "low")
+        >>> model = UELMClassifier("fast", random_state=0).fit(np.column_stack([x, 2 * x]), labels)
+        >>> model.predict_proba([[np.nan, 1.5]]).round()
+        array([[1., 0.]])
+        """
         if is_dask(X):
             return self._lazily(self.predict_proba, X)
         return self._ask(lambda cells: self._model.ensemble.predict(cells), X)
 
     def predict_set(self, X: Any, coverage: float = 0.9, per_class: bool = False) -> Mask:
-        """Label sets that hold the true class with at least this probability.
+        """Predict label sets that hold the true class with at least a given probability.
 
         That holds for rows like the calibration rows; drift voids it. See `recalibrate`. A set
         always holds the likeliest class.
 
-        The probability is over all rows, so the sets may miss every row of a rare class. With
-        ``per_class`` it holds for each class, and one with too few rows to tell is in every set.
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+        coverage : float, default=0.9
+            The probability, between 0 and 1.
+        per_class : bool, default=False
+            Make it hold for each class; one with too few rows to tell is then in every set.
+            Otherwise it holds over all rows, and the sets may miss every row of a rare class.
 
         Returns
         -------
         boolean array of shape (n_rows, n_classes)
+            Which classes each row's set holds.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMClassifier
+        >>> x = np.linspace(-1, 1, 200)
+        >>> labels = np.where(x > 0, "high", "low")
+        >>> model = UELMClassifier("fast", random_state=0).fit(np.column_stack([x, 2 * x]), labels)
+        >>> model.predict_set([[np.nan, 1.5]]).tolist()
+        [[True, False]]
         """
         if is_dask(X):
             return self._lazily(self.predict_set, X, coverage, per_class)

@@ -1,6 +1,7 @@
-"""Dask arrays and frames as training rows.
+"""Dask arrays and frames: as training rows, and as tables that get lazy answers.
 
-An estimator's answers about a Dask table, as lazy Dask arrays.
+`dask_rows` matches the targets, weights and groups to the blocks of X, for a fit. `lazily` maps an
+estimator's method over those blocks. Dask itself is imported only once a Dask table is given.
 """
 
 import copy
@@ -67,6 +68,8 @@ def example_of(X: Any) -> Any:
 
 
 class _Argument(NamedTuple):
+    """One argument of a fit, in blocks of consecutive rows."""
+
     blocks: list[Delayed]
     starts: list[int]  # each block's first row, and then the number of rows
 
@@ -82,17 +85,20 @@ def dask_rows(X: Any, y: Any, weights: Any, groups: Any, *, classify: bool) -> D
     """The other arguments, lazy or in memory, are matched to the rows of X by position."""
     as_table(example_of(X))  # refuses wrong columns before anything is computed
     check_has_target(y)
-    if client := _default_client():
+    client = _default_client()
+    if client:
         check_releases(client)
     others = _measure({"X": X, "y": y, "sample_weight": weights, "groups": groups}, client)
-    table, parts, lengths = others.pop("X"), [], []
+    table = others.pop("X")
+    parts = []
+    lengths = []
     for block, (start, stop) in zip(table.blocks, pairwise(table.starts), strict=True):
         if start < stop:
-            own = {
+            pieces = {
                 name: other.between(start, stop, _converter(name, classify))
                 for name, other in others.items()
             }
-            columns = map(own.get, ("y", "sample_weight", "groups"))
+            columns = map(pieces.get, ("y", "sample_weight", "groups"))
             parts.append(task(partial(make_batch, classify=classify), block, *columns))
             lengths.append(stop - start)
     return DaskRows(parts, lengths, client)
@@ -112,8 +118,8 @@ def _measure(given: dict[str, Any], client: Client) -> dict[str, _Argument]:
     flat = client.persist(flat, optimize_graph=False) if client else flat
     counted = zip(flat, compute([task(len, block) for block in flat], client), strict=True)
     measured: dict[str, _Argument] = {}
-    for name, own in blocks.items():
-        kept, lengths = zip(*islice(counted, len(own)), strict=True)
+    for name, argument in blocks.items():
+        kept, lengths = zip(*islice(counted, len(argument)), strict=True)
         measured[name] = _Argument(list(kept), [0, *accumulate(lengths)])
         if sum(lengths) != measured["X"].starts[-1]:
             raise ValueError(
@@ -204,6 +210,8 @@ def _blank_row(model: Model) -> tuple[NDArray[Any], ...]:
 
 
 class _Turn(NamedTuple):
+    """Where a log's filter stands after one block."""
+
     part: LogPart | None  # the latest that has rows
     is_empty: bool
 
@@ -221,7 +229,8 @@ def _stamped(model: Model, position: int, block: Any) -> Table | None:
     if not len(block):
         return None
     with _in_partition(position):
-        model.stamps(table := as_table(block))
+        table = as_table(block)
+        model.stamps(table)  # which refuses a row without a time
     return table
 
 

@@ -57,6 +57,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     bounds : dict, optional
         The ranges that columns never leave, such as ``{"spo2": (0, 100)}``. None is an open end.
     random_state : int, Generator or RandomState, optional
+        Seeds the fit, and `sample` unless that gets its own.
     n_jobs : int, default=-1
         Threads; -1 is the cores that the process may use. It never changes a result.
 
@@ -65,7 +66,9 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     n_components_ : int
         The components in each mixture.
     n_features_in_ : int
-    feature_names_in_ : array of str, if X had string column names
+        The number of columns in training.
+    feature_names_in_ : array of str
+        Their names, if X had strings for names.
 
     Examples
     --------
@@ -116,14 +119,30 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
-            NaN, None, ``pd.NA`` and masked cells are holes.
-        y : ignored
-            For multiple imputation, make the analysis's outcome a column of X.
+            NaN, None, ``pd.NA`` and masked cells are missing.
+        y : None
+            Ignored. For multiple imputation, make the analysis's outcome a column of X.
         sample_weight : array of shape (n_rows,), optional
             Such as a survey's. Only their ratios count, and a row with 0 is not learnt from.
+
+        Returns
+        -------
+        self
+            The fitted imputer.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import MixtureImputer
+        >>> celsius = np.linspace(-10, 30, 100)
+        >>> table = np.column_stack([celsius, 1.8 * celsius + 32])
+        >>> imputer = MixtureImputer(random_state=0).fit(table)
+        >>> imputer.n_features_in_
+        2
         """
         self._validate_params()
-        table, seed = check_not_empty(as_table(X)), seed_from(self.random_state)
+        table = check_not_empty(as_table(X))
+        seed = seed_from(self.random_state)
         options = Options.from_arguments(self.get_params(), seed=seed)
         weights = None if sample_weight is None else check_weights(sample_weight, len(table))
         with threads(self.n_jobs):
@@ -132,34 +151,91 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self._adopt(imputer, table.names is not None, {})
 
     def _adopt(self, imputer: Imputer, has_names: bool, notes: Mapping[str, Any]) -> Self:
-        self._model, self._notes, self.n_components_ = imputer, notes, imputer.n_components
+        """Become the estimator of this imputer, whether it was just fitted or loaded."""
+        self._model = imputer
+        self._notes = notes
+        self.n_components_ = imputer.n_components
         remember_columns(self, imputer.schema, has_names)
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a file for `uelm.load`. An existing file is replaced whole, or not at all."""
+        """Write a file for `uelm.load`. An existing file is replaced whole, or not at all.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. By custom its name ends in ``.uelm``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import MixtureImputer
+        >>> celsius = np.linspace(-10, 30, 100)
+        >>> table = np.column_stack([celsius, 1.8 * celsius + 32])
+        >>> imputer = MixtureImputer(random_state=0).fit(table)
+        >>> import tempfile
+        >>> from uelm import load
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     imputer.save(f"{folder}/saved.uelm")
+        ...     loaded = load(f"{folder}/saved.uelm")
+        >>> loaded.transform([[np.nan, 68.0]]).round()
+        array([[20., 68.]])
+        """
         save_estimator(self, MixtureImputer, path)
 
     def transform(self, X: Any) -> Any:
-        """A copy of X whose holes hold their conditional mean, or their likeliest category.
+        """Fill each missing cell with its conditional mean, or its likeliest category.
 
         A mean is rounded only where the column's type asks for it.
-        """
-        return self._as_output(self._complete(X)[0])
-
-    def sample(self, X: Any, n_draws: int = 5, *, random_state: Seed = None) -> list[Any]:
-        """Copies of X whose holes hold random draws, to analyse apart and pool by Rubin's rules.
 
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
-        n_draws : int, default=5
-        random_state : int, Generator or RandomState, optional
-            None takes the imputer's own.
+            Rows with the columns of training, in the same order. Cells may be missing.
 
         Returns
         -------
-        list of ``n_draws`` tables of the type of X
+        array or data frame
+            A filled copy of X, of the same type.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import MixtureImputer
+        >>> celsius = np.linspace(-10, 30, 100)
+        >>> table = np.column_stack([celsius, 1.8 * celsius + 32])
+        >>> imputer = MixtureImputer(random_state=0).fit(table)
+        >>> imputer.transform([[10.0, np.nan]]).round()
+        array([[10., 50.]])
+        """
+        return self._as_output(self._complete(X)[0])
+
+    def sample(self, X: Any, n_draws: int = 5, *, random_state: Seed = None) -> list[Any]:
+        """Fill the missing cells with random draws, to analyse apart and pool by Rubin's rules.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+        n_draws : int, default=5
+            The number of completed tables.
+        random_state : int, Generator or RandomState, optional
+            Seeds the draws. None takes the imputer's own.
+
+        Returns
+        -------
+        list of arrays or data frames
+            ``n_draws`` filled copies of X, of the same type.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import MixtureImputer
+        >>> celsius = np.linspace(-10, 30, 100)
+        >>> table = np.column_stack([celsius, 1.8 * celsius + 32])
+        >>> imputer = MixtureImputer(random_state=0).fit(table)
+        >>> [draw.shape for draw in imputer.sample([[10.0, np.nan]], n_draws=2)]
+        [(1, 2), (1, 2)]
         """
         if not isinstance(n_draws, Integral) or n_draws < 1:
             raise ValueError(f"n_draws must be a whole number, 1 or more; got {n_draws!r}.")
@@ -167,6 +243,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self._complete(X, [DrawKey(seed, draw) for draw in range(n_draws)])
 
     def _complete(self, X: Any, keys: Sequence[DrawKey] = ()) -> list[Any]:
+        """One completed table for each key or, with no key, one of best guesses."""
         table = checked_table(self, X)
         warn_about(self._model.drift_warnings(table).values(), depth=2)
         with threads(self.n_jobs):

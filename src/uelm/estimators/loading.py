@@ -16,12 +16,39 @@ _SHELLS: dict[str, type[UELMRegressor | UELMClassifier | MixtureImputer]] = {
 
 
 def load(path: str | PathLike[str]) -> UELMRegressor | UELMClassifier | MixtureImputer:
-    """Read the estimator that ``save``, ``uelm fit`` or ``uelm impute`` wrote. No code can run.
+    """Read the estimator that ``save``, ``uelm fit`` or ``uelm impute`` wrote.
+
+    The file holds no pickle, so no code from it can run.
+
+    Parameters
+    ----------
+    path : str or path
+        A model file of this release or an earlier one.
+
+    Returns
+    -------
+    UELMRegressor, UELMClassifier or MixtureImputer
+        The fitted estimator.
 
     Raises
     ------
     ValueError
         If the file is cut short, altered, too large, no model file, or from a newer release.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from uelm import UELMRegressor
+    >>> x = np.linspace(0, 10, 200)
+    >>> X = np.column_stack([x, 2 * x])
+    >>> model = UELMRegressor("fast", random_state=0).fit(X, x)
+    >>> import tempfile
+    >>> from uelm import load
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/saved.uelm")
+    ...     loaded = load(f"{folder}/saved.uelm")
+    >>> loaded.preset
+    'fast'
     """
     file = ModelFile[Any].load(path)
     with refusing_damage(path):

@@ -42,18 +42,24 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
     Parameters
     ----------
     n_components : int, default=1
+        The number of Gaussians.
     tol : float, default=1e-3
         EM stops once a step changes the mean log-likelihood of a row by less than this.
     reg_covar : float, default=1e-6
         This share of each column's variance is added to every covariance's diagonal, so that no
         component can collapse. 0 gives plain maximum likelihood.
     max_iter : int, default=100
+        The most steps of EM in one run.
     n_init : int, default=1
         Runs from different k-means starts; the likeliest is kept.
     weights_init : array of shape (n_components,), optional
+        The weights to start from.
     means_init : array of shape (n_components, n_columns), optional
+        The means to start from.
     precisions_init : array of shape (n_components, n_columns, n_columns), optional
+        The inverse covariances to start from.
     random_state : int, Generator or RandomState, optional
+        Seeds the starts, and `sample`.
     n_jobs : int, default=-1
         Threads; -1 is the cores that the process may use. It never changes a result.
     verbose : int, default=0
@@ -62,17 +68,23 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
     Attributes
     ----------
     weights_ : array of shape (n_components,)
+        The components' probabilities.
     means_ : array of shape (n_components, n_columns)
+        Their means.
     covariances_, precisions_, precisions_cholesky_ : arrays of (n_components, n_columns, n_columns)
         A column without any value holds an independent standard normal as a placeholder.
     converged_ : bool
+        Whether the best run stopped by ``tol``.
     n_iter_ : int
+        Its number of steps.
     lower_bounds_ : list of float
         The mean log-likelihood of the observed cells at the start of each step.
     lower_bound_ : float
         The last of them.
     n_features_in_ : int
-    feature_names_in_ : array of str, if X had string column names
+        The number of columns in training.
+    feature_names_in_ : array of str
+        Their names, if X had strings for names.
 
     Examples
     --------
@@ -121,15 +133,30 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Estimate the parameters.
+        """Estimate the weights, means and covariances by EM.
 
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
-            Numbers. NaN, None, ``pd.NA`` and masked cells are holes.
-        y : ignored
+            Numbers. NaN, None, ``pd.NA`` and masked cells are missing.
+        y : None
+            Ignored.
         sample_weight : array of shape (n_rows,), optional
             A weight of 2 counts as two copies of the row.
+
+        Returns
+        -------
+        self
+            The fitted mixture.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+        >>> mixture = IncompleteGaussianMixture(2, random_state=0).fit(X)
+        >>> mixture.weights_.round(1)
+        array([0.5, 0.5])
         """
         self._validate_params()
         table = check_not_empty(as_table(X))
@@ -149,11 +176,14 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         return self
 
     def _runs(self, Z: Floats, weights: Floats, units: Units) -> Iterator[EMRun[Mixture]]:
-        size, prior = self.n_components, Prior(self.reg_covar)
+        """Run EM on the z-scores from each start in turn."""
+        size = self.n_components
+        prior = Prior(self.reg_covar)
         given = given_parameters(
             self.weights_init, self.means_init, self.precisions_init, size, units
         )
-        chunks, gaussian = split_rows(Z, weights, size), default_start(Z, units, self.reg_covar)
+        chunks = split_rows(Z, weights, size)
+        gaussian = default_start(Z, units, self.reg_covar)
         rng = np.random.default_rng(seed_from(self.random_state))
         for index in range(self.n_init if size > 1 else 1):  # one component's start is not random
             start = split_gaussian(gaussian, chunks, size, rng) if size > 1 else gaussian
@@ -167,49 +197,224 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
             yield run
 
     def _keep(self, run: EMRun[Mixture], units: Units) -> None:
+        """Set the fitted attributes from a run on z-scores, in the data's own units."""
         self.precisions_cholesky_ = run.mixture.precisions_cholesky / units.scales[:, None]
         self.precisions_ = self.precisions_cholesky_ @ self.precisions_cholesky_.mT
-        own = in_units(run.mixture, units)
-        self.weights_, self.means_, self.covariances_ = own.weights, own.means, own.covariances
+        mixture = in_units(run.mixture, units)
+        self.weights_ = mixture.weights
+        self.means_ = mixture.means
+        self.covariances_ = mixture.covariances
         self.lower_bounds_ = (run.log_likelihoods + units.log_jacobian(units.shares)).tolist()
-        self.lower_bound_, self.n_iter_ = self.lower_bounds_[-1], len(self.lower_bounds_)
-        self.converged_, self._mixture, self._units = run.converged, run.mixture, units
+        self.lower_bound_ = self.lower_bounds_[-1]
+        self.n_iter_ = len(self.lower_bounds_)
+        self.converged_ = run.converged
+        self._mixture = run.mixture
+        self._units = units
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
-        """Fit, and return each row's likeliest component."""
+        """Fit the mixture, and return each row's likeliest component.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Numbers. NaN, None, ``pd.NA`` and masked cells are missing.
+        y : None
+            Ignored.
+        sample_weight : array of shape (n_rows,), optional
+            A weight of 2 counts as two copies of the row.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The components' numbers.
+
+        Examples
+        --------
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = [[0.0], [0.1], [0.2], [9.0], [9.1], [9.2]]
+        >>> found = IncompleteGaussianMixture(2, random_state=0).fit_predict(X)
+        >>> (found == found[0]).tolist()
+        [True, True, True, False, False, False]
+        """
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def predict(self, X: Any) -> Ints:
-        """Each row's likeliest component."""
+        """Return each row's likeliest component.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The components' numbers.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+        >>> mixture = IncompleteGaussianMixture(2, random_state=0).fit(X)
+        >>> mixture.means_[mixture.predict([[np.nan, 8.5]])].round()
+        array([[9., 9.]])
+        """
         return np.asarray(self.predict_proba(X).argmax(axis=1))
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each component's probability given a row's observed cells: (n_rows, n_components)."""
+        """Compute each component's probability, given a row's observed cells.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+
+        Returns
+        -------
+        array of shape (n_rows, n_components)
+            The responsibilities.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+        >>> mixture = IncompleteGaussianMixture(2, random_state=0).fit(X)
+        >>> mixture.predict_proba([[np.nan, np.nan]]).round(1)
+        array([[0.5, 0.5]])
+        """
         return self._evaluate(X)[0]
 
     def score_samples(self, X: Any) -> Floats:
-        """The log-density of each row's observed cells; 0 for a row of holes only."""
+        """Compute the log-density of each row's observed cells.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The log-densities. A row with no observed cell has 0.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+        >>> mixture = IncompleteGaussianMixture(2, random_state=0).fit(X)
+        >>> mixture.score_samples([[0, 0], [0, np.nan]]).round().shape
+        (2,)
+        """
         return self._evaluate(X)[1]
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
+        """Compute the mean log-density of the rows' observed cells.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            The mean of `score_samples`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+        >>> mixture = IncompleteGaussianMixture(2, random_state=0).fit(X)
+        >>> round(mixture.score(X))
+        -4
+        """
         return float(self.score_samples(X).mean())
 
     def bic(self, X: Any) -> float:
-        """The Bayesian information criterion on X; lower is better."""
+        """Compute the Bayesian information criterion.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+
+        Returns
+        -------
+        float
+            The criterion; lower is better.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+        >>> mixture = IncompleteGaussianMixture(2, random_state=0).fit(X)
+        >>> mixture.bic(X) < IncompleteGaussianMixture(1).fit(X).bic(X)
+        True
+        """
         scores = self.score_samples(X)
         return float(-2 * scores.sum() + self._n_parameters() * np.log(len(scores)))
 
     def aic(self, X: Any) -> float:
-        """The Akaike information criterion on X; lower is better."""
+        """Compute the Akaike information criterion.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+
+        Returns
+        -------
+        float
+            The criterion; lower is better.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+        >>> mixture = IncompleteGaussianMixture(2, random_state=0).fit(X)
+        >>> mixture.aic(X) < IncompleteGaussianMixture(1).fit(X).aic(X)
+        True
+        """
         return float(-2 * self.score_samples(X).sum() + 2 * self._n_parameters())
 
     def sample(self, n_samples: int = 1) -> tuple[Floats, Ints]:
-        """Draw new rows, (n_samples, n_columns), and their components. An empty column stays so."""
+        """Draw new rows from the mixture.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+
+        Returns
+        -------
+        rows : array of shape (n_samples, n_columns)
+            The draws. A column that had no value in training is missing.
+        components : array of shape (n_samples,)
+            The component that each row came from.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import IncompleteGaussianMixture
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+        >>> mixture = IncompleteGaussianMixture(2, random_state=0).fit(X)
+        >>> rows, components = mixture.sample(5)
+        >>> rows.shape
+        (5, 2)
+        """
         check_is_fitted(self)
         if not isinstance(n_samples, Integral) or n_samples < 1:
             raise ValueError(f"n_samples must be a whole number, 1 or more; got {n_samples!r}.")
-        mixture, units = self._mixture, self._units
+        mixture = self._mixture
+        units = self._units
         rng = np.random.default_rng(seed_from(self.random_state))
         counts = rng.multinomial(n_samples, mixture.weights)
         parts = zip(mixture.means, mixture.covariances, counts, strict=True)
@@ -218,6 +423,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         return rows, np.repeat(np.arange(len(counts)), counts)
 
     def _evaluate(self, X: Any) -> tuple[Floats, Floats]:
+        """Each row's responsibilities, and the log-density of its observed cells."""
         cells = _read(checked_table(self, X))
         size, p = self.means_.shape
 
@@ -231,7 +437,9 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         return np.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
     def _n_parameters(self) -> int:
-        size, p = len(self.weights_), int(np.count_nonzero(~self._units.is_empty))
+        """The number of free parameters, leaving out columns without any value."""
+        size = len(self.weights_)
+        p = int(np.count_nonzero(~self._units.is_empty))
         return size * (p * (p + 3) // 2 + 1) - 1
 
     def __sklearn_tags__(self) -> Any:
@@ -254,7 +462,8 @@ def _read(table: Table) -> Floats:
 def _weighted_rows(cells: Floats, sample_weight: Any, n_components: int) -> tuple[Floats, Floats]:
     """The rows that count, and their weights."""
     weights = check_weights(1.0 if sample_weight is None else sample_weight, len(cells))
-    if len(rows := rows_that_count(weights)) < len(cells):
+    rows = rows_that_count(weights)
+    if len(rows) < len(cells):
         cells, weights = cells[rows], weights[rows]
     if len(cells) < max(n_components, 2):
         raise ValueError(
@@ -265,7 +474,8 @@ def _weighted_rows(cells: Floats, sample_weight: Any, n_components: int) -> tupl
 
 
 def _check_columns(table: Table, units: Units) -> None:
-    if (huge := ~np.isfinite(units.deviations)).any():
+    huge = ~np.isfinite(units.deviations)
+    if huge.any():
         name = table.name(int(huge.argmax()))
         raise ValueError(f"The variance of column {name!r} overflows; rescale or correct it.")
     empty = tuple(Column(table.name(j), "empty") for j in np.flatnonzero(units.is_empty).tolist())

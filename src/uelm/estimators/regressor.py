@@ -58,6 +58,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
     periods : dict, optional
         Columns that wrap round, such as ``{"wind": 360}``.
     random_state : int, Generator or RandomState, optional
+        Seeds the folds and the neurons.
     n_jobs : int, default=-1
         Threads; -1 is the cores that the process may use. It never changes a result.
     verbose : int, default=0
@@ -70,8 +71,11 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
     held_out_ : Bunch
         The errors on rows that the networks had not seen.
     feature_importances_ : array of shape (n_columns,)
+        How much the model leans on each column. They sum to 1.
     n_features_in_ : int
-    feature_names_in_ : array of str, if X had string column names
+        The number of columns in training.
+    feature_names_in_ : array of str
+        Their names, if X had strings for names.
 
     Examples
     --------
@@ -133,6 +137,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
 
     @property
     def loss_(self) -> str:
+        """The loss that was used: "squared_error", "poisson" or "gamma"."""
         check_is_fitted(self)
         return self._model.target.loss
 
@@ -141,10 +146,32 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
     @overload
     def predict(self, X: Any, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
     def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
-        """The expected target of each row, of shape (n_rows,) or (n_rows, n_targets).
+        """Predict each row's expected target, averaged over what its missing cells could hold.
 
-        With ``return_std``, also the standard deviation of its error, which counts the noise, the
-        row's holes and the model's own doubt.
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+        return_std : bool, default=False
+            Also return the standard deviation of each prediction's error. It counts the noise,
+            the row's missing cells and the model's own uncertainty.
+
+        Returns
+        -------
+        predictions : array of shape (n_rows,) or (n_rows, n_targets)
+            The conditional means.
+        std : array of the same shape
+            Only with ``return_std``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> x = np.linspace(0, 10, 200)
+        >>> X = np.column_stack([x, 2 * x])
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, x)
+        >>> model.predict([[np.nan, 8.0]]).round()
+        array([4.])
         """
         if is_dask(X):
             return self._lazily(self.predict, X, return_std)
@@ -156,25 +183,64 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         return self._squeeze(target.decode(parts.outputs)), self._squeeze(deviations)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
-        """Lower and upper bounds that hold the target with this probability.
+        """Predict lower and upper bounds that hold the target with a given probability.
 
-        The tails are equal, except that the prediction always lies inside.
-        That holds for rows like the calibration rows; under drift, see `recalibrate` and `update`.
+        The tails are equal, except that the prediction always lies inside. The coverage holds for
+        rows like the calibration rows; under drift, see `recalibrate` and `update`.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+        coverage : float, default=0.9
+            The probability, between 0 and 1.
 
         Returns
         -------
         array of shape (n_rows, 2), or (n_rows, 2, n_targets)
+            The lower and the upper bounds.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(500, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=500)
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
+        >>> complete, incomplete = np.diff(model.predict_interval([[0, 0], [np.nan, 0]]))[:, 0]
+        >>> bool(incomplete > complete)
+        True
         """
         if is_dask(X):
             return self._lazily(self.predict_interval, X, coverage)
         return self._squeeze(self._ask(lambda cells: self._model.region(cells, coverage), X))
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Floats:
-        """The values that the target stays under with these probabilities. They never cross.
+        """Predict the values that the target stays under with given probabilities.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+        quantiles : list of float, default=(0.05, 0.5, 0.95)
+            The probabilities, each between 0 and 1.
 
         Returns
         -------
         array of shape (n_rows, n_quantiles), or (n_rows, n_quantiles, n_targets)
+            The quantiles, which never cross.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(500, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=500)
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
+        >>> model.predict_quantiles([[1, 0]], [0.16, 0.5, 0.84]).round()
+        array([[2., 3., 4.]])
         """
         if is_dask(X):
             return self._lazily(self.predict_quantiles, X, quantiles)

@@ -17,6 +17,7 @@ _COLUMNS = 32  # enough for `explain` to take the road of wide rows
 
 
 def warm_up(progress: Callable[[str], None] = lambda step: None) -> None:
+    """Compile every kernel, or load it from the cache. ``progress`` hears of each step."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name, run in _PROBLEMS.items():
