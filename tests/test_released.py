@@ -32,10 +32,10 @@ def arguments_of(name):
 @pytest.mark.parametrize("name", RELEASED["calls"])
 def test_a_released_call_still_binds(name):
     released, now = RELEASED["calls"][name], arguments_of(name)
-    positional = [argument for argument in released if argument[1] != "KEYWORD_ONLY"]
+    positional = [argument for argument in released if "POSITIONAL" in argument[1]]
     assert now[: len(positional)] == positional
     assert [argument for argument in released if argument not in now] == []
-    assert [own for own in now if own not in released and own[2] is None] == []
+    assert [new for new in now if new not in released and new[2] is None] == []
 
 
 @pytest.mark.parametrize("name", RELEASED["attributes"])
@@ -43,7 +43,9 @@ def test_a_fitted_estimator_has_its_released_attributes(name):
     X, y = sensors(np.random.default_rng(0), 60)
     fitted = getattr(uelm, name)().fit(pl.DataFrame(X), y > 0)
     assert name in uelm.__all__
-    assert [own for own in RELEASED["attributes"][name] if not hasattr(fitted, own)] == []
+    assert [
+        attribute for attribute in RELEASED["attributes"][name] if not hasattr(fitted, attribute)
+    ] == []
 
 
 @pytest.mark.parametrize("command", RELEASED["flags"])
