@@ -41,8 +41,8 @@ def test_other_code_pages_draw_a_warning_whose_advice_works(parse, encoding, end
     found = parse(data)
     assert found.frame["x"].to_list() == [0.25, 1.25, 2.25]
     assert "encoding" in str(found.warnings[0])
-    told = parse(data, encoding=encoding)
-    assert (told.frame[0, "place"], told.warnings) == (OTHER[encoding], [])
+    given = parse(data, encoding=encoding)
+    assert (given.frame[0, "place"], given.warnings) == (OTHER[encoding], [])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

@@ -13,9 +13,10 @@ import polars as pl
 import pytest
 
 from tests.files.conftest import noted
+from uelm import read_table
 from uelm.files import limits
 from uelm.files.options import ReadOptions
-from uelm.files.reading import read_table, scan
+from uelm.files.reading import scan
 from uelm.messages import InputError
 
 
@@ -157,11 +158,11 @@ def test_content_decides_whatever_the_name(tmp_path):
 
 def test_sources_that_are_no_tables(tmp_path):
     with pytest.raises(InputError, match=r"lost\.csv: No such file"):
-        scan(tmp_path / "lost.csv")
+        read_table(tmp_path / "lost.csv")
     with pytest.raises(InputError, match=r"no \.parquet file"):
-        scan(tmp_path)
+        read_table(tmp_path)
     with pytest.raises(TypeError, match="binary mode"):
-        scan(io.StringIO("a,b"))
+        read_table(io.StringIO("a,b"))
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ import pytest
 from tests.files.conftest import noted
 from tests.files.test_formats import parquet
 from tests.files.test_workbooks import raw_columns
+from uelm import read_table
 from uelm.files.formats import open_table
 from uelm.files.formats.raw import Request, Shortcut
 from uelm.files.options import ReadOptions
@@ -137,7 +138,7 @@ def put(folder, **parts):
 def test_parts_are_known_by_their_content(tmp_path):
     put(tmp_path, a="000000_0", b="1.parquet", c="2.snappy", d="1.parquet.bak", e="_temporary/3")
     (tmp_path / "README").write_text("Readings")
-    assert scan(tmp_path).frame["x"].to_list() == ["a", "b", "c"]
+    assert read_table(tmp_path)["x"].to_list() == ["a", "b", "c"]
 
 
 def test_links_give_each_row_once(tmp_path):
@@ -146,10 +147,10 @@ def test_links_give_each_row_once(tmp_path):
     (table / "_y=2").symlink_to(tmp_path / "elsewhere")
     (table / "_y=0").symlink_to(table / "_y=1")
     (table / "_y=1" / "up").symlink_to(tmp_path)
-    assert scan(table).frame.rows() == [("a", 1), ("b", 2)]
+    assert read_table(table).rows() == [("a", 1), ("b", 2)]
     (table / "_y=3").symlink_to(tmp_path / "lost")
     with pytest.raises(InputError, match="broken link '_y=3'"):
-        scan(table)
+        read_table(table)
 
 
 @pytest.mark.parametrize(
@@ -161,4 +162,4 @@ def test_a_table_with_a_log_is_refused(tmp_path, log, named):
     (tmp_path / "table" / log).parent.mkdir()
     (tmp_path / "table" / log).touch()
     with pytest.raises(InputError, match=f"log, '{log.split('/')[0]}.*export its current rows"):
-        scan(tmp_path / named)
+        read_table(tmp_path / named)

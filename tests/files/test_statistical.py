@@ -38,7 +38,7 @@ def test_plain_columns(parse, saved, format):
         "x": [1.25, None, -2.5],
         "site": ["Süd", "", "North"],
         "day": [date(2024, 2, 29), None, date(1950, 1, 1)],
-        "moment": [datetime(2024, 1, 2, 3, 4, 5), None, datetime(1999, 1, 1)],
+        "stamp": [datetime(2024, 1, 2, 3, 4, 5), None, datetime(1999, 1, 1)],
         "clock": [time(18, 30), None, time(0, 0)],
     }
     data = saved(format, columns)

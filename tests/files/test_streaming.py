@@ -6,6 +6,7 @@ import pickle
 import polars as pl
 import pytest
 
+from uelm import read_table
 from uelm.files.reading import scan
 from uelm.messages import InputError
 
@@ -148,7 +149,7 @@ def test_partition_folders_become_columns(tmp_path):
     for site in frame["site"]:
         (tmp_path / f"site={site}").mkdir()
         frame.filter(site=site).drop("site").write_parquet(tmp_path / f"site={site}" / "0.parquet")
-    assert scan(tmp_path).frame.rows() == frame.rows()
+    assert read_table(tmp_path).rows() == frame.rows()
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_long_negative_and_fine_durations(parse):
 @pytest.mark.parametrize("date_1904", [False, True])
 def test_either_calendar(parse, date_1904):
     days = [date(2024, 1, 2), date(1999, 12, 31), date(2024, 2, 29)]
-    moments = [
+    timestamps = [
         datetime(2024, 1, 2, 3, 4, 5, 250_000),
         datetime(2024, 1, 3),
         datetime(1950, 1, 1, 9),
@@ -89,11 +89,11 @@ def test_either_calendar(parse, date_1904):
     def fill(sheet, style):
         sheet.write_column(1, 1, [0.75, 0, 0.125], style("hh:mm"))
         sheet.write_column(0, 2, ["day", *days], style("yyyy-mm-dd"))
-        sheet.write_column(0, 3, ["moment", *moments], style("yyyy-mm-dd hh:mm"))
+        sheet.write_column(0, 3, ["timestamp", *timestamps], style("yyyy-mm-dd hh:mm"))
 
     frame = parse(written(fill, date_1904=date_1904)).frame
     assert frame["x"].to_list() == [time(18), time(0), time(3)]
-    assert (frame["day"].to_list(), frame["moment"].to_list()) == (days, moments)
+    assert (frame["day"].to_list(), frame["timestamp"].to_list()) == (days, timestamps)
 
 
 @pytest.mark.parametrize("error", ["#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#GETTING_DATA"])

@@ -1,4 +1,8 @@
-"""The formats that can be read. Content decides among them, since extensions often lie."""
+"""The file formats that can be read, and the choice among them.
+
+`open_table` hands a `Request` to one format's function, which returns a `RawTable` (see `raw`).
+A file's first bytes decide the format, since extensions often lie.
+"""
 
 import re
 from collections.abc import Callable
@@ -14,6 +18,8 @@ from uelm.files.formats.statistical import SAS, SAS_TRANSPORT, SPSS, STATA, open
 from uelm.files.formats.workbook import open_workbook
 from uelm.messages import InputError
 
+# For each format, a pattern for its first bytes and the function that opens it. The first match
+# counts, and the empty pattern of delimited text matches any file.
 _FORMATS: dict[str, tuple[bytes, Callable[[Request], RawTable]]] = {
     "parquet": (rb"PAR1[^\w,;\t ]", open_parquet),
     "xlsx": (rb"PK\x03\x04", open_workbook),
@@ -30,6 +36,7 @@ _FORMATS: dict[str, tuple[bytes, Callable[[Request], RawTable]]] = {
 
 
 def open_table(request: Request) -> RawTable:
+    """Open a table in the format that the options name, or else that its content shows."""
     name = request.options.format or _recognise(request)
     if name not in _FORMATS:
         raise InputError(f"takes one of {', '.join(_FORMATS)}", option="format")
@@ -40,7 +47,7 @@ def open_table(request: Request) -> RawTable:
 def _recognise(request: Request) -> str:
     if request.source.is_folder:
         return "parquet"
-    # Without its marks and zero bytes, UTF-16 shows the same signatures as UTF-8.
+    # Without its byte order mark and zero bytes, UTF-16 shows the same signatures as UTF-8.
     head = (
         request.source.read(0, limits.GLANCE_BYTES)
         .lstrip(b"\xef\xbb\xbf\xff\xfe")

@@ -1,4 +1,9 @@
-"""Weka's ARFF, whose header declares each column's kind."""
+"""Weka's ARFF, whose header declares each column's kind.
+
+The header's ``@attribute`` lines give the names, the labels and the formats of dates. Each line
+after ``@data`` is a row, which may end in a weight such as ``{0.5}``. Dates are respelt in ISO
+form here, and all cells are handed over as text.
+"""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +25,10 @@ _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+
 _BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%]|(?<![\s'\"}}])%)*+")
 _WEIGHT = re.compile(r"(?:\s*,\s*|\s+)\{\s*([-+.\deE]+)\s*\}$")
 # Weka parts cells by any blank. Others leave blanks in labels, so the narrower come first.
-_SEPARATORS = (",", r"\s*[,\t]", r"\s*,|\s")
+_COMMA = ","
+_COMMA_OR_TAB = r"\s*[,\t]"
+_COMMA_OR_BLANK = r"\s*,|\s"
+_SEPARATORS = (_COMMA, _COMMA_OR_TAB, _COMMA_OR_BLANK)
 _KINDS: dict[str, Kind | None] = {
     "numeric": "number",
     "real": "number",
@@ -49,37 +57,47 @@ _DATE_FIELDS = {
     "z+": "%Z",
 }
 _FIRST_SHORT_YEAR = 1970  # as in every other format; `strptime` starts a year earlier
-_WEIGHTS = "row_weight"
-_Lines = Iterator[tuple[int, str]]
+_WEIGHT_COLUMN = "row_weight"
+
+_Lines = Iterator[tuple[int, str]]  # each with its number in the file
 
 
 class _Attribute(NamedTuple):
+    """A column as the header declares it. With no kind, its cells decide."""
+
     name: str
     kind: Kind | None
     labels: list[str]
-    date_format: str  # as it is declared
+    date_format: str  # as it is declared, in Java's letters; empty if there is none
 
 
 def open_arff(request: Request) -> RawTable:
+    """Read a whole ARFF file. Any weights of its rows become a last column, which is no input."""
     text = open_text(request.source, request.options.encoding)
-    limits.check_line_lengths(data := text.source.read_all())
+    data = text.source.read_all()
+    limits.check_line_lengths(data)
     numbered = enumerate(map(_without_comment, text.decode(data).split("\n")), 1)
     lines = ((number, line) for number, line in numbered if line)
     attributes = list(_attributes(lines))
     limits.check_columns(len(attributes))
     rows = {number: _row(line, number, attributes) for number, line in lines}
-    names, warnings, aside = [attribute.name for attribute in attributes], [*text.warnings], []
+
+    names = [attribute.name for attribute in attributes]
+    warnings = list(text.warnings)
+    aside = []
     if any(row[-1] for row in rows.values()):
-        aside = [_WEIGHTS + "_" * sum(name.startswith(_WEIGHTS) for name in names)]
+        n_clashes = sum(name.startswith(_WEIGHT_COLUMN) for name in names)
+        weight_name = _WEIGHT_COLUMN + "_" * n_clashes
+        aside.append(weight_name)
         rows = {number: [*row[:-1], row[-1] or "1"] for number, row in rows.items()}
-        problem = f"has row weights, which were read as the column {quoted(aside[0])}"
+        problem = f"has row weights, which were read as the column {quoted(weight_name)}"
         warnings.append(InputWarning(problem, "to weigh the rows, pass it as {weight}"))
     cells = text_cells(request.source.name, rows, len(names) + 1)
     return RawTable(
         names + aside,
         [replace(cells, columns=cells.columns[: len(names + aside)])],
         notes=[Note("ARFF"), *text.notes],
-        declared={name: kind for name, kind, _, _ in attributes if kind},
+        declared={attribute.name: attribute.kind for attribute in attributes if attribute.kind},
         labels={attribute.name: attribute.labels for attribute in attributes},
         warnings=warnings,
         aside=aside,
@@ -103,38 +121,54 @@ def _attributes(lines: _Lines) -> Iterator[_Attribute]:
         if not match or not (match[2].startswith("{") or match[2].lower() in _KINDS):
             problem = "expected a numeric, nominal, string or date @attribute, or @data"
             raise InputError(problem, "correct it, or check {format}", place=f"line {number}")
-        name, kind = tidy(_unquoted(match[1])), match[2].lower()
-        if kind.startswith("{"):
-            labels = _split(match[2][1:-1], _SEPARATORS[0 if "," in kind else -1])
+        name = tidy(_unquoted(match[1]))
+        declared = match[2]
+        if declared.startswith("{"):
+            labels = _split(declared[1:-1], _COMMA if "," in declared else _COMMA_OR_BLANK)
             yield _Attribute(name, "category", labels, "")
         else:
-            yield _Attribute(name, _KINDS[kind], [], _unquoted(match[3]) * (kind == "date"))
+            date_format = _unquoted(match[3]) if declared.lower() == "date" else ""
+            yield _Attribute(name, _KINDS[declared.lower()], [], date_format)
 
 
 def _row(line: str, number: int, attributes: list[_Attribute]) -> list[str | None]:
-    """The cells, and last the weight."""
+    """The cells of a line of data, followed by its weight or `None`."""
     place = f"line {number}"
     if line.startswith("{"):
         raise InputError("sparse ARFF is not supported", "save it as dense", place=place)
-    readings: list[tuple[str, str | None]] = [(line, None)]
-    if line.endswith("}") and (match := _WEIGHT.search(line)):
-        readings.insert(0, (line[: match.start()], match[1]))
-    splits = ((_split(text, mark), weight) for text, weight in readings for mark in _SEPARATORS)
-    cells, weight = next((s for s in splits if len(s[0]) == len(attributes)), ([], None))
-    if not cells:
-        count = counted(len(_split(readings[0][0], _SEPARATORS[1])), "cell")
-        problem = f"{count} where the table has {len(attributes)}"
-        raise InputError(problem, "correct the row", place=place)
+    cells, weight = _cells_and_weight(line, len(attributes), place)
     # Only the declared labels show that a percent sign with no blank before it starts a comment.
-    if "%" in cells[-1] and cells[-1] not in (labels := attributes[-1].labels):
-        label = cells[-1].partition("%")[0]
-        cells[-1] = label if label in (*labels, "?") else cells[-1]
+    labels = attributes[-1].labels
+    if "%" in cells[-1] and cells[-1] not in labels:
+        before_sign = cells[-1].partition("%")[0]
+        if before_sign in labels or before_sign == "?":
+            cells[-1] = before_sign
     pairs = zip(cells, attributes, strict=True)
     return [*(_cell(cell, attribute, place) for cell, attribute in pairs), weight]
 
 
+def _cells_and_weight(line: str, width: int, place: str) -> tuple[list[str], str | None]:
+    """The first reading of a line that gives ``width`` cells.
+
+    A closing ``{2}`` is tried as a weight and then as a cell, each with every separator.
+    """
+    readings: list[tuple[str, str | None]] = [(line, None)]
+    match = _WEIGHT.search(line) if line.endswith("}") else None
+    if match:
+        readings.insert(0, (line[: match.start()], match[1]))
+    for text, weight in readings:
+        for separator in _SEPARATORS:
+            cells = _split(text, separator)
+            if cells and len(cells) == width:
+                return cells, weight
+    likeliest, _ = readings[0]
+    count = counted(len(_split(likeliest, _COMMA_OR_TAB)), "cell")
+    raise InputError(f"{count} where the table has {width}", "correct the row", place=place)
+
+
 def _split(line: str, separator: str) -> list[str]:
-    if separator == "," and "'" not in line and '"' not in line:
+    """The unquoted cells of a line, parted by one of the patterns in `_SEPARATORS`."""
+    if separator == _COMMA and "'" not in line and '"' not in line:
         return [cell.strip() for cell in line.split(",")]
     return [_unquoted(cell.strip()) for cell in _cell_pattern(separator).findall(f" {line}")]
 
@@ -153,8 +187,11 @@ def _unquoted(cell: str) -> str:
 
 
 def _cell(cell: str, attribute: _Attribute, place: str) -> str | None:
-    if cell == "?" or not attribute.date_format:
-        return None if cell == "?" else cell
+    """A cell's text: `None` for a hole, and in ISO form for a date in a declared format."""
+    if cell == "?":
+        return None
+    if not attribute.date_format:
+        return cell
     try:
         return _iso_date(cell, _strptime_format(attribute.date_format))
     except (ValueError, re.error):
@@ -171,19 +208,25 @@ def _cell(cell: str, attribute: _Attribute, place: str) -> str | None:
 
 @cache
 def _strptime_format(declared: str) -> str:
+    """A pattern of Java's SimpleDateFormat as a format for `strptime`."""
+
     def translated(match: re.Match[str]) -> str:
-        fields = (
-            field for letters, field in _DATE_FIELDS.items() if re.fullmatch(letters, match[0])
-        )
-        return next(fields, None) or (match[0].strip("'") or "'").replace("%", "%%")
+        for letters, field in _DATE_FIELDS.items():
+            if re.fullmatch(letters, match[0]):
+                return field
+        literal = match[0].strip("'") or "'"  # Two quotes stand for one.
+        return literal.replace("%", "%%")
 
     return re.sub(r"'[^']*'|([A-Za-z])\1*|%", translated, declared)
 
 
 def _iso_date(cell: str, template: str) -> str:
-    moment = datetime.strptime(cell, template)
-    if "%y" in template and moment.year < _FIRST_SHORT_YEAR:
-        moment = moment.replace(year=moment.year + 100)
+    """A cell in ISO form: a date, a time or both, according to the fields of its template."""
+    timestamp = datetime.strptime(cell, template)
+    if "%y" in template and timestamp.year < _FIRST_SHORT_YEAR:
+        timestamp = timestamp.replace(year=timestamp.year + 100)
     if not re.search("%[YymbBdj]", template):
-        return moment.time().isoformat()
-    return moment.isoformat(" ") if re.search("%[HI]", template) else moment.date().isoformat()
+        return timestamp.time().isoformat()
+    return (
+        timestamp.isoformat(" ") if re.search("%[HI]", template) else timestamp.date().isoformat()
+    )

@@ -1,9 +1,12 @@
-"""Whether a row holds names, a remark or data, judged by a quick look at single cells.
+"""Whether a row holds names, units, a remark or data, judged by a quick look at single cells.
 
-The rows between the names and the data: units, descriptions, types and the like.
+Each cell has a `shape`. A *value* is a number, a date or time, or a Boolean; any other cell is a
+hole or a *word*. `Body` learns from the *head*, a file's first rows, which columns hold values.
+`is_header` compares a row with that, and `layout` uses the verdicts to place the table.
 
-A row of data may hold stray words too. Left in, it ends in an error that names the cell, so a row
-is skipped only on evidence, and with a warning where the evidence is thin.
+`find_subheaders` finds the rows between the names and the data: units, descriptions, types and the
+like. A row of data may hold stray words too. Left in, it ends in an error that names the cell, so
+a row is skipped only on evidence, and with a warning where the evidence is thin.
 """
 
 import re
@@ -18,28 +21,38 @@ from uelm.columns.spellings import CURRENCY, VALUE_MARKERS
 from uelm.files import limits
 from uelm.files.formats.text import Record
 
-Shape = Literal["hole", "number", "moment", "truth", "word"]
+Shape = Literal["hole", "number", "timestamp", "boolean", "word"]
 
 _SIGNS = "[-+\N{MINUS SIGN}($€£<>]{0,2} ?"
 _DIGITS = r"(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3})*[.,]?|[.,]\d+)"
 _SHAPES: dict[Shape, re.Pattern[str]] = {
-    "moment": re.compile(
+    "timestamp": re.compile(
         r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[a-z]{3,9}[- ]?\d{2,4}|\d{4}-\d\d"
         r"|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)(?:[ T:][-+\d:. ]*(?:[ap]m|z|utc)?)?",
         re.IGNORECASE,
     ),
     "number": re.compile(rf"{_SIGNS}{_DIGITS}(?:[eE][-+]?\d+)? ?[-%)$€£]?(?<!,)|-?[iI]nf"),
-    "truth": re.compile("true|false", re.IGNORECASE),
+    "boolean": re.compile("true|false", re.IGNORECASE),
 }
-_LONGEST_VALUE = 49  # characters; a longer cell is a word, and is not worth caching
+# What people and instruments write in place of a value.
+_NO_VALUE = re.compile(
+    r"(?i)[<>≤≥].*|(?:unknown|missing|refused|declined|absent|pending|invalid|error|err|fail(?:ed)?"
+    r"|fault|offline|tb[cd]|bdl|n\.?d\.?|not \w+|no (?:data|answer|value|reading)|don't know)"
+)
+_UNIT_SIGN = re.compile(rf"[\[({{°%‰]|{CURRENCY}\D*$")  # how only a unit starts
+_DASHES = re.compile(":?[-\N{EN DASH}\N{EM DASH}]+:?|={2,}")
+
 HEAD_ROWS = 200  # below any remarks; the later half shows the data, so titles may fill the earlier
+_LONGEST_VALUE = 49  # characters; a longer cell is a word, and is not worth caching
 _TELLING_VALUES = 3  # so many columns do not turn from words to values in one row of data
-_SPECTRUM = 12  # numbers that are hardly ever in order by chance
-_LONG_SCALE = 6  # evenly spaced numbers that are names even above whole numbers
+_SHORTEST_SPECTRUM = 12  # so many numbers are hardly ever in order by chance
+_LONG_SCALE = 6  # so many evenly spaced numbers are names, even above whole numbers
 
 
 def shape(cell: str) -> Shape:
-    return _shape(text) if len(text := cell.strip()) <= _LONGEST_VALUE else "word"
+    """What a cell looks like. The rules that type a column are stricter."""
+    text = cell.strip()
+    return _shape(text) if len(text) <= _LONGEST_VALUE else "word"
 
 
 @lru_cache(maxsize=4096)
@@ -50,11 +63,13 @@ def _shape(text: str) -> Shape:
 
 
 def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or time, or a Boolean."""
     return shape(cell) in _SHAPES
 
 
 def filled(cells: Sequence[str]) -> list[str]:
-    return [text for cell in cells if (text := cell.strip())]
+    """The cells that are not blank, without their padding."""
+    return list(filter(None, map(str.strip, cells)))
 
 
 def is_remark(cells: Sequence[str]) -> bool:
@@ -69,7 +84,10 @@ def is_mistyped(cell: str) -> bool:
 
 
 def take_head(records: Iterable[Record]) -> list[Record]:
-    """The first records that hold something. Remarks do not count, so any number may lead."""
+    """The first `HEAD_ROWS` records that are not blank.
+
+    Remarks are kept but not counted, so any number of them may lead.
+    """
     head: list[Record] = []
     others = 0
     for record in records:
@@ -82,10 +100,14 @@ def take_head(records: Iterable[Record]) -> list[Record]:
 
 
 def remarks_end(head: Sequence[Record]) -> int:
-    """The position of the row below the opening remarks, which may have a title. 0 if none."""
-    start = int(len(filled(head[0].cells)) == 1 < len(filled(head[-1].cells)))
+    """The position of the row below the opening remarks, or 0 if there are none.
+
+    A title may stand above the remarks.
+    """
+    has_title = len(filled(head[0].cells)) == 1 and len(filled(head[-1].cells)) > 1
+    start = 1 if has_title else 0
     for position, (_, cells) in enumerate(head[start:], start):
-        # Ranks and colours start with the same sign.
+        # Ranks and colours, such as #1 and #ff0000, start with the same sign as a remark.
         if not is_remark(cells) or re.match(r"\s*#(?:\d|[0-9a-fA-F]{6}$)", cells[0]):
             return position if position and is_remark(head[position - 1].cells) else 0
     return 0
@@ -97,60 +119,90 @@ def commonest_length(rows: Sequence[Sequence[str]]) -> int:
 
 
 class Body:
-    """What data rows look like: the later rows of the head are taken to be data."""
+    """What a table's rows of data look like, judged from the later half of its head.
+
+    Attributes
+    ----------
+    width : int
+        The usual number of cells in a row.
+    rows : list of list of str
+        The rows that were judged and have that many.
+    used : int
+        The number of columns in which any of them has something.
+    shapes : dict of int to Shape
+        The commonest shape in each column of values, by position. Columns of words are absent.
+    """
 
     def __init__(self, head: Sequence[Record]) -> None:
-        # The last remark may be the header.
-        rest = head[max(remarks_end(head) - 1, 0) :][:HEAD_ROWS]
-        later = [record.cells for record in rest[len(rest) // 2 :]]
-        # In a short table, the rows of names and units may reach into the later half.
-        valued = next((p for p, row in enumerate(later) if any(map(is_value, row))), 0)
-        wordy = all("word" in map(shape, row[1:]) for row in later[:valued])
-        if wordy and sum(map(is_value, later[valued])) >= _TELLING_VALUES:
-            later = later[valued:]
+        later = _later_rows(head)
         self.width = commonest_length(later)
         limits.check_columns(self.width)
         self.rows = [row for row in later if len(row) == self.width]
         columns = list(zip(*self.rows, strict=True))
         self.used = sum(bool(filled(column)) for column in columns)
-        self.shapes: dict[int, Shape] = {}  # of the columns of values, that is, not of words
+        self.shapes: dict[int, Shape] = {}
         for position, column in enumerate(columns):
             counts = Counter(map(shape, column))
-            words, _ = counts.pop("word", 0), counts.pop("hole", 0)
-            if counts and counts.total() >= words:
+            n_words = counts.pop("word", 0)
+            counts.pop("hole", 0)
+            if counts and counts.total() >= n_words:
                 self.shapes[position] = counts.most_common(1)[0][0]
 
     def above_values(self, row: list[str]) -> dict[int, str]:
-        """The cells of a row that lie in columns of values and are no holes."""
+        """The cells of a row that lie in columns of values and are no holes, by position."""
         cells = {position: row[position] for position in self.shapes if position < len(row)}
         return {position: cell.strip() for position, cell in cells.items() if shape(cell) != "hole"}
 
     def is_full(self, row: list[str]) -> bool:
-        # The header of an index is often left blank.
+        """Whether a row has something in over half as many columns as the data have."""
+        # The first cell always counts, since the header of an index is often left blank.
         return len(filled(row[1:])) + 1 > self.used / 2
 
     def is_data(self, row: list[str]) -> bool:
+        """Whether a row is as wide as the data, mostly filled, and has values of their shapes."""
         cells = self.above_values(row)
         alike = all(shape(cell) == self.shapes[position] for position, cell in cells.items())
         return len(row) == self.width and self.is_full(row) and bool(cells) and alike
 
 
+def _later_rows(head: Sequence[Record]) -> list[list[str]]:
+    """The rows of the head that are taken to be data: the later half of those below any remarks."""
+    start = max(remarks_end(head) - 1, 0)  # The last remark may be the header.
+    rest = head[start : start + HEAD_ROWS]
+    later = [record.cells for record in rest[len(rest) // 2 :]]
+    # In a short table, the rows of names and units may reach into the later half.
+    with_values = (position for position, row in enumerate(later) if any(map(is_value, row)))
+    first = next(with_values, 0)
+    has_words_above = all("word" in map(shape, row[1:]) for row in later[:first])
+    if has_words_above and sum(map(is_value, later[first])) >= _TELLING_VALUES:
+        return later[first:]
+    return later
+
+
 def is_header(row: list[str], body: Body, expected: Collection[str]) -> bool:
-    if count_known(row, expected) > len(expected) / 2:
+    """Whether a row names the columns. ``expected`` holds the names that a model knows, if any."""
+    if has_most_names(row, expected):
         return True
     is_spectrum = _is_ordered(row) and not any(map(_is_ordered, body.rows))
     if names_values(row, body) or _is_scale(row, body) or is_spectrum:
         return True
-    unnamed = expected and all(re.fullmatch(r"column_\d+", name) for name in expected)
-    if body.shapes or unnamed:
+    are_default_names = all(re.fullmatch(r"column_\d+", name) for name in expected)
+    if body.shapes or (expected and are_default_names):
         return False
     # In a table of words alone, labels recur and names do not.
     others = [other for other in body.rows if other is not row]
-    repeats = sum(a in b for a, b in zip(row, zip(*others, strict=True), strict=False))
+    columns = zip(*others, strict=True)
+    repeats = sum(cell in column for cell, column in zip(row, columns, strict=False))
     return repeats <= len(row) / 2
 
 
+def has_most_names(row: list[str], expected: Collection[str]) -> bool:
+    """Whether a row holds over half of the names that a model knows."""
+    return count_known(row, expected) > len(expected) / 2
+
+
 def count_known(row: list[str], expected: Collection[str]) -> int:
+    """How many of the names that a model knows are in a row, in any letter case."""
     return len(set(map(fold, row)) & set(map(fold, expected))) if expected else 0
 
 
@@ -165,78 +217,97 @@ def names_values(row: list[str], body: Body) -> bool:
 
 def _is_scale(row: list[str], body: Body) -> bool:
     """Whether a row names its columns by years, or by evenly spaced whole numbers."""
-    cells = {p: cell.strip() for p, cell in enumerate(row) if is_value(cell)}
+    cells = {position: cell.strip() for position, cell in enumerate(row) if is_value(cell)}
     if not cells or not all(re.fullmatch("[0-9]{1,9}", cell) for cell in cells.values()):
         return False
-    below = [[other[p].strip() for p in cells if p < len(other)] for other in body.rows]
+    below = []
+    for other in body.rows:
+        below.append([other[position].strip() for position in cells if position < len(other)])
     values = [cell for other in below for cell in other if is_value(cell)]
     if all(map(_is_year, cells.values())) and values:
+        # A single year is a name only beside words that the data lack.
         words = {cell for cell in row if shape(cell) == "word"}
-        named = len(cells) > 1 or (bool(words) and all(map(words.isdisjoint, body.rows)))
-        return named and sum(map(_is_year, values)) < len(values) / 2
-    unlike = len(cells) >= _LONG_SCALE or not all(cell.isdigit() for cell in values)
-    return _is_even(list(cells.values())) and unlike and not any(map(_is_even, below))
+        are_names = len(cells) > 1 or (bool(words) and all(map(words.isdisjoint, body.rows)))
+        return are_names and sum(map(_is_year, values)) < len(values) / 2
+    is_unlike_data = len(cells) >= _LONG_SCALE or not all(cell.isdigit() for cell in values)
+    return (
+        _rises_evenly(list(cells.values()))
+        and is_unlike_data
+        and not any(map(_rises_evenly, below))
+    )
 
 
 def _is_ordered(row: list[str]) -> bool:
-    """Whether a row holds many numbers in order, such as wavelengths."""
-    numbers = [float(c.replace(",", ".")) for c in filled(row) if re.fullmatch(r"\d+([.,]\d+)?", c)]
-    rising = {b > a for a, b in pairwise(numbers)}
-    return len(set(numbers)) == len(numbers) >= _SPECTRUM and len(rising) == 1
+    """Whether a row holds many distinct numbers that only rise or only fall, as wavelengths do."""
+    texts = [cell for cell in filled(row) if re.fullmatch(r"\d+([.,]\d+)?", cell)]
+    numbers = [float(text.replace(",", ".")) for text in texts]
+    directions = {after > before for before, after in pairwise(numbers)}
+    return len(set(numbers)) == len(numbers) >= _SHORTEST_SPECTRUM and len(directions) == 1
 
 
 def _is_year(cell: str) -> bool:
     return re.fullmatch("(?:19|20)[0-9]{2}", cell) is not None
 
 
-def _is_even(cells: list[str]) -> bool:
+def _rises_evenly(cells: list[str]) -> bool:
+    """Whether the cells are three or more whole numbers that rise in equal steps."""
     if len(cells) < 3 or not all(re.fullmatch("[0-9]{1,9}", cell) for cell in cells):
         return False
-    steps = {int(b) - int(a) for a, b in pairwise(cells)}
+    steps = {int(after) - int(before) for before, after in pairwise(cells)}
     return len(steps) == 1 and min(steps) > 0
-
-
-# What people and instruments write in place of a value.
-_NO_VALUE = re.compile(
-    r"(?i)[<>≤≥].*|(?:unknown|missing|refused|declined|absent|pending|invalid|error|err|fail(?:ed)?"
-    r"|fault|offline|tb[cd]|bdl|n\.?d\.?|not \w+|no (?:data|answer|value|reading)|don't know)"
-)
-_UNIT_SIGN = re.compile(rf"[\[({{°%‰]|{CURRENCY}\D*$")  # how only a unit starts
-_DASHES = re.compile(":?[-\N{EN DASH}\N{EM DASH}]+:?|={2,}")
 
 
 def find_subheaders(
     below: Sequence[Record], body: Body, units_row: bool | None
 ) -> tuple[list[Record], list[Record]]:
-    """The rows under the names that are no data, and those among them that might be."""
+    """The rows under the names that are to be skipped, and those among them that might be data.
+
+    ``below`` is the head from the row under the names on. ``units_row`` is the user's word on
+    whether the first of them holds units.
+    """
     if units_row is False:
         return [], []
     given = list(below[:1]) if units_row else []
-    rows = [r for r in below[len(given) :] if len(r.cells) == body.width or not is_remark(r.cells)]
-    wordy = list(takewhile(lambda row: _has_words(row.cells, body), rows))
-    data = [row.cells for row in rows[len(wordy) :]]
-    block = list(takewhile(lambda row: data and not _is_like_data(row.cells, data, body), wordy))
-    # Whatever lies above a sure row is no data either.
-    end = max((p + 1 for p, row in enumerate(block) if _is_sure(row.cells, body)), default=0)
-    above, rest = block[:end], block[end:] if end or given else []
-    after = list(takewhile(lambda row: _is_one_word(row.cells, body), rest))
+    rows = [
+        row
+        for row in below[len(given) :]
+        if len(row.cells) == body.width or not is_remark(row.cells)
+    ]
+    with_words = list(takewhile(lambda row: _has_words(row.cells, body), rows))
+    data = [row.cells for row in rows[len(with_words) :]]
+    if not data:
+        return given, []
+    candidates = list(takewhile(lambda row: not _is_like_data(row.cells, data, body), with_words))
+
+    # Whatever lies above a sure subheader is no data either.
+    end = 0
+    for position, row in enumerate(candidates):
+        if _is_sure_subheader(row.cells, body):
+            end = position + 1
+    above = candidates[:end]
+    # Below a subheader, weaker evidence will do.
+    after = []
+    if above or given:
+        after = list(takewhile(lambda row: _is_one_word(row.cells, body), candidates[end:]))
+
     doubtful = [row for row in above if _is_doubtful(row.cells, body)]
     doubtful += [row for row in after if not _is_indented(row.cells)]
     return [*given, *above, *after], doubtful
 
 
-def _is_rule(row: list[str]) -> bool:
-    """Dashes stand for "no unit", or rule off the header."""
+def _is_dashes(row: list[str]) -> bool:
+    """Whether a row has only dashes, which stand for "no unit" or rule off the header."""
     return len(row) > 1 and all(map(_DASHES.fullmatch, filled(row)))
 
 
 def _has_words(row: list[str], body: Body) -> bool:
-    return _is_rule(row) or not all(map(is_value, body.above_values(row).values()))
+    """Whether a row has only dashes, or has a word in some column of values."""
+    return _is_dashes(row) or not all(map(is_value, body.above_values(row).values()))
 
 
 def _is_like_data(row: list[str], data: list[list[str]], body: Body) -> bool:
     """Whether a row says that it lacks a value, or has a word or a label that the data have too."""
-    if _is_rule(row):
+    if _is_dashes(row):
         return any(set(filled(row)).intersection(filled(other)) for other in data)
     words = {cell for cell in body.above_values(row).values() if not is_value(cell)}
     if any(map(_NO_VALUE.fullmatch, words)) or not all(map(words.isdisjoint, map(filled, data))):
@@ -246,16 +317,20 @@ def _is_like_data(row: list[str], data: list[list[str]], body: Body) -> bool:
 
 
 def _labels(row: list[str], body: Body) -> set[tuple[int, str]]:
-    """The words in columns of words, with one spelling for ids such as P17 and P4."""
-    words = ((p, cell) for p, cell in enumerate(row) if p not in body.shapes)
-    return {(p, re.sub("[0-9]+", "0", cell.strip())) for p, cell in words if shape(cell) == "word"}
+    """The words in columns of words, with their positions. Ids such as P17 and P4 become alike."""
+    return {
+        (position, re.sub("[0-9]+", "0", cell.strip()))
+        for position, cell in enumerate(row)
+        if position not in body.shapes and shape(cell) == "word"
+    }
 
 
-def _is_sure(row: list[str], body: Body) -> bool:
+def _is_sure_subheader(row: list[str], body: Body) -> bool:
+    """Whether a row can only be a subheader: of dashes, of type codes, or of units."""
     units = set(body.above_values(row).values())
     # Widths with a letter for the type, such as 15s and 10d.
-    codes = len(row) > 1 and all(re.fullmatch(r"\d+[A-Za-z]", cell.strip()) for cell in row)
-    if _is_rule(row) or codes:
+    are_codes = len(row) > 1 and all(re.fullmatch(r"\d+[A-Za-z]", cell.strip()) for cell in row)
+    if _is_dashes(row) or are_codes:
         return True
     if any(map(is_value, units)):
         return False
@@ -268,8 +343,11 @@ def _is_sure(row: list[str], body: Body) -> bool:
 
 
 def _is_doubtful(row: list[str], body: Body) -> bool:
+    """Whether a row that is no sure subheader is too short, or has a value as the data do."""
     cells = body.above_values(row).values()
-    return not _is_sure(row, body) and (len(row) < body.width or any(map(is_value, cells)))
+    return not _is_sure_subheader(row, body) and (
+        len(row) < body.width or any(map(is_value, cells))
+    )
 
 
 def _is_one_word(row: list[str], body: Body) -> bool:
@@ -283,5 +361,5 @@ def _is_one_word(row: list[str], body: Body) -> bool:
 def _is_indented(row: list[str]) -> bool:
     """Whether a row leaves the first columns blank, as those of time and id, and fills the rest."""
     rest = list(dropwhile(lambda cell: not cell.strip(), row))
-    gaps = dropwhile(str.strip, rest)
-    return len(rest) < len(row) and not filled(list(gaps))
+    from_next_blank = list(dropwhile(str.strip, rest))
+    return len(rest) < len(row) and not filled(from_next_blank)

@@ -1,8 +1,10 @@
-"""What every format hands over: names, and rows of raw cells in chunks.
+"""What every format is given and what it returns, with the helpers that they share.
 
-What a saved model knows of its columns, for the formats whose cells have two readings.
+A format takes a `Request` and returns a `RawTable`: names, and chunks from which `Cells` can be
+fetched. The cells are strings, or of the types that the file stores. Their kinds are settled later.
 
-A code of Stata or SPSS is a number or a label, and a workbook's 80% is 80 or 0.8.
+Some cells have two readings: a code of Stata or SPSS is a number or a label, and a workbook's 80%
+is 80 or 0.8. A request's `Training` says which reading a saved model needs.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +21,12 @@ from uelm.files import limits
 from uelm.files.options import ReadOptions
 from uelm.files.source import Source
 from uelm.messages import InputWarning, Note
+
+_Item = TypeVar("_Item")
+
+_LONG_ID = "[0-9]{16}"  # more digits than a float is sure to hold
+_TWO_READINGS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"  # such as 1.234, whose point may part thousands
+_PADDING = " \t\r\n\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Training:
 
     def find(self, header: Sequence[str]) -> dict[int, TrainedColumn]:
         """The trained column at each position of a file's header that has one."""
-        names = [name or f"column_{position + 1}" for position, name in enumerate(header)]
+        names = with_default_names(header)
         named = [*self.inputs, *self.targets] if self.has_names else self.targets
         by_name = {column.name: column for column in named}
         matches = match_names(by_name, names)
@@ -52,12 +60,6 @@ class Training:
         if len(positions) > len(self.inputs) and any(header):  # Row names are no input.
             positions = [position for position in positions if header[position]]
         return found | dict(zip(positions, self.inputs, strict=False))
-
-
-_Item = TypeVar("_Item")
-_LONG_ID = "[0-9]{16}"  # more digits than a float is sure to hold
-_TWO_READINGS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
-_PADDING = " \t\r\n\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Shortcut:
-    """Columns whose sample was plain numbers, which a format may parse itself for speed."""
+    """The columns whose sample was plain numbers, which a format may parse itself for speed.
 
-    holes: Mapping[int, str] = field(default_factory=dict)  # by position, each one's only marker
+    ``holes`` maps the position of each to its only marker of a hole, which may be empty.
+    """
+
+    holes: Mapping[int, str] = field(default_factory=dict)
     decimal_comma: bool = False
 
 
@@ -87,17 +92,22 @@ class Cells:
     file: str
     columns: list[pl.Series]
     rows: pl.Series  # the number by which a user finds each in the file
-    empty_rows: int = 0
-    stored: list[pl.Series] | None = None  # untouched, where even a string is a type to be kept
+    empty_rows: int = 0  # how many were left out
+    # The columns with their padding, from a format whose strings are written back untouched.
+    stored: list[pl.Series] | None = None
 
     def cells(self, shortcut: Shortcut) -> "Cells":
-        """Cells in memory are their own chunk."""
+        """These cells themselves, so that cells in memory can serve as a `Chunk`."""
         return self
 
     def slices(self, size: int | None) -> Iterator["Cells"]:
-        for start in range(0, len(self.rows), size := size or len(self.rows) or 1):
+        """The rows in pieces of at most ``size``, or in one piece if it is `None`."""
+        size = size or len(self.rows) or 1
+        for start in range(0, len(self.rows), size):
             columns = [column.slice(start, size) for column in self.columns]
-            stored = self.stored and [column.slice(start, size) for column in self.stored]
+            stored = None
+            if self.stored is not None:
+                stored = [column.slice(start, size) for column in self.stored]
             yield Cells(self.file, columns, self.rows.slice(start, size), stored=stored)
 
 
@@ -118,7 +128,7 @@ class RawTable:
     separator: str | None = None  # None where the format stores numbers itself, and not as text
     on_disk: bool = False  # whether the chunks point into files, rather than into memory
     has_nulls: bool = False  # the format marks its own missing cells, so NA among labels is a label
-    declared: Mapping[str, Kind] = field(default_factory=dict)
+    declared: Mapping[str, Kind] = field(default_factory=dict)  # the kinds that the file states
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # declared, so never holes
     warnings: Sequence[InputWarning] = ()
     aside: Collection[str] = ()  # columns about the rows, such as weights, which are no inputs
@@ -127,35 +137,52 @@ class RawTable:
     fractions: Collection[int] = ()  # as 0.8
 
 
+class StoredNumber(str):
+    """The digits of a cell that its file stores as a number, and not as text."""
+
+
+def with_default_names(header: Sequence[str]) -> list[str]:
+    """The names of a header, with column_1, column_2 and so on for those that are empty."""
+    return [name or f"column_{position + 1}" for position, name in enumerate(header)]
+
+
 def spread(items: Sequence[_Item]) -> list[_Item]:
-    """A few items at even steps, so that a sorted file is sampled fairly. One needs no sample."""
-    count = min(len(items), limits.SAMPLED_PARTS) if len(items) > 1 else 0
+    """A sample of the items at even steps, which is fair to a sorted file.
+
+    It is empty for a single item, which is read whole.
+    """
+    if len(items) <= 1:
+        return []
+    count = min(len(items), limits.SAMPLED_PARTS)
     return [items[step * (len(items) - 1) // max(count - 1, 1)] for step in range(count)]
 
 
 def joined(pieces: Sequence[Cells]) -> Cells:
     """Several pieces as one, under the name of the first one's file."""
-    columns, stored = (
-        [pl.concat(column) for column in zip(*each, strict=True)]
-        for each in ([p.columns for p in pieces], [p.stored or () for p in pieces])
-    )
-    rows, n_empty = pl.concat([p.rows for p in pieces]), sum(p.empty_rows for p in pieces)
-    return Cells(pieces[0].file, columns, rows, n_empty, stored or None)
+    columns = _concatenated([piece.columns for piece in pieces])
+    stored = _concatenated([piece.stored or () for piece in pieces])
+    rows = pl.concat([piece.rows for piece in pieces])
+    empty_rows = sum(piece.empty_rows for piece in pieces)
+    return Cells(pieces[0].file, columns, rows, empty_rows, stored or None)
+
+
+def _concatenated(tables: Sequence[Sequence[pl.Series]]) -> list[pl.Series]:
+    return [pl.concat(column) for column in zip(*tables, strict=True)]
 
 
 def text_cells(file: str, rows: Mapping[int, Sequence[str | None]], width: int) -> Cells:
-    """Numbered rows of equal length, as columns of strings."""
+    """Rows of ``width`` cells, each under its number in the file, as columns of strings."""
     columns = zip(*rows.values(), strict=True) if rows else [()] * width
     series = stripped(pl.Series(column, dtype=pl.String) for column in columns)
     return Cells(file, series, pl.Series(list(rows), dtype=pl.Int64))
 
 
-class StoredNumber(str):
-    """The digits of a cell that its file stores as a number, and not as text."""
-
-
 def mixed_column(cells: Sequence[str | None]) -> pl.Series:
-    """Numbers if the file stores every cell so, or else text in which those have one reading."""
+    """A column from cells of which each is text, a `StoredNumber` or `None`.
+
+    It holds numbers if the file stores every cell as one, unless they are long ids. Otherwise it
+    holds text, in which the stored numbers are spelt so that they have only one reading.
+    """
     text = stripped([pl.Series(cells, dtype=pl.String)])[0]
     stored = pl.Series([type(cell) is StoredNumber for cell in cells], dtype=pl.Boolean)
     if stored.any() and stored.sum() == text.count():
@@ -163,7 +190,7 @@ def mixed_column(cells: Sequence[str | None]) -> pl.Series:
             return text.cast(pl.Float64)
         if not text.str.contains(_LONG_ID).any():
             return text.cast(pl.Int64)
-    # As text, 1.234 may be a thousand and more.
+    # As text, the point in 1.234 may part thousands, but that in 1.2340 cannot.
     return (text + "0").zip_with(stored & text.str.contains(_TWO_READINGS), text)
 
 

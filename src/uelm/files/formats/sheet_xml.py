@@ -1,6 +1,9 @@
-"""What the XML of an xlsx file tells and its cells do not: its size, and its formulas.
+"""What a workbook's file tells of a sheet, and calamine's cells do not.
 
-The cells that a workbook shows as percentages. calamine tells only the fractions it stores.
+An xlsx file is a zip archive with one XML member for each sheet. From it come a sheet's size, which
+is checked before calamine allocates it; the formulas that have no stored result; and the cells that
+are shown as percentages, of which calamine tells only the fractions. An old xls file is asked only
+for the last, through xlrd.
 """
 
 import io
@@ -15,7 +18,13 @@ from xml.etree import ElementTree
 from uelm.files import limits
 from uelm.messages import InputError, first_line
 
+PercentCells = dict[int, set[int]]  # for a column, its rows; both count from 1
+
 _SHEETS = "xl/worksheets/"
+_STYLES = "xl/styles.xml"
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')  # in a number format: it scales nothing
+_ADDRESS = re.compile(r"([A-Z]{1,3})([0-9]{1,9})")
 _TAG = rb"(?:\w+:)?"  # Some writers put a prefix on every tag.
 _CELL = rb"<%bc (?=[^>]*?\br=\"([A-Z]{1,3})(\d{1,9})\")" % _TAG
 _NOTHING = rb"\s*(?:<%bv\s*/>|<%bv></%bv>)?\s*</%bc>" % ((_TAG,) * 4)
@@ -30,7 +39,7 @@ _FORMULA = re.compile(
 class Formulas(NamedTuple):
     """The column and row of the formulas that no spreadsheet has calculated."""
 
-    bare: Sequence[tuple[str, int]] = ()
+    bare: Sequence[tuple[str, int]] = ()  # with no result at all
     zeroed: Sequence[tuple[str, int]] = ()  # some writers store 0, and ask for a calculation
 
 
@@ -46,8 +55,10 @@ def check_archive(data: bytes) -> None:
 
 
 def uncalculated_formulas(data: bytes, sheet: str) -> Formulas:
+    """The formulas of a sheet that have no result, or only a 0 that stands in for one."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if not (member := member_of(archive, sheet)):
+        member = _sheet_member(archive, sheet)
+        if not member:
             return Formulas()
         blocks = (block for block in _blocks(archive, member) if b"<f" in block or b":f" in block)
         # A formula whose result is the empty text has the type "str".
@@ -64,7 +75,7 @@ def uncalculated_formulas(data: bytes, sheet: str) -> Formulas:
 def declared_rows(data: bytes, sheet: str) -> int:
     """The number of the last row that a sheet says it uses, even for empty cells; or 0."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        member = member_of(archive, sheet)
+        member = _sheet_member(archive, sheet)
         if not member:
             return 0
         for _, element in ElementTree.iterparse(archive.open(member), ["start"]):
@@ -80,16 +91,17 @@ def _extent(archive: zipfile.ZipFile, member: str) -> tuple[int, int]:
     rows = columns = 0
     for block in _blocks(archive, member):
         if not rows and (corner := re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', block)):
-            declared = int(corner[2]), column_number(corner[1])
+            declared = int(corner[2]), _column_number(corner[1])
             if declared[0] * declared[1] <= limits.MAX_GRID_CELLS:
                 return declared
         if cells := _FILLED_CELL.findall(block):
             rows = max(rows, *(int(row) for _, row in cells))
-            columns = max(columns, *map(column_number, {letters for letters, _ in cells}))
+            columns = max(columns, *map(_column_number, {letters for letters, _ in cells}))
     return rows, columns
 
 
-def column_number(letters: bytes) -> int:
+def _column_number(letters: bytes) -> int:
+    """A column's number from its letters: A is 1, and AA is 27."""
     return sum(int(26**place) * (code - ord("A") + 1) for place, code in enumerate(letters[::-1]))
 
 
@@ -103,8 +115,8 @@ def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
     yield rest
 
 
-def member_of(archive: zipfile.ZipFile, sheet: str) -> str | None:
-    """Where a sheet is stored. Other kinds of zipped workbook have no such parts."""
+def _sheet_member(archive: zipfile.ZipFile, sheet: str) -> str | None:
+    """The archive's member that holds a sheet. Other kinds of zipped workbook have none."""
     try:
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
@@ -118,18 +130,11 @@ def member_of(archive: zipfile.ZipFile, sheet: str) -> str | None:
     return next((member for member in members if member in archive.namelist()), None)
 
 
-PercentCells = dict[int, set[int]]  # for a column, its rows; both count from 1
-
-_STYLES = "xl/styles.xml"
-_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
-_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')  # in a number format: it scales nothing
-_ADDRESS = re.compile(r"([A-Z]{1,3})([0-9]{1,9})")
-
-
 def percent_cells_of_xlsx(data: bytes, sheet: str) -> PercentCells:
+    """The cells of an xlsx sheet whose number format shows a percentage."""
     found: PercentCells = defaultdict(set)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        member = member_of(archive, sheet)
+        member = _sheet_member(archive, sheet)
         styles = _percent_styles(archive)
         if not (member and styles):
             return found
@@ -146,7 +151,7 @@ def percent_cells_of_xlsx(data: bytes, sheet: str) -> PercentCells:
                 column += 1
                 address = _ADDRESS.fullmatch(cell.get("r", ""))
                 if address:
-                    column, row = column_number(address[1].encode()), int(address[2])
+                    column, row = _column_number(address[1].encode()), int(address[2])
                 if cell.get("s", "0") in styles:
                     found[column].add(row)
             element.clear()
@@ -154,6 +159,7 @@ def percent_cells_of_xlsx(data: bytes, sheet: str) -> PercentCells:
 
 
 def percent_cells_of_xls(data: bytes, sheet: str) -> PercentCells:
+    """The cells of an xls sheet whose number format shows a percentage."""
     import xlrd  # few files need it
 
     found: PercentCells = defaultdict(set)
@@ -189,7 +195,9 @@ def _percent_styles(archive: zipfile.ZipFile) -> set[str]:
     for entry in root.iterfind("{*}numFmts/{*}numFmt"):
         formats[entry.get("numFmtId", "")] = entry.get("formatCode", "")
     styles = enumerate(root.iterfind("{*}cellXfs/{*}xf"))
-    return {str(i) for i, style in styles if _is_percent(formats.get(style.get("numFmtId", "")))}
+    return {
+        str(index) for index, style in styles if _is_percent(formats.get(style.get("numFmtId", "")))
+    }
 
 
 def _is_percent(number_format: str | None) -> bool:

@@ -1,6 +1,8 @@
-"""From bytes to text.
+"""Turning a file's bytes into text, and delimited text into records.
 
-Splitting delimited text into records, forgiving what people and spreadsheets do to it.
+`open_text` settles the encoding and returns a `Text`, which decodes any range of whole lines, so
+that a large file can be read in parts. `records` splits text into rows of cells, and forgives what
+people and spreadsheets do to it, such as stray quotes and blanks around quoted cells.
 """
 
 import codecs
@@ -19,15 +21,22 @@ from uelm.messages import InputError, InputWarning, Note
 
 # Given every code page, or its usual threshold, the detector misreads files of mostly digits.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-# In these, a byte that looks like a separator, a quote or a line end is one.
+# In these encodings, a byte that looks like a separator, a quote or a line end is one.
 _CUTTABLE = r"utf-8|ascii|cp125\d|iso8859-\d+|mac-\w+|koi8-\w"
-_STRETCHES = 200  # too many to be sound UTF-8 by chance
+_STRETCHES = 200  # runs of bytes beyond ASCII; too many to be sound UTF-8 by chance
 # The detector decodes all that it is shown, but judges only its first 512 bytes for noise. It
 # would take units such as µg/m³ for that.
 _PLAIN_OPENING = b"plain words " * 50
 # cp1252 lacks five bytes that other code pages use. Their neighbours are as sound in UTF-8.
 _GAPS_CLOSED = bytes.maketrans(b"\x81\x8d\x8f\x90\x9d", b"\x82\x8c\x8e\x91\x9c")
-_CONTROLS_JUDGED, _CONTROLS_IN_TEXT = 4096, 0.01  # of bytes; random ones hold 8%
+
+# A file is binary if too many of its first bytes are control characters.
+_CONTROLS_JUDGED = 4096  # bytes
+_CONTROLS_IN_TEXT = 0.01  # as a share of them; random bytes hold 8%
+
+# The patterns of the separators that are runs of blanks. That of aligned text takes two blanks, so
+# that a cell may hold one.
+_GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
 
 
 @dataclass(frozen=True)
@@ -36,12 +45,15 @@ class Text:
 
     source: Source
     encoding: str
-    errors: str = "strict"
+    errors: str = "strict"  # as in `bytes.decode`
     notes: Sequence[Note] = ()
     warnings: Sequence[InputWarning] = ()
 
     def decode(self, data: bytes, first_line: int = 1) -> str:
-        """Text with plain line ends."""
+        """Some of the source's bytes as text, with line feeds and no byte order mark.
+
+        ``first_line`` is the line of the file on which they start, for the message of an error.
+        """
         try:
             text = data.decode(self.encoding, self.errors).removeprefix("\ufeff")
         except UnicodeDecodeError as error:
@@ -52,6 +64,11 @@ class Text:
 
 
 def open_text(source: Source, given: str | None) -> Text:
+    """A source as text, in the given encoding or else in the one that is detected.
+
+    An encoding whose bytes cannot be cut at line ends, such as UTF-16, is recoded to UTF-8 in
+    memory. Text that is detected as no Unicode is read as cp1252, with a warning.
+    """
     encoding = codecs.lookup(given or _detect(source)).name.removesuffix("-sig")
     notes = [] if encoding == "utf-8" else [Note(encoding, "{encoding}")]
     if not re.fullmatch(_CUTTABLE, encoding):
@@ -75,7 +92,11 @@ def _detect(source: Source) -> str:
 
 
 def _evidence(source: Source) -> bytes:
-    """The first stretches that are not ASCII, however late. UTF-16 and -32 cannot be cut so."""
+    """The bytes that the detector is shown.
+
+    They are the first stretches that are not ASCII, however late in the file. UTF-16 and UTF-32
+    cannot be cut so, and are shown whole.
+    """
     if re.match(rb"(?s)\xff\xfe|\xfe\xff|.?\0", source.read(0, 2)):
         return source.read_all()
     with source.open() as file:
@@ -87,15 +108,16 @@ def _evidence(source: Source) -> bytes:
     return shown.ljust(len(shown) | 1)  # An odd number of bytes is never taken for UTF-16.
 
 
-# Runs of blanks part the cells. With "aligned" it takes two, so that a cell may hold one.
-_GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
-
-
 class Record(NamedTuple):
     """A row of cells, and the line of the file on which it starts."""
 
     line: int
     cells: list[str]
+
+    @property
+    def n_lines(self) -> int:
+        """The number of lines that the record takes, as a quoted cell may hold line ends."""
+        return 1 + "".join(self.cells).count("\n")
 
 
 class _UnclosedQuoteError(InputError):
@@ -103,16 +125,22 @@ class _UnclosedQuoteError(InputError):
 
 
 def is_spaced(separator: str) -> bool:
+    """Whether a separator stands for a run of blanks, and not for one character."""
     return separator in _GAPS
 
 
 def records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
-    """Every record, blank ones included. A quote counts only where it opens a cell."""
+    """Every record of a text that starts on the given line, blank ones included.
+
+    A quote counts only where it opens a cell.
+    """
     position = 0
     while position < len(text):
         end = text.find("\n", position)
-        end = len(text) if end < 0 else end
-        if '"' in (plain := text[position:end]):
+        if end < 0:
+            end = len(text)
+        plain = text[position:end]
+        if '"' in plain:
             cells, end = _quoted_cells(text, position, separator, line)
         elif is_spaced(separator):
             cells = re.split(_GAPS[separator], plain.strip(" \t"))
@@ -124,12 +152,13 @@ def records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
 
 
 def whole_records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
-    """The records of a text that may have been cut inside a quoted cell."""
+    """The records of a text that may have been cut inside a quoted cell, up to that cell's row."""
     with suppress(_UnclosedQuoteError):
         yield from records(text, separator, line)
 
 
 def _quoted_cells(text: str, position: int, separator: str, line: int) -> tuple[list[str], int]:
+    """The cells of the record that starts at a position, and the position at which it ends."""
     cells = []
     pattern = _cell_pattern(separator)
     while match := pattern.match(text, position):
@@ -145,6 +174,11 @@ def _quoted_cells(text: str, position: int, separator: str, line: int) -> tuple[
 
 @cache
 def _cell_pattern(separator: str) -> re.Pattern[str]:
+    """The pattern of one cell and what ends it.
+
+    The cell is in the group ``quoted``, ``unclosed`` or ``bare``. The group ``gap`` holds the
+    separator after it, and is unset at the end of a record.
+    """
     spaced = is_spaced(separator)
     gap = _GAPS[separator] if spaced else re.escape(separator)
     blanks = " " if separator == "\t" else r"[ \t]"
