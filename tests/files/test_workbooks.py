@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import zipfile
 from datetime import date, datetime, time
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import xlsxwriter
 
 from tests.files.test_formats import workbook
 from uelm import read_table
+from uelm.files import limits
 from uelm.files.formats import open_table
 from uelm.files.formats.raw import Request, Shortcut
 from uelm.files.options import ReadOptions
@@ -159,6 +162,48 @@ def test_formulas_with_results_draw_none(parse):
 
     found = parse(written(fill))
     assert (found.frame["x"].to_list(), found.warnings) == ([2, 4, 6], [])
+
+
+def with_sheet_edited(data, edit):
+    """A workbook whose first sheet's XML has gone through `edit`."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            new.writestr(name, edit(content) if name.endswith("sheet1.xml") else content)
+    return buffer.getvalue()
+
+
+def with_prefixes(xml):
+    return re.sub(rb"<(/?)(?=\w)", rb"<\1x:", xml).replace(b"xmlns=", b"xmlns:x=")
+
+
+@pytest.mark.parametrize("edit", [bytes, with_prefixes])
+@pytest.mark.parametrize("block_bytes", [7, 8, 9, 2**18])
+def test_a_lone_formula_is_found_however_the_xml_is_cut(monkeypatch, edit, block_bytes):
+    monkeypatch.setattr(limits, "GLANCE_BYTES", block_bytes)
+    data = with_sheet_edited(workbook(data=[["a", "b"], [1, 2], [3, "=A3"]]), edit)
+    with pytest.warns(UserWarning, match="1 formula with no stored result, read as holes: 'B3'"):
+        read_table(io.BytesIO(data))
+
+
+@pytest.mark.parametrize(
+    "edit", [bytes, with_prefixes, lambda xml: re.sub(rb"<dimension [^>]*>", b"", xml)]
+)
+def test_a_stray_value_far_away_is_refused(edit):
+    data = written(lambda sheet, style: sheet.write(999_999, 199, 1))
+    with pytest.raises(InputError, match="spans 1,000,000 rows and 200 columns"):
+        read_table(io.BytesIO(with_sheet_edited(data, edit)))
+
+
+def test_a_control_character_does_not_stop_the_scans():
+    def edit(xml):
+        xml = re.sub(rb"<dimension [^>]*>", b"", xml)
+        return re.sub(rb'<c r="A2".*?</c>', b'<c r="A2" t="str"><v>x\x0by</v></c>', xml)
+
+    data = with_sheet_edited(workbook(data=[["a", "b"], ["x", 2], ["z", "=B2"]]), edit)
+    with pytest.warns(UserWarning, match="1 formula with no stored result"):
+        assert read_table(io.BytesIO(data)).rows() == [("x\x0by", 2), ("z", None)]
 
 
 def test_rows_keep_their_numbers_below_a_blank_corner(parse):
