@@ -104,8 +104,7 @@ def _evidence(source: Source) -> bytes:
             pass
         block += file.readline(limits.MAX_LINE_BYTES)
     stretches = b" ".join(re.findall(rb"[\x80-\xff]+", block)[:_STRETCHES])
-    shown = _PLAIN_OPENING + stretches.translate(_GAPS_CLOSED)
-    return shown.ljust(len(shown) | 1)  # An odd number of bytes is never taken for UTF-16.
+    return _PLAIN_OPENING + stretches.translate(_GAPS_CLOSED)
 
 
 class Record(NamedTuple):
