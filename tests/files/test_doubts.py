@@ -43,7 +43,8 @@ def test_sure_decimal_commas_make_points_thousands(parse):
 
 @pytest.mark.parametrize("options", [{}, {"thousands": "."}])
 def test_a_workbooks_text_is_read_as_from_csv(parse, options):
-    with xlsxwriter.Workbook(data := io.BytesIO()) as book:
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data) as book:
         book.add_worksheet().write_column(0, 0, ["x", "11,84", "2.867", "950", 1.234, 0.5])
     assert parse(data.getvalue(), **options).frame["x"].to_list() == [11.84, 2867, 950, 1.234, 0.5]
 
@@ -95,8 +96,7 @@ def test_a_spreadsheets_newer_errors_are_holes(column):
 
 
 def test_a_stored_day_beyond_the_calendar_is_an_error(parse):
-    pl.DataFrame({"day": pl.Series([0, 2**31 - 1]).cast(pl.Date)}).write_parquet(
-        data := io.BytesIO()
-    )
+    data = io.BytesIO()
+    pl.DataFrame({"day": pl.Series([0, 2**31 - 1]).cast(pl.Date)}).write_parquet(data)
     with pytest.raises(InputError, match="row 2, column 'day'"):
         parse(data.getvalue())

@@ -1,15 +1,28 @@
-import io
+"""Values that read well but may mislead, and column names that are misspelt."""
 
-import numpy as np
+import io
+import json
+
 import polars as pl
 import pytest
 
-from uelm import MixtureImputer
+from uelm import MixtureImputer, read_table
+from uelm.cli import main
 from uelm.columns.names import resolve_column
-from uelm.columns.suspects import suspected_sentinels
-from uelm.evaluation.inspection import inspect_table
-from uelm.files.reading import read_table
 from uelm.messages import InputError
+
+
+@pytest.fixture
+def inspect(tmp_path, capsys):
+    """What `uelm inspect --json` finds in a file of these columns."""
+
+    def inspect(columns):
+        path = tmp_path / "table.csv"
+        pl.DataFrame(columns).write_csv(path)
+        assert main(["inspect", str(path), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return inspect
 
 
 @pytest.mark.parametrize(
@@ -25,8 +38,8 @@ from uelm.messages import InputError
         ([999, 999], []),
     ],
 )
-def test_sentinels(values, suspects):
-    assert suspected_sentinels({"x": np.array(values, float)}) == {text: ["x"] for text in suspects}
+def test_sentinels(inspect, values, suspects):
+    assert inspect({"x": values})["suspected_sentinels"] == {text: ["x"] for text in suspects}
 
 
 @pytest.mark.parametrize(
@@ -53,7 +66,7 @@ def test_survey_codes_draw_a_warning(recwarn, values, codes):
     assert [problem for problem in problems if "may stand" in problem] == expected * 2
 
 
-def test_ids(parse):
+def test_ids(inspect):
     rows = range(30)
     columns = {
         "row": rows,
@@ -62,11 +75,7 @@ def test_ids(parse):
         "paid": [n * n for n in rows],
         "site_id": [n % 3 for n in rows],
     }
-    assert inspect_table(parse(pl.DataFrame(columns).write_csv())).suspected_ids == [
-        "row",
-        "PatientID",
-        "name",
-    ]
+    assert inspect(columns)["suspected_ids"] == ["row", "PatientID", "name"]
 
 
 def test_read_table_warns():

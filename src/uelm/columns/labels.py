@@ -1,4 +1,8 @@
-"""Cells as text, and text that a spreadsheet leaves alone."""
+"""Writing polars columns as text, and keeping spreadsheets from running that text.
+
+`as_text` gives the cells of any column as strings. `guard` marks the strings that a spreadsheet
+would take for formulas, and `unguard` removes the mark when such a file is read again.
+"""
 
 import json
 from datetime import timedelta
@@ -13,23 +17,21 @@ _FORMULA = r"^(?:[=@].|[-+].*[(!|*/^&A-DF-Za-df-z]|[-+][0-9.]+[-+][0-9.]+$)"
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """Any column as strings."""
+    """Convert a column of any type to strings, with null at its holes."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        return pl.Series(column.name, map(_describe, column.to_list()), dtype=pl.String)
-    if column.dtype.is_float():  # Counts that are held as floats should not come back as 3.0.
-        text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        rows = are_limits(column).arg_true()
-        return (
-            text.scatter(rows, limit_texts(column.gather(rows).to_numpy())) if len(rows) else text
-        )
+        return pl.Series(column.name, map(_object_as_text, column.to_list()), dtype=pl.String)
+    if column.dtype.is_float():
+        return _floats_as_text(column)
     if isinstance(column.dtype, pl.Datetime):
         zone = "%:z" if column.dtype.time_zone else ""
         return column.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}").str.strip_suffix(" 00:00:00")
-    return column.dt.to_string("%H:%M:%S%.f") if column.dtype == pl.Time else column.cast(pl.String)
+    if column.dtype == pl.Time:
+        return column.dt.to_string("%H:%M:%S%.f")
+    return column.cast(pl.String)
 
 
 def are_limits(column: pl.Series) -> pl.Series:
-    """Which cells are censored."""
+    """A mask of the censored cells, such as <0.5."""
     if column.dtype == pl.Float64 and column.is_nan().any():
         return pl.Series(is_censored(column.to_numpy()))
     return pl.repeat(False, len(column), eager=True)
@@ -42,14 +44,23 @@ def guard(text: pl.Series) -> pl.Series:
 
 
 def unguard(text: pl.Series) -> pl.Series:
-    """The inverse of `guard`, so that a written table reads back the same."""
+    """Remove the apostrophes that `guard` added, so that a written table reads back the same."""
     if not text.str.starts_with("'").any():
         return text
     bare = text.str.strip_prefix("'")
     return bare.zip_with(bare.str.contains(f"(?s){_FORMULA}"), text)
 
 
-def _describe(cell: object) -> str | None:
+def _floats_as_text(column: pl.Series) -> pl.Series:
+    # Counts that are held as floats should not come back as 3.0.
+    text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    censored_rows = are_limits(column).arg_true()
+    if censored_rows.is_empty():
+        return text
+    return text.scatter(censored_rows, limit_texts(column.gather(censored_rows).to_numpy()))
+
+
+def _object_as_text(cell: object) -> str | None:
     if isinstance(cell, list | dict):
         return json.dumps(cell, default=str, ensure_ascii=False)
     if isinstance(cell, timedelta):

@@ -1,4 +1,12 @@
-"""A rule says how one column is read, and gives the same type for any chunk of it."""
+"""Reading a column of text or of stored values as one kind, with polars.
+
+A `Rule` holds all that was decided about a file's column: its kind, its markers of holes (`Holes`),
+and how it writes numbers or dates. So it gives the same type for any chunk of that column.
+
+The rules come first, and then the functions that help to choose them. `read_text` and its two
+neighbours lend the same reading to frames, whose text Python alone cannot always read. Last comes
+one parser for each kind.
+"""
 
 import math
 import re
@@ -40,7 +48,7 @@ from uelm.columns.spellings import (
 )
 from uelm.messages import InputError, quoted
 
-_TRUTHS = {
+_TRUTH_VALUES = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0"), False),
 }
@@ -50,10 +58,10 @@ _LABELS_AMONG = {"NA": r"^[A-Z]{2}$", "-": r"^[-+/±]+$"} | dict.fromkeys(NAMES_
 
 @dataclass(frozen=True)
 class Holes:
-    """One column's departures from the usual markers."""
+    """Which cells of one column are holes, as its departures from the usual markers."""
 
-    extra: tuple[str, ...] = ()
-    kept: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()  # further markers, from `na_values`
+    kept: tuple[str, ...] = ()  # usual markers that are values here, as with `not_na`
 
     @cached_property
     def sentinels(self) -> list[float]:
@@ -62,31 +70,35 @@ class Holes:
         return [float(text.replace(",", ".")) for text in self.extra if re.fullmatch(numeric, text)]
 
     def keeping(self, markers: Iterable[str]) -> "Holes":
-        """These holes, less some of the usual markers."""
+        """A copy in which these usual markers are values too."""
         return Holes(self.extra, (*self.kept, *markers))
 
     def blank(self, text: pl.Series, markers: frozenset[str] = VALUE_MARKERS) -> pl.Series:
-        """The text with null for each marker, in any letter case."""
-        names = [kept for kept in self.kept if kept in NAMES_LIKE_MARKERS]  # NA stays a hole
-        spellings = markers - {kept.lower() for kept in self.kept if kept not in names}
+        """Replace each marker in the text by null, in any letter case.
+
+        A kept name such as "Na" is spared only in that very spelling, so NA stays a hole.
+        """
+        kept_names = [kept for kept in self.kept if kept in NAMES_LIKE_MARKERS]
+        spellings = markers - {kept.lower() for kept in self.kept if kept not in kept_names}
         spellings |= {extra.strip().lower() for extra in self.extra}
         pattern = f"^(?i:{'|'.join(map(pl.escape_regex, sorted(spellings)))})$"
-        found = text.str.contains(pattern)
-        if names := [name for name in names if name not in self.extra]:
-            found &= ~text.is_in(names)
-        return text.set(found, None) if found.any() else text
+        is_hole = text.str.contains(pattern)
+        spared = [name for name in kept_names if name not in self.extra]
+        if spared:
+            is_hole &= ~text.is_in(spared)
+        return text.set(is_hole, None) if is_hole.any() else text
 
 
 @dataclass(frozen=True)
 class Rule:
-    """How to read the column at `position`."""
+    """How to read the column at `position` in a file."""
 
     name: str
     position: int
     kind: Kind
     holes: Holes = field(default_factory=Holes)
     style: NumberStyle = field(default_factory=NumberStyle)
-    day_first: bool | None = None
+    day_first: bool | None = None  # None refuses a date whose day and month could swap
     zone: str | None = None  # of dates; text with offsets gives UTC
     compact: bool = False  # Int64, Date or Categorical, rather than Float64, Datetime or String
     carried: bool = False  # the column is only written out again
@@ -97,152 +109,33 @@ class Rule:
 
     def apply(self, column: pl.Series) -> pl.Series:
         """The typed column. Raises `InputError` for the first cell that does not fit."""
-        parse = _carried if self.verbatim else _PARSERS[self.kind]
+        parse = _read_verbatim if self.verbatim else _PARSERS[self.kind]
         return parse(column, self).alias(self.name)
 
 
 def stored_kind(dtype: pl.DataType) -> Kind | None:
     """The kind of a typed column, or `None` for strings, whose cells must tell."""
-    kinds: tuple[tuple[bool, Kind | None], ...] = (
-        (dtype == pl.String, None),
-        (dtype.is_numeric() or dtype in (pl.Duration, pl.Null), "number"),
-        (dtype in (pl.Categorical, pl.Enum), "category"),
-        (dtype == pl.Boolean, "boolean"),
-        (dtype in (pl.Date, pl.Datetime), "date"),
-        (dtype == pl.Time, "time"),
-    )
-    return next((kind for applies, kind in kinds if applies), "text")
+    if dtype == pl.String:
+        return None
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Null):
+        return "number"
+    if dtype in (pl.Categorical, pl.Enum):
+        return "category"
+    if dtype == pl.Boolean:
+        return "boolean"
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if dtype == pl.Time:
+        return "time"
+    return "text"
 
 
-def _numbers(column: pl.Series, rule: Rule) -> pl.Series:
-    if column.dtype == pl.Duration:
-        column = column.dt.total_microseconds() / 1e6
-    if column.dtype == pl.Float64:
-        values = _finite(column, rule)
-    elif column.dtype.is_integer() and rule.compact:
-        values = column.cast(pl.Int64, strict=False)
-        _require(values, column, "too large", rule)
-    elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        values = _finite(column.cast(pl.Float64), rule)
-    else:
-        values = _numbers_from_text(rule.holes.blank(as_text(column)), rule)
-    for sentinel in rule.holes.sentinels:
-        stored = pl.Series([sentinel]).cast(pl.Float32)[0] if column.dtype == pl.Float32 else None
-        values = values.set(values == (stored or sentinel), None)
-    return values.cast(pl.Int64) if rule.compact else values
-
-
-def _numbers_from_text(text: pl.Series, rule: Rule) -> pl.Series:
-    values = parse_numbers(text, rule.style)
-    if values.null_count() == text.null_count():
-        return _finite(values, rule)
-    spelt = text.set(text.str.to_lowercase().is_in(list(rule.limits)), None)
-    values = parse_numbers(without_signs(spelt), rule.style)
-    _require(values, spelt, "not a number", rule)
-    values = with_limits(_finite(values, rule), spelt)
-    return with_limit_words(values, text, rule.limits) if rule.limits else values
-
-
-def _finite(values: pl.Series, rule: Rule) -> pl.Series:
-    if math.isfinite(values.sum()):
-        return values
-    spelt = as_text(values)
-    finite = values.set(values.is_infinite(), None).fill_nan(None)
-    _require(finite, rule.holes.blank(spelt), "infinite", rule)
-    return finite
-
-
-def _categories(column: pl.Series, rule: Rule) -> pl.Series:
-    text = as_text(column)
-    spellings = text.drop_nulls().unique()
-    labels = unguard(rule.holes.blank(spellings, MARKERS)).str.normalize("NFC")
-    if rule.holes.sentinels:
-        labels = labels.set(parse_either_mark(labels).is_in(rule.holes.sentinels), None)
-    if (changed := labels.ne_missing(spellings)).any():
-        text = text.replace(spellings.filter(changed), labels.filter(changed))
-    return text.cast(pl.Categorical) if rule.compact else text
-
-
-def _booleans(column: pl.Series, rule: Rule) -> pl.Series:
-    if column.dtype == pl.Boolean:
-        return column
-    text = rule.holes.blank(as_text(column))
-    words = text.str.to_lowercase().str.strip_suffix(".0")
-    values = words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
-    _require(values, text, "neither true nor false", rule)
-    return values
-
-
-def _dates(column: pl.Series, rule: Rule) -> pl.Series:
-    if column.dtype in (pl.Date, pl.Datetime):
-        years = column.dt.year()
-        _require(years.set(~years.is_between(1, 9999), None), column.to_physical(), "no date", rule)
-        values = column
-    else:
-        values = _dates_from_text(rule.holes.blank(as_text(column)), rule)
-    values = values.cast(pl.Datetime("us", rule.zone))
-    if not rule.compact:
-        return values
-    days = values.dt.date()
-    _require(days.set(days != values, None), values, "the first date with a time of day", rule)
-    return days
-
-
-def _dates_from_text(text: pl.Series, rule: Rule) -> pl.Series:
-    if rule.date_format:
-        spelt = as_iso(text, rule.date_format)
-        fault = f"not a date in the format {quoted(rule.date_format)}"
-    else:
-        spelt = text
-        fault = "not a date like the others, such as 2024-01-31"
-    values = parse_dates(spelt, rule.day_first)
-    _require(values, text, fault, rule)
-    require_zone(spelt, rule.zone)
-    return values
-
-
-def _times(column: pl.Series, rule: Rule) -> pl.Series:
-    if column.dtype == pl.Time:
-        return column
-    text = rule.holes.blank(as_text(column))
-    values = parse_times(text)
-    _require(values, text, "not a time of day", rule)
-    return values
-
-
-def _text(column: pl.Series, rule: Rule) -> pl.Series:
-    return unguard(rule.holes.blank(as_text(column), MARKERS))
-
-
-def _carried(column: pl.Series, rule: Rule) -> pl.Series:
-    if column.dtype == pl.String and rule.style.mark == ",":
-        return column.str.replace(r"^(-?[0-9]+),([0-9]+)$", "${1}.${2}")
-    return column
-
-
-def _require(values: pl.Series, cells: pl.Series, fault: str, rule: Rule) -> None:
-    """Raise for the first cell that holds something, yet gave no value."""
-    if values.null_count() == cells.null_count():
-        return
-    index = int((values.is_null() & cells.is_not_null()).arg_true()[0])
-    cell = str(cells[index])
-    if rule.kind == "number" and is_limit_word(cell):
-        ways = file_advice(cell) + "; if nothing was measured, list it in {na_values}"
-    elif rule.imposed:
-        ways = "correct it, or list it in {na_values}"
-    else:
-        ways = "correct it, list it in {na_values}, or name the column in {categorical} or {drop}"
-    raise InputError(f"{quoted(cell)} is {fault}", ways, row=index)
-
-
-_PARSERS: dict[Kind, Callable[[pl.Series, Rule], pl.Series]] = {
-    "number": _numbers,
-    "category": _categories,
-    "boolean": _booleans,
-    "date": _dates,
-    "time": _times,
-    "text": _text,
-}
+def kind_of_text(cells: pl.Series) -> Kind:
+    """Infer the kind of a file's column from those of its cells that are not holes."""
+    if cells.str.contains(PLAIN_NUMBER).all():  # which spares the count
+        return "number"
+    spellings = cells.unique(maintain_order=True)
+    return infer_kind(dict(zip(spellings, cells.unique_counts(), strict=True)))
 
 
 def markers_among(text: pl.Series) -> list[str]:
@@ -252,7 +145,7 @@ def markers_among(text: pl.Series) -> list[str]:
 
 
 def markers_that_are_labels(text: pl.Series) -> tuple[str, ...]:
-    """The usual markers that belong with this column's other labels."""
+    """The usual markers that are labels in this column, such as NA among codes of countries."""
     distinct = text.unique()
     labels = Holes().blank(distinct, MARKERS).drop_nulls()
     return tuple(
@@ -262,35 +155,180 @@ def markers_that_are_labels(text: pl.Series) -> tuple[str, ...]:
     )
 
 
-def kind_of_text(cells: pl.Series) -> Kind:
-    """`infer_kind`, for a file's cells that are not holes."""
-    if cells.str.contains(PLAIN_NUMBER).all():  # which spares the count
-        return "number"
-    spellings = cells.unique(maintain_order=True)
-    return infer_kind(dict(zip(spellings, cells.unique_counts(), strict=True)))
-
-
-def habits_shown(cells: list[str | None]) -> tuple[str | None, bool | None]:
+def spelling_shown(cells: list[str | None]) -> tuple[str | None, bool | None]:
     """The decimal mark of a frame's text, and whether its day comes first."""
-    text = pl.Series(cells, dtype=pl.String).str.strip_chars()
+    text = _stripped(cells)
     return mark_shown(text, stored=False), order_shown(text)
 
 
 def read_text(
     cells: list[str | None], kind: Kind, mark: str | None, day_first: bool | None
 ) -> pl.Series:
-    """A frame's text, read as a file's would be."""
-    text = pl.Series(cells, dtype=pl.String).str.strip_chars()
-    style = NumberStyle(mark, mark != ",", elapsed=are_elapsed(Holes().blank(text)))
+    """Read a frame's text as a file's would be read, given its decimal mark and order of dates."""
+    text = _stripped(cells)
+    style = NumberStyle(mark, plain_points=mark != ",", elapsed=are_elapsed(Holes().blank(text)))
     zone = zone_shown(text) if kind == "date" else None
-    return Rule("", 0, kind, style=style, day_first=day_first, zone=zone).apply(text)
+    rule = Rule(name="", position=0, kind=kind, style=style, day_first=day_first, zone=zone)
+    return rule.apply(text)
 
 
 def check_short_years(cells: list[str | None], column: str) -> None:
     """Refuse a frame's dates if the year may come first, and warn if its century is in doubt."""
-    text = Holes().blank(pl.Series(cells, dtype=pl.String).str.strip_chars()).drop_nulls()
+    text = Holes().blank(_stripped(cells)).drop_nulls()
     remedy = "convert the column to dates, or read the table with {date_format}"
     check_year_is_last(text, column, remedy)
     dates = parse_dates(text, day_first=order_shown(text) is not False)
     for warning in century_warnings(text, dates, column):
         warning.warn()
+
+
+def _stripped(cells: list[str | None]) -> pl.Series:
+    return pl.Series(cells, dtype=pl.String).str.strip_chars()
+
+
+def _read_numbers(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype == pl.Duration:
+        column = column.dt.total_microseconds() / 1e6
+    if column.dtype == pl.Float64:
+        values = _require_finite(column, rule)
+    elif column.dtype.is_integer() and rule.compact:
+        values = column.cast(pl.Int64, strict=False)
+        _require_parsed(values, column, "too large", rule)
+    elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        values = _require_finite(column.cast(pl.Float64), rule)
+    else:
+        values = _numbers_from_text(rule.holes.blank(as_text(column)), rule)
+    for sentinel in rule.holes.sentinels:
+        values = values.set(values == _as_stored(sentinel, column.dtype), None)
+    return values.cast(pl.Int64) if rule.compact else values
+
+
+def _as_stored(sentinel: float, dtype: pl.DataType) -> float:
+    """A sentinel as a column of this type holds it: Float32 rounds one such as -999.9."""
+    if dtype != pl.Float32:
+        return sentinel
+    rounded: float = pl.Series([sentinel]).cast(pl.Float32)[0]
+    return sentinel if rounded == 0 else rounded  # A tiny one must not match true zeros.
+
+
+def _numbers_from_text(text: pl.Series, rule: Rule) -> pl.Series:
+    """Read numbers and, if some cells are left over, limits and the rule's words for limits."""
+    values = parse_numbers(text, rule.style)
+    if values.null_count() == text.null_count():
+        return _require_finite(values, rule)
+    without_words = text.set(text.str.to_lowercase().is_in(list(rule.limits)), None)
+    values = parse_numbers(without_signs(without_words), rule.style)
+    _require_parsed(values, without_words, "not a number", rule)
+    values = with_limits(_require_finite(values, rule), without_words)
+    return with_limit_words(values, text, rule.limits) if rule.limits else values
+
+
+def _require_finite(values: pl.Series, rule: Rule) -> pl.Series:
+    """Turn NaN into null, and refuse an infinity unless the rule has it as a marker."""
+    if math.isfinite(values.sum()):
+        return values
+    cells = as_text(values)
+    finite = values.set(values.is_infinite(), None).fill_nan(None)
+    _require_parsed(finite, rule.holes.blank(cells), "infinite", rule)
+    return finite
+
+
+def _read_categories(column: pl.Series, rule: Rule) -> pl.Series:
+    """Read labels. Only the distinct spellings are cleaned, and then replaced in the column."""
+    text = as_text(column)
+    spellings = text.drop_nulls().unique()
+    labels = unguard(rule.holes.blank(spellings, MARKERS)).str.normalize("NFC")
+    if rule.holes.sentinels:
+        labels = labels.set(parse_either_mark(labels).is_in(rule.holes.sentinels), None)
+    changed = labels.ne_missing(spellings)
+    if changed.any():
+        text = text.replace(spellings.filter(changed), labels.filter(changed))
+    return text.cast(pl.Categorical) if rule.compact else text
+
+
+def _read_booleans(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype == pl.Boolean:
+        return column
+    text = rule.holes.blank(as_text(column))
+    words = text.str.to_lowercase().str.strip_suffix(".0")
+    values = words.replace_strict(_TRUTH_VALUES, default=None, return_dtype=pl.Boolean)
+    _require_parsed(values, text, "neither true nor false", rule)
+    return values
+
+
+def _read_dates(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype in (pl.Date, pl.Datetime):
+        years = column.dt.year()
+        valid_years = years.set(~years.is_between(1, 9999), None)
+        _require_parsed(valid_years, column.to_physical(), "no date", rule)
+        values = column
+    else:
+        values = _dates_from_text(rule.holes.blank(as_text(column)), rule)
+    values = values.cast(pl.Datetime("us", rule.zone))
+    if not rule.compact:
+        return values
+    days = values.dt.date()
+    whole_days = days.set(days != values, None)
+    _require_parsed(whole_days, values, "the first date with a time of day", rule)
+    return days
+
+
+def _dates_from_text(text: pl.Series, rule: Rule) -> pl.Series:
+    if rule.date_format:
+        cells = as_iso(text, rule.date_format)
+        fault = f"not a date in the format {quoted(rule.date_format)}"
+    else:
+        cells = text
+        fault = "not a date like the others, such as 2024-01-31"
+    values = parse_dates(cells, rule.day_first)
+    _require_parsed(values, text, fault, rule)
+    require_zone(cells, rule.zone)
+    return values
+
+
+def _read_times(column: pl.Series, rule: Rule) -> pl.Series:
+    if column.dtype == pl.Time:
+        return column
+    text = rule.holes.blank(as_text(column))
+    values = parse_times(text)
+    _require_parsed(values, text, "not a time of day", rule)
+    return values
+
+
+def _read_free_text(column: pl.Series, rule: Rule) -> pl.Series:
+    return unguard(rule.holes.blank(as_text(column), MARKERS))
+
+
+def _read_verbatim(column: pl.Series, rule: Rule) -> pl.Series:
+    """Leave a column as it is, except that a decimal comma becomes a point."""
+    if column.dtype == pl.String and rule.style.mark == ",":
+        return column.str.replace(r"^(-?[0-9]+),([0-9]+)$", "${1}.${2}")
+    return column
+
+
+def _require_parsed(values: pl.Series, cells: pl.Series, fault: str, rule: Rule) -> None:
+    """Raise `InputError` for the first cell that holds something, yet gave no value.
+
+    ``fault`` completes the sentence "<cell> is ...".
+    """
+    if values.null_count() == cells.null_count():
+        return
+    row = int((values.is_null() & cells.is_not_null()).arg_true()[0])
+    cell = str(cells[row])
+    if rule.kind == "number" and is_limit_word(cell):
+        remedy = file_advice(cell) + "; if nothing was measured, list it in {na_values}"
+    elif rule.imposed:
+        remedy = "correct it, or list it in {na_values}"
+    else:
+        remedy = "correct it, list it in {na_values}, or name the column in {categorical} or {drop}"
+    raise InputError(f"{quoted(cell)} is {fault}", remedy, row=row)
+
+
+_PARSERS: dict[Kind, Callable[[pl.Series, Rule], pl.Series]] = {
+    "number": _read_numbers,
+    "category": _read_categories,
+    "boolean": _read_booleans,
+    "date": _read_dates,
+    "time": _read_times,
+    "text": _read_free_text,
+}

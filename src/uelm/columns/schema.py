@@ -1,10 +1,17 @@
-"""What each column of a table in memory is, and that table as one matrix of cells."""
+"""What each column of a table in memory is, and that table as one matrix of cells.
+
+`infer_schema` looks at the training table once, and gives a `Schema` with a `Column` for each of
+its columns. The model keeps it, so that `Schema.read` turns every later table into floats in the
+same way: numbers as they are, labels as their codes, and dates and times as seconds.
+
+polars is imported only for a column whose text Python itself cannot read.
+"""
 
 import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
@@ -24,19 +31,22 @@ from uelm.messages import InputError, InputWarning, quoted
 from uelm.options import Options
 
 _CELLS_PROBED = 200  # one by one, to tell the share of them that can be read
+# Found in a label that is a band of values, such as <5, 90+ or 18-64.
 _BAND = rf"{SIGN}|[0-9] *(?:[-+\N{{EN DASH}}]|to )"
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """What a column of text showed of its habits, so that one row alone is read like the rest."""
+    """How a column's text writes numbers and dates, so that one row alone is read like the rest."""
 
-    decimal: str | None
-    day_first: bool | None
+    decimal: str | None  # the decimal mark; None if no cell showed it
+    day_first: bool | None  # None if no cell showed the order
 
 
 @dataclass(frozen=True)
 class Column:
+    """What training found a column to be, and how its cells become floats."""
+
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()  # a category's labels, the commonest first
@@ -54,7 +64,15 @@ class Column:
     def is_used(self) -> bool:
         return self.kind not in ("text", "empty")
 
+    @property
+    def takes_limits(self) -> bool:
+        return self.kind == "number" and not self.period
+
     def read(self, values: NDArray[Any], zone: dt.tzinfo | None = None) -> Floats:
+        """Convert this column's values to floats. ``zone`` is the one that the values came in.
+
+        Raises `InputError`, with its row, for a value that does not fit the column's kind.
+        """
         if self.kind == "category":
             return self._read_labels(labels(values))
         if self.kind == "date" and values.dtype == object:
@@ -62,21 +80,26 @@ class Column:
         if self.spelling and values.dtype == object:
             from uelm.columns.rules import read_text  # only such columns need polars
 
-            values = as_array(read_text(labels(values), self.kind, *astuple(self.spelling)))
+            parsed = read_text(
+                labels(values), self.kind, self.spelling.decimal, self.spelling.day_first
+            )
+            values = as_array(parsed)
         if self.kind == "date":
             clock = self.zone or zone_name(zone) or "UTC"
             return dates(values, zone, None if self.zone is None else ZoneInfo(clock))
         cells = READERS[self.kind](values) if self.is_used else np.full(len(values), np.nan)
-        if not self.takes_limits and (limits := is_censored(cells)).any():
-            kind = "a column that wraps round" if self.period else f"a {self.kind}"
-            raise _misplaced_limit(limit_texts(cells[limits])[0], kind, int(limits.argmax()))
+        if not self.takes_limits:
+            self._refuse_limits(cells)
         return cells
 
-    @property
-    def takes_limits(self) -> bool:
-        return self.kind == "number" and not self.period
+    def _refuse_limits(self, cells: Floats) -> None:
+        is_limit = is_censored(cells)
+        if is_limit.any():
+            kind = "a column that wraps round" if self.period else f"a {self.kind}"
+            raise _misplaced_limit(limit_texts(cells[is_limit])[0], kind, int(is_limit.argmax()))
 
     def _read_labels(self, names: list[str | None]) -> Floats:
+        """The code of each label, with NaN at holes and new labels. A new limit is refused."""
         known = {name: self.codes[name] for name in set(names)}
         new = (name for name, code in known.items() if name and code < 0)
         limits = [name for name in new if re.search(LIMIT, name)]
@@ -90,10 +113,13 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
+    """The columns of a training table, in order, by which later tables are read."""
+
     columns: tuple[Column, ...]
 
     @cached_property
     def numbers(self) -> Mask:
+        """A mask of the columns that are numbers."""
         return np.array([column.kind == "number" for column in self.columns])
 
     def read(self, table: Table, rows: Ints | None = None) -> Floats:
@@ -109,36 +135,49 @@ class Schema:
                 try:
                     cells[:, j] = column.read(table.columns[j], table.zone(j))
                 except InputError as error:
-                    raise _placed(error, column, table.columns[j], rows) from None
+                    raise _locate_error(error, column, table.columns[j], rows) from None
         if np.isinf(cells).any():
             i, j = np.argwhere(np.isinf(cells))[0]
             fault = InputError(f"'infinity' is not a usable {self.columns[j].kind}", row=i)
-            raise _placed(fault, self.columns[j], table.columns[j], rows)
+            raise _locate_error(fault, self.columns[j], table.columns[j], rows)
         return cells
 
     def without(self, j: int) -> "Schema":
+        """A copy in which column ``j`` keeps its place, but is not used."""
         unused = Column(self.columns[j].name, "empty")
         return Schema((*self.columns[:j], unused, *self.columns[j + 1 :]))
 
     def new_labels(self, table: Table, unwatched: Sequence[int] = ()) -> dict[int, list[str]]:
-        """For each category column that has any, the labels that training never saw."""
-        found = {
-            j: sorted(own for own in set(labels(table.columns[j])) if own and column.codes[own] < 0)
-            for j, column in enumerate(self.columns)
-            if column.kind == "category" and j not in unwatched
-        }
-        return {j: new for j, new in found.items() if new}
+        """For each category column that has any, the labels that training never saw, sorted.
+
+        The columns at the positions in ``unwatched`` are skipped.
+        """
+        found = {}
+        for j, column in enumerate(self.columns):
+            if column.kind != "category" or j in unwatched:
+                continue
+            distinct = set(labels(table.columns[j]))
+            new = sorted(label for label in distinct if label and column.codes[label] < 0)
+            if new:
+                found[j] = new
+        return found
 
     def other_zones(self, table: Table) -> dict[int, str]:
-        """The zone of each column of dates that has one unlike training's, or lacks one so."""
-        return {
-            j: zone_name(table.zone(j))
-            for j, column in enumerate(self.columns)
-            if column.kind == "date" and column.zone is not None
-            if bool(table.zone(j)) != bool(column.zone) and not are_holes(table.columns[j]).all()
-        }
+        """Find the columns of dates that have a zone where training had none, or the reverse.
+
+        Each one's position maps to the name of its zone in ``table``, which is "" for none.
+        """
+        found = {}
+        for j, column in enumerate(self.columns):
+            if column.kind != "date" or column.zone is None:
+                continue
+            zone = table.zone(j)
+            if bool(zone) != bool(column.zone) and not are_holes(table.columns[j]).all():
+                found[j] = zone_name(zone)
+        return found
 
     def unused_warnings(self) -> Iterator[InputWarning]:
+        """Warn of each column that is left out for being empty, an id or free text."""
         for column in self.columns:
             name = f"Column {quoted(column.name)}"
             if column.kind == "empty":
@@ -148,14 +187,58 @@ class Schema:
                 yield InputWarning(problem, "to use it, name it in {categorical_features}")
 
 
+def infer_schema(table: Table, options: Options) -> Schema:
+    """Find each column's kind, as the options declare it or as its cells show it."""
+    declared = _categorical_positions(options.categorical_features, table)
+    if options.series is not None:
+        declared.add(position(table, options.series, "series"))
+    periods = {
+        position(table, column, "periods"): period
+        for column, period in (options.periods or {}).items()
+    }
+    columns = []
+    for j, values in enumerate(table.columns):
+        column = _infer_column(
+            table.name(j), values, declared=j in declared, typed=j in table.categorical
+        )
+        if j in periods:
+            column = _with_period(column, periods[j])
+        elif column.kind == "date":
+            column = replace(column, zone=zone_name(table.zone(j)))
+        else:
+            column = _with_ranks(column, table.orders.get(j, ()))
+        columns.append(column)
+    return Schema(tuple(columns))
+
+
+def position(table: Table, column: Any, option: str) -> int:
+    """The position of a column that the argument ``option`` gives by name, or by number from 0."""
+    if isinstance(column, str):
+        names = [table.name(j) for j in range(len(table.columns))]
+        return names.index(resolve_column(column, names, option))
+    if not isinstance(column, Integral) or not 0 <= int(column) < len(table.columns):
+        problem = f"names {column!r}, which is none of the {len(table.columns)} columns' positions"
+        raise InputError(problem, option=option)
+    return int(column)
+
+
+def zone_warning(name: str, zone: str) -> InputWarning:
+    """The warning for a column that `Schema.other_zones` found, given its name and new zone."""
+    if zone:
+        problem = f"{name} is read as the time in {zone}, but training's times had no zone"
+        return InputWarning(problem, "check that they followed the same clock")
+    problem = f"{name} has no time zone, and is taken to follow the clock of training's times"
+    return InputWarning(problem, "give it its zone if it does not")
+
+
 def _misplaced_limit(cell: str, kind: str, row: int) -> InputError:
     return InputError(f"{quoted(cell)} is a limit, which {kind} cannot have", row=row)
 
 
-def _placed(
+def _locate_error(
     error: InputError, column: Column, values: NDArray[Any], rows: Ints | None
 ) -> InputError:
-    """The error about one of these values, with its place and a remedy that suits a frame."""
+    """Give an error about one of these values its column, its row and a remedy for a frame."""
     cell = values[error.row or 0]
     if column.kind == "number" and is_limit_word(cell):
         remedy = frame_advice(cell) + "; if nothing was measured, make it a hole"
@@ -169,37 +252,12 @@ def _placed(
     return replace(error, remedy=remedy, column=column.name, row=row)
 
 
-def infer_schema(table: Table, options: Options) -> Schema:
-    """Each column's kind, as the options declare it or as its cells show it."""
-    declared = _positions(options.categorical_features, table)
-    if options.series is not None:
-        declared.add(position(table, options.series, "series"))
-    periods = {
-        position(table, column, "periods"): period
-        for column, period in (options.periods or {}).items()
-    }
-
-    def infer(j: int) -> Column:
-        own = _infer_column(table.name(j), table.columns[j], j in declared, j in table.categorical)
-        if j in periods:
-            return _with_period(own, periods[j])
-        if set(order := table.orders.get(j, ())) >= set(own.levels):
-            ranks = {level: rank for rank, level in enumerate(order)}
-            own = replace(own, ranks=tuple(ranks[level] for level in own.levels))
-        return replace(own, zone=zone_name(table.zone(j))) if own.kind == "date" else own
-
-    return Schema(tuple(map(infer, range(len(table.columns)))))
-
-
-def position(table: Table, column: Any, option: str) -> int:
-    """Of the column that an argument names, or numbers from 0."""
-    if isinstance(column, str):
-        names = [table.name(j) for j in range(len(table.columns))]
-        return names.index(resolve_column(column, names, option))
-    if not isinstance(column, Integral) or not 0 <= int(column) < len(table.columns):
-        problem = f"names {column!r}, which is none of the {len(table.columns)} columns' positions"
-        raise InputError(problem, option=option)
-    return int(column)
+def _with_ranks(column: Column, order: Sequence[str | None]) -> Column:
+    """Give each level its rank in ``order``, if that holds all of them."""
+    if not set(order) >= set(column.levels):
+        return column
+    ranks = {level: rank for rank, level in enumerate(order)}
+    return replace(column, ranks=tuple(ranks[level] for level in column.levels))
 
 
 def _with_period(column: Column, period: Any) -> Column:
@@ -212,44 +270,51 @@ def _with_period(column: Column, period: Any) -> Column:
     return replace(column, period=float(period))
 
 
-def zone_warning(name: str, zone: str) -> InputWarning:
-    """For what `Schema.other_zones` finds."""
-    if zone:
-        problem = f"{name} is read as the time in {zone}, but training's times had no zone"
-        return InputWarning(problem, "check that they followed the same clock")
-    problem = f"{name} has no time zone, and is taken to follow the clock of training's times"
-    return InputWarning(problem, "give it its zone if it does not")
-
-
-def _positions(features: Any, table: Table) -> set[int]:
+def _categorical_positions(features: Any, table: Table) -> set[int]:
+    """The positions that `categorical_features` selects, as a mask, by name or by number."""
     if features is None or (isinstance(features, str) and features == "from_dtype"):
         return set()
-    n_columns, chosen = len(table.columns), np.atleast_1d(features)
+    n_columns = len(table.columns)
+    chosen = np.atleast_1d(features)
     if chosen.dtype == bool:
         if len(chosen) != n_columns:
             raise ValueError(f"categorical_features, as a mask, needs {n_columns} entries.")
         return set(np.flatnonzero(chosen).tolist())
     known: dict[object, int] = {j: j for j in range(n_columns)}
     known |= {name: j for j, name in enumerate(table.names or ())}
-    if unknown := [feature for feature in chosen.tolist() if feature not in known]:
+    unknown = [feature for feature in chosen.tolist() if feature not in known]
+    if unknown:
         raise ValueError(f"categorical_features names {unknown[0]!r}, which is not a column of X.")
     return {known[feature] for feature in chosen.tolist()}
 
 
-def _infer_column(name: str, values: NDArray[Any], declared: bool, typed: bool) -> Column:
-    if not len(seen := values[~are_holes(values)]):
+def _infer_column(name: str, values: NDArray[Any], *, declared: bool, typed: bool) -> Column:
+    """Infer one column's kind from the types of its cells or, failing that, from their text.
+
+    A column that the user ``declared`` categorical is a category whatever it holds. One that is
+    ``typed`` as categorical in its frame holds labels, which may still turn out to be ids.
+    """
+    seen = values[~are_holes(values)]
+    if not len(seen):
         return Column(name, "empty")
     kind = None if declared or typed else _kind_of_type(name, seen)
     if kind:
         return Column(name, kind)
+
     counts = Counter(filter(None, labels(seen)))
-    kind = "category" if declared else kind_of_labels(counts) if typed else infer_kind(counts)
+    if declared:
+        kind = "category"
+    elif typed:
+        kind = kind_of_labels(counts)
+    else:
+        kind = infer_kind(counts)
     if kind == "number":  # Reading will name a word such as ND, however common it is.
         seen = seen[[not is_limit_word(cell) for cell in seen]]
     if kind == "date":
         _check_date_text(name, values)
     if kind in READERS:
-        if column := _reading_text(Column(name, kind), seen):
+        column = _column_that_reads(Column(name, kind), seen)
+        if column:
             return column
         problem = f"Column {quoted(name)} is read as labels, as its text is no clear {kind}"
         InputWarning(problem, "convert it, or name it in {categorical_features}").warn()
@@ -272,17 +337,17 @@ def _check_date_text(name: str, values: NDArray[Any]) -> None:
 
 
 def _kind_of_type(name: str, seen: NDArray[Any]) -> Kind | None:
-    """None where the cells' text must tell."""
+    """The kind that the types of the observed cells imply, or None if their text must tell."""
     types = set(map(type, seen if seen.dtype == object else seen[:1]))
     if types <= {bool, np.bool_}:
         return "boolean"
-    if all(issubclass(kind, dt.date | np.datetime64) for kind in types):
+    if all(issubclass(cls, dt.date | np.datetime64) for cls in types):
         return "date"
     if types == {dt.time}:
         return "time"
-    if any(issubclass(kind, str | bytes) for kind in types):
+    if any(issubclass(cls, str | bytes) for cls in types):
         return None
-    if all(issubclass(kind, int | np.integer) for kind in types) and _has_long_digits(seen):
+    if all(issubclass(cls, int | np.integer) for cls in types) and _has_long_digits(seen):
         return None
     if seen.dtype.kind in "fiu" and is_numeric_id(name, seen):
         return "text"
@@ -290,20 +355,28 @@ def _kind_of_type(name: str, seen: NDArray[Any]) -> Kind | None:
 
 
 def _has_long_digits(whole: NDArray[Any]) -> bool:
+    """Whether some whole number is so long that a float may lose its last digit."""
     return bool((abs(whole.astype(float)) >= LONG_DIGITS).any())
 
 
-def _reading_text(plain: Column, seen: NDArray[Any]) -> Column | None:
-    """A column that reads these values. A frame has no options that could settle a doubt."""
+def _column_that_reads(plain: Column, seen: NDArray[Any]) -> Column | None:
+    """The ``plain`` column, with a `Spelling` if it needs one to read these values.
+
+    The result is None if too many cannot be read either way. A file would be refused then, but a
+    frame has no options that could settle an ambiguous spelling.
+    """
     if _can_read(plain, seen):
         return plain
-    from uelm.columns.rules import habits_shown
+    from uelm.columns.rules import spelling_shown
 
-    if _can_read(spelt := replace(plain, spelling=Spelling(*habits_shown(labels(seen)))), seen):
-        return spelt
+    decimal, day_first = spelling_shown(labels(seen))
+    with_spelling = replace(plain, spelling=Spelling(decimal, day_first))
+    if _can_read(with_spelling, seen):
+        return with_spelling
     # Among plain values, reading will name the strays.
-    probe = seen[:: len(seen) // _CELLS_PROBED + 1, None]
-    return plain if np.mean([_can_read(plain, cell) for cell in probe]) >= MOSTLY else None
+    stride = len(seen) // _CELLS_PROBED + 1
+    readable_share = np.mean([_can_read(plain, cell) for cell in seen[::stride, None]])
+    return plain if readable_share >= MOSTLY else None
 
 
 def _can_read(column: Column, values: NDArray[Any]) -> bool:

@@ -1,4 +1,9 @@
-"""Things in a table that read well but may not mean what they seem."""
+"""Warnings about cells that can be read, but may not mean what they seem.
+
+These are sentinels such as -999 that stand for a hole, ids among the inputs, labels that are spelt
+in two ways, numbers that a word such as ND has turned into labels, and dates that a spreadsheet
+saved as counts of days. They are only guesses, so nothing here changes a cell.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -13,6 +18,7 @@ from uelm.columns.schema import Schema
 from uelm.columns.spellings import file_advice, frame_advice, is_limit_word
 from uelm.messages import InputWarning, listed, quoted
 
+# Well-known stand-ins for a hole: -999 and its like, and the ends of the integer types.
 _SENTINEL = re.compile(
     r"-?9{2,}(?:\.9+)?|-?(?:7{3,}|8{3,})|-[19]|-[1-9]0{2,}|-9{2,}[0-8]"
     r"|-?3276[78]|65535|-?214748364[78]"
@@ -24,7 +30,9 @@ _SUBJECT_NAME = re.compile(r"(?i:(?:^|[\W_])id$|^(?:patient|subject|participant)
 _DATE_NAME = re.compile(r"(?i)date|datum|day|time|when|visit|birth")
 _FEWEST_IDS = 3
 _SHORT_SCALE = 10  # different values; on such a scale, -1 beside 0 is an ordinary point
-_DAY_COUNTS = 20_000, 60_000  # how a spreadsheet stores the days from 1954 to 2064
+# How a spreadsheet stores the days from 1954 to 2064.
+_LEAST_DAY_COUNT = 20_000
+_GREATEST_DAY_COUNT = 60_000
 
 Numbers = Mapping[str, Floats]  # columns by name, with NaN at the holes
 
@@ -34,7 +42,11 @@ def suspicions(
     labels: Mapping[str, Collection[str]],
     limit_advice: Callable[[str], str] = file_advice,
 ) -> Iterator[InputWarning]:
-    """``labels`` has each category column's different labels."""
+    """Warn of sentinels, limit words among labels, near-duplicate labels and counts of days.
+
+    ``labels`` has each category column's distinct labels. ``limit_advice`` gives the remedy for a
+    limit word, which differs between files and frames.
+    """
     for value, names in suspected_sentinels(numbers).items():
         problem = f"{value} may stand for a missing value in {listed(names)}"
         yield InputWarning(problem, f"if so, read the table with {{na_values:{value}}}")
@@ -43,9 +55,9 @@ def suspicions(
         if words and are_censored_numbers(dict.fromkeys(levels, 1)):
             problem = f"the numbers in {quoted(name)} are labels, as {quoted(words[0])} is one"
             yield InputWarning(problem, limit_advice(words[0]))
-        twins = _twin_labels(levels)
-        if twins:
-            problem = f"{listed(twins)} count as different labels in {quoted(name)}"
+        duplicates = _near_duplicate_labels(levels)
+        if duplicates:
+            problem = f"{listed(duplicates)} count as different labels in {quoted(name)}"
             yield InputWarning(problem, "if they are one, spell them alike")
     for name, values in numbers.items():
         if _DATE_NAME.search(name) and _are_day_counts(_observed(values)):
@@ -54,6 +66,7 @@ def suspicions(
 
 
 def suspicions_of_cells(schema: Schema, cells: Floats) -> list[InputWarning]:
+    """The `suspicions` about a table in memory, whose (n, p) ``cells`` the schema has read."""
     pairs = zip(schema.columns, cells.T, strict=True)
     numbers = {column.name: values for column, values in pairs if column.kind == "number"}
     labels = {column.name: column.levels for column in schema.columns}
@@ -61,7 +74,7 @@ def suspicions_of_cells(schema: Schema, cells: Floats) -> list[InputWarning]:
 
 
 def subject_warnings(schema: Schema, cells: Floats) -> Iterator[InputWarning]:
-    """About inputs that seem to tell whose row it is, since random folds then flatter a model."""
+    """Warn of inputs that seem to tell whose row it is, as random folds then flatter a model."""
     for column, values in zip(schema.columns, cells.T, strict=True):
         if column.kind in ("number", "category") and _SUBJECT_NAME.search(column.name):
             seen = _observed(values)
@@ -75,12 +88,15 @@ def suspected_sentinels(numbers: Numbers) -> dict[str, list[str]]:
     suspects: dict[str, list[str]] = {}
     for name, values in numbers.items():
         for value in _codes_apart(values):
-            suspects.setdefault(_spelt(value), []).append(name)
+            suspects.setdefault(_number_text(value), []).append(name)
     return suspects
 
 
 def suspected_ids(numbers: Numbers) -> list[str]:
-    """The numbers that seem to name rows rather than describe them: more than a fit leaves out."""
+    """The names of the columns of numbers that seem to identify rows rather than describe them.
+
+    This test is looser than `kinds.is_numeric_id`, by which a fit leaves a column out.
+    """
     return [name for name, values in numbers.items() if _is_key(name, _observed(values))]
 
 
@@ -88,12 +104,13 @@ def _observed(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
-def _spelt(value: float) -> str:
+def _number_text(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
 def _looks_like_code(value: float) -> bool:
-    return bool(_SENTINEL.fullmatch(_spelt(value)) or _SURVEY_CODE.fullmatch(_spelt(value)))
+    text = _number_text(value)
+    return bool(_SENTINEL.fullmatch(text) or _SURVEY_CODE.fullmatch(text))
 
 
 def _codes_apart(values: Floats) -> list[float]:
@@ -109,18 +126,24 @@ def _codes_apart(values: Floats) -> list[float]:
     if np.isin(values, apart).sum() > 1:
         return apart
     # One cell alone may be an honest extreme, unless its value is a well-known marker.
-    return [code for code in apart if code != -1 and _SENTINEL.fullmatch(_spelt(code))]
+    return [code for code in apart if code != -1 and _SENTINEL.fullmatch(_number_text(code))]
 
 
 def _lies_apart(value: float, rest: Floats) -> bool:
-    """``rest`` holds the column's other values, distinct and in order."""
-    low, high = rest[0], rest[-1]
+    """Whether a value is negative unlike the rest, or further from them than their range.
+
+    ``rest`` holds the column's other values, distinct and in order.
+    """
+    low = rest[0]
+    high = rest[-1]
     if value == -1:
         return bool(low >= 1 or (low >= 0 and len(rest) > _SHORT_SCALE))
-    return bool(value < 0 <= low or max(low - value, value - high) > high - low)
+    distance = max(low - value, value - high)
+    return bool(value < 0 <= low or distance > high - low)
 
 
 def _is_key(name: str, values: Floats) -> bool:
+    """Whether values are whole and mostly distinct, and either count up or are named as a key."""
     if (values % 1).any() or len(np.unique(values)) < max(MOSTLY * len(values), _FEWEST_IDS):
         return False
     counts_up = len(values) >= FEW_LABELS and (np.diff(values) == 1).all()
@@ -128,13 +151,21 @@ def _is_key(name: str, values: Floats) -> bool:
 
 
 def _are_day_counts(values: Floats) -> bool:
-    return bool(len(values) and _DAY_COUNTS[0] <= values.min() <= values.max() <= _DAY_COUNTS[1])
+    if not len(values):
+        return False
+    return bool(_LEAST_DAY_COUNT <= values.min() <= values.max() <= _GREATEST_DAY_COUNT)
 
 
-def _twin_labels(labels: Collection[str]) -> list[str]:
-    """Labels that differ only in letter case, width, a final period or a number's zeros."""
+def _near_duplicate_labels(labels: Collection[str]) -> list[str]:
+    """The first group of labels that differ only in case, width, a final period or zeros.
+
+    Single letters do not count, since "a" and "A" may well be two labels.
+    """
     groups: dict[str, list[str]] = {}
     for label in sorted(labels):
-        groups.setdefault(fold(label_key(label)).rstrip("."), []).append(label)
-    twins = (own for key, own in groups.items() if len(own) > 1 and (key[1:] or key.isdigit()))
-    return next(twins, [])
+        key = fold(label_key(label)).rstrip(".")
+        groups.setdefault(key, []).append(label)
+    for key, group in groups.items():
+        if len(group) > 1 and (len(key) > 1 or key.isdigit()):
+            return group
+    return []

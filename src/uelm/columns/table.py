@@ -1,4 +1,11 @@
-"""One in-memory form for arrays and every library's frames, and its columns as floats."""
+"""One form in memory for arrays and every library's frames, and its columns as floats.
+
+The first half builds a `Table` of NumPy columns from whatever the user passed, going through
+narwhals for frames. The second half converts one such column: `labels` gives its text, and
+`numbers`, `dates` and `times` give floats. Which of them suits a column is for `schema` to decide.
+
+Nothing here imports polars.
+"""
 
 import datetime as dt
 import re
@@ -23,18 +30,23 @@ from uelm.columns.zones import on_clock, zone_of_cells
 from uelm.messages import InputError
 
 _EPOCH = np.datetime64(0, "us")
-_LIMIT = re.compile(f"({SIGN})(.*)")
+_LIMIT = re.compile(f"(?P<sign>{SIGN})(?P<limit>.*)")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of numbers (NaN at holes), dates (NaT) or Python objects (None)."""
+    """Columns of numbers (NaN at holes), dates (NaT) or Python objects (None).
+
+    The length of a table is its number of rows, and indexing it selects rows.
+    """
 
     columns: NDArray[Any] | tuple[NDArray[Any], ...]  # a numeric matrix stays whole, transposed
-    names: tuple[str, ...] | None = None
-    categorical: frozenset[int] = frozenset()  # the columns whose own type says so
-    orders: Mapping[int, Sequence[str | None]] = field(default_factory=dict)  # of ordered labels
-    zones: Mapping[int, dt.tzinfo] = field(default_factory=dict)  # those columns are held in UTC
+    names: tuple[str, ...] | None = None  # None unless every column's name is a string
+    categorical: frozenset[int] = frozenset()  # the columns whose type in the frame says so
+    # By position: the labels of a categorical column in their order, or none if it has no order.
+    orders: Mapping[int, Sequence[str | None]] = field(default_factory=dict)
+    # By position: the zone of each datetime column that has one. Those columns are held in UTC.
+    zones: Mapping[int, dt.tzinfo] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -45,6 +57,7 @@ class Table:
         return replace(self, columns=tuple(column[rows] for column in self.columns))
 
     def concatenate(self, tables: Sequence[Self]) -> Self:
+        """Stack the rows of ``tables``. This table gives only the columns' names and types."""
         pieces = zip(*(table.columns for table in tables), strict=True)
         return replace(self, columns=tuple(map(np.concatenate, pieces)))
 
@@ -56,6 +69,7 @@ class Table:
 
 
 def as_table(X: Any) -> Table:
+    """Convert a matrix, a list of rows or an eager frame of any library to a `Table`."""
     if isinstance(X, Table):
         return X
     if issparse(X):
@@ -80,7 +94,10 @@ def as_table(X: Any) -> Table:
 
 
 def without_batch(X: Any) -> Any:
-    """Arrow's RecordBatch, which narwhals does not know, as its Table."""
+    """Convert Arrow's RecordBatch, which narwhals does not know, to an Arrow Table.
+
+    Anything else is returned as it is.
+    """
     return sys.modules["pyarrow"].table(X) if type(X).__name__ == "RecordBatch" else X
 
 
@@ -126,34 +143,63 @@ def _from_array(array: NDArray[Any]) -> Table:
 
 def _from_frame(frame: nw.DataFrame[Any]) -> Table:
     _check_shape(frame.shape)
-    series = [frame.get_column(name) for name in frame.columns]
-    categorical = [j for j, s in enumerate(series) if s.dtype in (nw.Categorical, nw.Enum)]
-    named = all(isinstance(name, str) for name in frame.columns)
-    names = tuple(map(str, frame.columns)) if named else None
-    zones = {j: zone for j, own in enumerate(series) if (zone := _zone(own))}
-    orders = {j: _order(own) for j, own in enumerate(series) if j in categorical}
-    return Table(tuple(map(_from_series, series)), names, frozenset(categorical), orders, zones)
+    columns = [frame.get_column(name) for name in frame.columns]
+    zones = {}
+    orders = {}
+    for j, series in enumerate(columns):
+        zone = _zone_of_series(series)
+        if zone:
+            zones[j] = zone
+        if series.dtype in (nw.Categorical, nw.Enum):
+            orders[j] = _label_order(series)
+    is_named = all(isinstance(name, str) for name in frame.columns)
+    return Table(
+        columns=tuple(map(_from_series, columns)),
+        names=tuple(map(str, frame.columns)) if is_named else None,
+        categorical=frozenset(orders),
+        orders=orders,
+        zones=zones,
+    )
 
 
-def _order(series: nw.Series[Any]) -> list[str | None]:
-    """Of an Enum, an ordered pandas Categorical or an ordered Arrow dictionary; otherwise none."""
-    if isinstance(dtype := series.dtype, nw.Enum):
+def _label_order(series: nw.Series[Any]) -> list[str | None]:
+    """The labels of a categorical series in their order, or none if it is unordered.
+
+    An Enum, an ordered pandas Categorical and an ordered Arrow dictionary have an order.
+    """
+    dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
         return list(map(label, dtype.categories))
+    # pandas keeps an Arrow type in `dtype.pyarrow_dtype`, and Arrow itself in `type`.
     native = series.to_native()
-    stored = getattr(getattr(native, "dtype", None), "pyarrow_dtype", getattr(native, "type", None))
-    is_ordered = getattr(stored, "ordered", False)
-    return list(map(label, series.to_arrow().dictionary.to_pylist())) if is_ordered else []
+    pandas_dtype = getattr(native, "dtype", None)
+    arrow_type = getattr(pandas_dtype, "pyarrow_dtype", getattr(native, "type", None))
+    if not getattr(arrow_type, "ordered", False):
+        return []
+    return list(map(label, series.to_arrow().dictionary.to_pylist()))
 
 
-def _zone(series: nw.Series[Any]) -> dt.tzinfo | None:
-    """Each library has its own names for zones, but gives a standard object with a cell."""
-    if not (isinstance(dtype := series.dtype, nw.Datetime) and dtype.time_zone):
+def _zone_of_series(series: nw.Series[Any]) -> dt.tzinfo | None:
+    """The time zone of a series of datetimes, taken from its first observed cell.
+
+    Each library names zones in its own way, but gives a standard object with a cell.
+    """
+    dtype = series.dtype
+    if not (isinstance(dtype, nw.Datetime) and dtype.time_zone):
         return None
     seen = np.flatnonzero(~np.isnat(series.to_numpy()))
-    return series[int(seen[0]) : int(seen[0]) + 1].to_list()[0].tzinfo if len(seen) else None
+    if not len(seen):
+        return None
+    first = int(seen[0])
+    timestamp: dt.datetime = series[first : first + 1].to_list()[0]
+    return timestamp.tzinfo
 
 
 def _from_series(series: nw.Series[Any]) -> NDArray[Any]:
+    """Convert a series to NumPy, with NaN, NaT or None at its holes.
+
+    Integers with holes become floats, unless they are so long that a float would lose digits.
+    """
     dtype = series.dtype
     if (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count():
         return series.to_numpy()
@@ -163,15 +209,15 @@ def _from_series(series: nw.Series[Any]) -> NDArray[Any]:
             return values
     if dtype == nw.Datetime:
         return series.to_numpy().astype("datetime64[us]")
-    if (
-        dtype in (nw.String, nw.Categorical, nw.Enum)
-        and (cells := series.to_numpy()).dtype == object
-    ):
-        return _unify_holes(np.where(series.is_null().to_numpy(), np.array(None), cells))
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        cells = series.to_numpy()
+        if cells.dtype == object:
+            return _unify_holes(np.where(series.is_null().to_numpy(), np.array(None), cells))
     return _unify_holes(np.fromiter(series.to_list(), object, len(series)))
 
 
 def _unify_holes(array: NDArray[Any]) -> NDArray[Any]:
+    """Replace each kind of hole in an array of objects (NaN, NaT, NA, masked) by None."""
     if _are_labels(array.ravel().tolist()):
         return array
     cells = (None if _is_hole(cell) else cell for cell in array.flat)
@@ -179,6 +225,7 @@ def _unify_holes(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _is_hole(cell: object) -> bool:
+    """Whether a Python object is a hole. A container or a complex number raises TypeError."""
     if isinstance(cell, str):
         return False
     if isinstance(cell, dict | list | set | tuple | np.ndarray | complex):
@@ -191,8 +238,16 @@ def _is_hole(cell: object) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 
 
+def are_holes(column: NDArray[Any]) -> Mask:
+    holes: Mask = np.equal(column, np.array(None)) if column.dtype == object else column != column
+    return holes
+
+
 def label(cell: object) -> str | None:
-    """A category's name. 1 and 1.0 share one, since a hole turns a column of integers to floats."""
+    """The text that names a cell's category, or None for a hole.
+
+    1 and 1.0 share a name, since a hole turns a column of integers to floats.
+    """
     if cell is None or cell != cell:
         return None
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
@@ -200,52 +255,57 @@ def label(cell: object) -> str | None:
     return str(cell)
 
 
-def elapsed_text(span: dt.timedelta) -> str:
-    """Hours, minutes and seconds, however many hours there are."""
-    hours, rest = divmod(abs(span), dt.timedelta(hours=1))
-    clock = (dt.datetime.min + rest).strftime(":%M:%S.%f").removesuffix("000").removesuffix(".000")
-    return f"{'-' * (span < dt.timedelta())}{hours}{clock}"
-
-
 def labels(column: NDArray[Any]) -> list[str | None]:
+    """The `label` of each cell, with None at the holes."""
     cells: list[Any] = column.tolist()
-    return (
-        cells if _are_labels(cells) else [own if type(own) is str else label(own) for own in cells]
-    )
+    if _are_labels(cells):
+        return cells
+    return [cell if type(cell) is str else label(cell) for cell in cells]
 
 
 def _are_labels(cells: list[Any]) -> bool:
-    """As they stand. Most columns are, and then need no loop in Python."""
+    """Whether all cells are strings or None. Most columns are, and need no loop in Python."""
     return set(map(type, cells)) <= {str, type(None)}
 
 
-def are_holes(column: NDArray[Any]) -> Mask:
-    holes: Mask = np.equal(column, np.array(None)) if column.dtype == object else column != column
-    return holes
-
-
 def numbers(column: NDArray[Any]) -> Floats:
+    """Convert a column to floats. Durations become seconds, and limits become censored cells."""
     if column.dtype.kind in "fiub":
         return column.astype(np.float64, copy=False)
-    return _each(column, _number, "number")
+    return _convert_cells(column, _number_from_cell, "number")
 
 
 def dates(
     column: NDArray[Any], zone: dt.tzinfo | None = None, clock: dt.tzinfo | None = None
 ) -> Floats:
-    """Seconds since 1970. Dates with a ``zone`` are read on this ``clock``, or on their own."""
+    """Convert a column of dates to seconds since 1970, as a wall clock shows them.
+
+    ``zone`` is the zone of a datetime64 column, which is held in UTC; Python objects carry theirs.
+    Dates with a zone are read on ``clock`` or, if that is None, in that zone. Dates without one
+    stay as they are.
+    """
     if column.dtype.kind != "M":
-        return _each(column, partial(_date, clock), "date")
+        return _convert_cells(column, partial(_date_from_cell, clock), "date")
     seconds = np.asarray((column.astype("datetime64[us]") - _EPOCH) / np.timedelta64(1, "s"))
     return on_clock(seconds, clock or zone) if zone else seconds
 
 
 def times(column: NDArray[Any]) -> Floats:
-    """Seconds since midnight."""
-    return _each(column, _time, "time")
+    """Convert a column of times of day to seconds since midnight."""
+    return _convert_cells(column, _time_from_cell, "time")
 
 
-def _each(column: NDArray[Any], convert: Callable[[Any], float], kind: str) -> Floats:
+def elapsed_text(span: dt.timedelta) -> str:
+    """Write a duration as hours, minutes and seconds, however many hours there are: 25:30:00."""
+    hours, rest = divmod(abs(span), dt.timedelta(hours=1))
+    clock = (dt.datetime.min + rest).strftime(":%M:%S.%f")
+    clock = clock.removesuffix("000").removesuffix(".000")
+    sign = "-" if span < dt.timedelta() else ""
+    return f"{sign}{hours}{clock}"
+
+
+def _convert_cells(column: NDArray[Any], convert: Callable[[Any], float], kind: str) -> Floats:
+    """Convert each cell that is no hole, and raise `InputError` at the first that fails."""
     result = np.full(len(column), np.nan)
     for row, cell in enumerate(column):
         if cell is not None and cell == cell:
@@ -256,7 +316,7 @@ def _each(column: NDArray[Any], convert: Callable[[Any], float], kind: str) -> F
     return result
 
 
-def _number(cell: Any) -> float:
+def _number_from_cell(cell: Any) -> float:
     if isinstance(cell, dt.timedelta | np.timedelta64):
         return float(np.timedelta64(cell) / np.timedelta64(1, "s"))
     if isinstance(cell, np.datetime64):
@@ -275,35 +335,42 @@ def _number_from_text(text: str) -> float:
 
 
 def _limit_from_text(text: str) -> float:
+    """Read a cell such as <0.5, ND (<0.5) or 90+ as a censored value."""
     for pattern, sign in LIMIT_FORMS.items():
         text = re.sub(pattern, sign + r"\1", text)
     found = _LIMIT.fullmatch(text)
-    if not found or not np.isfinite(float(found[2])):
+    if not found:
         raise ValueError
-    return float(censored([float(found[2])], [found[1]])[0])
+    limit = float(found["limit"])
+    if not np.isfinite(limit):
+        raise ValueError
+    return float(censored([limit], [found["sign"]])[0])
 
 
-def _date(clock: dt.tzinfo | None, cell: Any) -> float:
+def _date_from_cell(clock: dt.tzinfo | None, cell: Any) -> float:
     if isinstance(cell, str):
-        cell = dt.datetime.fromisoformat(_spelt_as(DATE, cell))
+        cell = dt.datetime.fromisoformat(_require_spelling(DATE, cell))
     if not isinstance(cell, dt.date | np.datetime64):
         raise TypeError
     if isinstance(cell, dt.datetime):
-        cell = (cell.astimezone(clock) if clock and cell.tzinfo else cell).replace(tzinfo=None)
+        if clock and cell.tzinfo:
+            cell = cell.astimezone(clock)
+        cell = cell.replace(tzinfo=None)
     return float((np.datetime64(cell, "us") - _EPOCH) / np.timedelta64(1, "s"))
 
 
-def _time(cell: Any) -> float:
+def _time_from_cell(cell: Any) -> float:
     if not isinstance(cell, dt.time):
-        cell = dt.time.fromisoformat(_spelt_as(TIME, cell))
+        cell = dt.time.fromisoformat(_require_spelling(TIME, cell))
     return float(cell.hour * 3600 + cell.minute * 60 + cell.second)
 
 
-def _spelt_as(pattern: str, text: str) -> str:
-    """The text, if a file may spell it so. Python alone would also read 2024-W05 or 1230."""
+def _require_spelling(pattern: str, text: str) -> str:
+    """Return the text if a file may spell it so. Python alone would also read 2024-W05 or 1230."""
     if not re.search(pattern, text):
         raise ValueError
     return text
 
 
+# How each kind of column that holds values, and not labels, becomes floats.
 READERS = {"number": numbers, "boolean": numbers, "date": dates, "time": times}

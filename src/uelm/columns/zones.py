@@ -1,4 +1,7 @@
-"""Time zones. Calendar features follow one clock: that of the zone in which a model was trained."""
+"""Time zones: finding a column's zone, refusing a mix, and converting to a zone's local time.
+
+Calendar features follow one clock: that of the zone in which a model was trained.
+"""
 
 import datetime as dt
 import re
@@ -11,28 +14,39 @@ from uelm._typing import Floats
 from uelm.columns.spellings import ZONED
 from uelm.messages import InputError, quoted
 
-DAY = 86_400.0
+DAY = 86_400.0  # seconds
 YEAR = 365.2425 * DAY
-_START = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_REACH = (-719_160 * DAY, 2_932_895 * DAY)  # a little less than `datetime` can hold
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+# Seconds since 1970, a little within the range that `datetime` can hold.
+_EARLIEST = -719_160 * DAY
+_LATEST = 2_932_895 * DAY
 
 
 def zone_name(zone: dt.tzinfo | None) -> str:
-    """Empty for none. A bare offset does not say when its clocks change, so it counts as UTC."""
-    return (getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC") if zone else ""
+    """The name of a zone from zoneinfo or pytz, such as Europe/Paris, or "" for no zone.
+
+    A bare offset does not say when its clocks change, so it counts as UTC.
+    """
+    if not zone:
+        return ""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
 
 
 def zone_of_cells(column: NDArray[Any]) -> dt.tzinfo | None:
     """The zone of a column of Python objects, to judge by its first date."""
-    cells = column if column.dtype == object else ()
-    first = next((cell for cell in cells if cell is not None), None)
+    if column.dtype != object:
+        return None
+    first = next((cell for cell in column if cell is not None), None)
     if isinstance(first, str):
         return dt.UTC if re.search(ZONED, first) else None
     return getattr(first, "tzinfo", None)
 
 
 def mixed_zones_error(cell: str, row: int, *, has_zone: bool) -> InputError:
-    """For a time that is unlike the rest of its column. No one clock reads both rightly."""
+    """The error for a time that has a zone where the rest of its column has none, or the reverse.
+
+    No one clock reads both rightly.
+    """
     problem = f"{quoted(cell)} has {'a' if has_zone else 'no'} time zone, unlike other times"
     return InputError(problem + " in its column", "give every time a zone, or none", row=row)
 
@@ -40,10 +54,32 @@ def mixed_zones_error(cell: str, row: int, *, has_zone: bool) -> InputError:
 def check_zones(column: NDArray[Any]) -> None:
     """Refuse a column of objects in which only some times have a zone. A bare day needs none."""
     zoned = {row: _has_zone(cell) for row, cell in enumerate(column) if _has_time(cell)}
-    is_usual = sum(zoned.values()) > len(zoned) / 2
+    most_have_zones = sum(zoned.values()) > len(zoned) / 2
     for row, has_zone in zoned.items():
-        if has_zone != is_usual:
+        if has_zone != most_have_zones:
             raise mixed_zones_error(str(column[row]), row, has_zone=has_zone)
+
+
+def on_clock(instants: Floats, zone: dt.tzinfo) -> Floats:
+    """Convert seconds since 1970 in UTC to the seconds that a clock in this zone shows.
+
+    Looking up an offset is slow, so it is done for the two ends of each distinct day. Only on a day
+    when the clocks change is it done for each instant. A NaN stays a NaN.
+    """
+    seconds = np.nan_to_num(instants)
+    days, day_of_row = np.unique(seconds // DAY, return_inverse=True)
+    offsets = _utc_offsets(days * DAY, zone)[day_of_row]
+    offsets_next_day = _utc_offsets((days + 1) * DAY, zone)[day_of_row]
+    clocks_change = offsets != offsets_next_day
+    offsets[clocks_change] = _utc_offsets(seconds[clocks_change], zone)
+    return np.asarray(instants + offsets.astype(float))
+
+
+def _utc_offsets(instants: Floats, zone: dt.tzinfo) -> NDArray[np.timedelta64]:
+    """How far the zone's clock is ahead of UTC at each instant, in seconds."""
+    in_range = np.clip(instants, _EARLIEST, _LATEST)
+    timestamps = (_EPOCH + dt.timedelta(seconds=seconds) for seconds in in_range)
+    return np.array([timestamp.astimezone(zone).utcoffset() for timestamp in timestamps], "m8[s]")
 
 
 def _has_time(cell: object) -> bool:
@@ -54,17 +90,3 @@ def _has_zone(cell: object) -> bool:
     if isinstance(cell, str):
         return re.search(ZONED, cell.strip()) is not None
     return getattr(cell, "tzinfo", None) is not None
-
-
-def on_clock(instants: Floats, zone: dt.tzinfo) -> Floats:
-    """Seconds since 1970 in UTC, as the seconds that a clock in this zone shows."""
-
-    def offsets(seconds: Floats) -> NDArray[Any]:
-        moments = (_START + dt.timedelta(seconds=own) for own in np.clip(seconds, *_REACH))
-        return np.array([moment.astimezone(zone).utcoffset() for moment in moments], "m8[s]")
-
-    known = np.nan_to_num(instants)
-    days, which = np.unique(known // DAY, return_inverse=True)
-    shifts, later = offsets(days * DAY)[which], offsets((days + 1) * DAY)[which]
-    shifts[shifts != later] = offsets(known[shifts != later])
-    return np.asarray(instants + shifts.astype(float))
