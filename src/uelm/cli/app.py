@@ -1,4 +1,9 @@
-"""The table of commands, and how a run ends."""
+"""The table of commands, and how a run ends.
+
+`main` hands the arguments to cyclopts, and turns each expected failure into one line on standard
+error and an exit status. Two context managers see that a run ends cleanly: one reports a failed
+write to standard output, and the other ends the process promptly on a signal.
+"""
 
 import _thread
 import os
@@ -24,16 +29,22 @@ from uelm.cli.predict import predict
 from uelm.cli.reproduce import reproduce
 
 COMMANDS = {
-    f.__name__: f
-    for f in (inspect, fit, predict, update, evaluate, report, impute, reproduce, warmup)
+    command.__name__: command
+    for command in (inspect, fit, predict, update, evaluate, report, impute, reproduce, warmup)
 }
 _EXAMPLES = """Examples:
   uelm inspect plant.csv
   uelm fit plant.csv --target yield -o plant.uelm
   uelm predict plant.uelm today.csv --interval 0.9
   uelm fit --help"""
-_FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
-_SECOND_TRY = 0.1  # seconds, by which a callback that swallowed an interrupt has returned
+
+# Exit statuses. As in a shell, that of a signal is 128 plus its number.
+_FAILED = 1
+_MISUSED = 2
+_INTERRUPTED = 130  # SIGINT
+_PIPE_CLOSED = 141  # SIGPIPE
+
+_RETRY_DELAY = 0.1  # seconds, by which a callback that swallowed an interrupt has returned
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,16 +53,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with _checked_stdout(), console.plain_warnings():
             _app()(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
-        return _fail(_misuse(error), _MISUSED)
+        return _fail(_usage_message(error), _MISUSED)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
         return _PIPE_CLOSED
     except OSError as error:
-        why = error.strerror or str(error)
-        return _fail(f"{error.filename}: {why}" if error.filename else why)
+        reason = error.strerror or str(error)
+        return _fail(f"{error.filename}: {reason}" if error.filename else reason)
     except ValueError as error:
-        return _fail(console.spelt(error))
+        return _fail(console.message_text(error))
     except MemoryError:
         return _fail("out of memory; try fewer columns, or --preset fast")
     return 0
@@ -82,6 +93,7 @@ def _checked_stdout() -> Iterator[None]:
 
 
 def _app() -> App:
+    """Build the parser, with each command wrapped in `prompt_interrupts`."""
     app = App(
         name="uelm",
         help="Predict from tables with missing values.",
@@ -94,7 +106,7 @@ def _app() -> App:
     )
     for order, function in enumerate(COMMANDS.values()):
         command = prompt_interrupts()(cast(Callable[..., None], function))
-        command.__doc__, examples = _cut_examples(cleandoc(command.__doc__ or ""))
+        command.__doc__, examples = _split_off_examples(cleandoc(command.__doc__ or ""))
         app.command(command, help_epilogue=examples, sort_key=order)
     return app
 
@@ -109,8 +121,8 @@ def prompt_interrupts() -> Iterator[None]:
 
     def interrupt(number: int, _: object) -> None:
         received.append(number)
-        # The compiler's callbacks swallow exceptions.
-        again = threading.Timer(_SECOND_TRY, _thread.interrupt_main, [number])
+        # The compiler's callbacks swallow exceptions. If one swallows this, interrupt again.
+        again = threading.Timer(_RETRY_DELAY, _thread.interrupt_main, [number])
         sys.unraisablehook = lambda _: again.start()
         raise KeyboardInterrupt
 
@@ -129,15 +141,19 @@ def prompt_interrupts() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _cut_examples(docstring: str) -> tuple[str, str]:
-    """cyclopts hides a docstring's examples, so they go below the list of options."""
+def _split_off_examples(docstring: str) -> tuple[str, str]:
+    """Split a command's docstring into the rest of its text and its examples.
+
+    cyclopts hides a docstring's examples, so they are shown below the list of options instead.
+    """
     found = re.search(r"Examples:(\n  .*)+", docstring)
     return (docstring.replace(found[0], ""), found[0]) if found else (docstring, "")
 
 
-def _misuse(error: CycloptsError) -> str:
+def _usage_message(error: CycloptsError) -> str:
     """The parser's complaint, in plainer words where it has a programmer's."""
-    command, extra = " ".join(["uelm", *(error.command_chain or ())]), error.unused_tokens
+    command = " ".join(["uelm", *(error.command_chain or ())])
+    extra = error.unused_tokens
     text = " ".join(str(error).split())
     if isinstance(error, MissingArgumentError) and error.argument and not extra:
         text = f"{error.argument.name} is required."

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from uelm.files.echo import Echo
 
 _PATIENCE = 1.0  # seconds of work before a bar appears
+# The flags that are not simply an argument's name with hyphens. A key of the form "name:value"
+# stands for the argument with that value.
 _OTHER_FLAGS = {
     "categorical_features": "--categorical",
     "groups": "--group",
@@ -47,21 +49,26 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, n_left: 
     lines = [[terminal_safe(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = [c + gaps[j] if j < n_left else gaps[j] + c for j, c in enumerate(line)]
+        cells = []
+        for j, cell in enumerate(line):
+            padding = " " * (widths[j] - cell_len(cell))
+            cells.append(cell + padding if j < n_left else padding + cell)
         print("  ".join(cells).rstrip())
 
 
 def note(line: str) -> None:
+    """Print one line to standard error."""
     print(terminal_safe(line), file=sys.stderr, flush=True)
 
 
 def note_written(output: str | None) -> None:
+    """Say which file was written, unless the result went to standard output."""
     if not is_stdout(output):
         note(f"wrote {output}")
 
 
 def write_page(page: str, output: str) -> None:
+    """Write an HTML page to a file or to standard output."""
     if is_stdout(output):
         # Character references are right whatever the encoding of the pipe.
         sys.stdout.write(page.encode("ascii", "xmlcharrefreplace").decode())
@@ -77,33 +84,38 @@ class Flags(Terms):
     counting = ""
 
     def option(self, name: str, value: str = "") -> str:
-        if whole := _OTHER_FLAGS.get(f"{name}:{value}"):
-            return whole
+        flag_with_value = _OTHER_FLAGS.get(f"{name}:{value}")
+        if flag_with_value:
+            return flag_with_value
         flag = _OTHER_FLAGS.get(name, f"--{name.replace('_', '-')}")
-        if value in ("", "True", "False"):
-            return flag.replace("--", "--no-") if value == "False" else flag
-        return flag + ("=" if value.startswith("-") else " ") + value
+        if value in ("", "True"):
+            return flag
+        if value == "False":
+            return flag.replace("--", "--no-")
+        # After a space, a value such as -200 would look like a flag.
+        return f"{flag}={value}" if value.startswith("-") else f"{flag} {value}"
 
     def row(self, row: int) -> str:
         return f"data row {row + 1}"
 
 
-def spelt(message: object) -> str:
+def message_text(message: object) -> str:
+    """The text of an error, a warning or a note, in the command's terms if it is a `Finding`."""
     return message.spell(Flags()) if isinstance(message, Finding) else str(message)
 
 
 @contextmanager
 def plain_warnings() -> Iterator[None]:
     """Print Python's warnings as plain lines, each once."""
-    say = cache(lambda text: note(f"warning: {text}"))
+    print_once = cache(lambda text: note(f"warning: {text}"))
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: say(spelt(message))
+        warnings.showwarning = lambda message, *_, **__: print_once(message_text(message))
         yield
 
 
 class Terminal(Listener):
-    """Notes, and a bar that appears on a terminal once the work has lasted."""
+    """The command's listener. It prints notes and, on a terminal, a bar once work has lasted."""
 
     def __init__(self) -> None:
         from rich.console import Console
@@ -118,23 +130,26 @@ class Terminal(Listener):
             self._timer.start()
 
     def note(self, *notes: Note, file: str = "") -> None:
-        note(f"{file}: " * bool(file) + "; ".join(map(spelt, notes)))
+        text = "; ".join(map(message_text, notes))
+        note(f"{file}: {text}" if file else text)
 
     def step(self, description: str, done: int = 0, total: int | None = None) -> None:
         [task] = self._display.tasks
-        task.total, task.finished_time = None if total == 1 else total, None  # None makes it pulse
+        task.total = None if total == 1 else total  # None makes the bar pulse
+        task.finished_time = None
         self._display.update(self._task, description=terminal_safe(description), completed=done)
 
     def write(self, frames: Iterable["pl.DataFrame | Echo"], output: str | None) -> None:
+        """Write the parts of a table as they come, to a file or to standard output."""
         from uelm.files.writing import write_table
 
-        def announced() -> Iterator["pl.DataFrame | Echo"]:
+        def frames_without_bar() -> Iterator["pl.DataFrame | Echo"]:
             for frame in frames:
                 if is_stdout(output) and sys.stdout.isatty():
                     self.close()  # The rows themselves show the progress from here on.
                 yield frame
 
-        write_table(announced(), output)
+        write_table(frames_without_bar(), output)
         note_written(output)
 
     def close(self) -> None:
@@ -147,16 +162,19 @@ class Terminal(Listener):
 
 @contextmanager
 def working(n_jobs: int = -1) -> Iterator[Terminal]:
-    """For the length of a command's work. It says so, once, if numba finds no kernel on disk."""
+    """Set the number of threads for a command's work, and yield the `Terminal` that reports it.
+
+    If numba finds no compiled kernel on disk, a note says so, once.
+    """
     from numba.core import event
 
     from uelm.engine.threads import threads
 
-    first = threading.Lock()
+    announced = threading.Lock()  # taken by the first thread that compiles, and never released
 
     class Compiling(event.Listener):
         def on_start(self, _: event.Event) -> None:
-            if first.acquire(blocking=False):
+            if announced.acquire(blocking=False):
                 note("compiling numerical kernels, which later runs will reuse")
 
         def on_end(self, _: event.Event) -> None:

@@ -61,27 +61,28 @@ def evaluate(
     with console.working(jobs) as terminal:
         comparison, _ = compare_file(data, roles, reading, folding, terminal)
     if output is None:
-        _show(comparison)
+        _show_comparison(comparison)
         return
     for name, failure in comparison.failures.items():
         console.note(f"warning: {name} could not run ({failure})")
     terminal.write([score_frame(comparison)], output)
 
 
-def _show(comparison: "Comparison") -> None:
+def _show_comparison(comparison: "Comparison") -> None:
+    """Print each target's tables of scores, and then what each method is."""
     from uelm.evaluation.scores import further_table, holes_table, overall_table, score
 
     scores = score(comparison)
     for target in comparison.study.target_names:
         console.show(f"{target}: {len(comparison.tested):,} unseen rows in {comparison.design}")
-        tables = (own(scores, target) for own in (overall_table, further_table, holes_table))
-        for table in filter(None, tables):
-            console.show()
-            console.show_table(*table)
+        for make_table in (overall_table, further_table, holes_table):
+            table = make_table(scores, target)
+            if table:
+                console.show()
+                console.show_table(*table)
         console.show()
-    exception = ", except for AUC and average precision" * bool(
-        len(comparison.study.target.classes)
-    )
+    has_classes = len(comparison.study.target.classes) > 0
+    exception = ", except for AUC and average precision" if has_classes else ""
     console.show(f"Lower is better{exception}; ± is one standard error.")
     for method in comparison.methods:
         failure = comparison.failures.get(method.name)
@@ -123,6 +124,7 @@ def report(
     with console.working(jobs) as terminal:
         comparison, kept = compare_file(data, roles, reading, folding, terminal)
         # The page is for other people, who need not learn the folders of this machine.
-        source, n_rows = Path(kept.name).name, kept.n_rows + len(kept.left_out)
+        source = Path(kept.name).name
+        n_rows = kept.n_rows + len(kept.left_out)
         page = render_report(comparison, source, n_rows, terminal.step)
     console.write_page(page, output)

@@ -1,8 +1,7 @@
-"""``uelm fit``
+"""``uelm fit`` and ``uelm update``, which write model files, and ``uelm warmup``.
 
-``uelm update``
-
-`uelm warmup`: compile every kernel now.
+After the commands come the functions that print a model's history and its errors, which
+``uelm inspect`` shares. They read the ``facts()`` of a saved model.
 """
 
 from pathlib import Path
@@ -52,7 +51,7 @@ def fit(
       uelm fit log.csv --target CO --time Date --history -o air.uelm
       uelm fit visits.xlsx --target relapse --group patient -o visits.uelm
     """
-    check_model_output(output, data)
+    _check_model_output(output, data)
 
     from uelm.workflow.fit import fit_file
 
@@ -68,66 +67,10 @@ def fit(
             scheduler=scheduler,
         )
     saved.save(output)
-    show_history(facts := saved.facts())
+    facts = saved.facts()
+    show_history(facts)
     show_errors(facts)
     console.note_written(output)
-
-
-def check_model_output(output: str, data: str) -> None:
-    if output == "-" or Path(output).suffix.lower() in _TABLE_SUFFIXES:
-        raise ValueError(f"{output}: -o names the model file, such as model.uelm")
-    check_output(output, data)
-
-
-def show_history(facts: dict[str, Any]) -> None:
-    """What of a log's past the networks see, beside its word on the holes."""
-    if not facts["history"]:
-        return
-    inputs, parts = facts["history"]["inputs"], []
-    if spans := sorted({own["span"] for own in inputs} - {1}):
-        parts.append(f"averages over {', '.join(f'{span:g}' for span in spans)} steps")
-    for name in dict.fromkeys(own["column"] for own in inputs if own["delay"]):
-        delays = sorted({own["delay"] for own in inputs if own["column"] == name} - {0})
-        parts.append(f"{quoted(name)} as it was {', '.join(map(str, delays))} steps before")
-    parts += ["the other series"] * any(own["of_other_series"] for own in inputs)
-    console.show(f"History: {'; '.join(parts) or 'only for the holes, as more did not help'}")
-
-
-def show_errors(facts: dict[str, Any]) -> None:
-    """A model's error on rows that it had not seen, beside that of a constant."""
-    held_out = facts["held_out"]
-    rows = counted(held_out["rows"], "unseen row")
-    if held_out["time"]:
-        rows += f", later in {quoted(held_out['time'])} than those learnt from"
-    if facts["history"] and not held_out["group"]:
-        rows += ", held out in whole stretches"
-    if held_out["group"]:
-        rows += f", from other {quoted(held_out['group'])} groups than those learnt from"
-    if held_out["left_out"]:
-        rows += f", leaving out {counted(held_out['left_out'], 'target')} taken for errors"
-    console.show(f"Error on {rows}:")
-    lines, is_named = [], not facts["classes"] and (facts["targets"] or len(facts["errors"]) > 1)
-    for error in facts["errors"]:
-        name, figure = _MEASURES[error["measure"]]
-        of = f" of {error['target']}" if is_named else ""
-        lines.append((name + of, figure(error["model"]), figure(error["constant"])))
-    constant = "predicting the class shares" if facts["classes"] else "predicting the mean"
-    console.show_table(("", "this model", constant), lines)
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
-
-
-_MEASURES = {
-    "rmse": ("RMSE", _figure),
-    "deviance": ("deviance", _figure),
-    "log_loss": ("log loss", _figure),
-    "error_rate": ("wrong labels", percent),
-    "brier": ("Brier score", _figure),
-    "auc": ("AUC (higher is better)", "{:.3f}".format),
-    "average_precision": ("average precision (the same)", "{:.3f}".format),
-}
 
 
 def update(
@@ -163,7 +106,7 @@ def update(
     allow_absent
         Take a column that the table lacks for a column of holes.
     """
-    check_model_output(output, data)
+    _check_model_output(output, data)
 
     from uelm.workflow.matching import Matcher
     from uelm.workflow.saved import load_model
@@ -171,7 +114,10 @@ def update(
 
     with console.working(jobs) as terminal:
         matcher = Matcher(load_model(model), reading, terminal, allow_absent=allow_absent)
-        saved = (recalibrate_file if recalibrate else update_file)(matcher, data, target)
+        if recalibrate:
+            saved = recalibrate_file(matcher, data, target)
+        else:
+            saved = update_file(matcher, data, target)
     saved.save(output)
     console.note_written(output)
 
@@ -189,3 +135,72 @@ def warmup() -> None:
     with console.working(1) as terminal:
         warm_up(terminal.step)
     console.note("every kernel is compiled")
+
+
+def _check_model_output(output: str, data: str) -> None:
+    """Refuse an output that cannot be written, or that looks like a table's name."""
+    if output == "-" or Path(output).suffix.lower() in _TABLE_SUFFIXES:
+        raise ValueError(f"{output}: -o names the model file, such as model.uelm")
+    check_output(output, data)
+
+
+def show_history(facts: dict[str, Any]) -> None:
+    """Print which inputs from a log's past the networks see, if the model has a history."""
+    if not facts["history"]:
+        return
+    inputs = facts["history"]["inputs"]
+    parts = []
+    spans = sorted({entry["span"] for entry in inputs} - {1})  # A span of 1 is the value itself.
+    if spans:
+        parts.append(f"averages over {', '.join(f'{span:g}' for span in spans)} steps")
+    for name in dict.fromkeys(entry["column"] for entry in inputs if entry["delay"]):
+        delays = sorted({entry["delay"] for entry in inputs if entry["column"] == name} - {0})
+        parts.append(f"{quoted(name)} as it was {', '.join(map(str, delays))} steps before")
+    if any(entry["of_other_series"] for entry in inputs):
+        parts.append("the other series")
+    console.show(f"History: {'; '.join(parts) or 'only for the holes, as more did not help'}")
+
+
+def show_errors(facts: dict[str, Any]) -> None:
+    """Print a model's errors on rows that it had not seen, beside those of a constant."""
+    console.show(f"Error on {_describe_held_out(facts)}:")
+    names_targets = not facts["classes"] and (facts["targets"] or len(facts["errors"]) > 1)
+    lines = []
+    for error in facts["errors"]:
+        name, format_value = _MEASURES[error["measure"]]
+        if names_targets:
+            name += f" of {error['target']}"
+        lines.append((name, format_value(error["model"]), format_value(error["constant"])))
+    constant = "predicting the class shares" if facts["classes"] else "predicting the mean"
+    console.show_table(("", "this model", constant), lines)
+
+
+def _describe_held_out(facts: dict[str, Any]) -> str:
+    """How many rows the errors were measured on, and how those were chosen."""
+    held_out = facts["held_out"]
+    rows = counted(held_out["rows"], "unseen row")
+    if held_out["time"]:
+        rows += f", later in {quoted(held_out['time'])} than those learnt from"
+    if facts["history"] and not held_out["group"]:
+        rows += ", held out in whole stretches"
+    if held_out["group"]:
+        rows += f", from other {quoted(held_out['group'])} groups than those learnt from"
+    if held_out["left_out"]:
+        rows += f", leaving out {counted(held_out['left_out'], 'target')} taken for errors"
+    return rows
+
+
+def _format_error(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
+
+
+# Each measure's name in the table, and the function that formats its values.
+_MEASURES = {
+    "rmse": ("RMSE", _format_error),
+    "deviance": ("deviance", _format_error),
+    "log_loss": ("log loss", _format_error),
+    "error_rate": ("wrong labels", percent),
+    "brier": ("Brier score", _format_error),
+    "auc": ("AUC (higher is better)", "{:.3f}".format),
+    "average_precision": ("average precision (the same)", "{:.3f}".format),
+}

@@ -1,4 +1,4 @@
-"""``uelm impute``"""
+"""``uelm impute``: fill a table's holes, with an imputer that is learnt or loaded."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from uelm._output import check_output, is_stdout
 from uelm.cli import console
 from uelm.cli.options import (
-    AS_IT_COMES,
+    DEFAULT_LEARNING,
     INFERRED,
     Data,
     Jobs,
@@ -37,7 +37,7 @@ def impute(
     report: Annotated[str | None, Parameter(metavar="PAGE")] = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
-    learning: LearningFlags = AS_IT_COMES,
+    learning: LearningFlags = DEFAULT_LEARNING,
     reading: Reading = INFERRED,
 ) -> None:
     """Fill a table's holes, once or several times.
@@ -70,7 +70,9 @@ def impute(
     """
     if draws is not None and draws < 1:
         raise ValueError(f"--draws takes 1 or more, not {draws}")
-    given = [name for name, value in vars(learning).items() if value] + ["save"] * bool(save)
+    given = [name for name, value in vars(learning).items() if value]
+    if save:
+        given.append("save")
     if imputer and given:
         raise InputError("is for learning an imputer", "leave it or {imputer} out", option=given[0])
 
@@ -79,18 +81,17 @@ def impute(
     from uelm.workflow.saved import load_imputer
 
     check_destination(output, data, imputer)
-    _check_files({"save": save, "report": report}, output, data, imputer)
-    asked = Filling(draws=draws, flag=flag, max_gap=max_gap, seed=seed)
+    _check_further_outputs({"save": save, "report": report}, output, data, imputer)
+    filling = Filling(draws=draws, flag=flag, max_gap=max_gap, seed=seed)
     with console.working(jobs) as terminal:
-        job = (
-            apply_imputer(data, reading, load_imputer(imputer), terminal)
-            if imputer
-            else learn_imputer(data, reading, learning, seed, terminal)
-        )
+        if imputer:
+            job = apply_imputer(data, reading, load_imputer(imputer), terminal)
+        else:
+            job = learn_imputer(data, reading, learning, seed, terminal)
         if save:
             job.saved.save(save)
             console.note_written(save)
-        terminal.write(impute_file(job, asked), output)
+        terminal.write(impute_file(job, filling), output)
         if report:
             from uelm.evaluation.draws import check_draws
             from uelm.report.draws import render_draws
@@ -99,7 +100,13 @@ def impute(
             console.write_page(page, report)
 
 
-def _check_files(named: dict[str, str | None], output: str | None, *inputs: str | None) -> None:
+def _check_further_outputs(
+    named: dict[str, str | None], output: str | None, *inputs: str | None
+) -> None:
+    """Refuse further outputs that cannot be written, or that share a file with another.
+
+    ``named`` maps each option to the file that it names, or to None if it was not given.
+    """
     taken = [] if is_stdout(output) else [Path(output or "").resolve()]
     for option, name in named.items():
         if name is None:

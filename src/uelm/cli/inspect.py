@@ -1,4 +1,4 @@
-"""``uelm inspect``"""
+"""``uelm inspect``: a description of a table, a model or an imputer, as text or as JSON."""
 
 import json
 from dataclasses import asdict
@@ -15,7 +15,7 @@ from uelm.messages import counted, listed, percent
 if TYPE_CHECKING:
     from uelm.evaluation.inspection import Inspection, LittleTest
 
-_LEVEL = 0.05  # of significance, by convention
+_SIGNIFICANCE_LEVEL = 0.05  # for Little's test, by convention
 
 
 def inspect(
@@ -41,32 +41,42 @@ def inspect(
 
     if data.endswith(".uelm") or is_model_file(data):
         facts = load_saved(data).facts()
-        show = _show_imputer if facts["task"] == "imputation" else _show_model
-        return print(json.dumps(facts, indent=2)) if as_json else show(facts)
+        if as_json:
+            print(json.dumps(facts, indent=2))
+        elif facts["task"] == "imputation":
+            _show_imputer(facts)
+        else:
+            _show_model(facts)
+        return
     with console.working(jobs) as terminal:
         table = open_file(data, reading, terminal, drop=drop)
         found = inspect_table(table, partial(terminal.step, "Inspecting"))
-    return print(json.dumps(asdict(found), indent=2)) if as_json else _show_table(found)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        _show_inspection(found)
 
 
 def _show_model(facts: dict[str, Any]) -> None:
-    of = f" of {listed(facts['targets'])}" if facts["targets"] else ""
+    of_targets = f" of {listed(facts['targets'])}" if facts["targets"] else ""
     rows = counted(facts["rows"], "row")
-    console.show(f"A model for {facts['task']}{of}: preset {facts['preset']}, fitted on {rows}")
+    task = facts["task"] + of_targets
+    console.show(f"A model for {task}: preset {facts['preset']}, fitted on {rows}")
     if facts["loss"] not in (None, "squared_error"):
         console.show(f"Loss: {facts['loss']}, with a log link")
     if facts["classes"]:
         console.show(f"Classes: {listed(facts['classes'], 20)}")
     _show_reading(facts["reading"])
-    if history := facts["history"]:
+    history = facts["history"]
+    if history:
         rows = counted(history["remembered_rows"], "recent row")
         console.show(f"A log in the order of {listed([history['time']])}; the file holds {rows}")
     show_history(facts)
     console.show()
-    lines = [
-        (c["name"], c["kind"], percent(c["missing_share"]) if c["used"] else "not used")
-        for c in facts["columns"]
-    ]
+    lines = []
+    for column in facts["columns"]:
+        missing = percent(column["missing_share"]) if column["used"] else "not used"
+        lines.append((column["name"], column["kind"], missing))
     console.show_table(("column", "kind", "missing in training"), lines, n_left=2)
     console.show()
     show_errors(facts)
@@ -82,40 +92,54 @@ def _show_imputer(facts: dict[str, Any]) -> None:
     for names in facts["identities"]:
         console.show(f"Keeps an exact identity among {listed(names)}")
     console.show()
-    lines = [
-        (
-            c["name"],
-            c["kind"] if c["used"] else "not used",
-            *("" if end is None else f"{end:g}" for end in c["bounds"]),
-        )
-        for c in facts["columns"]
-    ]
+    lines = []
+    for column in facts["columns"]:
+        kind = column["kind"] if column["used"] else "not used"
+        bounds = ["" if end is None else f"{end:g}" for end in column["bounds"]]
+        lines.append((column["name"], kind, *bounds))
     console.show_table(("column", "kind", "at least", "at most"), lines, n_left=2)
 
 
 def _show_reading(options: dict[str, Any]) -> None:
-    given = [(name, own if isinstance(own, list) else [own]) for name, own in options.items()]
-    if flags := [console.Flags().option(name, str(value)) for name, own in given for value in own]:
+    """Print the reading options that a saved file remembers, as the flags that would set them."""
+    flags = []
+    for name, setting in options.items():
+        values = setting if isinstance(setting, list) else [setting]
+        flags += [console.Flags().option(name, str(value)) for value in values]
+    if flags:
         console.show(f"Reads files with {' '.join(flags)}")
 
 
-def _show_table(found: "Inspection") -> None:
-    def share(count: int) -> tuple[str, str]:
+def _show_inspection(found: "Inspection") -> None:
+    """Print a table's columns, its patterns of holes, and any suspected sentinels and ids."""
+
+    def count_and_share(count: int) -> tuple[str, str]:
         return f"{count:,}", percent(count / found.rows)
 
-    cells = percent(found.missing_cells / (found.rows * len(found.columns)))
+    missing_share = percent(found.missing_cells / (found.rows * len(found.columns)))
     console.show(
         f"{counted(found.rows, 'row')} and {counted(len(found.columns), 'column')}. "
-        f"Missing cells: {found.missing_cells:,} ({cells}). Complete rows: {found.complete_rows:,}."
+        f"Missing cells: {found.missing_cells:,} ({missing_share}). "
+        f"Complete rows: {found.complete_rows:,}."
     )
     console.show()
-    lines = [(c.name, c.kind, *share(c.missing), *share(c.censored)) for c in found.columns]
-    header = "column", "kind", "missing", "share", "censored", "share"
-    shown = slice(None if any(column.censored for column in found.columns) else -2)
-    console.show_table(header[shown], [line[shown] for line in lines], n_left=2)
+    has_censored = any(column.censored for column in found.columns)
+    header = ["column", "kind", "missing", "share"]
+    if has_censored:
+        header += ["censored", "share"]
+    lines = []
+    for column in found.columns:
+        line = [column.name, column.kind, *count_and_share(column.missing)]
+        if has_censored:
+            line += count_and_share(column.censored)
+        lines.append(line)
+    console.show_table(header, lines, n_left=2)
     if found.missing_cells:
         console.show()
-        patterns = [(listed(p.missing, 4) or "nothing", *share(p.rows)) for p in found.patterns]
+        patterns = [
+            (listed(pattern.missing, 4) or "nothing", *count_and_share(pattern.rows))
+            for pattern in found.patterns
+        ]
         console.show_table(("missing together", "rows", "share"), patterns)
         console.show()
         _show_little(found.little)
@@ -128,6 +152,7 @@ def _show_table(found: "Inspection") -> None:
 
 
 def _show_little(test: "LittleTest | None") -> None:
+    """Print Little's test of whether cells are missing completely at random, and its meaning."""
     if test is None:
         console.show("Little's MCAR test needs 2 to 200 columns of numbers, with holes.")
         return
@@ -138,6 +163,6 @@ def _show_little(test: "LittleTest | None") -> None:
     )
     console.show(
         "The holes depend on the values, so deleting incomplete rows may bias a result."
-        if test.p_value < _LEVEL
+        if test.p_value < _SIGNIFICANCE_LEVEL
         else "There is no sign that the holes depend on the observed values."
     )

@@ -1,4 +1,10 @@
-"""The arguments that several commands take."""
+"""The arguments that several commands take.
+
+Each alias is a type together with what cyclopts needs to parse it and show it in the help. The
+three records at the end are groups of flags. They inherit their meaning and their help from the
+records that the workflow takes, and repeat a field only to say how it is parsed or shown. So they
+must have no docstring, which would enter the help.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -17,7 +23,7 @@ def _not_zero(_: object, value: int) -> None:
 
 
 def _not_a_flag(_: object, value: str) -> None:
-    """A lone hyphen has to pass as a file name, which lets unknown flags pass too."""
+    """Refuse an unknown flag, which would pass for a file's name because a lone hyphen has to."""
     if value.startswith("-") and value != "-":
         raise ValueError("There is no such option.")
 
@@ -57,13 +63,8 @@ ColumnNames = Annotated[tuple[str, ...], Parameter(metavar="COLUMN", show_defaul
 Switch = Annotated[bool, Parameter(show_default=False)]
 
 
-Preset = Annotated[
-    str,
-    Parameter(
-        choices=PRESETS,
-        help="; ".join(f"{name} is {own.description}" for name, own in PRESETS.items()) + ".",
-    ),
-]
+_PRESET_HELP = "; ".join(f"{name} is {preset.description}" for name, preset in PRESETS.items())
+Preset = Annotated[str, Parameter(choices=PRESETS, help=f"{_PRESET_HELP}.")]
 Presets = Annotated[
     tuple[str, ...],
     Parameter(
@@ -128,4 +129,6 @@ class Reading(ReadOptions):
     categorical: ColumnNames = ()
 
 
-INFERRED, AS_IT_COMES = Reading(), LearningFlags()
+# The two groups when none of their flags is given.
+INFERRED = Reading()
+DEFAULT_LEARNING = LearningFlags()

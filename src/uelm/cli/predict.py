@@ -1,4 +1,4 @@
-"""``uelm predict``"""
+"""``uelm predict``: a table's rows with a saved model's answers beside them."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -77,7 +77,7 @@ def predict(
     allow_absent
         Take a column that the table lacks for a column of holes.
     """
-    asked = Questions(
+    questions = Questions(
         coverage=interval,
         per_class=per_class,
         quantiles=tuple(dict.fromkeys(quantile)),
@@ -89,7 +89,7 @@ def predict(
         mend=mend,
         prefix=prefix,
     )
-    _check_flags(asked, recalibrate, target)
+    _check_flags(questions, recalibrate, target)
 
     from uelm.files.writing import check_destination
     from uelm.workflow.matching import Matcher
@@ -102,21 +102,24 @@ def predict(
         matcher = Matcher(load_model(model), reading, terminal, allow_absent=allow_absent)
         if recalibrate:
             matcher = replace(matcher, saved=recalibrate_file(matcher, recalibrate, target))
-        terminal.write(predict_file(matcher, data, asked, scheduler), output)
+        terminal.write(predict_file(matcher, data, questions, scheduler), output)
 
 
-def _check_flags(asked: Questions, recalibrate: str | None, target: tuple[str, ...]) -> None:
-    if asked.coverage is not None and not 0 < asked.coverage < 1:
+def _check_flags(questions: Questions, recalibrate: str | None, target: tuple[str, ...]) -> None:
+    """Refuse values out of range, and flags that would do nothing without another."""
+    coverage = questions.coverage
+    if coverage is not None and not 0 < coverage < 1:
         raise ValueError(
-            f"--interval takes a coverage between 0 and 1, such as 0.9, not {asked.coverage:g}"
+            f"--interval takes a coverage between 0 and 1, such as 0.9, not {coverage:g}"
         )
-    if wrong := [level for level in asked.quantiles if not 0 < level < 1]:
-        raise ValueError(f"--quantile lies between 0 and 1, such as 0.95, unlike {wrong[0]:g}")
-    if asked.per_class and asked.coverage is None:
+    for level in questions.quantiles:
+        if not 0 < level < 1:
+            raise ValueError(f"--quantile lies between 0 and 1, such as 0.95, unlike {level:g}")
+    if questions.per_class and coverage is None:
         raise ValueError("--per-class changes only the sets of classes; add --interval 0.9")
-    if asked.costs and not asked.suggest:
+    if questions.costs and not questions.suggest:
         raise ValueError("--cost changes only the suggestions; add --suggest")
-    if recalibrate and asked.coverage is None and not asked.quantiles:
+    if recalibrate and coverage is None and not questions.quantiles:
         raise ValueError("--recalibrate changes only intervals and sets; add --interval 0.9")
     if target and not recalibrate:
         raise ValueError("the model knows what it predicts; --target is only for --recalibrate")

@@ -1,4 +1,4 @@
-"""`uelm reproduce`: the experiment of the U-ELM paper."""
+"""``uelm reproduce``: the experiment of the U-ELM paper."""
 
 from pathlib import Path
 from typing import Annotated
@@ -39,7 +39,7 @@ def reproduce(
     from uelm.paper.results import headline, write_results
 
     datasets = load_datasets(data)
-    _prepare(output)
+    _prepare_folder(output)
     if data is None:
         console.note(f"running the two synthetic sets only. Of the real ones, {WHERE_PUBLISHED}")
     n_cases = len(datasets) * len(RATES) * rounds
@@ -50,8 +50,8 @@ def reproduce(
     console.note(f"wrote the tables and plots to {output}; start with summary.md")
 
 
-def _prepare(folder: Path) -> None:
-    """Fail now, rather than after the experiment."""
+def _prepare_folder(folder: Path) -> None:
+    """Make the folder for the results, so that a bad one fails before the experiment."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder}: is a file; -o names a folder for the results")
     folder.mkdir(parents=True, exist_ok=True)
