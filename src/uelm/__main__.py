@@ -1,4 +1,4 @@
-"""The command as a process of its own, which `python -m uelm` starts too."""
+"""The entry point of the `uelm` process, which `python -m uelm` starts too."""
 
 import gc
 import sys
@@ -7,6 +7,7 @@ _NEW_OBJECTS = 200_000  # between two collections; imports make that many, and n
 
 
 def run() -> None:
+    """Run the command and exit, with the garbage collector tuned for a quick start and end."""
     gc.set_threshold(_NEW_OBJECTS)
     from uelm.cli import main
 

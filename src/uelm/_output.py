@@ -1,4 +1,8 @@
-"""Where a result goes: checked before the work, and replaced in one step after it."""
+"""Where a result goes: checked before the work, and replaced in one step after it.
+
+`check_output` refuses a bad destination before any time is spent. `atomic_path` has the result
+written beside its destination and then renamed, so that a failure leaves an older file as it was.
+"""
 
 import os
 import secrets
@@ -21,7 +25,8 @@ def check_output(output: Destination, *inputs: Destination) -> None:
     """Refuse a file that cannot be written, or that is one of the inputs."""
     if output is None or is_stdout(output):
         return
-    path, refusal = Path(output), partial(InputError, file=terminal_safe(os.fspath(output)))
+    path = Path(output)
+    refusal = partial(InputError, file=terminal_safe(os.fspath(output)))
     if path.is_dir() or os.fspath(output).endswith(("/", os.sep)):
         raise refusal("is a folder", "name a file to write")
     if not path.parent.is_dir():
@@ -73,7 +78,7 @@ def atomic_path(destination: str | os.PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def _naming_failure(named: Path) -> Iterator[None]:
-    """A failed write, as on a full disk, names no file of itself."""
+    """Add the destination's name to an OSError that lacks one, as from a full disk."""
     try:
         yield
     except OSError as error:
@@ -83,6 +88,7 @@ def _naming_failure(named: Path) -> Iterator[None]:
 
 
 def _create_beside(final: Path, named: Path) -> Path:
+    """Create an empty, hidden file in the folder of ``final``. Errors show the path ``named``."""
     # The modes of `tempfile` ignore the umask, and would make the result private.
     temporary = final.with_name(f".{final.stem[:50]}.{secrets.token_hex(4)}.tmp{final.suffix}")
     try:

@@ -8,4 +8,5 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
+# What a `random_state` argument accepts.
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None

@@ -1,6 +1,8 @@
-"""Errors, warnings and notes. They carry their facts, and are put into words only when shown.
+"""Errors, warnings and notes, which carry their facts and are put into words only when shown.
 
-Python callers read arguments and rows from 0. The command passes its own `Terms`, and reads flags.
+Each is a `Finding`: a problem, its place and a remedy. The words depend on the reader's `Terms`.
+Python callers read the names of arguments, and rows from 0. The command passes other terms, so its
+users read flags, and rows from 1. The last functions format names and numbers for a message.
 """
 
 import re
@@ -13,14 +15,14 @@ from typing import NamedTuple, Self
 
 # Control characters, and the marks that reorder a line or break it.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_LONGEST_QUOTE = 60
-_CELLS_NAMED = 5
+_LONGEST_QUOTE = 60  # characters
+_CELLS_NAMED = 5  # in one message; the rest are counted
 
 
 class Terms:
-    """How a reader knows the options and the rows. These are Python's terms."""
+    """How a message names options and rows. This class has Python's terms."""
 
-    counting = " (rows count from 0)"
+    counting = " (rows count from 0)"  # follows a list of cells
 
     def option(self, name: str, value: str = "") -> str:
         return f"{name}={value}" if value else name
@@ -30,6 +32,8 @@ class Terms:
 
 
 class Cell(NamedTuple):
+    """The place of one cell that a message lists."""
+
     row: int
     column: str = ""  # as it is shown
 
@@ -62,29 +66,54 @@ class Finding(Exception):
         return self.spell(Terms())
 
     def spell(self, terms: Terms) -> str:
-        places = [
-            ", ".join(filter(None, (self.file, self.place))),
-            "" if self.column is None else f"column {quoted(self.column)}",
-            "" if self.row is None else terms.row(self.row),
+        """Put the finding into words: its place, the problem, any cells, and the remedy."""
+        parts = [
+            self._spell_place(terms),
+            terms.option(self.option) if self.option else "",
+            self.problem,
+            self._spell_cells(terms),
         ]
-        where = ", ".join(filter(None, places))
-        where = where if self.file else where[:1].upper() + where[1:]
-        words = [where and f"{where}:", self.option and terms.option(self.option), self.problem]
-        remedy = "".join(
-            text + (terms.option(name, value or "") if name else "")
-            for text, name, value, _ in Formatter().parse(self.remedy)
-        )
-        return self._join(" ".join(filter(None, [*words, self._spell_cells(terms)])), remedy)
+        return self._join(" ".join(filter(None, parts)), self._spell_remedy(terms))
 
     def within(self, file: str, locate: Callable[[int], int] = int) -> Self:
-        """The same about a file, whose row ``locate(i)`` was row i to the code that found it."""
+        """A copy that is placed in a file, unless it already names one.
+
+        ``locate(i)`` is the file's row for what was row i to the code that made the finding.
+        """
         row = None if self.row is None else locate(self.row)
         cells = [Cell(locate(cell.row), cell.column) for cell in self.cells]
         return replace(self, file=self.file or file, row=row, cells=cells)
 
+    def _spell_place(self, terms: Terms) -> str:
+        parts = [self.file, self.place]
+        if self.column is not None:
+            parts.append(f"column {quoted(self.column)}")
+        if self.row is not None:
+            parts.append(terms.row(self.row))
+        place = ", ".join(filter(None, parts))
+        if not place:
+            return ""
+        if not self.file:  # A file's name keeps its letter case.
+            place = place[0].upper() + place[1:]
+        return f"{place}:"
+
     def _spell_cells(self, terms: Terms) -> str:
-        named = [terms.row(row) + (column and f" in {column}") for row, column in self.cells]
-        return _and_more(named, _CELLS_NAMED) + terms.counting if named else ""
+        if not self.cells:
+            return ""
+        named = [
+            f"{terms.row(row)} in {column}" if column else terms.row(row)
+            for row, column in self.cells
+        ]
+        return _and_more(named, _CELLS_NAMED) + terms.counting
+
+    def _spell_remedy(self, terms: Terms) -> str:
+        """The remedy, with each ``{name}`` or ``{name:value}`` written as the reader's option."""
+        remedy = ""
+        for text, name, value, _ in Formatter().parse(self.remedy):
+            remedy += text
+            if name:
+                remedy += terms.option(name, value or "")
+        return remedy
 
     def _join(self, fact: str, remedy: str) -> str:
         return f"{fact}; {remedy}" if remedy else fact
@@ -102,7 +131,7 @@ class InputWarning(Finding, UserWarning):
 
 
 class Note(Finding):
-    """What was inferred. The remedy is the option that overrides it."""
+    """A remark on what was inferred. Its remedy is the option that overrides the inference."""
 
     def _join(self, fact: str, remedy: str) -> str:
         return f"{fact} ({remedy})" if remedy else fact
@@ -122,13 +151,16 @@ def naming(file: str, locate: Callable[[int], int] = int) -> Iterator[None]:
 
 
 def warn_about(findings: Iterable[InputWarning], depth: int = 1) -> None:
-    """``depth`` counts the package's own calls since the user's."""
+    """Issue warnings that point at the user's line of code.
+
+    ``depth`` is the number of the package's frames between that line and this function.
+    """
     for finding in findings:
         warnings.warn(finding, stacklevel=depth + 2)
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of a library's message."""
+    """The first line of a library's message, cut to a length that suits one of ours."""
     return str(error).strip().partition("\n")[0][:200]
 
 
@@ -147,7 +179,7 @@ def quoted(text: str) -> str:
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
-    """A few names for a message."""
+    """Quote the first ``most`` names for a message, and count the rest."""
     return _and_more(list(map(quoted, names)), most)
 
 
@@ -157,8 +189,10 @@ def _and_more(items: Sequence[str], most: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,500 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(share: float) -> str:
+    """A share as a percentage. One that is small but not zero never reads as 0.0%."""
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
