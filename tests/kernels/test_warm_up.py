@@ -14,13 +14,12 @@ from numba.core.dispatcher import Dispatcher
 from uelm.cli import main
 
 def kernels():
-    names = (own.name for own in pkgutil.walk_packages(uelm.__path__, "uelm."))
-    found = (own for name in names for own in vars(importlib.import_module(name)).values())
-    return {
-        f"{own.__module__}.{own.__name__}": len(own.signatures)
-        for own in found
-        if isinstance(own, Dispatcher) and "forceinline" not in own.targetoptions
-    }
+    n_signatures = {}
+    for module in pkgutil.walk_packages(uelm.__path__, "uelm."):
+        for member in vars(importlib.import_module(module.name)).values():
+            if isinstance(member, Dispatcher) and "forceinline" not in member.targetoptions:
+                n_signatures[f"{member.__module__}.{member.__name__}"] = len(member.signatures)
+    return n_signatures
 
 assert main(["warmup"]) == 0
 warm, folder = kernels(), Path(sys.argv[1])

@@ -1,4 +1,9 @@
-"""The numba settings that every kernel shares."""
+"""The decorators that compile kernels, with the numba settings and the cache that they share.
+
+`kernel` is for a function that Python calls, `reduction` for one whose sums may be reordered, and
+`inlined` for a helper that only compiled code calls. The rest of the module adapts numba's cache on
+disk, and relies on numba's private names to do so.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,15 +32,21 @@ _OPTIONS: dict[str, object] = {
 
 
 def _digest_of_sources() -> str:
-    """Of this package, and of every module that uses it."""
+    """Hash the source of this package, and of every module that uses it."""
     here = Path(__file__).parent
-    texts = ((path, path.read_bytes()) for path in sorted(here.parent.rglob("*.py")))
-    kept = (text for path, text in texts if path.parent == here or b"uelm.kernels" in text)
-    return sha256(b"".join(kept)).hexdigest()
+    digest = sha256()
+    for path in sorted(here.parent.rglob("*.py")):
+        source = path.read_bytes()
+        if path.parent == here or b"uelm.kernels" in source:
+            digest.update(source)
+    return digest.hexdigest()
 
 
 class _NamedFolder(caching.UserProvidedCacheLocator):
-    """`NUMBA_CACHE_DIR`, even if it is read-only, as in a container that its build warmed up."""
+    """The folder that `NUMBA_CACHE_DIR` names, which is used even if it is read-only.
+
+    It is so in a container whose build compiled the kernels.
+    """
 
     def ensure_cache_path(self) -> None:
         if not Path(self.get_cache_path()).is_dir():
@@ -43,19 +54,25 @@ class _NamedFolder(caching.UserProvidedCacheLocator):
 
 
 class _KernelFiles(caching.CompileResultCacheImpl):
+    """numba's cache files, which are first looked for in the `_NamedFolder`."""
+
     _locator_classes = (_NamedFolder, *caching.CompileResultCacheImpl._locator_classes)
 
 
 class _KernelCache(caching.FunctionCache):
-    """numba watches a kernel's own file only, although the code that it calls is compiled in."""
+    """A cache whose entries expire when any module that has to do with kernels changes.
 
-    _impl_class, sources = _KernelFiles, _digest_of_sources()
+    numba watches a kernel's own file only, although the code that it calls is compiled in.
+    """
+
+    _impl_class = _KernelFiles
+    sources_digest = _digest_of_sources()
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        return (*super()._index_key(signature, codegen), self.sources, __version__)
+        return (*super()._index_key(signature, codegen), self.sources_digest, __version__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first import its whole compiler, though kept code needs only the runtime."""
+        """Load cached code, which needs only the runtime; numba would import its whole compiler."""
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
@@ -65,30 +82,40 @@ class _KernelCache(caching.FunctionCache):
             super().save_overload(signature, code)
 
 
-def _as_writable(kind: Any) -> Any:
-    if isinstance(kind, BaseTuple):
-        members = [_as_writable(member) for member in kind]
-        return BaseTuple.from_types(members, getattr(kind, "instance_class", None))
-    return kind.copy(readonly=False) if isinstance(kind, Array) else kind
+def _as_writable(numba_type: Any) -> Any:
+    """Return a numba type with every array in it, inside tuples too, marked as writable."""
+    if isinstance(numba_type, BaseTuple):
+        members = [_as_writable(member) for member in numba_type]
+        return BaseTuple.from_types(members, getattr(numba_type, "instance_class", None))
+    if isinstance(numba_type, Array):
+        return numba_type.copy(readonly=False)
+    return numba_type
 
 
 def _compile(function: Function, options: dict[str, object]) -> Function:
-    """Kernels only read their inputs, so a memory-mapped model needs no second compiling."""
+    """Make a cached kernel, in which read-only arrays share the code of writable ones.
+
+    Kernels only read their inputs, so a memory-mapped model needs no second compiling.
+    """
     compiled = njit(**options)(function)
-    for_types = compiled.compile
-    compiled.compile = lambda kinds: for_types(tuple(map(_as_writable, kinds)))
+    compile_for = compiled.compile
+
+    def compile_as_writable(argument_types: Any) -> Any:
+        return compile_for(tuple(map(_as_writable, argument_types)))
+
+    compiled.compile = compile_as_writable
     with suppress(RuntimeError):  # no folder is writable
         compiled._cache = _KernelCache(function)
     return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first call, and keep the result on disk."""
+    """Compile a function on its first call, and keep the result on disk."""
     return _compile(function, _OPTIONS)
 
 
 def reduction(function: Function) -> Function:
-    """A kernel whose sums may be reordered, which lets the compiler vectorise them."""
+    """Compile a kernel whose sums may be reordered, which lets the compiler vectorise them."""
     return _compile(function, _OPTIONS | {"fastmath": {"contract", "nsz", "reassoc"}})
 
 
