@@ -58,9 +58,12 @@ HARD_PROBLEMS = {
 def posterior(mixture, row, evidence=0.0):
     """Eq. 14 and 15 of the paper, in the covariance form."""
     seen = ~np.isnan(row)
-    scores, means, covariances = [], [], []
+    scores = []
+    means = []
+    covariances = []
     for mean, covariance in zip(mixture.means, mixture.covariances, strict=True):
-        inner, offset = covariance[np.ix_(seen, seen)], row[seen] - mean[seen]
+        inner = covariance[np.ix_(seen, seen)]
+        offset = row[seen] - mean[seen]
         slopes = np.linalg.solve(inner, covariance[seen]).T
         means.append(np.where(seen, row, mean + slopes @ offset))
         covariances.append((covariance - slopes @ covariance[seen]) * np.outer(~seen, ~seen))
@@ -75,14 +78,17 @@ def unpack(belief, i):
     """Row i's atoms as weights (A,), means (A, p) and covariances (A, p, p)."""
     holes = belief.rows.holes[i, : belief.rows.n_holes[i]]
     atoms = belief.first[i] + np.arange(belief.count[i])
-    (d, p), (a, b) = (len(holes), belief.rows.values.shape[1]), np.tril_indices(len(holes))
+    d = len(holes)
+    p = belief.rows.values.shape[1]
+    a, b = np.tril_indices(d)
     means = np.tile(belief.rows.values[i], (len(atoms), 1))
     covariances = np.zeros((len(atoms), p, p))
     for mean, covariance, start in zip(means, covariances, belief.offset[atoms], strict=True):
         mean[holes] = belief.moments[start : start + d]
         if belief.has_covariance:
             triangle = belief.moments[start + d : start + d + len(a)]
-            covariance[holes[a], holes[b]] = covariance[holes[b], holes[a]] = triangle
+            covariance[holes[a], holes[b]] = triangle
+            covariance[holes[b], holes[a]] = triangle
     return belief.weight[atoms], means, covariances
 
 
@@ -97,31 +103,37 @@ def em_step(mixture, X, weights, evidence=None):
     """The next mixture, the responsibilities (n, K) and the mean log-likelihood."""
     evidence = np.zeros(len(X)) if evidence is None else evidence
     rows = [posterior(mixture, *pair) for pair in zip(X, evidence, strict=True)]
-    responsibilities, filled, doubts, scores = map(np.array, zip(*rows, strict=True))
+    responsibilities, filled, covariances, scores = map(np.array, zip(*rows, strict=True))
     shares = responsibilities * weights[:, None]
     counts = shares.sum(axis=0)
     means = np.einsum("nk,nkp->kp", shares, filled) / counts[:, None]
     offsets = filled - means
-    scatters = np.einsum("nk,nkpq->kpq", shares, doubts + offsets[..., None] * offsets[:, :, None])
+    second_moments = covariances + offsets[..., None] * offsets[:, :, None]
+    scatters = np.einsum("nk,nkpq->kpq", shares, second_moments)
     following = Mixture(counts / counts.sum(), means, scatters / counts[:, None, None])
     return following, responsibilities, np.average(scores, weights=weights)
 
 
 def sigma_points(mixture, row):
     """Eq. 9 to 12 for each component: weights (points,) and completed rows (points, p)."""
-    holes, (shares, means, covariances, _) = np.isnan(row), posterior(mixture, row)
-    d, points = holes.sum(), []
+    shares, means, covariances, _ = posterior(mixture, row)
+    holes = np.isnan(row)
+    d = holes.sum()
+    points = []
     for mean, covariance in zip(means, covariances, strict=True):
         left, singular, _ = np.linalg.svd(d * covariance[np.ix_(holes, holes)])
         steps = np.zeros((d, len(row)))
         steps[:, holes] = left * np.sqrt(singular) @ left.T
-        points += [mean, *(mean + sign * step for step in steps for sign in (1, -1))]
+        points.append(mean)
+        for step in steps:
+            points += [mean + step, mean - step]
     return np.repeat(shares / (2 * d + 1), 2 * d + 1), np.array(points)
 
 
 def expected_activation(name, mean, variance):
     """E[φ(u)] for a normal u, by adaptive quadrature."""
-    activation, deviation = ACTIVATIONS[name], np.sqrt(max(variance, 0))
+    activation = ACTIVATIONS[name]
+    deviation = np.sqrt(max(variance, 0))
     if not deviation:
         return activation(mean)
 

@@ -3,7 +3,7 @@ import pytest
 
 from uelm.density.belief import Mixture, find_holes
 from uelm.density.conditioning import condition
-from uelm.density.em import OneGaussianStep, Statistics, split_rows, summarise
+from uelm.density.em import OneGaussianStep, split_rows, summarise
 
 
 @pytest.mark.parametrize("n_columns", [1, 5, 16, 37])
@@ -14,7 +14,7 @@ def test_its_sums_are_those_of_the_general_step(n_columns, missing):
     X[rng.random(X.shape) < missing] = np.nan
     root = rng.normal(size=(n_columns, n_columns + 3))
     gaussian = Mixture(np.ones(1), rng.normal(size=(1, n_columns)), (root @ root.T)[None])
-    found = Statistics.of(*OneGaussianStep(split_rows(X, weights, 1))(gaussian))
+    found = OneGaussianStep(split_rows(X, weights, 1))(gaussian)
     expected = summarise(gaussian, *condition(gaussian, find_holes(X)), weights)
     for name, value in vars(expected).items():
         np.testing.assert_allclose(getattr(found, name), value, rtol=1e-9, atol=1e-7)

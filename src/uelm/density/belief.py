@@ -1,6 +1,14 @@
-"""Rows with holes, and what a mixture believes that the holes hold.
+"""The records that the numerical core passes around: mixtures, rows with holes, and beliefs.
 
-The parameters of a Gaussian mixture.
+A `Mixture` holds the parameters of a Gaussian mixture, and `HoledRows` holds rows whose holes have
+been listed. Conditioning the one on the other (see `conditioning`) gives a `Belief`: for each row,
+a distribution of what its holes hold. `Inputs` is a belief as a network's neurons receive it.
+
+Throughout the package, n counts rows, p columns, K components and d the holes of one row.
+
+Kernels store a symmetric or triangular matrix *packed*: its lower triangle, row by row. Entry
+(a, b) with b <= a then lies at a(a + 1)/2 + b, and the diagonal entry (a, a) at a(a + 3)/2. They
+cast indices to `np.uint64` because numba tests a signed index for a negative value at every use.
 """
 
 from collections.abc import Callable
@@ -15,10 +23,12 @@ from uelm.censoring import any_censored, ranges_of
 from uelm.kernels.compiler import kernel
 from uelm.kernels.lanes import as_lanes
 
+_NO_RANGES = np.empty((2, 0, 0))
+
 
 @dataclass(frozen=True)
 class Mixture:
-    """K Gaussians over p columns."""
+    """A mixture of K Gaussians over p columns."""
 
     weights: Floats  # (K,)
     means: Floats  # (K, p)
@@ -38,70 +48,58 @@ class Mixture:
 
     @cached_property
     def precisions(self) -> Floats:
+        """The inverse covariances Λ, of shape (K, p, p)."""
         return np.ascontiguousarray(self.precisions_cholesky @ self.precisions_cholesky.mT)
 
     @cached_property
     def log_scales(self) -> Floats:
-        """log weight - ½ log|Σ| of each component."""
+        """Each component's log weight - ½ log|Σ|, of shape (K,)."""
         diagonals = np.diagonal(self.precisions_cholesky, axis1=1, axis2=2)
         return np.asarray(np.log(self.weights) + np.log(diagonals).sum(axis=1))
 
     def only(self, columns: Ints) -> "Mixture":
-        """The marginal distribution of these columns."""
+        """Return the marginal distribution of these columns."""
         covariances = self.covariances.take(columns, 1).take(columns, 2)
         return Mixture(self.weights, self.means.take(columns, 1), covariances)
 
     def leading(self, n_columns: int) -> "Mixture":
+        """Return the marginal distribution of the first ``n_columns`` columns."""
         return self.only(np.arange(n_columns))
 
 
-_NO_RANGES = np.empty((2, 0, 0))
-
-
 class HoledRows(NamedTuple):
-    """n rows of p cells, taken apart for the kernels."""
+    """Rows with their holes listed, as the kernels read them. A censored cell counts as a hole."""
 
     values: Floats  # (n, p), zero at the holes
     holes: Ints  # (n, p): a row starts with the columns of its holes, in rising order
     n_holes: Ints  # (n,)
     order: Ints  # (n,): the rows by rising number of holes
-    ranges: Floats  # (2, n, p): the least and greatest value of each hole; empty if none has any
+    ranges: Floats  # (2, n, p): each hole's least and greatest value; empty if no cell is censored
 
     def unbounded(self) -> "HoledRows":
+        """Return these rows with every censored cell as a plain hole."""
         return self._replace(ranges=_NO_RANGES)
 
 
-class Belief(NamedTuple):
-    """For each row, a weighted set of Gaussian *atoms* over its d holes.
-
-    Row i owns the atoms ``first[i]`` to ``first[i] + count[i]``. An atom's numbers start at
-    ``moments[offset[atom]]``: d means and then, unless the atoms are mere points, the lower
-    triangle of the covariance, row by row. Space that no row owns holds nothing meaningful.
-    """
-
-    rows: HoledRows
-    first: Ints  # (n,)
-    count: Ints  # type: ignore[assignment]  # (n,); it hides tuple.count
-    weight: Floats  # (atoms,), summing to one over a row
-    component: Ints  # (atoms,)
-    offset: Ints  # (atoms,)
-    moments: Floats
-    has_covariance: bool
-
-
 def find_holes(X: Floats) -> HoledRows:
+    """List the NaNs of each row of X, which has the shape (n, p)."""
     X = np.require(X, np.float64, ["C", "W"])
-    values, holes, n_holes = np.empty(X.shape), np.zeros(X.shape, np.uint16), np.empty(len(X), int)
+    values = np.empty(X.shape)
+    holes = np.zeros(X.shape, np.uint16)
+    n_holes = np.empty(len(X), int)
     _take_out_holes(X, values, holes, n_holes)
     # NumPy sorts 16-bit keys by radix, ten times faster than wider ones.
     order = np.argsort(n_holes.astype(np.uint16), kind="stable")
-    return HoledRows(values, holes, n_holes, order, ranges_of(X) if any_censored(X) else _NO_RANGES)
+    ranges = ranges_of(X) if any_censored(X) else _NO_RANGES
+    return HoledRows(values, holes, n_holes, order, ranges)
 
 
 @kernel
 def _take_out_holes(X: Floats, values: Floats, holes: Ints, n_holes: Ints) -> None:
+    """Fill the arrays of `HoledRows` that have these names. Only a NaN differs from itself."""
     for i in range(len(X)):
         d = 0
+        # Without a branch: every column is written to the next slot, and only a hole moves it on.
         for j in range(X.shape[1]):
             holes[i, np.uint64(d)] = j
             d += X[i, j] != X[i, j]
@@ -110,9 +108,35 @@ def _take_out_holes(X: Floats, values: Floats, holes: Ints, n_holes: Ints) -> No
         n_holes[i] = d
 
 
+class Belief(NamedTuple):
+    """For each row, a weighted set of Gaussian *atoms* over its d holes.
+
+    Row i has the ``count[i]`` atoms from ``first[i]`` on. An atom's numbers start at
+    ``moments[offset[atom]]``::
+
+        | d means | the packed covariance: d(d + 1)/2 numbers, only if has_covariance |
+
+    Without a covariance an atom is a point. Space that belongs to no row holds nothing meaningful.
+    """
+
+    rows: HoledRows
+    first: Ints  # (n,)
+    count: Ints  # type: ignore[assignment]  # (n,); it hides tuple.count
+    weight: Floats  # (atoms,), summing to one over a row
+    component: Ints  # (atoms,): the mixture's component that the atom came from; 0 for a point
+    offset: Ints  # (atoms,)
+    moments: Floats  # flat
+    has_covariance: bool
+
+
 def cell_moments(belief: Belief) -> tuple[Floats, Floats]:
-    """The mean and the variance of every cell, each of shape (n, p)."""
-    means, variances = belief.rows.values.copy(), np.zeros(belief.rows.values.shape)
+    """Return the mean and the variance of every cell, each of shape (n, p).
+
+    An observed cell has its value and no variance. Over atoms with weights w, means m and
+    variances v, a hole has the mean Σ w m and the variance Σ w (m² + v) - (Σ w m)².
+    """
+    means = belief.rows.values.copy()
+    variances = np.zeros(belief.rows.values.shape)
     _moments_of_holes(belief, means, variances)
     return means, variances
 
@@ -124,13 +148,14 @@ def _moments_of_holes(belief: Belief, means: Floats, variances: Floats) -> None:
     for i in order:
         d = n_holes[i]
         for a in range(d):
-            mean = square = 0.0
+            mean = 0.0
+            square = 0.0
             for atom in range(np.uint64(first[i]), np.uint64(first[i] + count[i])):
-                centre = moments[np.uint64(offset[atom] + a)]
-                corner = np.uint64(offset[atom] + d + (a * (a + 3) >> 1))
-                mean += weight[atom] * centre
+                atom_mean = moments[np.uint64(offset[atom] + a)]
+                diagonal = np.uint64(offset[atom] + d + (a * (a + 3) >> 1))
+                mean += weight[atom] * atom_mean
                 square += weight[atom] * (
-                    centre * centre + (moments[corner] if has_covariance else 0.0)
+                    atom_mean * atom_mean + (moments[diagonal] if has_covariance else 0.0)
                 )
             means[i, holes[i, a]] = mean
             variances[i, holes[i, a]] = square - mean * mean if square > mean * mean else 0.0
@@ -138,7 +163,7 @@ def _moments_of_holes(belief: Belief, means: Floats, variances: Floats) -> None:
 
 @kernel
 def responsibilities(belief: Belief, n_components: int) -> Floats:
-    """The probability of each component given a row's observed cells, of shape (n, K)."""
+    """Return the probability of each component given a row's observed cells, of shape (n, K)."""
     result = np.zeros((len(belief.first), n_components))
     for i in range(len(result)):
         for atom in range(belief.first[i], belief.first[i] + belief.count[i]):
@@ -148,10 +173,14 @@ def responsibilities(belief: Belief, n_components: int) -> Floats:
 
 @dataclass(frozen=True)
 class Inputs:
-    """A belief, and the chances of some inputs that are zero or one.
+    """What a network's neurons receive: a belief, and the probabilities of some binary inputs.
 
-    Those are the belief's last ``n_flags`` columns, and the ``indicators``, which it lacks: they
-    are a function of the other inputs' `lanes`.
+    The inputs come in this order::
+
+        | numbers | n_flags hole flags | indicators |
+
+    The numbers and the flags are the belief's columns. The indicators are not in the belief:
+    ``indicators(means, variances)`` computes them from its moments, laid out as in `lanes`.
     """
 
     belief: Belief
@@ -163,19 +192,23 @@ class Inputs:
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
-        """The mean and the variance of each of the belief's columns."""
+        """The mean and the variance of each of the belief's cells, each of shape (n, p)."""
         return cell_moments(self.belief)
 
     @cached_property
     def lanes(self) -> tuple[Floats, Floats]:
-        """A row for each input: the means of all, and the variances of those before the chances."""
+        """The means of all inputs, and the variances of the numbers alone, for vector kernels.
+
+        Both are in single precision, of shape (inputs, n padded to a whole number of lanes).
+        """
         means, variances = map(as_lanes, self.moments)
         if self.indicators:
             means = np.vstack([means, self.indicators(means, variances)])
-        return means, variances[: len(variances) - self.n_flags]
+        n_numbers = len(variances) - self.n_flags
+        return means, variances[:n_numbers]
 
     def beside(self, known: Floats) -> "Inputs":
-        """With further columns, which have no holes."""
+        """Append columns without holes, of shape (n, columns), to the belief's rows."""
         if not known.shape[1]:
             return self
         values = np.ascontiguousarray(np.hstack([self.belief.rows.values, known]))

@@ -1,8 +1,17 @@
-"""Mixtures over numbers and categories, which are independent within a component."""
+"""Mixtures over numbers and categories, which are independent within a component.
+
+Component k has a Gaussian for a row's numbers z, and a table of shares for each category column j,
+as in a latent class model::
+
+    p(z, codes) = Σ_k weight_k · N(z; μ_k, Σ_k) · Π_j shares_j[code_j, k]
+
+A hole among the categories drops out of the product. `independent_categories` makes the model with
+one component, and `grow` fits more.
+"""
 
 import operator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +45,8 @@ _MOST_INDICATORS = 100  # levels that take part in placing the components
 
 
 class MixedRows(NamedTuple):
+    """Weighted rows of p numbers and c categories."""
+
     Z: Floats  # (n, p) standardised numbers, NaN at holes
     codes: Ints  # (n, c) levels, -1 at holes
     weights: Floats  # (n,)
@@ -44,14 +55,24 @@ class MixedRows(NamedTuple):
         return MixedRows(self.Z[rows], self.codes[rows], self.weights[rows])
 
 
+class _Chunk(NamedTuple):
+    """As many `MixedRows` as one belief may hold, with the numbers' holes listed."""
+
+    rows: HoledRows
+    codes: Ints
+    weights: Floats
+
+
 @dataclass(frozen=True)
 class MixedMixture:
+    """A Gaussian mixture whose components also give each category's level a probability."""
+
     gaussians: Mixture
     level_shares: tuple[Floats, ...]  # for each category column, probabilities of shape (levels, K)
 
     @cached_property
     def log_shares(self) -> list[Floats]:
-        """Each has a last row of zeros, which the code of a hole picks."""
+        """The logarithms of `level_shares`, each with a last row of zeros for a hole's code, -1."""
         return [np.pad(np.log(table), ((0, 1), (0, 0))) for table in self.level_shares]
 
     @property
@@ -61,33 +82,34 @@ class MixedMixture:
     def condition(
         self, rows: HoledRows, codes: Ints, cutoff: float = 0.0, readings: Evidence | None = None
     ) -> tuple[Belief, Floats]:
-        """The belief about the numbers given both kinds of cell, and each row's log-likelihood."""
+        """Return the belief about the numbers given all cells, and each row's log-likelihood."""
         return condition(self.gaussians, rows, cutoff, self.evidence(codes), readings)
 
     def evidence(self, codes: Ints) -> Floats | None:
-        """The log-likelihood of each row's categories in each component."""
+        """Return the log-likelihood (n, K) of each row's categories, or None if there are none."""
         terms = [table[column] for table, column in zip(self.log_shares, codes.T, strict=True)]
         return reduce(operator.add, terms) if terms else None
 
     def responsibilities(self, belief: Belief) -> Floats:
+        """Return the probability of each component in each row of a belief, of shape (n, K)."""
         return responsibilities(belief, len(self.gaussians.weights))
 
     def log_likelihoods(self, data: MixedRows) -> Floats:
-        chunks = _chunks(data, len(self.gaussians.weights))
-        return np.concatenate([self.condition(c.rows, c.codes, 1.0)[1] for c in chunks])
-
-
-class _Chunk(NamedTuple):
-    rows: HoledRows
-    codes: Ints
-    weights: Floats
+        """Return the log-likelihood of each row's observed cells, of shape (n,)."""
+        parts = []
+        for chunk in _chunks(data, len(self.gaussians.weights)):
+            _, log_likelihoods = self.condition(chunk.rows, chunk.codes, cutoff=1.0)
+            parts.append(log_likelihoods)
+        return np.concatenate(parts)
 
 
 def independent_categories(gaussian: Mixture, data: MixedRows, n_levels: Ints) -> MixedMixture:
-    """One component: a fitted Gaussian, and each column's overall shares."""
-    counts = _tally(data.codes, data.weights[:, None], n_levels)
-    padded = (own + _UNSEEN_ROWS for own in counts)
-    return MixedMixture(gaussian, tuple(own / own.sum() for own in padded))
+    """Make the model with one component from a fitted Gaussian and each column's overall shares."""
+    level_shares = []
+    for counts in _level_counts(data.codes, data.weights[:, None], n_levels):
+        padded = counts + _UNSEEN_ROWS
+        level_shares.append(padded / padded.sum())
+    return MixedMixture(gaussian, tuple(level_shares))
 
 
 def grow(
@@ -97,20 +119,21 @@ def grow(
     chunks = _chunks(data, n_components)
 
     def step(mixture: MixedMixture) -> tuple[MixedMixture, float]:
-        def expect(chunk: _Chunk) -> tuple[Statistics, list[Floats]]:
-            belief, log_likelihood = mixture.condition(chunk.rows, chunk.codes, FITTING_CUTOFF)
-            shares = mixture.responsibilities(belief) * chunk.weights[:, None]
-            numbers = summarise(mixture.gaussians, belief, log_likelihood, chunk.weights)
-            return numbers, _tally(chunk.codes, shares, single.n_levels)
-
-        numbers, levels = zip(*ordered_map(expect, chunks), strict=True)
-        statistics = reduce(operator.add, numbers)
-        counts = map(np.add.reduce, zip(*levels, strict=True))
+        sums = ordered_map(partial(_e_step, mixture), chunks)
+        statistics_by_chunk, counts_by_chunk = zip(*sums, strict=True)
+        statistics = reduce(operator.add, statistics_by_chunk)
+        counts = [np.add.reduce(tables) for tables in zip(*counts_by_chunk, strict=True)]
         gaussians = maximise(mixture.gaussians, statistics, prior)
         level_shares = tuple(map(smoothed_shares, counts, single.level_shares))
         return MixedMixture(gaussians, level_shares), statistics.mean_log_likelihood
 
-    return iterate(step, _split(single, data, n_components, rng), _MOST_STEPS, TOLERANCE).mixture
+    start = _split(single, data, n_components, rng)
+    return iterate(step, start, _MOST_STEPS, TOLERANCE).mixture
+
+
+def smoothed_shares(counts: Floats, overall: Floats) -> Floats:
+    """Turn counts, with the levels along the first axis, into shares shrunk toward ``overall``."""
+    return np.asarray((counts + _SMOOTHING * overall) / (counts.sum(axis=0) + _SMOOTHING))
 
 
 def _chunks(data: MixedRows, n_components: int) -> list[_Chunk]:
@@ -118,18 +141,29 @@ def _chunks(data: MixedRows, n_components: int) -> list[_Chunk]:
     return [_Chunk(find_holes(Z), codes, weights) for Z, codes, weights in map(data.where, slices)]
 
 
+def _e_step(mixture: MixedMixture, chunk: _Chunk) -> tuple[Statistics, list[Floats]]:
+    """Return a chunk's expected sums of the numbers, and its expected counts of the levels."""
+    belief, log_likelihood = mixture.condition(chunk.rows, chunk.codes, FITTING_CUTOFF)
+    memberships = mixture.responsibilities(belief) * chunk.weights[:, None]
+    statistics = summarise(mixture.gaussians, belief, log_likelihood, chunk.weights)
+    return statistics, _level_counts(chunk.codes, memberships, mixture.n_levels)
+
+
 def _split(
     single: MixedMixture, data: MixedRows, n_components: int, rng: np.random.Generator
 ) -> MixedMixture:
-    """Cluster the numbers together with indicators of the commonest levels."""
+    """Start EM from clusters of the numbers together with indicators of the commonest levels."""
+    p = data.Z.shape[1]
     beliefs = (condition(single.gaussians, chunk.rows)[0] for chunk in _chunks(data, 1))
     completed = np.vstack([cell_moments(belief)[0] for belief in beliefs])
-    points, p = np.column_stack([completed, *_indicators(single, data.codes)]), data.Z.shape[1]
+    points = np.column_stack([completed, *_indicators(single, data.codes)])
+
     chunks = split_rows(points, data.weights, 1)
     clusters = split_gaussian(standard_normal(points.shape[1]), chunks, n_components, rng)
     nearest = nearest_centres(points, clusters.means)
-    shares = np.eye(n_components)[nearest] * data.weights[:, None]
-    counts = _tally(data.codes, shares, single.n_levels)
+
+    memberships = np.eye(n_components)[nearest] * data.weights[:, None]
+    counts = _level_counts(data.codes, memberships, single.n_levels)
     residuals = completed - clusters.means[nearest, :p]
     covariances = shared_covariances(single.gaussians, residuals, data.weights, n_components)
     gaussians = Mixture(clusters.weights, clusters.means[:, :p].copy(), covariances)
@@ -137,25 +171,29 @@ def _split(
 
 
 def _indicators(single: MixedMixture, codes: Ints) -> list[Floats]:
-    """A hole gets the level's share. Doubling makes a column weigh about as much as a number."""
-    overall = (table[:, 0] for table in single.level_shares)
-    levels = [(s, j, k) for j, shares in enumerate(overall) for k, s in enumerate(shares)]
+    """Return a column for each of the commonest levels, in which a hole gets the level's share.
+
+    The columns are doubled, which makes a category weigh about as much as a number.
+    """
+    levels = []
+    for column, table in enumerate(single.level_shares):
+        for level, share in enumerate(table[:, 0]):
+            levels.append((share, column, level))
+    commonest = sorted(levels)[-_MOST_INDICATORS:]
     return [
-        2 * np.where(codes[:, j] < 0, share, codes[:, j] == level)
-        for share, j, level in sorted(levels)[-_MOST_INDICATORS:]
+        2 * np.where(codes[:, column] < 0, share, codes[:, column] == level)
+        for share, column, level in commonest
     ]
 
 
-def _tally(codes: Ints, shares: Floats, n_levels: Ints) -> list[Floats]:
-    """Sum the rows' shares (n, K) by level, for each column."""
-    width = shares.shape[1]
+def _level_counts(codes: Ints, memberships: Floats, n_levels: Ints) -> list[Floats]:
+    """Sum the rows' weights in each component, (n, K), into a table (levels, K) for each column."""
+    n_components = memberships.shape[1]
     tables: list[Floats] = []
     for column, size in zip(codes.T, n_levels, strict=True):
-        slots = (column[:, None] + 1) * width + np.arange(width)
-        sums = np.bincount(slots.ravel(), shares.ravel(), (size + 1) * width)
-        tables.append(np.asarray(sums[width:], dtype=np.float64).reshape(size, width))
+        # The holes are counted in a first row of the table, which is then dropped.
+        slots = (column[:, None] + 1) * n_components + np.arange(n_components)
+        sums = np.bincount(slots.ravel(), memberships.ravel(), (size + 1) * n_components)
+        table = np.asarray(sums[n_components:], dtype=np.float64)
+        tables.append(table.reshape(size, n_components))
     return tables
-
-
-def smoothed_shares(counts: Floats, overall: Floats) -> Floats:
-    return np.asarray((counts + _SMOOTHING * overall) / (counts.sum(axis=0) + _SMOOTHING))

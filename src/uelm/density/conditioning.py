@@ -1,14 +1,23 @@
 """The distribution of each row's holes given its observed cells (eq. 14 and 15 of the paper).
 
-With precision Λ, holes M, z = x - μ set to zero at the holes, and g = Λz, sweeping the first |M|
-pivots of::
+Take one component, with mean μ, covariance Σ and precision Λ = Σ⁻¹, and a row x with holes M and
+observed cells O. Let z = x - μ, set to zero at the holes, and g = Λz. The sweep operator (see
+Goodnight 1979), applied to the first |M| pivots of::
 
     | Λ_MM   g_M |                | -C        C g_M            |
     | g_Mᵀ   z·g |     leaves     | (C g_M)ᵀ  z·g - g_Mᵀ C g_M |
 
-C is the conditional covariance, μ_M - C g_M the conditional mean, the corner the Mahalanobis term
-of the observed cells, and the pivots multiply to |Σ_OO| / |Σ|. So a row costs |M|³, not |O|³. Rows
-with equally many holes are swept side by side, one in each vector lane.
+and everything can be read off this bordered matrix::
+
+    Cov[x_M | x_O] = C = Λ_MM⁻¹
+    E[x_M | x_O]   = μ_M - C g_M
+    -2 log p(x_O)  = (z·g - g_Mᵀ C g_M) + log|Σ| + log|Λ_MM| + |O| log 2π
+
+The corner is the Mahalanobis term of the observed cells, and the pivots multiply to
+|Λ_MM| = |Σ_OO| / |Σ|. So a row costs |M|³, not |O|³. A component's responsibility for the row is
+proportional to its weight times p(x_O).
+
+Rows with equally many holes are swept side by side, one in each vector lane.
 """
 
 import math
@@ -35,15 +44,16 @@ from uelm.kernels.lanes import (
 from uelm.kernels.special import decay, log
 
 _WIDTH = lane_count(np.float64)
-_MOST_MOMENTS = 2**23  # numbers in one belief, were every cell of every row a hole
-_FEWEST_ROWS, _MOST_ROWS = 256, 4096  # at once: fewer idle the lanes, and more leave the cache
+_MOST_MOMENTS = 2**23  # numbers in one belief, were half of every row's cells holes
+_FEWEST_ROWS = 256  # in one belief: fewer idle the lanes
+_MOST_ROWS = 4096  # in one belief: more leave the cache
 _PIVOTS_PER_LOG = 12  # whose product cannot overflow
 
 
 def rows_per_belief(n_columns: int, n_components: int) -> int:
-    """How many rows to condition at once, so that memory stays bounded on wide tables."""
-    room = _MOST_MOMENTS // (n_components * n_columns**2 // 8 + 1)
-    return min(max(room, _FEWEST_ROWS), _MOST_ROWS)
+    """Return how many rows to condition at once, so that memory stays bounded on wide tables."""
+    moments_per_row = n_components * n_columns**2 // 8 + 1
+    return min(max(_MOST_MOMENTS // moments_per_row, _FEWEST_ROWS), _MOST_ROWS)
 
 
 def condition(
@@ -53,15 +63,58 @@ def condition(
     evidence: Floats | None = None,
     readings: Evidence | None = None,
 ) -> tuple[Belief, Floats]:
-    """Return the belief about the holes, and each row's log-likelihood.
+    """Return the belief about the holes, and each row's log-likelihood, of shape (n,).
 
-    Components with less than ``cutoff`` times the responsibility of a row's likeliest one are left
-    out of its belief. ``evidence``, of shape (n, K), adds log-likelihoods from other sources.
-    ``readings`` of the holes sharpen the belief, and the rows' ranges then truncate it.
+    A row gets one atom for each component, in the components' order, except that those with less
+    than ``cutoff`` times the responsibility of its likeliest one are left out.
+
+    ``evidence``, of shape (n, K), adds log-likelihoods from other sources, such as categories.
+    ``readings`` of the holes sharpen the belief, and the rows' ranges then truncate it. The
+    log-likelihood includes the evidence and the ranges, but not the readings.
     """
-    n_rows, n_components = len(rows.values), len(mixture.weights)
+    n_rows, n_columns = rows.values.shape
+    n_components = len(mixture.weights)
+    has_ranges = rows.ranges.size > 0
+
+    log_priors = mixture.log_scales[None]
+    if evidence is not None:
+        log_priors = np.vstack([log_priors, evidence])
+    # Ranges and readings may yet favour a component that the observed cells make unlikely.
+    if has_ranges:
+        first_cutoff = 0.0
+    elif readings is not None:
+        first_cutoff = cutoff**3
+    else:
+        first_cutoff = cutoff
+
+    belief = _empty_belief(rows, n_components)
+    log_likelihood = np.empty(n_rows)
+    most_holes = int(rows.n_holes[rows.order[-1]]) if n_rows else 0
+    used_atoms, used_moments = _condition(
+        mixture.means,
+        mixture.precisions,
+        np.ascontiguousarray(log_priors),
+        first_cutoff,
+        belief,
+        log_likelihood,
+        _Scratch.of(n_columns, n_components, most_holes),
+    )
+    belief = belief._replace(
+        weight=belief.weight[:used_atoms], moments=belief.moments[:used_moments]
+    )
+
+    if readings is not None:
+        sharpen(belief, readings, 0.0 if has_ranges else cutoff)
+    if has_ranges:
+        log_likelihood += truncate(belief, cutoff)
+    return belief, log_likelihood
+
+
+def _empty_belief(rows: HoledRows, n_components: int) -> Belief:
+    """Allocate a belief with room for every component in every row."""
+    n_rows = len(rows.values)
     n_atoms = n_rows * n_components
-    belief = Belief(
+    return Belief(
         rows,
         first=np.empty(n_rows, np.int64),
         count=np.empty(n_rows, np.int64),
@@ -71,116 +124,125 @@ def condition(
         moments=np.empty(n_components * int(rows.n_holes @ (rows.n_holes + 3)) // 2),
         has_covariance=True,
     )
-    priors = mixture.log_scales[None]
-    priors = priors if evidence is None else np.vstack([priors, evidence])
-    most_holes = int(rows.n_holes[rows.order[-1]]) if n_rows else 0
-    log_likelihood = np.empty(n_rows)
-    used_atoms, used_moments = _condition(
-        mixture.means,
-        mixture.precisions,
-        np.ascontiguousarray(priors),
-        # What follows may yet favour a component that the observed cells make unlikely.
-        0.0 if rows.ranges.size else cutoff**3 if readings else cutoff,
-        belief,
-        log_likelihood,
-        _Scratch.of(rows.values.shape[1], n_components, most_holes),
-    )
-    belief = belief._replace(
-        weight=belief.weight[:used_atoms], moments=belief.moments[:used_moments]
-    )
-    if readings:
-        sharpen(belief, readings, 0.0 if rows.ranges.size else cutoff)
-    if rows.ranges.size:
-        log_likelihood += truncate(belief, cutoff)
-    return belief, log_likelihood
 
 
 class _Scratch(NamedTuple):
-    """Each has a last axis of lanes."""
+    """The working space for one batch of rows. Each array has a further, last axis of lanes."""
 
-    x: Floats  # (p,), with NaN at the holes
-    z: Floats
-    g: Floats
-    places: Ints  # where each lane finds its row; its holes' columns, their g, and Λ_MM
-    swept: Floats  # (components, cells)
-    scores: Floats  # of the components, and last the log-likelihood
-    column: Floats
+    x: Floats  # (p,): the rows, with NaN at the holes
+    z: Floats  # (p,)
+    g: Floats  # (p,)
+    offsets: Ints  # where each lane gathers its numbers; see `_take_rows`
+    swept: Floats  # (K, cells): each component's bordered matrix, packed
+    scores: Floats  # (K + 1,): one for each component, and last the log-likelihood
+    column: Floats  # (d + 1,): for `sweep`
 
     @classmethod
     def of(cls, n_columns: int, n_components: int, most_holes: int) -> "_Scratch":
+        """Cut all the arrays from one allocation."""
         n_cells = (most_holes + 1) * (most_holes + 2) // 2
-        sizes = n_columns, n_columns, n_columns, n_cells + most_holes, n_components * n_cells
-        ends = list(accumulate([0, *sizes, n_components + 1, most_holes + 1]))
+        sizes = [
+            n_columns,  # x
+            n_columns,  # z
+            n_columns,  # g
+            n_cells + most_holes,  # offsets
+            n_components * n_cells,  # swept
+            n_components + 1,  # scores
+            most_holes + 1,  # column
+        ]
+        ends = list(accumulate(sizes, initial=0))
         room = aligned_lanes((ends[-1],), np.float64)
-        x, z, g, places, swept, *rest = (room[start:end] for start, end in pairwise(ends))
-        return cls(x, z, g, places.view(np.int64), swept.reshape(n_components, -1, _WIDTH), *rest)
+        x, z, g, offsets, swept, scores, column = (room[start:end] for start, end in pairwise(ends))
+        swept = swept.reshape(n_components, -1, _WIDTH)
+        return cls(x, z, g, offsets.view(np.int64), swept, scores, column)
 
 
 @kernel
 def _condition(
     means: Floats,
     precisions: Floats,
-    priors: Floats,
+    log_priors: Floats,
     cutoff: float,
     belief: Belief,
     log_likelihood: Floats,
     scratch: _Scratch,
 ) -> tuple[int, int]:
+    """Fill ``belief`` and ``log_likelihood``, and return how many atoms and moments were used.
+
+    ``log_priors`` has the shape (1, K) or (1 + n, K): the mixture's `log_scales`, and then any
+    evidence for each row. The packed bordered matrix of a row with d holes is laid out as::
+
+        | Λ_MM: d(d + 1)/2 cells | g_M: d cells | z·g, at `corner` |
+    """
     values, holes, n_holes, order, _ = belief.rows
     _, first, count, weight, component, offset, moments, _ = belief
-    x, z, g, places, swept, scores, column = scratch
-    (n, p), n_components = values.shape, len(means)
+    x, z, g, offsets, swept, scores, column = scratch
+    n, p = values.shape
+    n_components = len(means)
     start: Any = np.int64(0)  # a plain 0 would have `_take_rows` compiled twice
-    atom = used = start
+    atom = start
+    used = start
     while start < n:
-        d, size = n_holes[order[start]], 0
+        # Take a batch: the next rows that have equally many holes, at most one for each lane.
+        d = n_holes[order[start]]
+        size = 0
         while size < _WIDTH and start + size < n and n_holes[order[start + size]] == d:
             size += 1
-        _take_rows(values, holes, order, start, size, d, places, x)
-        corner, best = d * (d + 3) // 2, splat(x, -np.inf)
+        _take_rows(values, holes, order, start, size, d, offsets, x)
+        corner = d * (d + 3) // 2
+        best = splat(x, -np.inf)
+
         for k in range(n_components):
+            # Build the bordered matrix, and sweep it.
             store(swept, (k, corner, 0), _project(x, means, precisions, k, z, g))
             for cell in range(corner - d):
-                store(
-                    swept,
-                    (k, cell, 0),
-                    gather(precisions, (k, 0, 0), places, (1 + 2 * d + cell, 0)),
-                )
+                precision = gather(precisions, (k, 0, 0), offsets, (1 + 2 * d + cell, 0))
+                store(swept, (k, cell, 0), precision)
             for a in range(d):
-                store(swept, (k, corner - d + a, 0), gather(g, (0, 0), places, (1 + d + a, 0)))
+                store(swept, (k, corner - d + a, 0), gather(g, (0, 0), offsets, (1 + d + a, 0)))
             score = -0.5 * (sweep(swept, k, d, column) + load(swept, (k, corner, 0)))
+            # Replace the border, C g_M, by the conditional means.
             for a in range(d):
                 shift = load(swept, (k, corner - d + a, 0))
-                store(
-                    swept, (k, corner - d + a, 0), gather(means, (k, 0), places, (1 + a, 0)) - shift
-                )
-            store(scores, (k, 0), score + priors[0, k])
-            for lane in range(size if len(priors) > 1 else 0):
-                scores[k, lane] += priors[1 + order[start + lane], k]
+                mean = gather(means, (k, 0), offsets, (1 + a, 0)) - shift
+                store(swept, (k, corner - d + a, 0), mean)
+            store(scores, (k, 0), score + log_priors[0, k])
+            for lane in range(size if len(log_priors) > 1 else 0):
+                scores[k, lane] += log_priors[1 + order[start + lane], k]
             best = maximum(best, load(scores, (k, 0)))
+
+        # Log-sum-exp. Each score becomes a responsibility relative to the likeliest component's.
         total = splat(x, 0.0)
         for k in range(n_components):
             store(scores, (k, 0), decay(best - load(scores, (k, 0))))
             total += load(scores, (k, 0))
         store(scores, (n_components, 0), best + log(total) - (p - d) * (math.log(math.tau) / 2))
 
-        n_means, n_pairs = np.uint64(d), np.uint64(corner - d)  # which need no sign tests
+        # Copy each lane's components that pass the cutoff to its row's atoms.
+        n_means = np.uint64(d)  # unsigned indices need no sign tests
+        n_pairs = np.uint64(corner - d)
         for lane in range(np.uint64(size)):
-            row, begin, kept = order[start + np.int64(lane)], atom, 0.0
+            row = order[start + np.int64(lane)]
+            first_atom = atom
+            kept_weight = 0.0
             for k in range(np.uint64(n_components)):
                 if scores[k, lane] < cutoff:
                     continue
-                kept += scores[k, lane]
-                weight[atom], component[atom], offset[atom] = scores[k, lane], k, used
+                kept_weight += scores[k, lane]
+                weight[atom] = scores[k, lane]
+                component[atom] = k
+                offset[atom] = used
                 at = np.uint64(used)
                 for a in range(n_means):
                     moments[at + a] = swept[k, n_pairs + a, lane]
                 for cell in range(n_pairs):
                     moments[at + n_means + cell] = -swept[k, cell, lane]
-                atom, used = atom + 1, used + corner
-            for own in range(begin, atom):
-                weight[own] /= kept
-            first[row], count[row] = begin, atom - begin
+                atom += 1
+                used += corner  # which is also the number of an atom's moments
+            for kept_atom in range(first_atom, atom):
+                weight[kept_atom] /= kept_weight
+            first[row] = first_atom
+            count[row] = atom - first_atom
             log_likelihood[row] = scores[n_components, lane]
         start += size
     return atom, used
@@ -188,46 +250,67 @@ def _condition(
 
 @inlined
 def _take_rows(
-    values: Floats, holes: Ints, order: Ints, start: int, size: int, d: int, places: Ints, x: Floats
+    values: Floats,
+    holes: Ints,
+    order: Ints,
+    start: int,
+    size: int,
+    d: int,
+    offsets: Ints,
+    x: Floats,
 ) -> None:
-    """Fill the lanes with rows of d holes each. Idle lanes repeat the last row."""
+    """Load ``size`` rows of d holes, from ``order[start]`` on, into the lanes of x.
+
+    Idle lanes repeat the last row. ``offsets`` receives, for each lane, the flat position of::
+
+        offsets[0]                its row, in `values`
+        offsets[1 + a]            its a-th hole, in a component's mean
+        offsets[1 + d + a]        its a-th hole, in the lanes of g
+        offsets[1 + 2d + cell]    that cell of its packed Λ_MM, in a component's precision
+    """
     p = values.shape[1]
     for lane in range(_WIDTH):
-        places[0, lane] = order[start + (lane if lane < size else size - 1)] * p
+        offsets[0, lane] = order[start + (lane if lane < size else size - 1)] * p
     for j in range(p):
-        store(x, (j, 0), gather(values, (0, j), places, (0, 0)))
+        store(x, (j, 0), gather(values, (0, j), offsets, (0, 0)))
     for lane in range(_WIDTH):
         row = order[start + (lane if lane < size else size - 1)]
         for a in range(d):
             j = holes[row, a]
-            places[1 + a, lane], places[1 + d + a, lane] = j, j * _WIDTH + lane
+            offsets[1 + a, lane] = j
+            offsets[1 + d + a, lane] = j * _WIDTH + lane
             x[j, lane] = np.nan
     cell = 1 + 2 * d
     for a in range(d):
         for b in range(a + 1):
             for lane in range(_WIDTH):
-                places[cell, lane] = places[1 + a, lane] * p + places[1 + b, lane]
+                offsets[cell, lane] = offsets[1 + a, lane] * p + offsets[1 + b, lane]
             cell += 1
 
 
 @inlined
 def _project(x: Floats, means: Floats, precisions: Floats, k: int, z: Floats, g: Floats) -> Lanes:
-    """Fill z and g = Λz, and return z·g."""
+    """For component k, fill z = x - μ (zero at the holes) and g = Λz, and return z·g."""
     p = len(x)
     for j in range(p):
         store(z, (j, 0), fill_nan(load(x, (j, 0)) - means[k, j], 0.0))
     total = splat(x, 0.0)
-    for i in range(0, p, 3):  # three sums at once share their loads, and hide each other's latency
-        second, third = i + (i + 1 < p), i + 2 * (i + 2 < p)
-        one = two = three = splat(x, 0.0)
+    # Three sums at once share their loads, and hide each other's latency. Where the second or
+    # the third would lie past the last row of Λ, it repeats the first.
+    for first in range(0, p, 3):
+        second = first + (first + 1 < p)
+        third = first + 2 * (first + 2 < p)
+        first_sum = splat(x, 0.0)
+        second_sum = first_sum
+        third_sum = first_sum
         for j in range(p):
             cell = load(z, (j, 0))
-            one += precisions[k, i, j] * cell
-            two += precisions[k, second, j] * cell
-            three += precisions[k, third, j] * cell
-        store(g, (i, 0), one)
-        store(g, (second, 0), two)
-        store(g, (third, 0), three)
+            first_sum += precisions[k, first, j] * cell
+            second_sum += precisions[k, second, j] * cell
+            third_sum += precisions[k, third, j] * cell
+        store(g, (first, 0), first_sum)
+        store(g, (second, 0), second_sum)
+        store(g, (third, 0), third_sum)
     for j in range(p):
         total += load(z, (j, 0)) * load(g, (j, 0))
     return total
@@ -235,20 +318,28 @@ def _project(x: Floats, means: Floats, precisions: Floats, k: int, z: Floats, g:
 
 @inlined
 def sweep(packed: Floats, k: int, d: int, column: Floats) -> Lanes:
-    """Sweep the first d pivots in place, and return the logarithm of their product."""
-    log_product, product = splat(packed, 0.0), splat(packed, 1.0)
+    """Sweep the first d pivots of a matrix in place, and return the logarithm of their product.
+
+    ``packed[k]`` holds a symmetric matrix A of size d + 1 in each lane, and ``column`` is room for
+    one of its columns. Sweeping pivot q sets, for i and j other than q::
+
+        A_ij ← A_ij - A_iq A_qj / A_qq        A_iq ← A_iq / A_qq        A_qq ← -1 / A_qq
+    """
+    log_product = splat(packed, 0.0)
+    product = splat(packed, 1.0)
     for pivot in range(d):
         for i in range(d + 1):
-            store(column, (i, 0), load(packed, (k, _cell(i, pivot), 0)))
+            store(column, (i, 0), load(packed, (k, _packed_index(i, pivot), 0)))
         inverse = 1.0 / load(column, (pivot, 0))
         for i in range(d + 1):
-            factor, base = load(column, (i, 0)) * inverse, _cell(i, 0)
+            factor = load(column, (i, 0)) * inverse
+            row_start = _packed_index(i, 0)
             if i != pivot:
                 for j in range(i + 1):
-                    updated = load(packed, (k, base + j, 0)) - factor * load(column, (j, 0))
-                    store(packed, (k, base + j, 0), updated)
-            store(packed, (k, _cell(i, pivot), 0), factor)
-        store(packed, (k, _cell(pivot, pivot), 0), -inverse)
+                    updated = load(packed, (k, row_start + j, 0)) - factor * load(column, (j, 0))
+                    store(packed, (k, row_start + j, 0), updated)
+            store(packed, (k, _packed_index(i, pivot), 0), factor)
+        store(packed, (k, _packed_index(pivot, pivot), 0), -inverse)
         product *= load(column, (pivot, 0))
         if (pivot + 1) % _PIVOTS_PER_LOG == 0 or pivot == d - 1:
             log_product += log(product)
@@ -257,5 +348,6 @@ def sweep(packed: Floats, k: int, d: int, column: Floats) -> Lanes:
 
 
 @inlined
-def _cell(i: int, j: int) -> int:
+def _packed_index(i: int, j: int) -> int:
+    """Return where a packed symmetric matrix keeps its entry (i, j)."""
     return (i * (i + 1) >> 1) + j if i > j else (j * (j + 1) >> 1) + i

@@ -1,6 +1,11 @@
-"""Sharpen a belief with what something else, such as a log's past, says about the holes.
+"""Updates of a belief with partial knowledge of its holes: noisy readings, and limits.
 
-Normal distributions that are cut to a range, and beliefs that are.
+`sharpen` takes in a noisy reading of a hole, such as a log's past provides. `truncate` takes in the
+range that a censored cell lies in. Both work in place and on one hole at a time: they find its new
+mean and variance, carry those to the row's other holes (`_set_marginal`), and finally reweigh the
+row's atoms by how well each foresaw the news (`_reweigh`).
+
+The moments and quantiles of a truncated normal, which truncation rests on, are here too.
 """
 
 import math
@@ -15,182 +20,268 @@ from uelm.censoring import is_censored, ranges_of
 from uelm.density.belief import Belief
 from uelm.kernels.compiler import inlined, kernel
 
+_FAR_TAIL = 30.0  # standard deviations, past which a normal's tail is exponential to five digits
+_NO_MASS = 9.0  # standard deviations, beyond which a double sees no mass
+_LEAST_VARIANCE = 1e-12
+_PASSES = 4  # over a row's limits, which settles their moments to about four digits
+
+# The first axis of an array of ranges.
+_LOW = 0
+_HIGH = 1
+# The first axis of the sites in `truncate`: a Gaussian's natural parameters.
+_PRECISION = 0
+_PRECISION_MEAN = 1
+
 
 class Evidence(NamedTuple):
-    """A noisy reading of each hole, or NaN, and the standard deviation of its noise."""
+    """A noisy reading of each hole, with normal noise."""
 
-    readings: Floats
-    deviations: Floats
+    readings: Floats  # (n, p), NaN where there is none
+    deviations: Floats  # (n, p): the standard deviation of the noise
 
     def where(self, rows: Ints | slice) -> "Evidence":
         return Evidence(self.readings[rows], self.deviations[rows])
 
     def mapped(self, rising: Callable[[Floats], Floats]) -> "Evidence":
-        """In other units, by the map's slope over a deviation to each side."""
-        lows, highs = (rising(self.readings + side * self.deviations) for side in (-1, 1))
-        parts = rising(self.readings), (highs - lows) / 2
-        return Evidence(*map(np.ascontiguousarray, parts))
+        """Change the units by a rising map, whose slope is taken over a deviation to each side."""
+        lows = rising(self.readings - self.deviations)
+        highs = rising(self.readings + self.deviations)
+        readings = rising(self.readings)
+        deviations = (highs - lows) / 2
+        return Evidence(np.ascontiguousarray(readings), np.ascontiguousarray(deviations))
 
 
 @kernel
 def sharpen(belief: Belief, evidence: Evidence, cutoff: float) -> None:
-    """Bayes' rule in place. Atoms lighter than ``cutoff`` times the heaviest are dropped."""
-    holes, n_holes = belief.rows.holes, belief.rows.n_holes
+    """Update a belief in place with readings of its holes, by Bayes' rule.
+
+    Each reading is a scalar Kalman update. If an atom gives the hole the mean m and the variance
+    v, and the reading is y with noise of variance s²::
+
+        gain = v / (v + s²)        m ← m + gain · (y - m)        v ← v · (1 - gain)
+
+    The atom's weight is multiplied by N(y; m, v + s²), at the old m and v. Atoms that end lighter
+    than ``cutoff`` times their row's heaviest are dropped.
+    """
+    holes = belief.rows.holes
+    n_holes = belief.rows.n_holes
     _, first, count, weight, _, offset, moments, _ = belief
     column = np.empty(holes.shape[1])
     for i in range(len(first)):
         d = n_holes[i]
         for atom in range(first[i], first[i] + count[i]):
-            at, score = offset[atom], np.log(weight[atom] + 1e-300)
+            start = offset[atom]
+            log_weight = np.log(weight[atom] + 1e-300)
             for a in range(d):
-                surprise = evidence.readings[i, holes[i, a]] - moments[at + a]
-                if np.isnan(surprise):
+                innovation = evidence.readings[i, holes[i, a]] - moments[start + a]
+                if np.isnan(innovation):
                     continue
-                own = max(moments[at + d + a * (a + 3) // 2], 0.0)
-                variance = own + evidence.deviations[i, holes[i, a]] ** 2 + 1e-12
-                score -= (surprise**2 / variance + np.log(variance)) / 2
-                mean, gain = moments[at + a], own / variance
-                set_marginal(moments, at, d, a, mean + gain * surprise, own * (1 - gain), column)
-            weight[atom] = score
-        reweigh(belief, i, cutoff)
+                variance = max(moments[start + d + a * (a + 3) // 2], 0.0)
+                total_variance = variance + evidence.deviations[i, holes[i, a]] ** 2 + 1e-12
+                log_weight -= (innovation**2 / total_variance + np.log(total_variance)) / 2
+                mean = moments[start + a]
+                gain = variance / total_variance
+                new_mean = mean + gain * innovation
+                new_variance = variance * (1 - gain)
+                _set_marginal(moments, start, d, a, new_mean, new_variance, column)
+            weight[atom] = log_weight
+        _reweigh(belief, i, cutoff)
+
+
+@kernel
+def truncate(belief: Belief, cutoff: float) -> Floats:
+    """Cut each atom to its row's ranges in place, and return each row's log mass within them.
+
+    An atom becomes the Gaussian with the truncated mean and covariance, and its weight is
+    multiplied by its mass in the ranges. That is exact for one range in a row.
+
+    For several, the moments come from expectation propagation (Minka 2001). Each range is stood in
+    for by a Gaussian factor, its *site*. In turn, a hole's site is divided out, which leaves the
+    *cavity*; the cavity is truncated; and the site becomes the ratio of the result to the cavity.
+    The mass is the product of the cavities' masses in the first pass.
+
+    Atoms that end lighter than ``cutoff`` times their row's heaviest are dropped.
+    """
+    _, holes, n_holes, _, ranges = belief.rows
+    _, first, count, weight, _, offset, moments, _ = belief
+    p = holes.shape[1]
+    log_masses = np.zeros(len(first))
+    limited = np.empty(p, np.int64)  # which of a row's holes have a limit
+    column = np.empty(p)
+    sites = np.empty((2, p))
+    for i in range(len(first)):
+        d = n_holes[i]
+        n_limited = 0
+        for a in range(d):
+            limited[n_limited] = a
+            n_limited += (
+                ranges[_LOW, i, holes[i, a]] > -np.inf or ranges[_HIGH, i, holes[i, a]] < np.inf
+            )
+        for atom in range(first[i], first[i] + count[i]):
+            start = offset[atom]
+            log_weight = np.log(weight[atom] + 1e-300)
+            for iteration in range(_PASSES if n_limited > 1 else 1):
+                for c in range(n_limited):
+                    a = limited[c]
+                    if not iteration:
+                        sites[_PRECISION, a] = 0.0
+                        sites[_PRECISION_MEAN, a] = 0.0
+
+                    # The cavity: the hole's distribution without what its own range has added.
+                    marginal_variance = max(moments[start + d + a * (a + 3) // 2], _LEAST_VARIANCE)
+                    precision = max(1 / marginal_variance - sites[_PRECISION, a], _LEAST_VARIANCE)
+                    variance = 1 / precision
+                    mean = variance * (
+                        moments[start + a] / marginal_variance - sites[_PRECISION_MEAN, a]
+                    )
+                    deviation = variance**0.5
+
+                    low = ranges[_LOW, i, holes[i, a]]
+                    high = ranges[_HIGH, i, holes[i, a]]
+                    log_mass, standard_mean, standard_variance = _standard_moments(
+                        (low - mean) / deviation, (high - mean) / deviation
+                    )
+                    log_weight += 0.0 if iteration else log_mass
+                    new_mean = mean + deviation * standard_mean
+                    new_variance = max(variance * standard_variance, _LEAST_VARIANCE)
+
+                    sites[_PRECISION, a] = 1 / new_variance - 1 / variance
+                    sites[_PRECISION_MEAN, a] = new_mean / new_variance - mean / variance
+                    _set_marginal(moments, start, d, a, new_mean, new_variance, column)
+            weight[atom] = log_weight
+        log_masses[i] = _reweigh(belief, i, cutoff)
+    return log_masses
 
 
 @inlined
-def set_marginal(
-    moments: Floats, at: int, d: int, a: int, mean: float, variance: float, column: Floats
+def _set_marginal(
+    moments: Floats, start: int, d: int, a: int, mean: float, variance: float, column: Floats
 ) -> None:
-    """Give an atom's hole ``a`` this mean and variance. The others follow by their regression."""
+    """Give hole ``a`` of the atom at ``moments[start]`` this mean and variance.
+
+    The other holes follow by their regression on it. With the atom's means m, its covariance C, and
+    c the a-th column of C, which is copied to ``column``::
+
+        m ← m + c · (mean - m_a) / C_aa        C ← C - c cᵀ · (C_aa - variance) / C_aa²
+    """
     for b in range(d):
-        column[b] = moments[at + d + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)]
-    own = max(column[a], 1e-150)
-    shift, loss = (mean - moments[at + a]) / own, (own - variance) / own**2
+        column[b] = moments[start + d + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)]
+    old_variance = max(column[a], 1e-150)
+    shift = (mean - moments[start + a]) / old_variance
+    shrinkage = (old_variance - variance) / old_variance**2
     for b in range(d):
-        moments[at + b] += column[b] * shift
+        moments[start + b] += column[b] * shift
         for c in range(b + 1):
-            moments[at + d + b * (b + 1) // 2 + c] -= column[b] * column[c] * loss
+            moments[start + d + b * (b + 1) // 2 + c] -= column[b] * column[c] * shrinkage
 
 
 @inlined
-def reweigh(belief: Belief, i: int, cutoff: float) -> float:
-    """From the logarithms of row i's weights to weights, and the logarithm of their sum."""
+def _reweigh(belief: Belief, i: int, cutoff: float) -> float:
+    """Turn row i's weights, which hold logarithms, into weights that sum to one.
+
+    Atoms lighter than ``cutoff`` times the heaviest are dropped, and the others move up. Return the
+    logarithm of the kept atoms' total weight before it was normalised.
+    """
     _, first, count, weight, component, offset, _, _ = belief
-    best, kept, total = -np.inf, first[i], 0.0
+    best = -np.inf
+    end = first[i]  # of the atoms kept so far
+    total = 0.0
     for atom in range(first[i], first[i] + count[i]):
         best = max(best, weight[atom])
     for atom in range(first[i], first[i] + count[i]):
-        share = np.exp(weight[atom] - best)
-        if share >= cutoff:
-            weight[kept], component[kept], offset[kept] = share, component[atom], offset[atom]
-            kept, total = kept + 1, total + share
-    count[i] = kept - first[i]
-    for atom in range(first[i], kept):
+        relative_weight = np.exp(weight[atom] - best)
+        if relative_weight >= cutoff:
+            weight[end] = relative_weight
+            component[end] = component[atom]
+            offset[end] = offset[atom]
+            end += 1
+            total += relative_weight
+    count[i] = end - first[i]
+    for atom in range(first[i], end):
         weight[atom] /= total
     return float(best + np.log(total))
 
 
-_FAR_TAIL = 30.0  # standard deviations, past which a normal's tail is exponential to five digits
-_NO_MASS = 9.0  # standard deviations, beyond which a double sees none
-_LEAST_VARIANCE = 1e-12
-_PASSES = 4  # over a row's limits, which settles their moments to about four digits
-
-
-@inlined
-def _standard_moments(low: float, high: float) -> tuple[float, float, float]:
-    """A standard normal's mass in a range, as a logarithm, and its mean and variance there."""
-    if low < -_NO_MASS and high > _NO_MASS:
-        return 0.0, 0.0, 1.0
-    side = 1.0
-    if low + high < 0:  # only the upper tail is computed without cancellation
-        side, low, high = -1.0, -high, -low
-    width = high - low
-    if low > _FAR_TAIL:
-        rate = low + 2 / low
-        log_mass = -low * low / 2 - math.log(low * math.sqrt(math.tau) / -math.expm1(-low * width))
-        mean, variance = low + min(1 / rate, width / 2), 1 / (rate * rate + 2)
-    else:
-        mass = max(math.erfc(low / math.sqrt(2)) - math.erfc(high / math.sqrt(2)), 1e-300) / 2
-        near, far = max(low, -2 * _FAR_TAIL), min(high, 2 * _FAR_TAIL)
-        at_near = math.exp(-near * near / 2) / (math.sqrt(math.tau) * mass)
-        at_far = math.exp(-far * far / 2) / (math.sqrt(math.tau) * mass)
-        log_mass, mean = math.log(mass), at_near - at_far
-        variance = 1 + near * at_near - far * at_far - mean * mean
-    variance = max(min(variance, width * width / 12), _LEAST_VARIANCE)
-    return max(log_mass, -1e300), side * min(max(mean, low), high), variance
-
-
 def truncated_moments(lows: Floats, highs: Floats) -> Floats:
-    """Of standard normals, of shape (3, n): the logarithms of the masses, means and variances."""
-    _each_range(np.array([lows, highs], np.float64), out := np.empty((3, len(lows))))
+    """Describe standard normals that are cut to n ranges.
+
+    The result has the shape (3, n): the logarithms of the ranges' masses, the means, and the
+    variances.
+    """
+    out = np.empty((3, len(lows)))
+    _moments_of_ranges(np.array([lows, highs], np.float64), out)
     return out
 
 
 @kernel
-def _each_range(ends: Floats, out: Floats) -> None:
+def _moments_of_ranges(ranges: Floats, out: Floats) -> None:
     for i in range(out.shape[1]):
-        out[0, i], out[1, i], out[2, i] = _standard_moments(ends[0, i], ends[1, i])
+        out[0, i], out[1, i], out[2, i] = _standard_moments(ranges[_LOW, i], ranges[_HIGH, i])
+
+
+@inlined
+def _standard_moments(low: float, high: float) -> tuple[float, float, float]:
+    """Return a standard normal's log mass in a range, and its mean and variance there.
+
+    With the density φ and the distribution function Φ::
+
+        mass     = Φ(high) - Φ(low)
+        mean     = (φ(low) - φ(high)) / mass
+        variance = 1 + (low · φ(low) - high · φ(high)) / mass - mean²
+
+    Far out, where those would underflow, the tail is taken to be exponential.
+    """
+    if low < -_NO_MASS and high > _NO_MASS:
+        return 0.0, 0.0, 1.0
+    sign = 1.0
+    if low + high < 0:  # only the upper tail is computed without cancellation
+        sign = -1.0
+        low, high = -high, -low
+    width = high - low
+    if low > _FAR_TAIL:
+        rate = low + 2 / low
+        log_mass = -low * low / 2 - math.log(low * math.sqrt(math.tau) / -math.expm1(-low * width))
+        mean = low + min(1 / rate, width / 2)
+        variance = 1 / (rate * rate + 2)
+    else:
+        mass = max(math.erfc(low / math.sqrt(2)) - math.erfc(high / math.sqrt(2)), 1e-300) / 2
+        finite_low = max(low, -2 * _FAR_TAIL)
+        finite_high = min(high, 2 * _FAR_TAIL)
+        density_low = math.exp(-finite_low * finite_low / 2) / (math.sqrt(math.tau) * mass)
+        density_high = math.exp(-finite_high * finite_high / 2) / (math.sqrt(math.tau) * mass)
+        log_mass = math.log(mass)
+        mean = density_low - density_high
+        variance = 1 + finite_low * density_low - finite_high * density_high - mean * mean
+    # The variance cannot exceed that of a uniform distribution on the range.
+    variance = max(min(variance, width * width / 12), _LEAST_VARIANCE)
+    return max(log_mass, -1e300), sign * min(max(mean, low), high), variance
 
 
 def truncated_quantiles(levels: Floats, lows: Floats, highs: Floats) -> Floats:
-    """Of standard normals. Uniform levels give draws.
+    """Return quantiles of standard normals that are cut to ranges. Uniform levels give draws.
+
+    A quantile is Φ⁻¹(Φ(low) + level · mass), computed in logarithms so that far tails work.
 
     >>> lows, highs = np.array([0, -np.inf]), np.array([np.inf, -50])
     >>> truncated_quantiles(np.array([0.5, 0.5]), lows, highs).round(3)
     array([  0.674, -50.014])
     """
-    flip = lows > -highs  # only the lower tail has an exact logarithm
-    starts, levels = np.where(flip, -highs, lows), np.where(flip, 1 - levels, levels)
-    below = np.logaddexp(
-        log_ndtr(starts), np.log(levels + 1e-300) + truncated_moments(lows, highs)[0]
-    )
-    scores = ndtri_exp(np.minimum(below, -1e-17))
-    return np.asarray(np.where(flip, -scores, scores).clip(lows, highs))
+    is_mirrored = lows > -highs  # only the lower tail has an exact logarithm
+    starts = np.where(is_mirrored, -highs, lows)
+    levels = np.where(is_mirrored, 1 - levels, levels)
+    log_masses, _, _ = truncated_moments(lows, highs)
+    log_below = np.logaddexp(log_ndtr(starts), np.log(levels + 1e-300) + log_masses)
+    quantiles = ndtri_exp(np.minimum(log_below, -1e-17))
+    return np.asarray(np.where(is_mirrored, -quantiles, quantiles).clip(lows, highs))
 
 
 def settled(Z: Floats) -> Floats:
-    """Standardised cells, in which a censored one stands at a normal's mean beyond its limit."""
-    if not (where := is_censored(Z)).any():
+    """Replace each censored z-score by a standard normal's mean beyond its limit. Holes stay."""
+    censored = is_censored(Z)
+    if not censored.any():
         return Z
+    lows, highs = ranges_of(Z[censored])
+    _, means, _ = truncated_moments(lows, highs)
     result = Z.copy()
-    result[where] = truncated_moments(*ranges_of(Z[where]))[1]
+    result[censored] = means
     return result
-
-
-@kernel
-def truncate(belief: Belief, cutoff: float) -> Floats:
-    """Cut each atom to its row's ranges in place, and return the logarithm of the mass within them.
-
-    An atom becomes the Gaussian with the truncated mean and covariance. That is exact for one
-    range in a row, and is found by expectation propagation for several.
-    """
-    _, holes, n_holes, _, ranges = belief.rows
-    _, first, count, weight, _, offset, moments, _ = belief
-    p, masses = holes.shape[1], np.zeros(len(first))
-    cut, column, sites = np.empty(p, np.int64), np.empty(p), np.empty((2, p))
-    for i in range(len(first)):
-        d, n_cut = n_holes[i], 0
-        for a in range(d):
-            cut[n_cut] = a
-            n_cut += ranges[0, i, holes[i, a]] > -np.inf or ranges[1, i, holes[i, a]] < np.inf
-        for atom in range(first[i], first[i] + count[i]):
-            at, score = offset[atom], np.log(weight[atom] + 1e-300)
-            for turn in range(_PASSES if n_cut > 1 else 1):
-                for c in range(n_cut):
-                    a = cut[c]
-                    if not turn:
-                        sites[0, a] = sites[1, a] = 0.0
-                    # The cavity: the hole's distribution without what its own range has added.
-                    own = max(moments[at + d + a * (a + 3) // 2], _LEAST_VARIANCE)
-                    variance = 1 / max(1 / own - sites[0, a], _LEAST_VARIANCE)
-                    mean, spread = variance * (moments[at + a] / own - sites[1, a]), variance**0.5
-                    low, high = ranges[0, i, holes[i, a]], ranges[1, i, holes[i, a]]
-                    log_mass, shift, share = _standard_moments(
-                        (low - mean) / spread, (high - mean) / spread
-                    )
-                    score += 0.0 if turn else log_mass
-                    centre, left = mean + spread * shift, max(variance * share, _LEAST_VARIANCE)
-                    sites[0, a] = 1 / left - 1 / variance
-                    sites[1, a] = centre / left - mean / variance
-                    set_marginal(moments, at, d, a, centre, left, column)
-            weight[atom] = score
-        masses[i] = reweigh(belief, i, cutoff)
-    return masses

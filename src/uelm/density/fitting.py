@@ -1,10 +1,12 @@
-"""Starting points for EM, and the mixture that a network is given.
+"""What surrounds EM: where it starts, how it is regularised, and the units that it works in.
 
-Maximum-likelihood EM's z-scores, so that no column's units matter, and its start.
+- `fit_shrunk_mixture` is the recipe for the mixture that a network is given.
+- `pairwise_start` starts one Gaussian, and `split_gaussian` starts a mixture from one Gaussian.
+- `Units`, `default_start` and `given_parameters` serve the maximum-likelihood fit of
+  `IncompleteGaussianMixture`, which runs on z-scores so that no column's units matter.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,20 +19,88 @@ from uelm.density.em import Prior, WeightedRows, run_em, split_rows
 from uelm.density.evidence import settled
 from uelm.kernels.compiler import kernel
 
-_MOST_ROWS_FOR_STARTS = 10_000
-_FEWEST_PAIRS = 3  # rows; two always lie on a line
-_LEAST_EIGENVALUE = 0.02  # of a start, so that EM can still move in every direction
-_K_MEANS_STEPS = 5  # EM does the rest
-_PULL_ON_CENTRES = 0.1  # rows, so that a centre which no row chose stays where it is
-_WITHIN_SHARE = 0.75  # of a new component's covariance; the whole table's makes up the rest
+# Priors.
 _FLOOR = 2e-5  # on each variance
 _PRIOR_ROWS = 0.4  # for each column
 PRIOR_SCALE = 0.25  # of the whole covariance, toward which a component is shrunk
 _INDEPENDENCE = 50  # times (columns / rows)²: the pull fades fast once rows outnumber columns
-# A belief needs no converged fit: later steps cost time, and no longer move a prediction.
-TOLERANCE, _SINGLE_TOLERANCE = 3e-3, 2e-3
-_SINGLE_STEPS, _EARLY_STEPS, _LATE_STEPS = 15, 5, 10
-FITTING_CUTOFF = 1e-3  # of the likeliest component's responsibility; the others are skipped
+
+# Stopping. A belief needs no converged fit: later steps cost time, and no longer move a prediction.
+TOLERANCE = 3e-3
+_SINGLE_TOLERANCE = 2e-3  # for one Gaussian
+_SINGLE_STEPS = 15
+_EARLY_STEPS = 5  # before a mixture is compared with one Gaussian
+_LATE_STEPS = 10  # after that
+FITTING_CUTOFF = 1e-3  # of the likeliest component's responsibility; lighter ones are skipped
+
+# Starts.
+_MOST_ROWS_FOR_STARTS = 10_000
+_FEWEST_PAIRS = 3  # rows that make a correlation; two always lie on a line
+_LEAST_EIGENVALUE = 0.02  # of a start, so that EM can still move in every direction
+_K_MEANS_STEPS = 5  # EM does the rest
+_PULL_ON_CENTRES = 0.1  # rows, so that a centre which no row chose stays where it is
+_WITHIN_SHARE = 0.75  # of a new component's covariance; the whole table's makes up the rest
+_ZERO_CORRELATION = 1e-9  # anything smaller counts as exactly zero
+
+_LARGEST_Z_SCORE = 1e100  # so that squares stay finite
+
+
+def fit_shrunk_mixture(
+    Z: Floats,
+    weights: Floats,
+    start: Mixture,
+    *,
+    n_components: int,
+    n_inputs: int,
+    rng: np.random.Generator,
+) -> Mixture:
+    """Fit standardised columns, and return the distribution of the first ``n_inputs`` of them.
+
+    One Gaussian is fitted from ``start``, and is then split into components, each of which is
+    shrunk toward a scaled copy of its covariance. That Gaussian is the result if, after a few
+    steps, the components gain no more than chance would give.
+    """
+    n, p = Z.shape
+    chunks = split_rows(Z, weights, n_components)
+    independence = Prior(
+        floor=_FLOOR / 10, strength=min(independence_rows(n, p), p**3 / n), covariance=np.eye(p)
+    )
+    whole = run_em(start, chunks, independence, _SINGLE_STEPS, _SINGLE_TOLERANCE).mixture
+    gaussian = whole.leading(n_inputs)
+    if n_components == 1:
+        return gaussian
+
+    prior = Prior(
+        floor=_FLOOR, strength=_PRIOR_ROWS * p, covariance=PRIOR_SCALE * whole.covariances[0]
+    )
+    split = split_gaussian(whole, chunks, n_components, rng)
+    early = run_em(split, chunks, prior, _EARLY_STEPS, TOLERANCE, cutoff=FITTING_CUTOFF).mixture
+    if not _beats_chance(early.leading(n_inputs), gaussian, Z[:, :n_inputs]):
+        return gaussian
+    late = run_em(early, chunks, prior, _LATE_STEPS, TOLERANCE, cutoff=FITTING_CUTOFF).mixture
+    return late.leading(n_inputs)
+
+
+def independence_rows(n: int, p: int) -> float:
+    """Return how many rows of independent columns one Gaussian should see beside its n rows."""
+    return p * min(1, _INDEPENDENCE * (p / n) ** 2)
+
+
+def _beats_chance(mixture: Mixture, gaussian: Mixture, Z: Floats) -> bool:
+    """Tell whether a mixture fits Z better than one Gaussian by more than its size explains.
+
+    On normal data, each further parameter adds a little under a half to the log-likelihood. The
+    gain is estimated from evenly spaced rows.
+    """
+    n, p = Z.shape
+    n_components = len(mixture.weights)
+    stride = n // rows_per_belief(p, n_components) + 1
+    rows = find_holes(Z[::stride])
+    _, under_mixture = condition(mixture, rows, cutoff=1.0)
+    _, under_gaussian = condition(gaussian, rows)
+    gain_per_row = np.mean(under_mixture - under_gaussian)
+    extra_parameters = (n_components - 1) * p * (p + 3) / 2
+    return bool(gain_per_row * n > 0.5 * extra_parameters)
 
 
 def standard_normal(n_columns: int) -> Mixture:
@@ -38,119 +108,99 @@ def standard_normal(n_columns: int) -> Mixture:
 
 
 def pairwise_start(Z: Floats) -> Mixture:
-    """One Gaussian for standardised columns, from each pair's correlation where both are observed.
+    """Start one Gaussian for standardised columns, from their pairwise-complete correlations.
 
-    A pair that is never observed together gets the strongest correlation that a third column
+    A pair that is hardly ever observed together gets the strongest correlation that a third column
     implies. EM cannot learn that entry, and would keep it near its start.
     """
-    Z = settled(Z[:: len(Z) // _MOST_ROWS_FOR_STARTS + 1])
-    seen, values = (~np.isnan(Z)).astype(float), np.nan_to_num(Z)
-    squares = (values**2).T @ seen
+    stride = len(Z) // _MOST_ROWS_FOR_STARTS + 1
+    Z = settled(Z[::stride])
+    seen = (~np.isnan(Z)).astype(float)
+    values = np.nan_to_num(Z)
+    squares = (values**2).T @ seen  # (i, j): column i's sum of squares where column j is seen
     scales = np.sqrt(squares * squares.T)
     known = (seen.T @ seen >= _FEWEST_PAIRS) & (scales > 0)
     correlations = np.divide(values.T @ values, scales, out=np.zeros_like(scales), where=known)
+
     for i in np.flatnonzero(~known.all(axis=1)):
-        paths = correlations[i] * correlations[~known[i]]
-        correlations[i, ~known[i]] = paths[np.arange(len(paths)), np.abs(paths).argmax(axis=1)]
+        # For each unknown partner j and each third column k, the product r_ik · r_jk.
+        implied = correlations[i] * correlations[~known[i]]
+        strongest = np.abs(implied).argmax(axis=1)
+        correlations[i, ~known[i]] = implied[np.arange(len(implied)), strongest]
     np.fill_diagonal(correlations, 1.0)
-    spectrum, axes = np.linalg.eigh((correlations + correlations.T) / 2)
-    least = _LEAST_EIGENVALUE + abs(min(spectrum[0], 0))
-    covariance = (axes * np.maximum(spectrum, least)) @ axes.T
+
+    # Correlations from different rows need not be positive definite, so raise the low eigenvalues.
+    eigenvalues, eigenvectors = np.linalg.eigh((correlations + correlations.T) / 2)
+    least = _LEAST_EIGENVALUE + abs(min(eigenvalues[0], 0))
+    covariance = (eigenvectors * np.maximum(eigenvalues, least)) @ eigenvectors.T
     return Mixture(np.ones(1), np.zeros((1, Z.shape[1])), covariance[None])
 
 
 def split_gaussian(
     gaussian: Mixture, chunks: list[WeightedRows], n_components: int, rng: np.random.Generator
 ) -> Mixture:
-    """Place components at k-means centres of the rows as one Gaussian completes them."""
-    step = sum(len(chunk.weights) for chunk in chunks) // _MOST_ROWS_FOR_STARTS + 1
-    completed = [cell_moments(condition(gaussian, chunk.rows)[0])[0][::step] for chunk in chunks]
-    points, weights = np.vstack(completed), np.concatenate([c.weights[::step] for c in chunks])
-    centres = _spread_seeds(points, weights, n_components, rng)
+    """Start a mixture at k-means centres of the rows, with holes at their conditional means."""
+    stride = sum(len(chunk.weights) for chunk in chunks) // _MOST_ROWS_FOR_STARTS + 1
+    beliefs = (condition(gaussian, chunk.rows)[0] for chunk in chunks)
+    points = np.vstack([cell_moments(belief)[0][::stride] for belief in beliefs])
+    weights = np.concatenate([chunk.weights[::stride] for chunk in chunks])
+
+    centres = _seed_centres(points, weights, n_components, rng)
     for _ in range(_K_MEANS_STEPS):
         nearest = nearest_centres(points, centres)
-        shares = np.eye(n_components)[nearest] * weights[:, None]
-        counts = shares.sum(axis=0) + _PULL_ON_CENTRES * weights.mean()
-        centres += (shares.T @ points - shares.sum(axis=0)[:, None] * centres) / counts[:, None]
+        memberships = np.eye(n_components)[nearest] * weights[:, None]
+        totals = memberships.sum(axis=0)
+        counts = totals + _PULL_ON_CENTRES * weights.mean()
+        centres += (memberships.T @ points - totals[:, None] * centres) / counts[:, None]
     covariances = shared_covariances(gaussian, points - centres[nearest], weights, n_components)
     return Mixture(counts / counts.sum(), centres, covariances)
 
 
+def _seed_centres(points: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Draw ``count`` of the points as in k-means++ (Arthur and Vassilvitskii 2007).
+
+    A point's odds go by its distance from the nearest seed. The usual square of that distance would
+    spend components on outliers.
+    """
+    seeds = []
+    distances = np.full(len(points), 1e9)
+    squared_norms = (points**2).sum(axis=1)
+    for _ in range(count):
+        cumulative_odds = np.cumsum(weights * (distances + 1e-9))
+        seed = points[np.searchsorted(cumulative_odds, rng.random() * cumulative_odds[-1])]
+        seeds.append(seed)
+        squared_distances = squared_norms - 2 * points @ seed + seed @ seed
+        distances = np.minimum(distances, np.sqrt(np.maximum(squared_distances, 0)))
+    return np.array(seeds)
+
+
 def nearest_centres(points: Floats, centres: Floats) -> Ints:
+    """Return the index of the nearest of the centres (K, p) for each of the points (n, p)."""
     return np.asarray(((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1))
 
 
 def shared_covariances(whole: Mixture, residuals: Floats, weights: Floats, count: int) -> Floats:
+    """Return one starting covariance for ``count`` components, of shape (count, p, p).
+
+    It blends the covariance of the ``residuals`` about the clusters' centres with that of the
+    single Gaussian ``whole``.
+    """
     within = (residuals.T * weights) @ residuals / weights.sum()
     shared = _WITHIN_SHARE * within + (1 - _WITHIN_SHARE) * whole.covariances
     return np.repeat(shared, count, axis=0)
 
 
-def independence_rows(n: int, p: int) -> float:
-    """How many rows of independent columns one Gaussian should also see."""
-    return p * min(1, _INDEPENDENCE * (p / n) ** 2)
-
-
-def _spread_seeds(points: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """k-means++, with odds by distance: its square would spend components on outliers."""
-    seeds, distances, norms = [], np.full(len(points), 1e9), (points**2).sum(axis=1)
-    for _ in range(count):
-        odds = np.cumsum(weights * (distances + 1e-9))
-        seeds.append(points[np.searchsorted(odds, rng.random() * odds[-1])])
-        squares = norms - 2 * points @ seeds[-1] + seeds[-1] @ seeds[-1]
-        distances = np.minimum(distances, np.sqrt(np.maximum(squares, 0)))
-    return np.array(seeds)
-
-
-def fit_shrunk_mixture(
-    Z: Floats,
-    weights: Floats,
-    start: Mixture,
-    n_components: int,
-    n_inputs: int,
-    rng: np.random.Generator,
-) -> Mixture:
-    """Fit standardised columns, and return the distribution of the first ``n_inputs`` of them.
-
-    Each component is shrunk toward a scaled copy of one Gaussian. That Gaussian is the result if
-    the components gain no more than chance would give.
-    """
-    (n, p), chunks = Z.shape, split_rows(Z, weights, n_components)
-    independence = Prior(_FLOOR / 10, min(independence_rows(n, p), p**3 / n), np.eye(p))
-    whole = run_em(start, chunks, independence, _SINGLE_STEPS, _SINGLE_TOLERANCE).mixture
-    gaussian = whole.leading(n_inputs)
-    if n_components == 1:
-        return gaussian
-    prior = Prior(_FLOOR, _PRIOR_ROWS * p, PRIOR_SCALE * whole.covariances[0])
-    em = partial(run_em, chunks=chunks, prior=prior, tol=TOLERANCE, cutoff=FITTING_CUTOFF)
-    early = em(split_gaussian(whole, chunks, n_components, rng), max_iter=_EARLY_STEPS).mixture
-    if not _beats_chance(early.leading(n_inputs), gaussian, Z[:, :n_inputs]):
-        return gaussian
-    return em(early, max_iter=_LATE_STEPS).mixture.leading(n_inputs)
-
-
-def _beats_chance(mixture: Mixture, gaussian: Mixture, Z: Floats) -> bool:
-    """On normal data, each further parameter adds a little under a half to the log-likelihood."""
-    (n, p), extra = Z.shape, len(mixture.weights) - 1
-    rows = find_holes(Z[:: n // rows_per_belief(p, extra + 1) + 1])
-    gain = np.mean(condition(mixture, rows, 1.0)[1] - condition(gaussian, rows)[1])
-    return bool(gain * n > 0.5 * extra * p * (p + 3) / 2)
-
-
-_FARTHEST = 1e100  # z-scores stop here, so that their squares stay finite
-_ZERO = 1e-9
-
-
 @dataclass(frozen=True)
 class Units:
-    """Arrays have one entry a column. One that is empty or constant keeps its units."""
+    """Each column's weighted mean and standard deviation, which turn its values into z-scores."""
 
-    centres: Floats
-    deviations: Floats
-    shares: Floats  # of the rows' weight that observes the column
+    centres: Floats  # (p,)
+    deviations: Floats  # (p,)
+    shares: Floats  # (p,): of the rows' weight that observes the column
 
     @property
     def scales(self) -> Floats:
+        """The divisors of the z-scores. A column that is empty or constant keeps its units."""
         return np.where(self.deviations > 0, self.deviations, 1.0)
 
     @property
@@ -158,21 +208,26 @@ class Units:
         return ~(self.shares > 0)
 
     def z_scores(self, X: Floats) -> Floats:
-        """An empty column stays empty, whatever X holds there."""
+        """Standardise X and its limits. A column that was empty stays so, whatever X holds."""
         factors = np.where(self.is_empty, np.nan, 1 / self.scales)
         return rescaled(X, lambda values: _z_scores(values, self.centres, factors))
 
     def log_jacobian(self, observed: Floats | Mask) -> Floats:
-        """What a log-density of z-scores gains in the data's units, given the observed columns."""
+        """Return what to add to a log-density of z-scores to have it in the data's units.
+
+        ``observed``, of shape (p,) or (n, p), says whether or how often each column is observed.
+        """
         return np.asarray(observed @ -np.log(self.scales))
 
 
 def measure_units(X: Floats, weights: Floats) -> Units:
-    centres, variances, totals = _column_moments(X, weights)
-    return Units(centres, np.sqrt(variances), totals / weights.sum())
+    """Measure each column of X on its observed cells."""
+    means, variances, totals = _column_moments(X, weights)
+    return Units(means, np.sqrt(variances), totals / weights.sum())
 
 
 def in_units(mixture: Mixture, units: Units) -> Mixture:
+    """Convert a mixture of z-scores to the data's units."""
     covariances = mixture.covariances * np.outer(units.scales, units.scales)
     return Mixture(mixture.weights, mixture.means * units.scales + units.centres, covariances)
 
@@ -183,15 +238,21 @@ def _z_scores(X: Floats, centres: Floats, factors: Floats) -> Floats:
     for i in range(len(X)):
         for j in range(X.shape[1]):
             z = (X[i, j] - centres[j]) * factors[j]
-            Z[i, j] = np.copysign(_FARTHEST, z) if abs(z) > _FARTHEST else z
+            Z[i, j] = np.copysign(_LARGEST_Z_SCORE, z) if abs(z) > _LARGEST_Z_SCORE else z
     return Z
 
 
 @kernel
 def _column_moments(X: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Sums are taken about a column's first value, so a constant one has no variance at all."""
+    """Return the weighted mean, the variance and the total weight of each column's observed cells.
+
+    Sums are taken about a column's first value, so a constant one has no variance at all.
+    """
     n, p = X.shape
-    origins, totals, sums, squares = np.zeros(p), np.zeros(p), np.zeros(p), np.zeros(p)
+    origins = np.zeros(p)
+    totals = np.zeros(p)
+    sums = np.zeros(p)
+    squares = np.zeros(p)
     for j in range(p):
         for i in range(n):
             if not np.isnan(X[i, j]):
@@ -205,6 +266,7 @@ def _column_moments(X: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]
             totals[j] += weight
             sums[j] += weight * offset
             squares[j] += weight * offset * offset
+    # In place, the squares become the variances and the origins the means.
     for j in range(p):
         if totals[j]:
             sums[j] /= totals[j]
@@ -214,11 +276,14 @@ def _column_moments(X: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]
 
 
 def default_start(Z: Floats, units: Units, floor: float) -> Mixture:
-    """One Gaussian. A constant column begins at the variance that it will end with."""
+    """Start one Gaussian for a maximum-likelihood fit.
+
+    A constant column begins at ``floor``, the variance that it will end with.
+    """
     start = pairwise_start(Z)
     covariance = _off_the_saddle(start.covariances[0], Z, units)
-    stuck = np.flatnonzero((units.deviations == 0) & ~units.is_empty)
-    covariance[stuck, stuck] = floor
+    constant = np.flatnonzero((units.deviations == 0) & ~units.is_empty)
+    covariance[constant, constant] = floor
     return replace(start, covariances=covariance[None])
 
 
@@ -229,28 +294,33 @@ def _off_the_saddle(covariance: Floats, Z: Floats, units: Units) -> Floats:
     either side (Murray 1977).
     """
     varies = units.deviations > 0
-    pairs = (np.abs(covariance) < _ZERO) & np.outer(varies, varies)
-    if pairs.any():  # EM could not undo a move for columns that no row has together
+    is_moved = (np.abs(covariance) < _ZERO_CORRELATION) & np.outer(varies, varies)
+    if is_moved.any():  # EM could not undo a move for columns that no row has together
         seen = (~np.isnan(Z)).astype(np.float32)
-        pairs &= seen.T @ seen > 0
-    room = np.linalg.eigvalsh(covariance)[0] / max(pairs.sum(axis=1).max(), 1)
-    return np.asarray(covariance + 0.5 * room * pairs)
+        is_moved &= seen.T @ seen > 0
+    least_eigenvalue = np.linalg.eigvalsh(covariance)[0]
+    room = least_eigenvalue / max(is_moved.sum(axis=1).max(), 1)
+    return np.asarray(covariance + np.where(is_moved, 0.5 * room, 0.0))
 
 
 def given_parameters(
     weights: Any, means: Any, precisions: Any, n_components: int, units: Units
 ) -> dict[str, Floats]:
-    """Those of a user's starting values that are not None, as fields of a mixture of z-scores."""
-    p, given = len(units.centres), {}
+    """Check a user's starting values, and return them as fields of a `Mixture` of z-scores.
+
+    A value of None is left out.
+    """
+    p = len(units.centres)
+    given = {}
     if weights is not None:
-        given["weights"] = _array("weights_init", weights, (n_components,))
+        given["weights"] = _checked_array("weights_init", weights, (n_components,))
         if (given["weights"] <= 0).any() or abs(given["weights"].sum() - 1) > 1e-6:
             raise ValueError("weights_init must be positive and sum to 1.")
     if means is not None:
-        offsets = _array("means_init", means, (n_components, p)) - units.centres
+        offsets = _checked_array("means_init", means, (n_components, p)) - units.centres
         given["means"] = offsets / units.scales
     if precisions is not None:
-        matrices = _array("precisions_init", precisions, (n_components, p, p))
+        matrices = _checked_array("precisions_init", precisions, (n_components, p, p))
         matrices *= np.outer(units.scales, units.scales)
         if not np.allclose(matrices, matrices.mT) or (np.linalg.eigvalsh(matrices) <= 0).any():
             raise ValueError("precisions_init must be symmetric and positive definite.")
@@ -258,7 +328,8 @@ def given_parameters(
     return given
 
 
-def _array(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+def _checked_array(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    """Copy the argument called ``name`` into an array, which must be finite and of this shape."""
     array = np.array(values, dtype=np.float64, order="C")
     if array.shape != shape:
         raise ValueError(f"{name} has the shape {array.shape}; expected {shape}.")

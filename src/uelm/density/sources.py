@@ -1,12 +1,13 @@
-"""Where a network's belief about the holes comes from. A new source is a class in `SOURCES`.
+"""Where a network's belief about the holes comes from.
 
-What a mixture expects of each observed cell, given the rest of its row.
+A `BeliefSource` is fitted to a network's inputs, and answers three questions about rows:
 
-Beliefs about a row while its cells are revealed one after another.
+- `believe`: what do the holes hold?
+- `leave_out`: what would each observed cell be expected to hold, given the rest of its row?
+- `reveal`: how does the belief change while a row's cells are shown one after another?
 
-Take the Cholesky factor L of a covariance in the order of revealing, and e = L⁻¹(x - μ). After m
-cells the row's mean is μ + L[:, :m] e[:m], and its covariance L[:, m:] L[:, m:]ᵀ. So one
-factorisation serves every step, where conditioning anew would cost as much for each.
+`MixtureSource` answers with a Gaussian mixture, through `condition` and the functions `leave_out`
+and `reveal` below. A new source is a subclass that is listed in `SOURCES`.
 """
 
 from abc import ABC, abstractmethod
@@ -26,146 +27,22 @@ from uelm.density.points import certain, packed_cholesky
 from uelm.kernels.compiler import reduction
 from uelm.kernels.lapack import is_definite
 
+_CUTOFF = 0.02  # lighter components cost as much as the others, and hardly move a prediction
+_HUGE_CORNER = 1e300  # keeps a covariance positive definite, whatever it is bordered with
+
 
 class LeftOut(NamedTuple):
-    """Each of shape (n, p), with NaN at the holes."""
+    """How each observed cell looks from the rest of its row. Both arrays are NaN at the holes."""
 
-    means: Floats
-    surprises: Floats  # negative log densities, less that of a normal at its centre
-
-
-class _Scratch(NamedTuple):
-    z: Floats  # (p,), like the next two
-    own: Floats
-    spread: Floats
-    means: Floats  # (components, p), like the next
-    rests: Floats
-    wholes: Floats  # (components,)
-    factor: Floats  # a packed triangle
-
-
-def leave_out(mixture: Mixture, Z: Floats) -> LeftOut:
-    belief, (size, p) = condition(mixture, find_holes(Z).unbounded())[0], mixture.means.shape
-    shapes = p, p, p, (size, p), (size, p), size, p * (p + 1) // 2
-    scratch, out = _Scratch(*map(np.empty, shapes)), np.empty((2, *Z.shape))
-    _leave_out(mixture.means, mixture.precisions, mixture.log_scales, belief, scratch, out)
-    return LeftOut(*np.where(np.isnan(Z), np.nan, out))
-
-
-@reduction
-def _leave_out(
-    centres: Floats,
-    precisions: Floats,
-    log_scales: Floats,
-    belief: Belief,
-    scratch: _Scratch,
-    out: Floats,
-) -> None:
-    """With the holes at their means, Λ(x - μ) is the gradient of the observed cells' density."""
-    values, holes, n_holes, _, _ = belief.rows
-    (n, p), size = values.shape, len(centres)
-    z, own, spread, means, rests, wholes, factor = scratch
-    for i in range(n):
-        d, peak = n_holes[i], -np.inf
-        for k in range(size):
-            at, whole = belief.offset[belief.first[i] + k], log_scales[k]
-            packed_cholesky(belief.moments, at + d, d, factor)
-            for j in range(p):
-                z[j], own[j] = values[i, j] - centres[k, j], precisions[k, j, j]
-            for b in range(d):
-                z[holes[i, b]] = belief.moments[at + b] - centres[k, holes[i, b]]
-                whole += np.log(factor[b * (b + 3) // 2] + 1e-300)
-                for j in range(p):
-                    spread[j] = 0.0
-                for a in range(b, d):
-                    for j in range(p):
-                        spread[j] += factor[a * (a + 1) // 2 + b] * precisions[k, holes[i, a], j]
-                for j in range(p):
-                    own[j] -= spread[j] * spread[j]
-            for j in range(p):
-                slope = 0.0
-                for c in range(p):
-                    slope += precisions[k, j, c] * z[c]
-                precision = own[j] if own[j] > 1e-12 else 1e-12
-                whole -= slope * z[j] / 2
-                means[k, j] = values[i, j] - slope / precision
-                rests[k, j] = (slope * slope / precision - np.log(precision)) / 2
-            wholes[k], peak = whole, whole if whole > peak else peak
-        of_row = 0.0
-        for k in range(size):
-            of_row += np.exp(wholes[k] - peak)
-        for j in range(p):
-            best, total, mean = -np.inf, 0.0, 0.0
-            for k in range(size):
-                rests[k, j] += wholes[k]
-                best = rests[k, j] if rests[k, j] > best else best
-            for k in range(size):
-                share = np.exp(rests[k, j] - best)
-                total, mean = total + share, mean + share * means[k, j]
-            out[0, i, j], out[1, i, j] = mean / total, best - peak + np.log(total / of_row)
-
-
-_ANY_CORNER = 1e300  # that keeps a bordered covariance positive definite
-
-
-class Paths(NamedTuple):
-    """Runs of rows, in which each row shows what the one before it showed, and perhaps more."""
-
-    centres: Floats  # (components, inputs)
-    moves: Floats  # (runs, components, turns, inputs): the columns of L
-    scores: Floats  # (runs, components, turns): e, and 0 for a cell that is never shown
-    n_shown: Ints  # (runs, steps)
-    weights: Floats  # (runs, components, steps)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Revealed(Inputs):
-    """Its belief is one point a row, the mean. The paths hold what lies around that."""
-
-    paths: Paths
-    variances: Floats
-
-    @cached_property
-    def moments(self) -> tuple[Floats, Floats]:
-        means = self.belief.rows.values
-        return means, np.pad(self.variances, ((0, 0), (0, self.n_flags)))
-
-
-def reveal(mixture: Mixture, cutoff: float, Z: Floats) -> Revealed:
-    """Z has the shape (runs, steps, inputs). Light components are cut off as `condition` does."""
-    (n_runs, _, p), is_shown = Z.shape, ~np.isnan(Z)
-    orders, n_shown = np.argsort(-is_shown.sum(axis=1), axis=1, kind="stable"), is_shown.sum(axis=2)
-    bordered = np.zeros((n_runs, len(mixture.weights), p + 1, p + 1))
-    for own, order, last in zip(bordered, orders, Z[:, -1], strict=True):
-        own[:, :p, :p] = mixture.covariances.take(order, 1).take(order, 2)
-        own[:, p, :p], own[:, p, p] = np.nan_to_num(last - mixture.means)[:, order], _ANY_CORNER
-    factors = np.linalg.cholesky(bordered)
-    scores = factors[..., p, :p] * (np.arange(p) < n_shown[:, -1, None, None])
-    moves = np.array(
-        [own[:, order.argsort(), :p].mT for own, order in zip(factors, orders, strict=True)]
-    )
-    surprises = scores**2 / 2 + np.log(np.diagonal(factors, axis1=2, axis2=3)[..., :p])
-    is_past = (np.arange(p) < n_shown[..., None]).astype(float)  # (runs, steps, turns)
-    odds = np.log(mixture.weights)[:, None] - surprises @ is_past.mT
-    weights = np.exp(odds - odds.max(axis=1, keepdims=True))
-    weights[weights < cutoff] = 0
-    weights /= weights.sum(axis=1, keepdims=True)
-    centres = mixture.means[:, None] + (is_past[:, None] * scores[:, :, None]) @ moves
-    means = np.einsum("rks,rksp->rsp", weights, centres)
-    squares = (centres - means[:, None]) ** 2 + (1 - is_past[:, None]) @ moves**2
-    variances = np.einsum("rks,rksp->rsp", weights, squares)
-    return Revealed(
-        certain(np.where(is_shown, Z, means).reshape(-1, p)),
-        paths=Paths(mixture.means, moves, scores, n_shown, weights),
-        variances=variances.reshape(-1, p) * ~is_shown.reshape(-1, p),
-    )
-
-
-_CUTOFF = 0.02  # lighter components cost as much as the others, and hardly move a prediction
+    means: Floats  # (n, p): E[x_j | the row's other observed cells]
+    surprises: Floats  # (n, p): -log p(x_j | those cells) - ½ log 2π
 
 
 class BeliefSource(ABC):
-    """A frozen dataclass. A model file holds its fields."""
+    """A distribution of a network's inputs.
+
+    A subclass must be a frozen dataclass, since a model file holds its fields.
+    """
 
     @classmethod
     @abstractmethod
@@ -178,20 +55,26 @@ class BeliefSource(ABC):
         joint: bool,
         rng: np.random.Generator,
     ) -> Self:
-        """Learn standardised inputs, with at most ``size`` components.
+        """Learn standardised inputs Z, of shape (n, p), with at most ``size`` components.
 
         ``guide`` holds a few target columns, which a ``joint`` fit takes for further inputs.
         """
 
     @abstractmethod
-    def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief: ...
+    def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief:
+        """Return the belief about the holes of Z, given its other cells and any noisy readings."""
 
     def reveal(self, Z: Floats) -> Inputs:
-        """For runs of rows, (runs, steps, inputs), in which holes only close. It can be quicker."""
+        """Return beliefs for runs of rows, in which each row shows at least what the last showed.
+
+        Z has the shape (runs, steps, inputs), and the result has runs · steps rows. A subclass may
+        use the nesting to be quicker than `believe`.
+        """
         return Inputs(self.believe(Z.reshape(-1, Z.shape[2])))
 
     @abstractmethod
-    def leave_out(self, Z: Floats) -> LeftOut: ...
+    def leave_out(self, Z: Floats) -> LeftOut:
+        """Predict each observed cell of Z from the rest of its row."""
 
     @property
     @abstractmethod
@@ -208,7 +91,7 @@ class MixtureSource(BeliefSource):
     """A Gaussian mixture, conditioned on the rest of the row."""
 
     mixture: Mixture
-    cutoff: float = _CUTOFF  # a component's responsibility, beside the likeliest one's
+    cutoff: float = _CUTOFF  # of the likeliest component's responsibility; lighter ones are skipped
 
     @classmethod
     def fit(
@@ -220,15 +103,23 @@ class MixtureSource(BeliefSource):
         joint: bool,
         rng: np.random.Generator,
     ) -> Self:
-        """With the target among its columns, a mixture spends its components where they matter."""
-        both = np.hstack([Z, guide])
-        width = both.shape[1] if joint else Z.shape[1]
+        """Fit a shrunk mixture to the inputs, or to them and the guide, which is integrated out.
+
+        With the target among its columns, a mixture spends its components where they matter.
+        """
+        n_inputs = Z.shape[1]
+        with_guide = np.hstack([Z, guide])
+        n_fitted = with_guide.shape[1] if joint else n_inputs
         # Every start sees the target: it may be all that links two inputs never observed together.
-        start = pairwise_start(both).leading(width)
-        return cls(fit_shrunk_mixture(both[:, :width], weights, start, size, Z.shape[1], rng))
+        start = pairwise_start(with_guide).leading(n_fitted)
+        mixture = fit_shrunk_mixture(
+            with_guide[:, :n_fitted], weights, start, n_components=size, n_inputs=n_inputs, rng=rng
+        )
+        return cls(mixture)
 
     def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief:
-        return condition(self.mixture, find_holes(Z), self.cutoff, readings=evidence)[0]
+        belief, _ = condition(self.mixture, find_holes(Z), self.cutoff, readings=evidence)
+        return belief
 
     def reveal(self, Z: Floats) -> Inputs:
         return reveal(self.mixture, self.cutoff, Z)
@@ -242,12 +133,223 @@ class MixtureSource(BeliefSource):
         return rows_per_belief(n_columns, n_components)
 
     def check(self, n_inputs: int) -> None:
-        mixture, size = self.mixture, self.mixture.weights.size
-        finite(mixture, (size,), "weights")
-        finite(mixture, (size, n_inputs), "means")
-        finite(mixture, (size, n_inputs, n_inputs), "covariances")
-        require(size and mixture.weights.min() > 0 and 0 <= self.cutoff <= 1, "a weight")
-        require(all(is_definite(own, 0.0) for own in mixture.covariances), "a covariance matrix")
+        mixture = self.mixture
+        n_components = mixture.weights.size
+        finite(mixture, (n_components,), "weights")
+        finite(mixture, (n_components, n_inputs), "means")
+        finite(mixture, (n_components, n_inputs, n_inputs), "covariances")
+        has_weights = n_components > 0 and mixture.weights.min() > 0
+        require(has_weights and 0 <= self.cutoff <= 1, "a weight")
+        for covariance in mixture.covariances:
+            require(is_definite(covariance, 0.0), "a covariance matrix")
 
 
 SOURCES: dict[str, type[BeliefSource]] = {"mixture_source": MixtureSource}
+
+
+class _Scratch(NamedTuple):
+    """The working space of `_leave_out`, for one row."""
+
+    z: Floats  # (p,)
+    diagonal: Floats  # (p,): of P
+    projected: Floats  # (p,): one column of Λ[:, M] L
+    cell_means: Floats  # (K, p): E[x_j | rest] in each component
+    cell_scores: Floats  # (K, p): the surprise of x_j; then the log of weight · p(rest)
+    row_scores: Floats  # (K,): the log of weight · p(x_O)
+    factor: Floats  # packed: L, the Cholesky factor of C
+
+
+def leave_out(mixture: Mixture, Z: Floats) -> LeftOut:
+    """Predict each observed cell from the rest of its row. A censored cell counts as a hole.
+
+    Take one component, and a row with observed cells O. With P = Σ_OO⁻¹ and g = P (x - μ)_O, the
+    usual leave-one-out formulas of a Gaussian (Rasmussen and Williams 2006) give every cell at
+    once::
+
+        E[x_j | rest] = x_j - g_j / P_jj        Var[x_j | rest] = 1 / P_jj
+
+    The components are then weighted by the rest of the row alone, that is by
+    weight · p(x_O) / p(x_j | rest).
+    """
+    n_components, p = mixture.means.shape
+    belief, _ = condition(mixture, find_holes(Z).unbounded())
+    scratch = _Scratch(
+        z=np.empty(p),
+        diagonal=np.empty(p),
+        projected=np.empty(p),
+        cell_means=np.empty((n_components, p)),
+        cell_scores=np.empty((n_components, p)),
+        row_scores=np.empty(n_components),
+        factor=np.empty(p * (p + 1) // 2),
+    )
+    out = np.empty((2, *Z.shape))
+    _leave_out(mixture.means, mixture.precisions, mixture.log_scales, belief, scratch, out)
+    means, surprises = np.where(np.isnan(Z), np.nan, out)
+    return LeftOut(means, surprises)
+
+
+@reduction
+def _leave_out(
+    means: Floats,
+    precisions: Floats,
+    log_scales: Floats,
+    belief: Belief,
+    scratch: _Scratch,
+    out: Floats,
+) -> None:
+    """Write the means to ``out[0]`` and the surprises to ``out[1]``, with nonsense at the holes.
+
+    The belief must have an atom for every component. P and g need no inverse of Σ_OO: with the
+    holes M at their conditional means in z = x - μ, and C = L Lᵀ their conditional covariance::
+
+        g = Λz        P = Λ - Λ[:, M] C Λ[M, :]
+
+    All log densities leave out their multiples of log 2π.
+    """
+    values, holes, n_holes, _, _ = belief.rows
+    n, p = values.shape
+    n_components = len(means)
+    z, diagonal, projected, cell_means, cell_scores, row_scores, factor = scratch
+    for i in range(n):
+        d = n_holes[i]
+        best_row_score = -np.inf
+        for k in range(n_components):
+            start = belief.offset[belief.first[i] + k]
+            row_score = log_scales[k]
+            packed_cholesky(belief.moments, start + d, d, factor)
+            for j in range(p):
+                z[j] = values[i, j] - means[k, j]
+                diagonal[j] = precisions[k, j, j]
+            # Integrate the holes out, one column of L at a time.
+            for b in range(d):
+                z[holes[i, b]] = belief.moments[start + b] - means[k, holes[i, b]]
+                row_score += np.log(factor[b * (b + 3) // 2] + 1e-300)
+                for j in range(p):
+                    projected[j] = 0.0
+                for a in range(b, d):
+                    for j in range(p):
+                        projected[j] += factor[a * (a + 1) // 2 + b] * precisions[k, holes[i, a], j]
+                for j in range(p):
+                    diagonal[j] -= projected[j] * projected[j]
+            for j in range(p):
+                g = 0.0
+                for c in range(p):
+                    g += precisions[k, j, c] * z[c]
+                precision = diagonal[j] if diagonal[j] > 1e-12 else 1e-12
+                row_score -= g * z[j] / 2
+                cell_means[k, j] = values[i, j] - g / precision
+                cell_scores[k, j] = (g * g / precision - np.log(precision)) / 2
+            row_scores[k] = row_score
+            best_row_score = row_score if row_score > best_row_score else best_row_score
+
+        # Mix the components, by log-sum-exp. The surprise is log p(rest) - log p(x_O).
+        row_total = 0.0
+        for k in range(n_components):
+            row_total += np.exp(row_scores[k] - best_row_score)
+        for j in range(p):
+            best = -np.inf
+            total = 0.0
+            mean = 0.0
+            for k in range(n_components):
+                cell_scores[k, j] += row_scores[k]
+                best = cell_scores[k, j] if cell_scores[k, j] > best else best
+            for k in range(n_components):
+                weight = np.exp(cell_scores[k, j] - best)
+                total += weight
+                mean += weight * cell_means[k, j]
+            out[0, i, j] = mean / total
+            out[1, i, j] = best - best_row_score + np.log(total / row_total)
+
+
+class Paths(NamedTuple):
+    """Each component's Gaussian at every step of some runs, in the terms of `reveal`.
+
+    A *step* is a row of a run. A *turn* is a cell's place in the order of revealing.
+    """
+
+    means: Floats  # (K, inputs): μ
+    directions: Floats  # (runs, K, turns, inputs): the columns of L, in the inputs' usual order
+    innovations: Floats  # (runs, K, turns): e, and 0 for a cell that is never shown
+    n_shown: Ints  # (runs, steps): m
+    weights: Floats  # (runs, K, steps): the responsibilities
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revealed(Inputs):
+    """Inputs for runs of rows whose cells are revealed in turn.
+
+    The belief has only one point for each row, its mean. The paths hold the Gaussians around that.
+    """
+
+    paths: Paths
+    variances: Floats  # (runs · steps, inputs), without the flags
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        means = self.belief.rows.values
+        return means, np.pad(self.variances, ((0, 0), (0, self.n_flags)))
+
+
+def reveal(mixture: Mixture, cutoff: float, Z: Floats) -> Revealed:
+    """Return beliefs for rows whose cells are revealed in turn, from one Cholesky factor a run.
+
+    Z has the shape (runs, steps, inputs), and each step shows what the one before it showed, and
+    perhaps more. Light components are cut off as `condition` does.
+
+    For one component, take the Cholesky factor L of the covariance in the order of revealing, and
+    the innovations e = L⁻¹(x - μ). After m cells the row has::
+
+        mean           = μ + L[:, :m] e[:m]
+        covariance     = L[:, m:] L[:, m:]ᵀ
+        log-likelihood = -Σ (e_t² / 2 + log L_tt) over t < m, up to a constant
+
+    So one factorisation serves every step, where conditioning anew would cost as much for each.
+    """
+    p = Z.shape[2]
+    is_shown = ~np.isnan(Z)
+    n_shown = is_shown.sum(axis=2)
+    # The more steps show a cell, the sooner it is revealed.
+    orders = np.argsort(-is_shown.sum(axis=1), axis=1, kind="stable")
+
+    factors = _bordered_factors(mixture, orders, Z[:, -1])
+    is_ever_shown = np.arange(p) < n_shown[:, -1, None, None]
+    innovations = factors[..., p, :p] * is_ever_shown
+    directions = np.array(
+        [factor[:, order.argsort(), :p].mT for factor, order in zip(factors, orders, strict=True)]
+    )
+
+    # A product with this matrix, of shape (runs, steps, turns), sums over each step's shown cells.
+    is_past = (np.arange(p) < n_shown[..., None]).astype(float)
+    surprises = innovations**2 / 2 + np.log(np.diagonal(factors, axis1=2, axis2=3)[..., :p])
+    log_weights = np.log(mixture.weights)[:, None] - surprises @ is_past.mT
+    weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+    weights[weights < cutoff] = 0
+    weights /= weights.sum(axis=1, keepdims=True)
+
+    # The components' moments have the shape (runs, K, steps, inputs), and are then mixed.
+    past_innovations = is_past[:, None] * innovations[:, :, None]
+    component_means = mixture.means[:, None] + past_innovations @ directions
+    component_variances = (1 - is_past[:, None]) @ directions**2
+    means = np.einsum("rks,rksp->rsp", weights, component_means)
+    squares = (component_means - means[:, None]) ** 2 + component_variances
+    variances = np.einsum("rks,rksp->rsp", weights, squares)
+    return Revealed(
+        certain(np.where(is_shown, Z, means).reshape(-1, p)),
+        paths=Paths(mixture.means, directions, innovations, n_shown, weights),
+        variances=variances.reshape(-1, p) * ~is_shown.reshape(-1, p),
+    )
+
+
+def _bordered_factors(mixture: Mixture, orders: Ints, last_rows: Floats) -> Floats:
+    """Factor each covariance in each run's order, bordered by x - μ of the run's last row.
+
+    The result has the shape (runs, K, p + 1, p + 1). Its leading block is L, and its last row
+    starts with the innovations L⁻¹(x - μ), which so need no triangular solve.
+    """
+    n_runs, p = orders.shape
+    bordered = np.zeros((n_runs, len(mixture.weights), p + 1, p + 1))
+    for matrices, order, row in zip(bordered, orders, last_rows, strict=True):
+        matrices[:, :p, :p] = mixture.covariances.take(order, 1).take(order, 2)
+        matrices[:, p, :p] = np.nan_to_num(row - mixture.means)[:, order]
+        matrices[:, p, p] = _HUGE_CORNER
+    return np.asarray(np.linalg.cholesky(bordered))
