@@ -1,4 +1,9 @@
-"""Blocks of neurons, each with its own readout, and the blend of their outputs."""
+"""Blocks of neurons, each with its own readout, and the blend of their outputs.
+
+A `Block` gives the design matrix that its readout is fitted to (see `readout`), and predicts with
+the coefficients that come back. A `Blend` joins the predictions of a network's smooth block and its
+box block.
+"""
 
 from dataclasses import dataclass
 
@@ -11,9 +16,10 @@ from uelm.kernels.compiler import reduction
 from uelm.network.neurons import Boxes, Projections
 
 _SHARE_PRIOR = 0.15  # the standard deviation of the smooth block's share about a half
-_REACH, _USUAL_GAPS = 1.5, 0.99  # that many times the gap that this share of held-out rows keep
+_USUAL_GAPS = 0.99  # the quantile of the held-out rows' gaps that still counts as usual
+_REACH = 1.5  # times that gap, the smooth block's share is halved
 _FALL_OFF = 4  # a power that leaves the usual gaps nearly alone
-_MOST_OWN_PRODUCTS = 4  # targets; with more, a copy in double precision for BLAS pays
+_MOST_KERNEL_TARGETS = 4  # with more, a copy in double precision for BLAS pays
 
 
 @dataclass(frozen=True)
@@ -21,34 +27,47 @@ class Block:
     """Hidden neurons, beside the inputs themselves as linear terms."""
 
     neurons: Projections | Boxes
-    linear_scales: Floats  # one a linear term, or none; a larger scale means a weaker penalty
+    linear_scales: Floats  # one for each input, or empty; a larger scale means a weaker penalty
 
     @classmethod
     def linear(cls, scales: Floats, n_inputs: int) -> "Block":
+        """Make a block of linear terms alone, with no neurons."""
         weights = np.empty((n_inputs, 0), np.float32)
-        return cls(Projections(weights, weights[0], "probit"), scales)
+        biases = weights[0]
+        return cls(Projections(weights, biases, "probit"), scales)
 
     def design(self, inputs: Inputs, n_targets: int) -> Floats:
-        """The rows ``[H | 1 | Y]``, with Y left to `filled`."""
-        size, n_linear = self.neurons.size, len(self.linear_scales)
+        """Return the matrix ``[H | 1 | Y]``, whose columns Y are left for `filled` to write.
+
+        H holds the neurons' expected outputs, and then the inputs' means times `linear_scales`.
+        """
+        n_neurons = self.neurons.size
+        n_linear = len(self.linear_scales)
         design = self.neurons.expected(inputs, spare=n_linear + 1 + n_targets)
         if n_linear:
-            terms = inputs.lanes[0][:, : len(inputs)] * self.linear_scales[:, None]
-            design[:, size : size + n_linear] = terms.T
-        design[:, size + n_linear] = 1
+            means, _ = inputs.lanes
+            terms = means[:, : len(inputs)] * self.linear_scales[:, None]
+            design[:, n_neurons : n_neurons + n_linear] = terms.T
+        design[:, n_neurons + n_linear] = 1
         return design
 
     def predict(self, inputs: Inputs, coefficients: Floats) -> Floats:
-        size = self.neurons.size
-        result = coefficients[-1] + _product(self.neurons.expected(inputs), coefficients[:size])
+        """Return ``[H | 1] @ coefficients``, of shape (n, targets), for the H of `design`."""
+        n_neurons = self.neurons.size
+        intercept = coefficients[-1]
+        result = intercept + _product(self.neurons.expected(inputs), coefficients[:n_neurons])
         if len(self.linear_scales):
-            slopes = coefficients[size:-1] * self.linear_scales[:, None]
-            result += _product(inputs.lanes[0].T[: len(inputs)], slopes)
+            means, _ = inputs.lanes
+            slopes = coefficients[n_neurons:-1] * self.linear_scales[:, None]
+            result += _product(means.T[: len(inputs)], slopes)
         return np.asarray(result)
 
 
 def filled(design: Floats, Y: Floats, weights: Floats) -> Floats:
-    """The design itself, now with its targets, and each row times the root of its weight."""
+    """Write the targets into a design, and multiply each row by the root of its weight.
+
+    The design is changed in place, and returned.
+    """
     design[:, -Y.shape[1] :] = Y
     if (weights != 1).any():
         design *= np.sqrt(weights).astype(design.dtype)[:, None]
@@ -56,42 +75,49 @@ def filled(design: Floats, Y: Floats, weights: Floats) -> Floats:
 
 
 def _product(H: Floats, coefficients: Floats) -> Floats:
-    """H @ coefficients, in double precision: in single, rounding would depend on the batch."""
-    if H.dtype == np.float64 or coefficients.shape[1] > _MOST_OWN_PRODUCTS or not H.size:
+    """Return H @ coefficients in doubles: in singles, rounding would depend on the batch."""
+    n_targets = coefficients.shape[1]
+    if H.dtype == np.float64 or n_targets > _MOST_KERNEL_TARGETS or not H.size:
         return H.astype(np.float64, copy=False) @ coefficients
     is_by_columns = H.strides[0] < H.strides[1]
     lines = H.T if is_by_columns else H
     # With the padding after each line, the matrix is contiguous, as the kernels want it.
     padded = as_strided(lines, (len(lines), lines.strides[0] // H.itemsize))
-    out = np.zeros((coefficients.shape[1], len(H)))
-    (_by_columns if is_by_columns else _by_rows)(padded, np.ascontiguousarray(coefficients.T), out)
+    multiply = _product_by_columns if is_by_columns else _product_by_rows
+    out = np.zeros((n_targets, len(H)))
+    multiply(padded, np.ascontiguousarray(coefficients.T), out)
     return out.T
 
 
 @reduction
-def _by_rows(H: Floats, coefficients: Floats, out: Floats) -> None:
+def _product_by_rows(H: Floats, coefficients: Floats, out: Floats) -> None:
+    """Fill ``out`` (targets, n) from H (n, m + padding) and coefficients (targets, m)."""
     for i in range(len(H)):
-        for c in range(len(coefficients)):
+        for target in range(len(coefficients)):
             total = 0.0
             for j in range(coefficients.shape[1]):
-                total += H[i, j] * coefficients[c, j]
-            out[c, i] = total
+                total += H[i, j] * coefficients[target, j]
+            out[target, i] = total
 
 
 @reduction
-def _by_columns(Ht: Floats, coefficients: Floats, out: Floats) -> None:
+def _product_by_columns(Ht: Floats, coefficients: Floats, out: Floats) -> None:
+    """Add to ``out`` (targets, n) from Hᵀ (m, n + padding) and coefficients (targets, m)."""
     for j in range(coefficients.shape[1]):
-        for c in range(len(coefficients)):
-            coefficient = coefficients[c, j]
+        for target in range(len(coefficients)):
+            coefficient = coefficients[target, j]
             for i in range(out.shape[1]):
-                out[c, i] += Ht[j, i] * coefficient
+                out[target, i] += Ht[j, i] * coefficient
 
 
 @dataclass(frozen=True)
 class Blend:
-    """A weighted mean, which falls back on the boxes where the blocks differ unusually much.
+    """A weighted mean of two blocks, which falls back on the boxes where they differ unusually.
 
-    That happens away from the training rows: smooth neurons swing there, and boxes level off.
+    That happens away from the training rows: smooth neurons swing there, and boxes level off. With
+    gap = smooth - boxes::
+
+        prediction = boxes + share · gap / (1 + (gap / reach)⁴)
     """
 
     share: float  # of the smooth block
@@ -103,10 +129,19 @@ class Blend:
 
 
 def fit_blend(smooth: Floats, boxes: Floats, Y: Floats, weights: Floats) -> Blend:
-    """Least squares on held-out rows. The share leaves a half only on clear evidence."""
-    gap, missed = smooth - boxes, Y - boxes
-    weighted = (weights / weights.mean())[:, None]
-    pull = np.mean(weighted * (missed - gap / 2) ** 2) / _SHARE_PRIOR**2 + 1e-30
-    share = (np.sum(weighted * gap * missed) + pull / 2) / (np.sum(weighted * gap**2) + pull)
+    """Fit a blend to the blocks' predictions of held-out targets, all of shape (n, targets).
+
+    The share is the slope of the boxes' residuals on the gap, under a normal prior about a half, so
+    it leaves a half only on clear evidence::
+
+        share = (Σ w · gap · residual + penalty / 2) / (Σ w · gap² + penalty)
+
+    The penalty is the mean squared error of an even blend, over the prior's variance.
+    """
+    gap = smooth - boxes
+    residuals = Y - boxes
+    w = (weights / weights.mean())[:, None]
+    penalty = np.mean(w * (residuals - gap / 2) ** 2) / _SHARE_PRIOR**2 + 1e-30
+    share = (np.sum(w * gap * residuals) + penalty / 2) / (np.sum(w * gap**2) + penalty)
     reach = _REACH * np.quantile(np.abs(gap), _USUAL_GAPS, axis=0) + 1e-9
     return Blend(float(np.clip(share, 0, 1)), reach)
