@@ -39,7 +39,7 @@ def test_pandas_lends_its_names():
     with pytest.raises(ValueError, match="same coefficients"):
         pool([draws[0], draws[1][::-1]], draws)
     with pytest.raises(ValueError, match="same coefficients"):
-        pool(draws, [own[::-1] for own in draws])
+        pool(draws, [draw[::-1] for draw in draws])
 
 
 @pytest.mark.parametrize(
