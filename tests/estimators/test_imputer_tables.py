@@ -29,7 +29,7 @@ def whole_table(n=240):
     group = rng.integers(3, size=n)
     x, names = 8.0 * group + rng.normal(size=n), np.array(["low", "mid", "high"])[group]
     hours = [dt.timedelta(hours=int(90 * value)) for value in x + rng.normal(size=n)]
-    moments = pl.Series([dt.datetime(2024, 1, 1) + span for span in hours])
+    timestamps = pl.Series([dt.datetime(2024, 1, 1) + span for span in hours])
     return pl.DataFrame(
         {
             "x": x,
@@ -40,8 +40,8 @@ def whole_table(n=240):
             "level": pl.Series(names, dtype=pl.Categorical),
             "side": pl.Series(np.where(group, "on", "off"), dtype=pl.Enum(["off", "on"])),
             "flag": group == 2,
-            "day": moments.dt.date(),
-            "moment": moments.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Rome"),
+            "day": timestamps.dt.date(),
+            "timestamp": timestamps.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Rome"),
             "clock": [dt.time(int(value + 4)) for value in x],
             "span": hours,
             "note": [f"visit {i}" for i in range(n)],
@@ -83,7 +83,7 @@ def test_types_and_observed_cells_stay_and_holes_are_filled(convert):
         for name in "name", "level", "side", "flag":
             assert (result[name] == WHOLE[name]).mean() > 0.97
         assert (result["x"] - WHOLE["x"]).abs().max() < 5
-        for name in "day", "moment":
+        for name in "day", "timestamp":
             assert (result[name] - WHOLE[name]).abs().max() < dt.timedelta(days=20)
         assert (result["clock"].dt.hour() - WHOLE["clock"].dt.hour()).abs().max() < 5
     assert_frame_equal(as_polars(X), HOLED)
@@ -172,7 +172,9 @@ def test_set_output_converts_a_mixed_frame(library, output):
 
 @every_library
 def test_a_saved_imputer_keeps_every_type(convert, tmp_path):
-    (imputer := fit(X := convert(HOLED))).save(tmp_path / "i.uelm")
+    X = convert(HOLED)
+    imputer = fit(X)
+    imputer.save(tmp_path / "i.uelm")
     loaded = load(tmp_path / "i.uelm")
     assert_frame_equal(
         as_polars(loaded.sample(X, 1)[0]), as_polars(imputer.sample(X, 1)[0]), check_exact=True

@@ -20,12 +20,13 @@ def drawn(imputer, X, n_draws=4):
 
 def saturation(n=2000):
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"x": (x := rng.normal(size=2 * n)), "spo2": rng.normal(98 + x, 2)})
+    x = rng.normal(size=2 * n)
+    table = pd.DataFrame({"x": x, "spo2": rng.normal(98 + x, 2)})
     return table[table["spo2"] < 100][:n]
 
 
 @pytest.mark.parametrize("roles", [{}, {"n_components": 1}])
-def test_a_bound_cuts_the_draws_and_leaves_no_pile(roles):
+def test_a_bound_cuts_the_draws_and_leaves_no_point_mass(roles):
     table = saturation()
     imputer, new = fit(table, bounds={"spo2": (0, 100)}, **roles), table.assign(spo2=nan)
     values = drawn(imputer, new)["spo2"]
@@ -46,11 +47,10 @@ def test_a_bound_cuts_the_paths_of_a_log():
     assert max(drawn(imputer, log)["level"].max(), imputer.transform(log)["level"].max()) < 100
 
 
-def test_a_pile_on_a_bound_is_drawn_as_one():
+def test_a_point_mass_on_a_bound_is_drawn_as_one():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(
-        {"x": (x := rng.normal(size=2000)), "score": rng.normal(90 + 9 * x, 8).clip(max=100)}
-    )
+    x = rng.normal(size=2000)
+    table = pd.DataFrame({"x": x, "score": rng.normal(90 + 9 * x, 8).clip(max=100)})
     values = drawn(fit(table, bounds={"score": (0, 100)}), table.assign(score=nan))["score"]
     assert (values == 100).mean() == pytest.approx((table["score"] == 100).mean(), abs=0.02)
 
@@ -84,9 +84,8 @@ def test_people_without_a_job_work_no_hours():
     table = pd.DataFrame({"job": job, "age": rng.normal(40, 9, 2000), "hours": hours})
     holed = ampute(table, 0.2, random_state=0)
     draws = drawn(fit(holed), table.assign(hours=nan))
-    idle, working = (
-        draws["hours"][own] for own in (draws["job"] == "none", draws["job"] != "none")
-    )
+    idle = draws["hours"][draws["job"] == "none"]
+    working = draws["hours"][draws["job"] != "none"]
     assert (idle == 0).mean() > 0.98
     assert (working == 0).mean() == pytest.approx(0.1, abs=0.03)
     assert working[working > 0].mean() == pytest.approx(36, abs=1)
@@ -108,10 +107,12 @@ def household(whole_numbers):
 
 @pytest.mark.parametrize("whole_numbers", [False, True])
 def test_a_total_is_the_sum_of_its_parts_in_every_draw(whole_numbers):
-    holed = ampute(whole := household(whole_numbers), 0.3, random_state=0)
+    whole = household(whole_numbers)
+    holed = ampute(whole, 0.3, random_state=0)
     imputer, numbers = fit(holed), ["wage", "benefit", "rent", "total"]
     is_forced = holed[numbers].isna().sum(axis=1) == 1
-    for table in imputer.transform(holed), *(draws := imputer.sample(holed, 4)):
+    draws = imputer.sample(holed, 4)
+    for table in imputer.transform(holed), *draws:
         assert_allclose(table[numbers[:3]].sum(axis=1), table["total"], rtol=1e-10)
         assert_allclose(table[numbers][is_forced], whole[numbers][is_forced], atol=1e-8)
         assert table[numbers].min(axis=None) >= 0

@@ -102,16 +102,14 @@ def test_the_regressions_agree_with_statsmodels():
     rng, n = np.random.default_rng(0), 20_000
     terms = np.column_stack([rng.normal(size=(n, 3)) @ (np.eye(3) + 0.5), np.ones(n)])
     picks = (terms @ rng.normal(0, 0.5, (4, 3)) + rng.gumbel(size=(n, 3))).argmax(axis=1)
-    y, weights, owners = (
-        terms @ [1, -2, 3, 4] + rng.normal(size=n),
-        np.ones(n),
-        np.array([0, 1, 2, -1]),
-    )
+    y = terms @ [1, -2, 3, 4] + rng.normal(size=n)
+    weights = np.ones(n)
+    owners = np.array([0, 1, 2, -1])
     choice = Regression(9, np.zeros((n, 3)), np.eye(3)[picks], weights, np.eye(3))
-    [found] = solve(terms, owners, weights, [choice], True)
+    [found] = solve(terms, owners, weights, [choice], is_logistic=True)
     expected = sm.MNLogit(picks, terms).fit(disp=False).params
     assert_allclose(found.coefficients[:, 1:] - found.coefficients[:, :1], expected, atol=0.01)
     number = Regression(1, np.zeros((n, 1)), y[:, None], weights * (terms[:, 0] > 0), np.eye(1))
-    [found] = solve(terms, owners, weights, [number], False)
+    [found] = solve(terms, owners, weights, [number], is_logistic=False)
     expected = sm.WLS(y, terms[:, [0, 2, 3]], number.weights).fit().params
     assert_allclose(found.coefficients[:, 0], np.insert(expected, 1, 0), atol=0.01)

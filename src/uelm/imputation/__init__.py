@@ -1,1 +1,7 @@
-"""The imputer: its fit, its fills and its draws."""
+"""The imputer: its fit, its best guesses and its draws for multiple imputation.
+
+An imputer is an ensemble whose members are each fitted under their own Bayesian bootstrap weights.
+A member is a joint model of the columns (`mixtures`) with chained equations on top (`equations`,
+`chain`). Start reading at `fit` for how one is learnt, and at `imputer` for how it fills a table.
+`pooling` combines the analyses of the draws by Rubin's rules.
+"""

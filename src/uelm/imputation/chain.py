@@ -1,14 +1,20 @@
-"""Chained equations on top of a mixture.
+"""Chained equations on top of a mixture: one member of the imputer.
 
 The mixture knows curves, clusters and strong ties, but a category reaches the other columns only
-through its components. So each hole is drawn again from an equation of its own, which starts from
-the mixture's prediction and adds a direct effect of every other column.
+through its components. So after the mixture has drawn a row's holes jointly, each hole is drawn
+again from an equation of its own, as in fully conditional specification (van Buuren, 2007). The
+equation starts from the mixture's prediction and adds a direct effect of every other column.
+Unlike in mice, the equations are not refitted between sweeps: the uncertainty of their parameters
+comes from each member's bootstrap weights.
 
-Draws within a range, by truncation.
+`Chain` makes the draws and the best guesses. The functions after it keep a number within its range.
+A detection limit tells something new about a cell, so its distribution is simply truncated there.
+A bound does not: the values that the mean was learnt from already kept it. So a distribution that
+is truncated at a bound is also tilted back to its mean, as that of a truncated normal's own fit
+would be.
 
-A limit tells something new about a cell, so its distribution is simply cut there. A bound does
-not: the values that the mean was learnt from already kept it. So a distribution that is cut at a
-bound is also tilted back to its mean, as that of a truncated normal's own fit would be.
+Throughout, n counts rows and K the mixture's components. ``ranges`` has the shape (2, n), and holds
+each cell's least and greatest possible value.
 """
 
 from dataclasses import dataclass
@@ -23,230 +29,348 @@ from uelm.density.belief import Mixture, cell_moments
 from uelm.density.evidence import truncated_moments, truncated_quantiles
 from uelm.encoding.warp import Warp
 from uelm.imputation.domains import OPEN, Domain
-from uelm.imputation.equations import Completed, Equation, Role, Step, residuals, truths
+from uelm.imputation.equations import (
+    CompletedRows,
+    Conditional,
+    Equation,
+    Role,
+    Step,
+    Variable,
+    residuals_and_slopes,
+)
 from uelm.imputation.mixtures import Domains, ImputationModel, pick
 from uelm.imputation.subjects import Subjects
 
-_LEAST_ROOM = 0.25  # of the truncated mean's distance from a bound: the nearest that a mean comes
-_TILTING_STEPS, _LONGEST_TILT = 6, 1.5  # of Newton's method; in inverse standard deviations
-_CLOSE_ENOUGH = 0.005  # standard deviations
-
-
-def inside(means: Floats, spreads: Floats, ranges: Floats) -> Floats:
-    """These normals' means, moved in wherever they lie beyond a bound or close to it."""
-    spreads = spreads + 1e-12 * np.abs(means) + 1e-300
-    return _with_room(
-        means, means + spreads * truncated_moments(*(ranges - means) / spreads)[1], ranges
-    )
-
-
-def mean_within(
-    warp: Warp, place: int, means: Floats, variances: Floats, cells: Floats, domain: Domain
-) -> Floats:
-    """Of holes and censored cells in their own units, given the moments of their images."""
-    ranges = domain.ranges(cells)
-    limits = np.where(is_censored(cells), ranges, np.array(OPEN)[:, None])
-    values = warp.undo_mean(place, means, variances, limits)
-    if not domain.is_cut:
-        return values
-    lows, highs = (warp.undo(place, means + side * np.sqrt(variances)) for side in (-1, 1))
-    return inside(values, (highs - lows) / 2, ranges)
-
-
-def _with_room(means: Floats, truncated: Floats, ranges: Floats) -> Floats:
-    return np.asarray(means.clip(*(1 - _LEAST_ROOM) * ranges + _LEAST_ROOM * truncated))
-
-
-def quantiles_within(
-    odds: Floats, means: Floats, spreads: Floats, ranges: Floats, has_limit: Mask, levels: Floats
-) -> Floats:
-    """Of each row's mixture of normals, (n, K). ``levels`` (2, n) pick a component and a value."""
-    scores, shifted = np.log(odds + 1e-300), means.copy()
-    spreads = np.broadcast_to(spreads, means.shape)
-    shares, centres, variances = _cut(scores, shifted, spreads, ranges)
-    wanted = np.where(has_limit, centres, _with_room((odds * means).sum(axis=1), centres, ranges))
-    for _ in range(_TILTING_STEPS):
-        gaps = (wanted - centres) / np.sqrt(variances)
-        if not len(own := np.flatnonzero(np.abs(gaps) > _CLOSE_ENOUGH)):
-            break
-        tilts = (gaps.clip(-_LONGEST_TILT, _LONGEST_TILT) / np.sqrt(variances))[own, None]
-        moves = tilts * spreads[own] ** 2
-        scores[own] += tilts * (shifted[own] + moves / 2)
-        shifted[own] += moves
-        shares[own], centres[own], variances[own] = _cut(
-            scores[own], shifted[own], spreads[own], ranges[:, own]
-        )
-    chosen = np.arange(len(means)), pick(shares, levels[0])
-    ends = (ranges - shifted[chosen]) / spreads[chosen]
-    return np.asarray(shifted[chosen] + spreads[chosen] * truncated_quantiles(levels[1], *ends))
-
-
-def _cut(
-    scores: Floats, means: Floats, spreads: Floats, ranges: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The components' shares of what is left within the range, and its mean and variance."""
-    ends = ((ranges[..., None] - means) / spreads).reshape(2, -1)
-    masses, shifts, rests = truncated_moments(*ends).reshape(3, *means.shape)
-    shares, centres = softmax(scores + masses, axis=1), means + spreads * shifts
-    mean = (shares * centres).sum(axis=1)
-    variance = (shares * (rests * spreads**2 + (centres - mean[:, None]) ** 2)).sum(axis=1)
-    return shares, mean, variance + 1e-300
-
-
 _SWEEPS = 4  # the mixture's joint draw leaves only weak ties to mend, and those mix at once
+# A mean stays away from a bound by at least this share of the truncated mean's distance from it.
+_LEAST_ROOM = 0.25
+_TILTING_STEPS = 6  # of Newton's method
+_LONGEST_TILT = 1.5  # in one step, in inverse standard deviations
+_TILTING_TOLERANCE = 0.005  # of the tilted mean, in standard deviations
 
 
 @dataclass(frozen=True)
 class Chain:
+    """A mixture, and a step with the equations of each variable. ``k`` always indexes the steps."""
+
     model: ImputationModel
-    steps: tuple[Step, ...]  # without any, it is the mixture alone
+    steps: tuple[Step, ...]  # without any, the chain is the mixture alone
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [step.variable for step in self.steps]
 
     @cached_property
     def _gaussians(self) -> Mixture:
-        places = [own.variable.place for own in self.steps if not own.variable.is_category]
+        """The mixture's marginal distribution of the numbers that have a step."""
+        places = [variable.place for variable in self.variables if not variable.is_category]
         return self.model.mixture.gaussians.only(np.array(places, np.intp))
 
-    def completed(self, drawn: Floats, subjects: Subjects | None) -> Completed:
-        (Z, codes, _), variables = self.model.encoder(drawn), [own.variable for own in self.steps]
-        members = [own.members(drawn[:, own.column]) for own in variables]
-        return Completed(self.model, self._gaussians, variables, Z, codes, members, subjects)
+    def completed(self, drawn: Floats, subjects: Subjects | None) -> CompletedRows:
+        """Encode rows whose holes have been drawn, for the equations to read."""
+        Z, codes, _ = self.model.encoder(drawn)
+        variables = self.variables
+        return CompletedRows(
+            self.model,
+            self._gaussians,
+            variables,
+            Z=Z,
+            codes=codes,
+            indicators=[variable.indicators(drawn[:, variable.column]) for variable in variables],
+            subjects=subjects,
+        )
 
     def draw(
         self, cells: Floats, domains: Domains, subjects: Subjects | None, rng: np.random.Generator
     ) -> Floats:
+        """One imputation of the cells: the mixture's joint draw, and then the equations' sweeps."""
         drawn = self.model.draw(cells, domains, rng)
         self.sweep(self.completed(drawn, subjects), cells, drawn, domains, rng)
         return drawn
 
     def sweep(
         self,
-        rows: Completed,
+        rows: CompletedRows,
         cells: Floats,
         drawn: Floats,
         domains: Domains,
         rng: np.random.Generator,
-        count: int = _SWEEPS,
+        *,
+        n_sweeps: int = _SWEEPS,
     ) -> None:
-        """Draw each hole that has an equation again, so often, into ``rows`` and ``drawn``."""
-        columns, holes = [own.variable.column for own in self.steps], np.isnan(cells)
+        """Visit the variables in turn, and draw their holes again given all the other cells.
+
+        ``cells`` still has its holes. ``drawn`` is the current imputation and ``rows`` is its
+        encoding; both are updated in place.
+        """
+        columns = [variable.column for variable in self.variables]
+        holes = np.isnan(cells)
+        # A hole that depends on no other hole needs only one draw.
         are_tied = (holes[:, columns].sum(axis=1) > 1) | bool(rows.subjects)
-        for turn in range(count):
+        for sweep in range(n_sweeps):
             for k, j in enumerate(columns):
-                own = np.flatnonzero(holes[:, j] & (are_tied | (not turn)))
-                if len(own) and self.steps[k].equations:
-                    drawn[own, j] = self._redraw(k, rows, own, cells[:, j], domains, rng)
+                holed = np.flatnonzero(holes[:, j] if sweep == 0 else holes[:, j] & are_tied)
+                if len(holed) and self.steps[k].equations:
+                    drawn[holed, j] = self._redraw(
+                        k, rows, holed, cells=cells[:, j], domains=domains, rng=rng
+                    )
 
     def _redraw(
         self,
         k: int,
-        rows: Completed,
-        own: Ints,
+        rows: CompletedRows,
+        holed: Ints,
+        *,
         cells: Floats,
         domains: Domains,
         rng: np.random.Generator,
     ) -> Floats:
-        step, given = self.steps[k], rows.given_others(k, own)
-        variable, values = step.variable, np.full(len(own), np.nan)
+        """Draw variable k in the rows ``holed``, put the values into ``rows``, and return them.
+
+        The draw has two parts. A logistic equation first picks a bin: a label, a grade or a point
+        mass, which settles the value, or else "the rest". A cell among the rest then gets a rare
+        label or a number. ``cells`` is the variable's whole column, with its holes.
+        """
+        step = self.steps[k]
+        variable = step.variable
+        given = rows.given_others(k, holed)
 
         def predict(role: Role) -> Floats:
             equation = step.equations[role]
-            levels = self._levels(k, role, equation, rows, ~np.isnan(cells), rng)[own]
-            return equation(step.offsets(role, given), rows.terms[own]) + levels
+            known = ~np.isnan(cells)
+            intercepts = self._random_intercepts(k, role, equation, rows, known=known, rng=rng)
+            return equation(step.offsets(role, given), rows.terms[holed]) + intercepts[holed]
 
+        values = np.full(len(holed), np.nan)
         if "choice" in step.equations:
-            bins = pick(softmax(predict("choice"), axis=1), rng.random(len(own)))
-            values = np.where(
-                is_censored(cells[own]), np.nan, np.append(variable.points, np.nan)[bins]
-            )
-        if (rest := np.isnan(values)).any() and variable.is_category:
-            odds = given.odds[rest] @ self.model.mixture.level_shares[variable.place].T
-            odds[:, variable.points.astype(np.intp)] = 0
-            values[rest] = pick(odds, rng.random(rest.sum()))
+            bins = pick(softmax(predict("choice"), axis=1), rng.random(len(holed)))
+            bin_values = np.append(variable.points, np.nan)
+            values = np.where(is_censored(cells[holed]), np.nan, bin_values[bins])
+
+        rest = np.isnan(values)
+        if rest.any() and variable.is_category:
+            level_shares = self.model.mixture.level_shares[variable.place]
+            chances = given.probabilities[rest] @ level_shares.T
+            chances[:, variable.points.astype(np.intp)] = 0
+            values[rest] = pick(chances, rng.random(rest.sum()))
         elif rest.any():
             role: Role = "amount" if variable.rest else "mean"
-            domain, warp = variable.rest or domains[variable.column], self.model.encoder.warp
-            shape = step.equations[role].reshaped(step.odds(role, given), given, predict(role))
-            open_cells = cells[own[rest]]
-            ranges, has_limit = domain.ranges(open_cells), is_censored(open_cells)
-            # The whole number at a bound gets all that is rounded to it.
-            reach = ranges + np.outer([-0.5, 0.5], domain.step * ~has_limit)
-            z = quantiles_within(
-                shape.odds[rest],
-                shape.means[rest],
-                shape.spreads,
-                warp.of_column(variable.place, reach),
-                has_limit,
-                rng.random((2, rest.sum())),
+            predictive = step.equations[role].predictive(
+                step.component_probabilities(role, given), given, predict(role)
             )
-            values[rest] = domain.nearest(warp.undo(variable.place, z), ranges)
-        rows.put(k, own, values, given)
+            domain = variable.rest or domains[variable.column]
+            values[rest] = self._draw_numbers(
+                variable.place, predictive.where(rest), cells[holed[rest]], domain, rng
+            )
+        rows.put(k, holed, values, given)
         return values
 
-    def _levels(
+    def _draw_numbers(
+        self,
+        place: int,
+        predictive: Conditional,
+        cells: Floats,
+        domain: Domain,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """Draw a possible value, in the column's units, for each hole or censored cell."""
+        warp = self.model.encoder.warp
+        ranges = domain.ranges(cells)
+        has_limit = is_censored(cells)
+        # The whole number at a bound gets all that is rounded to it.
+        unrounded = ranges + np.outer([-0.5, 0.5], np.where(has_limit, 0.0, domain.step))
+        z = quantiles_within(
+            predictive.probabilities,
+            predictive.means,
+            predictive.spreads,
+            warp.of_column(place, unrounded),
+            has_limit,
+            rng.random((2, len(cells))),
+        )
+        return domain.nearest(warp.undo(place, z), ranges)
+
+    def _random_intercepts(
         self,
         k: int,
         role: Role,
         equation: Equation,
-        rows: Completed,
+        rows: CompletedRows,
+        *,
         known: Mask,
         rng: np.random.Generator | None = None,
     ) -> Floats:
-        """Each row's subject's random intercept given its known cells: its mean, or a draw."""
+        """The random intercept of each row's subject, (n, outputs), given its known cells.
+
+        With the intercepts' variance t, the dispersion s, and the sums r and w of the subject's
+        residuals and slopes, the posterior is normal with the variance v = t / (1 + t w / s) and
+        the mean v r / s. For a number that mean is the best linear unbiased predictor, and for a
+        choice it is one Newton step from zero. With ``rng`` the intercept is drawn, and without it
+        the mean is returned.
+        """
         if not (rows.subjects and equation.level_variances.any()):
             return np.zeros((len(known), 1))
         linear = equation(self.steps[k].offsets(role, rows.given_others(k)), rows.terms)
-        misses, slopes = map(
-            rows.subjects.sums, residuals(role, linear, *truths(role, rows, k, known))
-        )
+        responses, counted = rows.responses(role, k, known)
+        residuals, slopes = residuals_and_slopes(role, linear, responses, counted)
         prior = equation.level_variances
-        variances = prior / (1 + prior * slopes / equation.dispersion)
-        levels = variances * misses / equation.dispersion
-        return np.asarray(rng.normal(levels, np.sqrt(variances)) if rng else levels)[
-            rows.subjects.of_row
-        ]
+        variances = prior / (1 + prior * rows.subjects.sums(slopes) / equation.dispersion)
+        intercepts = variances * rows.subjects.sums(residuals) / equation.dispersion
+        if rng:
+            intercepts = rng.normal(intercepts, np.sqrt(variances))
+        return np.asarray(intercepts)[rows.subjects.of_row]
 
     def expect(
         self, cells: Floats, domains: Domains, subjects: Subjects | None
     ) -> dict[int, Floats]:
-        """For each column's holes, their means (holes,) or their levels' odds (holes, levels)."""
-        (encoder, mixture), holes = (self.model.encoder, self.model.mixture), np.isnan(cells)
+        """The best guesses for the holes, by column.
+
+        A number gets its holes' means, of shape (holes,), and a category its levels' probabilities,
+        (holes, levels). Nothing is drawn: the mixture gives its expectations, and each equation,
+        shrunk toward the mixture, corrects them once.
+        """
+        encoder = self.model.encoder
+        mixture = self.model.mixture
+        holes = np.isnan(cells)
         belief = self.model.believe(cells, domains)
-        (means, variances), shares = cell_moments(belief), mixture.responsibilities(belief)
-        pairs = zip(encoder.categories.tolist(), mixture.level_shares, strict=True)
-        result: dict[int, Floats] = {j: shares[holes[:, j]] @ table.T for j, table in pairs}
-        variables = [own.variable for own in self.steps]
-        members = [
-            np.where(
-                holes[:, own.column, None],
-                shares @ step.bin_shares.T,
-                own.members(cells[:, own.column]),
-            )
-            for own, step in zip(variables, self.steps, strict=True)
-        ]
-        codes = encoder(cells).codes
-        rows = Completed(
-            self.model, self._gaussians, variables, means, codes, members, subjects, variances
+        means, variances = cell_moments(belief)
+        responsibilities = mixture.responsibilities(belief)
+        guesses: dict[int, Floats] = {}
+        for j, level_shares in zip(encoder.categories.tolist(), mixture.level_shares, strict=True):
+            guesses[j] = responsibilities[holes[:, j]] @ level_shares.T
+
+        rows = CompletedRows(
+            self.model,
+            self._gaussians,
+            self.variables,
+            Z=means,
+            codes=encoder(cells).codes,
+            indicators=[step.expected_indicators(cells, responsibilities) for step in self.steps],
+            subjects=subjects,
+            variances=variances,
         )
-        for k, (variable, step) in enumerate(zip(variables, self.steps, strict=True)):
+        for k, step in enumerate(self.steps):
+            variable = step.variable
             role: Role = "choice" if variable.is_category else "mean"
-            if role not in step.equations or not (own := holes[:, variable.column]).any():
+            holed = holes[:, variable.column]
+            if role not in step.equations or not holed.any():
                 continue
             equation = step.equations[role].shrunk()
-            offsets = np.log(members[k][own]) if variable.is_category else rows.Z[own, k, None]
-            change = equation(offsets, rows.terms[own]) - offsets
-            change += self._levels(k, role, equation, rows, ~own)[own]
             if variable.is_category:
-                levels = np.arange(result[variable.column].shape[1], dtype=float)
-                odds = result[variable.column] * softmax(change, axis=1)[:, variable.bins(levels)]
-                result[variable.column] = odds / odds.sum(axis=1, keepdims=True)
-            elif not equation.is_damped:
-                means[own, variable.place] += change[:, 0]
+                offsets = np.log(rows.indicators[k][holed])
             else:
-                looseness = np.minimum(variances[own, variable.place] / equation.dispersion, 1)
-                means[own, variable.place] += looseness * change[:, 0]
+                offsets = rows.Z[holed, k, None]
+            change = equation(offsets, rows.terms[holed]) - offsets
+            change += self._random_intercepts(k, role, equation, rows, known=~holed)[holed]
+            if variable.is_category:
+                guesses[variable.column] = _reweighted(variable, guesses[variable.column], change)
+            elif equation.is_damped:
+                damping = np.minimum(variances[holed, variable.place] / equation.dispersion, 1)
+                means[holed, variable.place] += damping * change[:, 0]
+            else:
+                means[holed, variable.place] += change[:, 0]
+
         for place, j in enumerate(encoder.numbers.tolist()):
-            moments = means[holes[:, j], place], variances[holes[:, j], place]
-            result[j] = mean_within(
-                encoder.warp, place, *moments, cells[holes[:, j], j], domains[j]
+            holed = holes[:, j]
+            guesses[j] = _means_in_units(
+                encoder.warp,
+                place,
+                means[holed, place],
+                variances[holed, place],
+                cells=cells[holed, j],
+                domain=domains[j],
             )
-        return result
+        return guesses
+
+
+def _reweighted(variable: Variable, probabilities: Floats, change: Floats) -> Floats:
+    """A category's probabilities (n, levels) after this change (n, bins) of its bins' logits."""
+    levels = np.arange(probabilities.shape[1], dtype=float)
+    weights = probabilities * softmax(change, axis=1)[:, variable.bins(levels)]
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _means_in_units(
+    warp: Warp, place: int, means: Floats, variances: Floats, *, cells: Floats, domain: Domain
+) -> Floats:
+    """The means of holes and censored cells in their column's units, from their warped moments."""
+    ranges = domain.ranges(cells)
+    limits = np.where(is_censored(cells), ranges, np.array(OPEN)[:, None])
+    values = warp.undo_mean(place, means, variances, limits)
+    if not domain.is_cut:
+        return values
+    spreads = np.sqrt(variances)
+    lows = warp.undo(place, means - spreads)
+    highs = warp.undo(place, means + spreads)
+    return inside(values, (highs - lows) / 2, ranges)
+
+
+def inside(means: Floats, spreads: Floats, ranges: Floats) -> Floats:
+    """The means of n normals, moved in wherever they lie beyond a bound or close to it."""
+    spreads = spreads + 1e-12 * np.abs(means) + 1e-300
+    _, shifts, _ = truncated_moments(*(ranges - means) / spreads)
+    return _clear_of_bounds(means, means + spreads * shifts, ranges)
+
+
+def _clear_of_bounds(means: Floats, truncated_means: Floats, ranges: Floats) -> Floats:
+    """Clip the means to their ranges, whose ends are first moved toward the truncated means."""
+    lows, highs = (1 - _LEAST_ROOM) * ranges + _LEAST_ROOM * truncated_means
+    return np.asarray(means.clip(lows, highs))
+
+
+def quantiles_within(
+    probabilities: Floats,
+    means: Floats,
+    spreads: Floats,
+    ranges: Floats,
+    has_limit: Mask,
+    levels: Floats,
+) -> Floats:
+    """A value from each row's mixture of normals, truncated to the row's range.
+
+    The components' ``probabilities`` and ``means`` have the shape (n, K), and their standard
+    deviations ``spreads`` broadcast to it. Of ``levels``, (2, n), the first row picks a component
+    and the second a quantile of it, so uniform levels give draws.
+
+    Unless a row ``has_limit``, its density is multiplied by exp(t x), so that after truncation it
+    has the mean that it had before, kept clear of the bounds. Such exponential tilting moves a
+    component's mean m by t s² and adds t (m + t s² / 2) to its log weight. The derivative of the
+    mixture's mean in t is its variance, which gives Newton's steps for t.
+    """
+    log_weights = np.log(probabilities + 1e-300)
+    tilted = means.copy()
+    spreads = np.broadcast_to(spreads, means.shape)
+    shares, centres, variances = _truncated_mixture(log_weights, tilted, spreads, ranges)
+    untruncated = (probabilities * means).sum(axis=1)
+    wanted = np.where(has_limit, centres, _clear_of_bounds(untruncated, centres, ranges))
+    for _ in range(_TILTING_STEPS):
+        gaps = (wanted - centres) / np.sqrt(variances)
+        rows = np.flatnonzero(np.abs(gaps) > _TILTING_TOLERANCE)
+        if not len(rows):
+            break
+        tilts = (gaps.clip(-_LONGEST_TILT, _LONGEST_TILT) / np.sqrt(variances))[rows, None]
+        moves = tilts * spreads[rows] ** 2
+        log_weights[rows] += tilts * (tilted[rows] + moves / 2)
+        tilted[rows] += moves
+        shares[rows], centres[rows], variances[rows] = _truncated_mixture(
+            log_weights[rows], tilted[rows], spreads[rows], ranges[:, rows]
+        )
+    chosen = (np.arange(len(means)), pick(shares, levels[0]))
+    lows, highs = (ranges - tilted[chosen]) / spreads[chosen]
+    scores = truncated_quantiles(levels[1], lows, highs)
+    return np.asarray(tilted[chosen] + spreads[chosen] * scores)
+
+
+def _truncated_mixture(
+    log_weights: Floats, means: Floats, spreads: Floats, ranges: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Truncate each row's mixture of normals, (n, K), to its range.
+
+    Returns the components' shares of what is left, (n, K), and its mean and variance, (n,).
+    """
+    lows, highs = ((ranges[..., None] - means) / spreads).reshape(2, -1)
+    log_masses, shifts, shrinkages = truncated_moments(lows, highs).reshape(3, *means.shape)
+    shares = softmax(log_weights + log_masses, axis=1)
+    centres = means + spreads * shifts
+    mean = (shares * centres).sum(axis=1)
+    variance = (shares * (shrinkages * spreads**2 + (centres - mean[:, None]) ** 2)).sum(axis=1)
+    return shares, mean, variance + 1e-300

@@ -1,7 +1,12 @@
-"""Write filled cells back into a user's table, leaving its other cells and its types alone."""
+"""Write filled cells back into a user's table, leaving its other cells and its types alone.
+
+The imputer works on floats: numbers, category codes and seconds. `complete` takes three steps back.
+`_decode` turns the floats into values like training's, of which the imputer keeps *specimens*.
+`_conform` suits those to the type that the column has in this table, and a writer for each frame
+library puts them into the holes.
+"""
 
 import datetime as dt
-from collections.abc import Callable
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -15,11 +20,18 @@ from uelm._typing import Floats, Mask
 from uelm.columns.schema import Column, Schema
 from uelm.columns.table import Table, as_array, elapsed_text, labels, without_batch
 
-Specimens = tuple[NDArray[Any], ...]
+_EPOCH = dt.datetime(1970, 1, 1)  # from which a date's seconds are counted
+_DATE_LENGTH = len("YYYY-MM-DD")
+
+Specimens = tuple[NDArray[Any], ...]  # an array of objects for each column
 
 
 def collect_specimens(schema: Schema, table: Table) -> Specimens:
-    """For each column, real cells to model new ones on: one of each level, or else just one."""
+    """For each column, real cells to model new ones on.
+
+    A category gives one of each level, another column of objects its first value, and the others
+    a None.
+    """
 
     def collect(column: Column, cells: NDArray[Any]) -> list[Any]:
         if column.kind == "category":
@@ -34,7 +46,7 @@ def collect_specimens(schema: Schema, table: Table) -> Specimens:
 
 
 def plain_specimens(schema: Schema) -> Specimens:
-    """For a table as a file's reader gives it, whatever types training's had."""
+    """Specimens for a table as a file's reader gives it, whatever types training's had."""
     return tuple(np.array(column.levels or [None], object) for column in schema.columns)
 
 
@@ -43,7 +55,8 @@ def fillable(schema: Schema, table: Table, cells: Floats) -> Mask:
     holes = np.isnan(cells) & [column.is_used for column in schema.columns]
     for j, column in enumerate(schema.columns):
         if column.kind == "category":
-            holes[holes[:, j], j] = [not name for name in labels(table.columns[j][holes[:, j]])]
+            uncoded = labels(table.columns[j][holes[:, j]])
+            holes[holes[:, j], j] = [not label for label in uncoded]
     return holes
 
 
@@ -51,16 +64,18 @@ def complete(
     X: Any,
     holes: Mask,
     cells: Floats,
+    *,
     schema: Schema,
     specimens: Specimens,
     numbers: dict[int, Floats],
 ) -> Any:
     """A copy of X, of the same type, whose ``holes`` hold these ``cells``.
 
-    ``numbers`` are whole columns. They replace those that are text for the sake of their limits.
+    ``numbers`` holds, by position, the whole of each column that may have censored cells. It
+    replaces a column that is text for the sake of its limits.
     """
     fillings = {
-        j: _values(schema.columns[j], specimens[j], cells[holes[:, j], j])
+        j: _decode(schema.columns[j], specimens[j], cells[holes[:, j], j])
         for j in np.flatnonzero(holes.any(axis=0)).tolist()
     }
     frame = nw.from_native(without_batch(X), eager_only=True, pass_through=True)
@@ -68,11 +83,10 @@ def complete(
         array = _complete_array(as_array(X), holes, fillings)
         for j, values in numbers.items():
             array[:, j] = values
-        return (
-            array.astype(float)
-            if numbers and array.dtype == object and schema.numbers.all()
-            else array
-        )
+        if numbers and array.dtype == object and schema.numbers.all():
+            return array.astype(float)
+        return array
+
     columns = {
         j: nw.new_series("", values, backend=frame.implementation).to_native()
         for j, values in numbers.items()
@@ -92,35 +106,40 @@ def complete(
     return frame.with_columns(series).to_native() if series else frame.clone().to_native()
 
 
-def _values(column: Column, specimens: NDArray[np.object_], cells: Floats) -> NDArray[Any]:
+def _decode(column: Column, specimens: NDArray[np.object_], cells: Floats) -> NDArray[Any]:
     """Codes, numbers and seconds as the values that they stand for."""
-    if (kind := column.kind) == "category":
+    if column.kind == "category":
         return specimens[cells.astype(np.intp)]
-    if kind == "number" and isinstance(specimens[0], str) and ":" in specimens[0]:
-        return np.array([elapsed_text(dt.timedelta(seconds=round(own))) for own in cells], object)
-    if kind == "boolean":
+    if column.kind == "boolean":
         return cells > 0.5
-    if kind == "number" and not isinstance(specimens[0], dt.timedelta | np.timedelta64 | Decimal):
-        return cells
-    return np.array([_value(column, specimens[0], cell) for cell in cells.tolist()], dtype=object)
+    specimen = specimens[0]
+    if column.kind == "number":
+        if isinstance(specimen, str) and ":" in specimen:  # a duration, written as text
+            spans = (dt.timedelta(seconds=round(seconds)) for seconds in cells)
+            return np.array([elapsed_text(span) for span in spans], object)
+        if not isinstance(specimen, dt.timedelta | np.timedelta64 | Decimal):
+            return cells
+    return np.array([_to_object(column, specimen, cell) for cell in cells.tolist()], dtype=object)
 
 
-def _value(column: Column, specimen: object, cell: float) -> object:
+def _to_object(column: Column, specimen: object, cell: float) -> object:
+    """One cell as a decimal, a duration, a time, a date or a timestamp, as its specimen is."""
     if isinstance(specimen, Decimal):
         return Decimal(cell).quantize(specimen)
     span = dt.timedelta(seconds=cell)
     if column.kind == "number":
         return span
-    moment = dt.datetime(1970, 1, 1) + span
+    timestamp = _EPOCH + span
     if column.kind == "time":
-        return moment.time()
-    if type(specimen) is dt.date or (isinstance(specimen, str) and len(specimen) <= 10):
-        return moment.date()
+        return timestamp.time()
+    if type(specimen) is dt.date or (isinstance(specimen, str) and len(specimen) <= _DATE_LENGTH):
+        return timestamp.date()
     zone = ZoneInfo(column.zone) if column.zone else getattr(specimen, "tzinfo", None)
-    return moment.replace(tzinfo=zone)
+    return timestamp.replace(tzinfo=zone)
 
 
 def _complete_array(array: NDArray[Any], holes: Mask, fillings: dict[int, NDArray[Any]]) -> Any:
+    """A filled copy of the array. One of floats turns into objects if a filling is no number."""
     has_objects = any(not isinstance(new[0], Real | np.bool_) for new in fillings.values())
     result = array.astype(object if has_objects and array.dtype.kind == "f" else array.dtype)
     for j, new in fillings.items():
@@ -129,13 +148,17 @@ def _complete_array(array: NDArray[Any], holes: Mask, fillings: dict[int, NDArra
 
 
 def _complete_series(series: nw.Series[Any], holes: Mask, new: NDArray[Any]) -> Any:
+    """The column with the ``new`` values in its holes, as a series of its own library."""
     library = series.implementation.to_native_namespace()
     if holes.all() and _is_placeholder(series.dtype, new[0]):
         return nw.new_series(series.name, new.tolist(), backend=library).to_native()
-    native, write = series.to_native(), _WRITERS.get(library.__name__, _write_pandas)
-    takes_anything = write is _write_pandas and native.dtype == object
-    values = new.tolist() if takes_anything else _conform(new, series.dtype)
-    return write(library, native, holes, values)
+    native = series.to_native()
+    if library.__name__ == "polars":
+        return _write_polars(library, native, holes, _conform(new, series.dtype))
+    if library.__name__ == "pyarrow":
+        return _write_arrow(library, native, holes, _conform(new, series.dtype))
+    values = new.tolist() if native.dtype == object else _conform(new, series.dtype)
+    return _write_pandas(library, native, holes, values)
 
 
 def _is_placeholder(dtype: Any, value: object) -> bool:
@@ -145,7 +168,7 @@ def _is_placeholder(dtype: Any, value: object) -> bool:
 
 
 def _conform(new: NDArray[Any], dtype: Any) -> Any:
-    """Values that a column of this type takes without complaint."""
+    """The new values in a form that a column of this type takes without complaint."""
     if dtype.is_integer():
         if all(isinstance(value, Integral) for value in new):
             return [int(value) for value in new]
@@ -162,19 +185,27 @@ def _conform(new: NDArray[Any], dtype: Any) -> Any:
     return new.tolist()
 
 
-def _in_zone(moments: NDArray[Any], zone: str | None) -> list[dt.datetime]:
-    """Through UTC, since a wall clock's time may be skipped or repeated when the clocks change."""
+def _in_zone(timestamps: NDArray[Any], zone: str | None) -> list[dt.datetime]:
+    """Timestamps for a column in this time zone, or in none. Naive ones are taken to be in it.
+
+    They go through UTC, since a local time may be skipped or repeated when the clocks change.
+    """
     if not zone:
-        return [moment.replace(tzinfo=None) for moment in moments]
-    info = moments[0].tzinfo
-    info = info or (dt.datetime.strptime(zone[-6:], "%z").tzinfo if ":" in zone else ZoneInfo(zone))
-    return [moment.replace(tzinfo=info).astimezone(dt.UTC) for moment in moments]
+        return [timestamp.replace(tzinfo=None) for timestamp in timestamps]
+    if timestamps[0].tzinfo:
+        tzinfo = timestamps[0].tzinfo
+    elif ":" in zone:  # it ends in an offset, such as +01:00
+        tzinfo = dt.datetime.strptime(zone[-6:], "%z").tzinfo
+    else:
+        tzinfo = ZoneInfo(zone)
+    return [timestamp.replace(tzinfo=tzinfo).astimezone(dt.UTC) for timestamp in timestamps]
 
 
 def _write_pandas(pd: Any, series: Any, holes: Mask, new: Any) -> Any:
     if series.dtype == "category":
         known = series.cat.categories
-        series = series.cat.add_categories([v for v in dict.fromkeys(new) if v not in known])
+        lacking = [label for label in dict.fromkeys(new) if label not in known]
+        series = series.cat.add_categories(lacking)
     added = pd.Series(new, dtype=object).astype(series.dtype)
     return pd.concat([series, added]).iloc[_sources(holes)].set_axis(series.index)
 
@@ -194,9 +225,3 @@ def _write_arrow(pa: Any, column: Any, holes: Mask, new: Any) -> Any:
 def _sources(holes: Mask) -> NDArray[np.intp]:
     """Where each cell comes from, in a column that has its new values appended."""
     return np.where(holes, len(holes) + holes.cumsum() - 1, np.arange(len(holes)))
-
-
-_WRITERS: dict[str, Callable[[Any, Any, Mask, Any], Any]] = {
-    "polars": _write_polars,
-    "pyarrow": _write_arrow,
-}

@@ -1,6 +1,10 @@
-"""The values that are possible in a column, and the bounds that a user gives it.
+"""The values that are possible in a column.
 
-Columns that wrap round are filled as a sine and a cosine, so that 359 and 1 average to 0.
+A `Domain` is what training showed of a column: its sign, its few grades, or that it holds whole
+numbers. Every imputed value is brought into it, which does the job that predictive mean matching
+does in mice. The bounds that a user gives are read and checked here too, and become a domain's
+ends. Last, `Angles` has a column that wraps round filled as a sine and a cosine, so that 359 and 1
+average to 0.
 """
 
 from collections.abc import Iterable, Mapping
@@ -17,30 +21,35 @@ from uelm.columns.table import Table
 from uelm.columns.zones import DAY
 from uelm.messages import InputError, quoted
 
+OPEN = (-np.inf, np.inf)  # the bounds of a column that has none
+FEWEST_ROWS = 5  # on each side of a yes-or-no split, such as on a point mass and off it
+_POINT_MASS_SHARE = 0.05  # of a column's values, at least
 _MOST_GRADES = 12  # months, or a rating scale
 _ROWS_PER_GRADE = 5  # with fewer, the values seen say little about those that are possible
-_CLOCK_STEPS = (DAY, 3600.0, 60.0, 1.0)
+_CLOCK_STEPS = (DAY, 3600.0, 60.0, 1.0)  # the resolutions of dates and times, in seconds
 _TRACE = 1e-6  # of the least size seen: a value below a limit keeps its sign, and no more
-_PILE_SHARE, FEWEST_ROWS = 0.05, 5  # on a pile; and off it too
-OPEN = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
 class Domain:
+    """The values that a column's holes may be given."""
+
     low: float
     high: float
     step: float  # every value is a multiple of this; 0 if there is no such rule
     grades: Floats  # all possible values, rising, if they are few; otherwise empty
-    floor: float = -np.inf  # these two keep the sign where low and high give way, as at a limit
+    # Wider ends, which hold where low and high give way, as beyond a detection limit. Each is the
+    # user's bound, or else only keeps the sign.
+    floor: float = -np.inf
     ceiling: float = np.inf
-    has_pile: bool = False  # on its low or its high end
+    has_pile: bool = False  # whether there is a point mass on its low or its high end
 
     @property
     def is_cut(self) -> bool:
-        """Whether values thin out toward its ends, and do not gather on them."""
-        return not (len(self.grades) or self.has_pile) and bool(
-            np.isfinite([self.low, self.high]).any()
-        )
+        """Whether it has an end toward which values thin out, as a truncated distribution's do."""
+        if len(self.grades) or self.has_pile:
+            return False
+        return bool(np.isfinite([self.low, self.high]).any())
 
     @property
     def is_whole(self) -> bool:
@@ -48,34 +57,45 @@ class Domain:
         return not (self.grades % 1).any() if len(self.grades) else bool(self.step)
 
     def ranges(self, cells: Floats) -> Floats:
-        """The least and the greatest value of each of these holes or censored cells."""
+        """The least and the greatest value of each of n holes or censored cells, of shape (2, n).
+
+        A hole lies between low and high. A censored cell lies between its limit and the floor or
+        the ceiling, unless its limit rules that end out.
+        """
         ends = np.outer([self.low, self.high], np.ones(len(cells)))
-        if (limited := is_censored(cells)).any():
-            lows, highs = ranges_of(cells[limited])
-            ends[0, limited] = np.where(self.floor <= highs, np.maximum(lows, self.floor), lows)
-            ends[1, limited] = np.where(self.ceiling >= lows, highs.clip(max=self.ceiling), highs)
+        censored = is_censored(cells)
+        if censored.any():
+            lows, highs = ranges_of(cells[censored])
+            ends[0, censored] = np.where(self.floor <= highs, np.maximum(lows, self.floor), lows)
+            ends[1, censored] = np.where(self.ceiling >= lows, highs.clip(max=self.ceiling), highs)
         return ends
 
     def clip(self, values: Floats) -> Floats:
         return np.clip(values, self.low, self.high)
 
     def nearest(self, values: Floats, ranges: Floats | None = None) -> Floats:
-        """The closest possible values. In a range that holds none, a value is only clipped."""
+        """The closest possible values, within the cells' ``ranges`` if those are given.
+
+        In a range that holds no possible value, a value is only clipped.
+        """
         lows, highs = np.array([self.low, self.high]) if ranges is None else ranges
         clipped = np.clip(values, lows, highs)
-        if len(grades := self.grades):
-            first, last = np.searchsorted(grades, lows), np.searchsorted(grades, highs, "right") - 1
+        grades = self.grades
+        if len(grades):
+            first = np.searchsorted(grades, lows)
+            last = np.searchsorted(grades, highs, "right") - 1
             places = np.searchsorted((grades[1:] + grades[:-1]) / 2, values).clip(first, last)
             return np.where(first <= last, grades[places], clipped)
         if not self.step:
             return np.asarray(clipped)
-        first, last = np.ceil(lows / self.step), np.floor(highs / self.step)
+        first = np.ceil(lows / self.step)
+        last = np.floor(highs / self.step)
         steps = np.round(values / self.step).clip(first, last)
-        return np.where(first <= last, steps * self.step + 0.0, clipped)
+        return np.where(first <= last, steps * self.step + 0.0, clipped)  # adding 0 turns -0 into 0
 
 
 def fit_domain(kind: str, cells: Floats, bounds: Any = OPEN) -> Domain:
-    """``cells`` are a column's, with at least one that is no hole.
+    """The domain of a column of this kind, from its cells, of which at least one is no hole.
 
     Without bounds, a number keeps its sign, and may fall to half of the least size seen. A time
     stays within the day, and a date is free. `uelm.imputation.ensemble` says when a row may leave
@@ -84,51 +104,72 @@ def fit_domain(kind: str, cells: Floats, bounds: Any = OPEN) -> Domain:
     >>> fit_domain("number", np.array([3.0, 8.0, 20.0])).nearest(np.array([-1.0, 4.4, 99.9]))
     array([  2.,   4., 100.])
     """
-    values, has_limits = at_limits(cells), is_censored(cells).any()
-    distinct = np.unique(values := values[~np.isnan(values)])
-    least, most = float(distinct[0]), float(distinct[-1])
-    low, high = least / 2 if least >= 0 else -np.inf, most / 2 if most <= 0 else np.inf
+    has_limits = is_censored(cells).any()
+    values = at_limits(cells)
+    values = values[~np.isnan(values)]
+    distinct = np.unique(values)
+    least = float(distinct[0])
+    most = float(distinct[-1])
+    low = least / 2 if least >= 0 else -np.inf
+    high = most / 2 if most <= 0 else np.inf
     has_low, has_high = np.isfinite(bounds)
     floor = float(bounds[0]) if has_low else low * _TRACE
     ceiling = float(bounds[1]) if has_high else high * _TRACE
-    is_graded = len(distinct) <= min(_MOST_GRADES, len(values) // _ROWS_PER_GRADE)
-    is_graded = not has_limits and (is_graded or distinct.tolist() == [0, 1])
+
+    has_few_values = len(distinct) <= min(_MOST_GRADES, len(values) // _ROWS_PER_GRADE)
+    is_graded = not has_limits and (has_few_values or distinct.tolist() == [0, 1])
     if is_graded or kind == "category" or least == most:
-        return Domain(least, most, 0.0, distinct, floor, ceiling)
+        return Domain(least, most, step=0.0, grades=distinct, floor=floor, ceiling=ceiling)
     if kind in ("date", "time"):
         step = next((step for step in _CLOCK_STEPS if not (distinct % step).any()), 0.0)
-        low, high = OPEN if kind == "date" else (0.0, DAY - (step or 1.0))
-        return Domain(low, high, step, np.empty(0))
-    low, high = floor if has_low or has_limits else low, ceiling if has_high or has_limits else high
+        if kind == "date":
+            return Domain(*OPEN, step=step, grades=np.empty(0))
+        return Domain(0.0, DAY - (step or 1.0), step=step, grades=np.empty(0))
+
+    if has_low or has_limits:
+        low = floor
+    if has_high or has_limits:
+        high = ceiling
     step = 0.0 if (distinct % 1).any() else 1.0
     if step and not has_limits:  # below a limit of 1 lie fractions
-        low, high = float(np.ceil(low)), float(np.floor(high))
+        low = float(np.ceil(low))
+        high = float(np.floor(high))
+    has_point_mass = len(find_point_masses(values, [low, high])) > 0
     return Domain(
-        low, high, step, np.empty(0), floor, ceiling, bool(len(piles(values, [low, high])))
+        low, high, step, grades=np.empty(0), floor=floor, ceiling=ceiling, has_pile=has_point_mass
     )
 
 
-def piles(values: Floats, candidates: Iterable[float]) -> Floats:
+def find_point_masses(values: Floats, candidates: Iterable[float]) -> Floats:
     """Those of the candidates, rising, that many of the values equal exactly."""
-    least = max(_PILE_SHARE * len(values), FEWEST_ROWS)
-    return np.array([own for own in sorted(set(candidates)) if np.sum(values == own) >= least])
+    fewest = max(_POINT_MASS_SHARE * len(values), FEWEST_ROWS)
+    points = sorted(set(candidates))
+    return np.array([point for point in points if np.sum(values == point) >= fewest])
+
+
+def open_bounds(n_columns: int) -> Floats:
+    """Bounds of shape (2, columns) that rule nothing out."""
+    return np.outer(OPEN, np.ones(n_columns))
 
 
 def given_bounds(schema: Schema, table: Table, given: Mapping[Any, Any] | None) -> Floats:
-    """An estimator's argument, as an array of shape (2, columns)."""
-    bounds = np.outer(OPEN, np.ones(len(schema.columns)))
+    """The argument ``bounds`` as an array of shape (2, columns), infinite at the open ends."""
+    bounds = open_bounds(len(schema.columns))
     for key, pair in (given or {}).items():
-        column = schema.columns[j := position(table, key, "bounds")]
+        j = position(table, key, "bounds")
+        column = schema.columns[j]
         if not (column.takes_limits or column.kind == "empty"):
             kind = "wraps round" if column.period else f"is a {column.kind} column"
             raise InputError(f"needs numbers, and {quoted(column.name)} {kind}", option="bounds")
-        bounds[:, j] = _ends(pair, column.name)
+        bounds[:, j] = _checked_ends(pair, column.name)
     return bounds
 
 
-def _ends(pair: Any, name: str) -> Floats:
+def _checked_ends(pair: Any, name: str) -> Floats:
+    """A user's (low, high) for the named column as two floats, with None made infinite."""
     with suppress(TypeError, ValueError):
-        if (ends := np.array(pair, float)).shape == (2,):
+        ends = np.array(pair, float)
+        if ends.shape == (2,):
             ends = np.where(np.isnan(ends), OPEN, ends)
             if ends[0] < ends[1]:
                 return ends
@@ -137,12 +178,16 @@ def _ends(pair: Any, name: str) -> Floats:
 
 
 def refuse_excluded(schema: Schema, cells: Floats, bounds: Floats) -> None:
+    """Raise an error for the first cell whose value, or whose limit, lies outside its bounds."""
     for j in np.flatnonzero(np.isfinite(bounds).any(axis=0)):
-        own, (low, high) = cells[:, j], bounds[:, j]
-        least, greatest = np.where(np.isnan(own), ranges_of(own), own)
-        if (excluded := (greatest < low) | (least > high)).any():
-            cell = own[[row := int(excluded.argmax())]]
-            shown = limit_texts(cell)[0] if np.isnan(cell[0]) else f"{cell[0]:.10g}"
+        values = cells[:, j]
+        low, high = bounds[:, j]
+        least, greatest = np.where(np.isnan(values), ranges_of(values), values)
+        excluded = (greatest < low) | (least > high)
+        if excluded.any():
+            row = int(excluded.argmax())
+            value = values[row]
+            shown = limit_texts(values[[row]])[0] if np.isnan(value) else f"{value:.10g}"
             problem = f"{shown} is outside its bounds, {low:g} to {high:g}"
             remedy = "correct it, or widen {bounds}"
             raise InputError(problem, remedy, column=schema.columns[j].name, row=row)
@@ -150,16 +195,23 @@ def refuse_excluded(schema: Schema, cells: Floats, bounds: Floats) -> None:
 
 @dataclass(frozen=True)
 class Angles:
+    """The columns that wrap round, such as a wind direction.
+
+    In the *wide* table that the imputer models, a sine takes each angle's place, and the cosines
+    follow the other columns.
+    """
+
     columns: Ints
     periods: Floats
-    domains: tuple[Domain, ...]
+    domains: tuple[Domain, ...]  # of the angles themselves
 
     def widen(self, schema: Schema) -> Schema:
+        """The wide table's schema, in which no column wraps round."""
         plain = tuple(replace(column, period=None) for column in schema.columns)
         return Schema(plain + tuple(plain[j] for j in self.columns))
 
     def unwrap(self, cells: Floats) -> Floats:
-        """A sine takes each angle's place, and the cosines follow the other columns."""
+        """The wide table's cells. Without angles, that is the same array and no copy."""
         if not len(self.columns):
             return cells
         radians = 2 * np.pi * cells[:, self.columns] / self.periods
@@ -167,24 +219,27 @@ class Angles:
         wide[:, self.columns] = np.sin(radians)
         return wide
 
-    def wrap(self, wide: Floats, is_drawn: bool) -> Floats:
-        """Angles run from 0 or, where training had negative ones, from minus half a period."""
+    def wrap(self, wide: Floats, *, is_drawn: bool) -> Floats:
+        """Turn the wide table back into cells, overwriting it. A draw gets a possible value.
+
+        Angles run from 0 or, where training had negative ones, from minus half a period.
+        """
         cells, cosines = np.hsplit(wide, [wide.shape[1] - len(self.columns)])
         for j, period, domain, cosine in zip(
             self.columns, self.periods, self.domains, cosines.T, strict=True
         ):
             start = -period / 2 if domain.low < 0 else 0.0
-            angles = (
-                np.arctan2(cells[:, j], cosine) * period / (2 * np.pi) - start
-            ) % period + start
+            angles = np.arctan2(cells[:, j], cosine) * period / (2 * np.pi)
+            angles = (angles - start) % period + start
             cells[:, j] = domain.nearest(angles) if is_drawn else angles
         return cells
 
 
 def find_angles(schema: Schema, cells: Floats) -> Angles:
+    """The used columns to which the schema gives a period, with their domains."""
     columns = [j for j, column in enumerate(schema.columns) if column.period and column.is_used]
     periods = np.array([schema.columns[j].period for j in columns], float)
     domains = (fit_domain("number", cells[:, j]) for j in columns)
     # Unlike a size, an angle may fall to zero however large those of training were.
-    open_ended = tuple(replace(own, low=min(own.low, 0.0), high=np.inf) for own in domains)
+    open_ended = tuple(replace(domain, low=min(domain.low, 0.0), high=np.inf) for domain in domains)
     return Angles(np.array(columns, np.intp), periods, open_ended)

@@ -1,11 +1,13 @@
-"""Chains whose average fills a row's holes, and which take turns to draw them.
+"""The imputer's members together: their average fills a hole, and they take turns to draw it.
 
-Fill the holes of rows that lie beyond the training data.
+Each member is a chain with its own bootstrap weights, so draws from different members also differ
+by the uncertainty of the parameters. That is what makes the imputations proper in Rubin's sense.
 
-A column's domain holds patterns that training never broke: a least size, a few grades, a sign.
-They shape the fills of ordinary rows. But a range that was only seen is no bound. Where a row's own
-cells lie outside their training ranges, and a tight linear relation leads a hole outside its range
-too, the hole follows the row. It changes its sign only if one of the row's cells has.
+`follow_rows` fills the holes of rows that lie beyond the training data. A column's domain holds
+patterns that training never broke: a least size, a few grades, a sign. They shape the fills of
+ordinary rows. But a range that was only seen is no bound. Where a row's own cells lie outside their
+training ranges, and a tight linear relation leads a hole outside its range too, the hole follows
+the row. It changes its sign only if one of the row's cells has.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -27,24 +29,28 @@ from uelm.imputation.domains import Domain
 from uelm.imputation.mixtures import ImputationModel
 from uelm.imputation.subjects import Subjects, whole_subjects
 
+# For a hole to follow its row beyond the training range:
+_MOST_UNEXPLAINED = 0.1  # the share of its column's variance that the row may leave open
+_LEAST_EXCESS = 3.0  # its standard deviations, by which its mean must lie outside the range
+
 
 class DrawKey(NamedTuple):
     """What decides a draw's random numbers. All parts of one draw come from one chain."""
 
     seed: int
-    draw: int
+    draw: int  # the imputation's number
     part: int = 0  # of a table that comes in parts
-    stage: int = 0
+    stage: int = 0  # 1 in the second pass, after the subjects' traits are settled
 
 
 def or_best_guess(keys: Sequence[DrawKey]) -> Sequence[DrawKey | None]:
-    """None stands for the best guess, which is what no key at all asks for."""
+    """The keys or, if there are none, a single None, which stands for the best guess."""
     return keys if keys else (None,)
 
 
 @dataclass(frozen=True)
 class ImputationEnsemble:
-    """Where ``subjects`` are given, they hold each row's code."""
+    """The members, and what they share. The methods' ``subjects`` hold each row's code."""
 
     chains: tuple[Chain, ...]
     domains: dict[int, Domain]  # of every column that can be filled
@@ -52,13 +58,15 @@ class ImputationEnsemble:
 
     @cached_property
     def members(self) -> list[ImputationModel]:
+        """Each member's mixture, without its equations."""
         return [chain.model for chain in self.chains]
 
     @cached_property
     def reach(self) -> Floats:
-        """The plausible range of each column, (2, p): its fences, or else its two values.
+        """The least and the greatest plausible value of each column, (2, p): mostly its fences.
 
-        A column of a few grades has no useful fences, and may pass its range by as much again.
+        A column of a few grades has no useful fences, and may pass its range by as much again. One
+        of two values may not pass them.
         """
         reach = self.fences.copy()
         for j, domain in self.domains.items():
@@ -68,40 +76,49 @@ class ImputationEnsemble:
         return reach
 
     def fill(self, cells: Floats, exact: Collection[int], subjects: Ints | None = None) -> Floats:
-        """Conditional means and likeliest levels; the ``exact`` columns get a possible value."""
+        """The cells with best guesses: conditional means and likeliest levels, over all members.
 
-        def fill(_: int, chunk: Floats, own: Subjects | None) -> Floats:
-            totals = self.chains[0].expect(chunk, self.domains, own)
+        In the ``exact`` columns, a mean is moved to the nearest possible value.
+        """
+
+        def fill_chunk(_: int, chunk: Floats, grouping: Subjects | None) -> Floats:
+            totals = self.chains[0].expect(chunk, self.domains, grouping)
             for chain in self.chains[1:]:
-                parts = chain.expect(chunk, self.domains, own)
-                totals = {j: totals[j] + part for j, part in parts.items()}
+                guesses = chain.expect(chunk, self.domains, grouping)
+                totals = {j: totals[j] + guess for j, guess in guesses.items()}
             for j, total in totals.items():
-                holes, domain = np.isnan(chunk[:, j]), self.domains[j]
-                means, ranges = total / len(self.chains), domain.ranges(chunk[holes, j])
-                if total.ndim == 2:
+                holes = np.isnan(chunk[:, j])
+                if total.ndim == 2:  # the probabilities of a category's levels
                     chunk[holes, j] = total.argmax(axis=1)
+                    continue
+                domain = self.domains[j]
+                means = total / len(self.chains)
+                ranges = domain.ranges(chunk[holes, j])
+                if j in exact:
+                    chunk[holes, j] = domain.nearest(means, ranges)
                 else:
-                    chunk[holes, j] = (
-                        domain.nearest(means, ranges) if j in exact else means.clip(*ranges)
-                    )
+                    chunk[holes, j] = means.clip(*ranges)
             return chunk
 
-        return self._by_chunks(cells, subjects, fill)
+        return self._by_chunks(cells, subjects, fill_chunk)
 
     def within_limits(self, cells: Floats) -> Floats:
-        """With the censored cells filled, and the holes left."""
-        result, rows = cells.copy(), np.flatnonzero(is_censored(cells).any(axis=1))
+        """The cells with best guesses for the censored ones, and with their holes left."""
+        result = cells.copy()
+        rows = np.flatnonzero(is_censored(cells).any(axis=1))
         result[rows] = np.where(is_censored(cells[rows]), self.fill(cells[rows], ()), cells[rows])
         return result
 
     def draw(self, cells: Floats, key: DrawKey, subjects: Ints | None = None) -> Floats:
+        """One imputation, from the member whose turn it is. The seed shuffles the turns."""
         turns = np.random.default_rng(key.seed).permutation(len(self.chains))
         chain = self.chains[int(turns[key.draw % len(turns)])]
 
-        def draw(number: int, chunk: Floats, own: Subjects | None) -> Floats:
-            return chain.draw(chunk, self.domains, own, np.random.default_rng([*key, number + 1]))
+        def draw_chunk(number: int, chunk: Floats, grouping: Subjects | None) -> Floats:
+            rng = np.random.default_rng([*key, number + 1])
+            return chain.draw(chunk, self.domains, grouping, rng)
 
-        return self._by_chunks(cells, subjects, draw)
+        return self._by_chunks(cells, subjects, draw_chunk)
 
     def _by_chunks(
         self,
@@ -109,41 +126,43 @@ class ImputationEnsemble:
         subjects: Ints | None,
         work: Callable[[int, Floats, Subjects | None], Floats],
     ) -> Floats:
-        """Replace the rows that have holes by ``work(chunk's number, chunk, its subjects)``."""
-        result, size = cells.copy(), self.members[0].rows_at_once
+        """Replace the rows that have holes by ``work(chunk's number, chunk, its subjects)``.
+
+        A subject's complete rows go along, since they tell its random intercepts.
+        """
+        size = self.members[0].rows_at_once
         holed = np.flatnonzero(np.isnan(cells)[:, list(self.domains)].any(axis=1))
         if subjects is None:
-            chunks = [holed[own] for own in row_slices(len(holed), size)]
+            chunks = [holed[part] for part in row_slices(len(holed), size)]
         else:
-            holed = np.flatnonzero(np.isin(subjects, subjects[holed]))
-            chunks = [holed[own] for own in whole_subjects(subjects[holed], size)]
+            needed = np.flatnonzero(np.isin(subjects, subjects[holed]))
+            chunks = [needed[part] for part in whole_subjects(subjects[needed], size)]
 
         def run(number: int) -> Floats:
             rows = chunks[number]
-            return work(
-                number, cells[rows], None if subjects is None else Subjects.of(subjects[rows])
-            )
+            grouping = None if subjects is None else Subjects.of(subjects[rows])
+            return work(number, cells[rows], grouping)
 
+        result = cells.copy()
         for rows, chunk in zip(chunks, ordered_map(run, range(len(chunks))), strict=True):
             result[rows] = chunk
         for j, domain in self.domains.items():  # what is left is a constant column's
             holes = np.isnan(result[:, j])
-            result[holes, j] = np.full(holes.sum(), domain.low).clip(
-                *domain.ranges(result[holes, j])
-            )
+            ranges = domain.ranges(result[holes, j])
+            result[holes, j] = np.full(holes.sum(), domain.low).clip(*ranges)
         return result
-
-
-_TIGHT = 0.1  # the share of a column's variance that the rest of the row may leave open
-_CLEARLY = 3.0  # standard deviations of the hole, by which it must lie outside its range
 
 
 def follow_rows(
     schema: Schema, ensemble: ImputationEnsemble, cells: Floats, key: DrawKey | None
 ) -> Floats:
-    """The cells with such holes filled: by their conditional mean or, given a key, by a draw."""
+    """Fill the holes that follow their row beyond the training range, and leave the others.
+
+    They get their mean under a linear model or, given a key, a draw from it.
+    """
     model = ensemble.members[0]  # its numbers are plain z-scores, with knots at their extremes
-    columns, warp = model.encoder.numbers, model.encoder.warp
+    columns = model.encoder.numbers
+    warp = model.encoder.warp
     if not len(columns):
         return cells
     numbers = cells[:, columns]
@@ -156,7 +175,8 @@ def follow_rows(
     means, variances = _linear_moments(model.mixture.gaussians, warp(numbers))
     deviations = np.sqrt(variances)
     excess = np.abs(means - means.clip(warp.images[:, 0], warp.images[:, -1]))
-    follows = is_missing(numbers) & (variances < _TIGHT) & (excess > _CLEARLY * deviations)
+    is_tight = variances < _MOST_UNEXPLAINED
+    follows = is_missing(numbers) & is_tight & (excess > _LEAST_EXCESS * deviations)
     values = warp.undo_all(np.random.default_rng(key).normal(means, deviations) if key else means)
 
     domains = [ensemble.domains[j] for j in columns.tolist()]
@@ -166,9 +186,11 @@ def follow_rows(
 
     result = cells.copy()
     for place, (j, domain) in enumerate(zip(columns.tolist(), domains, strict=True)):
-        column = schema.columns[j] if j < len(schema.columns) else None  # None is an angle's cosine
-        is_date = column is not None and column.kind == "date"
-        if column and (column.takes_limits or is_date) and len(domain.grades) != 2:
+        if j >= len(schema.columns):  # an angle's cosine
+            continue
+        column = schema.columns[j]
+        is_date = column.kind == "date"
+        if (column.takes_limits or is_date) and len(domain.grades) != 2:
             found = values[follows[:, place], place]
             if domain.is_whole and (key or is_date):
                 step = domain.step or 1.0
@@ -178,13 +200,15 @@ def follow_rows(
 
 
 def _linear_moments(mixture: Mixture, Z: Floats) -> tuple[Floats, Floats]:
-    """Each cell's mean and variance given its row, under the mixture's overall covariance."""
+    """Each cell's mean and variance given its row, under a Gaussian of the mixture's moments."""
     mean = mixture.weights @ mixture.means
     offsets = mixture.means - mean
     within = np.tensordot(mixture.weights, mixture.covariances, 1)
     between = (offsets.T * mixture.weights) @ offsets
     gaussian = Mixture(np.ones(1), mean[None], (within + between)[None])
-    chunks = row_slices(len(Z), rows_per_belief(Z.shape[1], 1))
-    moments = [cell_moments(condition(gaussian, find_holes(Z[chunk]))[0]) for chunk in chunks]
+    moments = []
+    for chunk in row_slices(len(Z), rows_per_belief(Z.shape[1], 1)):
+        belief, _ = condition(gaussian, find_holes(Z[chunk]))
+        moments.append(cell_moments(belief))
     means, variances = np.concatenate(moments, axis=1)
     return means, variances

@@ -1,6 +1,10 @@
 """Fit the imputer: read the table, set aside what would mislead, and learn the rest.
 
-Fit several mixtures and their equations, each on its own bootstrap weights.
+`fit_imputer` reads the columns, hides outliers, and finds copies, angles and subjects' traits.
+`_fit_ensemble` then settles what all members share: the domains, the number of components, the
+identities and the variables. Each member fits a mixture by EM, and its chained equations, under its
+own weights from the Bayesian bootstrap (Rubin, 1981). Those stand in for a draw of the parameters
+from their posterior. For a log, the gap filler is fitted last.
 """
 
 from collections.abc import Sequence
@@ -25,7 +29,13 @@ from uelm.engine.threads import ordered_map
 from uelm.imputation.chain import Chain
 from uelm.imputation.chain_fit import Weights, fit_chain
 from uelm.imputation.completion import collect_specimens
-from uelm.imputation.domains import OPEN, find_angles, fit_domain, given_bounds, refuse_excluded
+from uelm.imputation.domains import (
+    find_angles,
+    fit_domain,
+    given_bounds,
+    open_bounds,
+    refuse_excluded,
+)
 from uelm.imputation.ensemble import ImputationEnsemble
 from uelm.imputation.equations import find_variables
 from uelm.imputation.gap_fit import fit_gap_filler
@@ -36,157 +46,57 @@ from uelm.imputation.subjects import Subjects, find_traits
 from uelm.messages import InputWarning, naming
 from uelm.options import Options
 
+# The estimator's defaults.
+N_MODELS = 10
+MOST_COMPONENTS = 32
+
 _MOST_ROWS = 20_000  # for one member; each takes its own sample of a larger table
-_FLOOR = 1e-6  # of a column's variance, added to every covariance's diagonal
 _WARPS = (0.0, 0.7)  # members alternate: no warp keeps linear relations, and a warp suits skew
-_MOST_GAIN = 5.0  # in log-likelihood for one held-out row, so that no outlier decides
-_HELD_SHARE, _FEWEST_HELD = 0.25, 5
-_ROWS_PER_COMPONENT = 10  # at least
-_PATIENCE = 4  # times the best size so far: two doublings without a gain end the search
-_SINGLE_STEPS = 50
+_MOST_COST_IN_LOG = 32 * 10**3  # components times the cube of a row's holes
+
+# EM.
+_FLOOR = 1e-6  # of a column's variance, added to every covariance's diagonal
+_SINGLE_STEPS = 50  # for a single Gaussian
 _SINGLE_TOLERANCE = 0.01  # times columns / rows; looser, EM would stop short of the weights' effect
 
+# The search for the number of components.
+_HELD_SHARE = 0.25
+_FEWEST_HELD = 5
+_ROWS_PER_COMPONENT = 10  # at least
+_MOST_GAIN = 5.0  # in log-likelihood for one held-out row, so that no outlier decides
+_PATIENCE = 4  # times the best size so far: two doublings without a gain end the search
 
-class TrainingRows(NamedTuple):
+
+class _TrainingRows(NamedTuple):
+    """The rows that the members are fitted to."""
+
     cells: Floats
     weights: Floats
     subjects: Ints | None = None  # whose rows are sampled, weighted and held out together
     originals: Ints | None = None  # the row that each may be a copy of
 
-    def distinct(self) -> "TrainingRows":
+    def distinct(self) -> "_TrainingRows":
         """One row for each original, with the weight of all its copies."""
         if self.originals is None:
             return self
         firsts, weights = merge_copies(self.originals, self.weights)
-        return TrainingRows(self.cells[firsts], weights)
+        return _TrainingRows(self.cells[firsts], weights)
 
-    def shuffled(self, rng: np.random.Generator) -> "TrainingRows":
-        """No more rows than a member takes, in random order."""
-        n, codes = len(self.cells), self.subjects
-        rows = rng.choice(n, min(n, _MOST_ROWS), replace=False)
-        if codes is not None:
-            rows = np.argsort(rng.permutation(codes.max() + 1)[codes], kind="stable")[:_MOST_ROWS]
+    def shuffled(self, rng: np.random.Generator) -> "_TrainingRows":
+        """No more rows than a member takes, in random order, with weights whose mean is 1.
+
+        With subjects, it is they that are shuffled, and each one's rows stay together.
+        """
+        n_rows = len(self.cells)
+        # With subjects this choice is unused, but skipping it would change what a seed gives.
+        rows = rng.choice(n_rows, min(n_rows, _MOST_ROWS), replace=False)
+        subjects = None
+        if self.subjects is not None:
+            positions = rng.permutation(self.subjects.max() + 1)
+            rows = np.argsort(positions[self.subjects], kind="stable")[:_MOST_ROWS]
+            subjects = self.subjects[rows]
         weights = self.weights[rows] / self.weights[rows].mean()
-        return TrainingRows(self.cells[rows], weights, None if codes is None else codes[rows])
-
-
-def fit_ensemble(
-    schema: Schema,
-    sample: TrainingRows,
-    bounds: Floats,
-    fences: Floats,
-    most_components: int,
-    first: np.random.Generator,
-    streams: Sequence[np.random.Generator],
-) -> tuple[ImputationEnsemble, tuple[Identities, ...]]:
-    cells, distinct = sample.cells, sample.distinct()
-    domains = {
-        j: fit_domain(column.kind, cells[:, j], bounds[:, j])
-        for j, column in enumerate(schema.columns)
-        if column.is_used
-    }
-    n_levels = np.array([len(column.levels) for column in schema.columns])
-    varying = [j for j, domain in domains.items() if domain.low < domain.high]
-    numbers = np.array([j for j in varying if n_levels[j] <= 2], dtype=np.intp)
-    categories = np.flatnonzero(n_levels > 2)
-    encoders = [fit_mixed_encoder(cells, numbers, categories, strength) for strength in _WARPS]
-    trial = encoders[0](*distinct.shuffled(first)[:2])
-    size = _choose_size(trial, n_levels[categories], most_components, first)
-    measured = np.flatnonzero(schema.numbers[numbers] & ~np.isnan(cells[:, numbers]).all(axis=0))
-    precision = _fit_single(trial, n_levels[categories]).gaussians.only(measured).precisions[0]
-    identities = find_identities(distinct.cells, numbers[measured], precision)
-    # A total would pin each of its parts down, so the equations leave it out.
-    totals = [j for own in identities for j in own.totals.tolist()]
-    variables = find_variables(schema, cells, encoders[0], domains, bounds, totals)
-
-    def fit_member(index: int) -> Chain:
-        own = sample.shuffled(rng := streams[index])
-        subjects = None if own.subjects is None else Subjects.of(own.subjects)
-        weights = _bootstrap(own.weights, subjects, rng)
-        model = _fit_model(
-            schema, encoders[index % len(encoders)], own.cells, weights.mixture, size, rng
-        )
-        return fit_chain(model, variables, own.cells, domains, subjects, weights, rng)
-
-    chains = tuple(ordered_map(fit_member, range(len(streams))))
-    return ImputationEnsemble(chains, domains, fences), identities
-
-
-def refit_mixtures(
-    schema: Schema, ensemble: ImputationEnsemble, cells: Floats, rng: np.random.Generator
-) -> ImputationEnsemble:
-    """A mixture of each kind, on other cells and with no equations."""
-
-    def refit(model: ImputationModel) -> Chain:
-        own = TrainingRows(cells, np.ones(len(cells))).shuffled(rng)
-        size = len(model.mixture.gaussians.weights)
-        weights = _bootstrap(own.weights, None, rng).mixture
-        return Chain(_fit_model(schema, model.encoder, own.cells, weights, size, rng), ())
-
-    return replace(ensemble, chains=tuple(map(refit, ensemble.members[: len(_WARPS)])))
-
-
-def _bootstrap(weights: Floats, subjects: Subjects | None, rng: np.random.Generator) -> Weights:
-    """The equations weigh most the rows that their mixture hardly saw.
-
-    So they meet its errors much as new rows will.
-    """
-    draws = rng.exponential(size=len(weights))[subjects.of_row if subjects else slice(None)]
-    first, second = weights * draws, weights * -np.log(-np.expm1(-draws))
-    return Weights(given=weights, mixture=first / first.mean(), equations=second / second.mean())
-
-
-def _fit_model(
-    schema: Schema,
-    encoder: MixedEncoder,
-    cells: Floats,
-    weights: Floats,
-    size: int,
-    rng: np.random.Generator,
-) -> ImputationModel:
-    data = encoder(cells, weights)
-    n_levels = [len(schema.columns[j].levels) for j in encoder.categories]
-    return ImputationModel(encoder, _grow(_fit_single(data, np.array(n_levels)), data, size, rng))
-
-
-def _choose_size(data: MixedRows, n_levels: Ints, most: int, rng: np.random.Generator) -> int:
-    """Double the components for as long as held-out rows find that clearly likelier."""
-    n_held = int(_HELD_SHARE * len(data.Z))
-    held, kept = data.where(slice(n_held)), data.where(slice(n_held, None))
-    if n_held < _FEWEST_HELD:
-        return 1
-    single = _fit_single(kept, n_levels)
-    best, best_scores, size = 1, single.log_likelihoods(held), 1
-    while size < min(most, _PATIENCE * best, len(kept.Z) // _ROWS_PER_COMPONENT):
-        size = min(2 * size, most)
-        scores = _grow(single, kept, size, rng).log_likelihoods(held)
-        gains = np.clip(scores - best_scores, -_MOST_GAIN, _MOST_GAIN)
-        if gains.mean() > gains.std() / np.sqrt(n_held):
-            best, best_scores = size, scores
-    # An average of mixtures overfits less than one does, so it can take another doubling.
-    return 1 if best == 1 else min(most, 2 * best)
-
-
-def _fit_single(data: MixedRows, n_levels: Ints) -> MixedMixture:
-    n, p = data.Z.shape
-    prior = Prior(_FLOOR, independence_rows(n, p), np.eye(p))
-    chunks = split_rows(data.Z, data.weights, 1)
-    fit = run_em(pairwise_start(data.Z), chunks, prior, _SINGLE_STEPS, _SINGLE_TOLERANCE * p / n)
-    return independent_categories(fit.mixture, data, n_levels)
-
-
-def _grow(
-    single: MixedMixture, data: MixedRows, size: int, rng: np.random.Generator
-) -> MixedMixture:
-    """Each component is shrunk toward a smaller copy of the single Gaussian."""
-    if size == 1:
-        return single
-    prior = Prior(_FLOOR, data.Z.shape[1], PRIOR_SCALE * single.gaussians.covariances[0])
-    return grow(single, data, size, prior, rng)
-
-
-N_MODELS, MOST_COMPONENTS = 10, 32  # the estimator's defaults
-_MOST_COST_IN_LOG = 32 * 10**3  # components times the cube of a row's holes
+        return _TrainingRows(self.cells[rows], weights, subjects)
 
 
 def fit_imputer(
@@ -195,59 +105,81 @@ def fit_imputer(
     """The imputer, and the warnings about the table. A row of no weight is not learnt from."""
     weights = np.ones(len(table)) if weights is None else weights
     rows = rows_that_count(weights)
-    with naming("", lambda row: int(rows[row])):
+
+    def row_in_table(row: int) -> int:
+        return int(rows[row])
+
+    with naming("", row_in_table):
         counted = table if len(rows) == len(table) else table[rows]
         imputer, findings = _fit(counted, options, weights[rows] / weights.max())
-    return imputer, [own.within("", lambda row: int(rows[row])) for own in findings]
+    return imputer, [finding.within("", row_in_table) for finding in findings]
 
 
 def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list[InputWarning]]:
+    """Fit the imputer to a table whose rows all have some weight."""
     schema = infer_schema(table, options)
     bounds = given_bounds(schema, table, options.bounds)
     cells = schema.read(table)
     refuse_excluded(schema, cells, bounds)
+    censored_columns = np.flatnonzero(is_censored(cells).any(axis=0))
     clock = find_clock(schema, table, options)
     series = None if options.series is None else position(table, options.series, "series")
     subjects = None if series is None else series_of(schema, table, series)[1]
     # Among a log's or a subject's rows, those that are alike are a steady state.
     originals = _originals(schema, cells) if not clock and series is None else None
-    limited = np.flatnonzero(is_censored(cells).any(axis=0))
+
+    # From here on the cells are the wide table's, with a sine and a cosine for each angle.
     angles = find_angles(schema, cells)
-    wide, cells = angles.widen(schema), angles.unwrap(cells)
-    judged = wide.numbers & (not options.keeps_outliers)
-    judged[clock.columns if clock else []] = False
-    cells[bad := outside(cells, fences := fit_fences(cells, judged))] = np.nan
+    wide = angles.widen(schema)
+    wide_bounds = np.hstack([bounds, open_bounds(len(angles.columns))])
+    cells = angles.unwrap(cells)
+
+    may_have_outliers = wide.numbers & (not options.keeps_outliers)
+    if clock:
+        may_have_outliers[clock.columns] = False
+    fences = fit_fences(cells, may_have_outliers)
+    outliers = outside(cells, fences)
+    cells[outliers] = np.nan
+
     traits = None if series is None else find_traits(wide, cells, series)
     if traits and subjects is not None:
-        cells = traits.known(cells, subjects)
+        cells = traits.copy_known(cells, subjects)
         if len(wide.columns[traits.series].levels) >= MANY_SERIES:
             wide = wide.without(traits.series)  # each one's level is known at far less cost
+
     n_members = options.n_estimators or N_MODELS
-    first, *streams = np.random.default_rng(options.seed).spawn(n_members + 1)
+    rng, *member_rngs = np.random.default_rng(options.seed).spawn(n_members + 1)
     most_components = options.n_components or MOST_COMPONENTS
     if clock:
-        most_components = min(most_components, _affordable_in_log(wide, cells))
-    sample = TrainingRows(cells, weights, None if clock else subjects, originals)
-    wide_bounds = np.hstack([bounds, np.outer(OPEN, np.ones(len(angles.columns)))])
-    ensemble, identities = fit_ensemble(
-        wide, sample, wide_bounds, fences, most_components, first, streams
+        most_components = min(most_components, _most_components_in_log(wide, cells))
+    ensemble, identities = _fit_ensemble(
+        wide,
+        _TrainingRows(cells, weights, None if clock else subjects, originals),
+        bounds=wide_bounds,
+        fences=fences,
+        most_components=most_components,
+        rng=rng,
+        member_rngs=member_rngs,
     )
-    gaps = None
     findings = [
         *schema.unused_warnings(),
-        *outlier_warnings(wide, np.argwhere(bad).tolist()),
+        *outlier_warnings(wide, np.argwhere(outliers).tolist()),
     ]
+
+    gaps = None
     if clock:
-        clock = clock.fitted(Moments.of(stamps := clock.stamps(schema, table)))
-        refit = partial(refit_mixtures, wide, ensemble)
-        moving = reduce(Schema.without, traits.columns.tolist() if traits else [], wide)
-        gaps = fit_gap_filler(moving, ensemble.within_limits(cells), stamps, clock, refit, first)
+        stamps = clock.stamps(schema, table)
+        clock = clock.fitted(Moments.of(stamps))
+        refit = partial(_refit_mixtures, wide, ensemble)
+        without_traits = reduce(Schema.without, traits.columns.tolist() if traits else [], wide)
+        uncensored = ensemble.within_limits(cells)
+        gaps = fit_gap_filler(without_traits, uncensored, stamps, clock, refit, rng)
         findings += shared_time_warnings(stamps)
     imputer = Imputer(
         schema=schema,
         n_rows=len(table),
         bounds=bounds,
-        limited=limited,
+        limited=censored_columns,
         specimens=collect_specimens(schema, table),
         angles=angles,
         ensemble=ensemble,
@@ -266,7 +198,163 @@ def _originals(schema: Schema, cells: Floats) -> Ints | None:
     return copies.originals(cells, rows) if copies else None
 
 
-def _affordable_in_log(schema: Schema, cells: Floats) -> int:
-    """Where rows are mostly holes, components cost dearly, and the past tells more than they do."""
+def _most_components_in_log(schema: Schema, cells: Floats) -> int:
+    """The most components that are worth their time in a log.
+
+    Where rows are mostly holes, components cost dearly, and the past tells more than they do.
+    """
     costs = (np.isnan(cells) & schema.numbers).sum(axis=1) ** 3.0
     return max(int(_MOST_COST_IN_LOG / (costs.mean() + 1)), 1)
+
+
+def _fit_ensemble(
+    schema: Schema,
+    training: _TrainingRows,
+    *,
+    bounds: Floats,
+    fences: Floats,
+    most_components: int,
+    rng: np.random.Generator,
+    member_rngs: Sequence[np.random.Generator],
+) -> tuple[ImputationEnsemble, tuple[Identities, ...]]:
+    """Settle what the members share, with ``rng``, and fit a member for each of ``member_rngs``."""
+    cells = training.cells
+    domains = {
+        j: fit_domain(column.kind, cells[:, j], bounds[:, j])
+        for j, column in enumerate(schema.columns)
+        if column.is_used
+    }
+    n_levels = np.array([len(column.levels) for column in schema.columns])
+    varying = [j for j, domain in domains.items() if domain.low < domain.high]
+    numbers = np.array([j for j in varying if n_levels[j] <= 2], dtype=np.intp)
+    categories = np.flatnonzero(n_levels > 2)
+    encoders = [fit_mixed_encoder(cells, numbers, categories, strength) for strength in _WARPS]
+    unwarped = encoders[0]
+
+    distinct = training.distinct()
+    trial_rows = distinct.shuffled(rng)
+    trial = unwarped(trial_rows.cells, trial_rows.weights)
+    n_components = _choose_n_components(trial, n_levels[categories], most_components, rng)
+
+    measured = np.flatnonzero(schema.numbers[numbers] & ~np.isnan(cells[:, numbers]).all(axis=0))
+    gaussian = _fit_single(trial, n_levels[categories]).gaussians.only(measured)
+    identities = find_identities(distinct.cells, numbers[measured], gaussian.precisions[0])
+    # A total would pin each of its parts down, so the equations leave it out.
+    totals = [j for group in identities for j in group.totals.tolist()]
+    variables = find_variables(
+        schema, cells, unwarped, domains=domains, bounds=bounds, left_out=totals
+    )
+
+    def fit_member(index: int) -> Chain:
+        rng = member_rngs[index]
+        rows = training.shuffled(rng)
+        subjects = None if rows.subjects is None else Subjects.of(rows.subjects)
+        weights = _bootstrap(rows.weights, subjects, rng)
+        encoder = encoders[index % len(encoders)]
+        model = _fit_model(schema, encoder, encoder(rows.cells, weights.mixture), n_components, rng)
+        return fit_chain(
+            model,
+            variables,
+            rows.cells,
+            domains=domains,
+            subjects=subjects,
+            weights=weights,
+            rng=rng,
+        )
+
+    chains = tuple(ordered_map(fit_member, range(len(member_rngs))))
+    return ImputationEnsemble(chains, domains, fences), identities
+
+
+def _refit_mixtures(
+    schema: Schema, ensemble: ImputationEnsemble, cells: Floats, rng: np.random.Generator
+) -> ImputationEnsemble:
+    """A small ensemble on other cells: a mixture for each warp, with no equations.
+
+    The gap filler hides some cells, and needs mixtures that have not seen them.
+    """
+
+    def refit(model: ImputationModel) -> Chain:
+        rows = _TrainingRows(cells, np.ones(len(cells))).shuffled(rng)
+        weights = _bootstrap(rows.weights, None, rng)
+        data = model.encoder(rows.cells, weights.mixture)
+        n_components = len(model.mixture.gaussians.weights)
+        return Chain(_fit_model(schema, model.encoder, data, n_components, rng), steps=())
+
+    return replace(ensemble, chains=tuple(map(refit, ensemble.members[: len(_WARPS)])))
+
+
+def _bootstrap(weights: Floats, subjects: Subjects | None, rng: np.random.Generator) -> Weights:
+    """Two antithetic Bayesian bootstraps, of the rows or else of whole subjects.
+
+    The mixture's weights are exponential draws, -log(u), and the equations' are -log(1 - u). So the
+    equations weigh most the rows that their mixture hardly saw, and meet its errors much as new
+    rows will.
+    """
+    draws = rng.exponential(size=len(weights))
+    if subjects:
+        draws = draws[subjects.of_row]
+    mixture = weights * draws
+    equations = weights * -np.log(-np.expm1(-draws))
+    return Weights(
+        given=weights, mixture=mixture / mixture.mean(), equations=equations / equations.mean()
+    )
+
+
+def _fit_model(
+    schema: Schema,
+    encoder: MixedEncoder,
+    data: MixedRows,
+    n_components: int,
+    rng: np.random.Generator,
+) -> ImputationModel:
+    """Fit a mixture to rows that this encoder has encoded."""
+    n_levels = np.array([len(schema.columns[j].levels) for j in encoder.categories])
+    single = _fit_single(data, n_levels)
+    return ImputationModel(encoder, _grow(single, data, n_components, rng))
+
+
+def _choose_n_components(
+    data: MixedRows, n_levels: Ints, most: int, rng: np.random.Generator
+) -> int:
+    """Double the components for as long as held-out rows find that clearly likelier.
+
+    Clearly means by more than one standard error. The rows must be shuffled already.
+    """
+    n_held = int(_HELD_SHARE * len(data.Z))
+    if n_held < _FEWEST_HELD:
+        return 1
+    held = data.where(slice(n_held))
+    kept = data.where(slice(n_held, None))
+    single = _fit_single(kept, n_levels)
+    best_size = 1
+    best_scores = single.log_likelihoods(held)
+    size = 1
+    while size < min(most, _PATIENCE * best_size, len(kept.Z) // _ROWS_PER_COMPONENT):
+        size = min(2 * size, most)
+        scores = _grow(single, kept, size, rng).log_likelihoods(held)
+        gains = np.clip(scores - best_scores, -_MOST_GAIN, _MOST_GAIN)
+        if gains.mean() > gains.std() / np.sqrt(n_held):
+            best_size = size
+            best_scores = scores
+    # An average of mixtures overfits less than one does, so it can take another doubling.
+    return 1 if best_size == 1 else min(most, 2 * best_size)
+
+
+def _fit_single(data: MixedRows, n_levels: Ints) -> MixedMixture:
+    """One component: a Gaussian by EM, shrunk toward independence, and the levels' shares."""
+    n, p = data.Z.shape
+    prior = Prior(_FLOOR, independence_rows(n, p), np.eye(p))
+    chunks = split_rows(data.Z, data.weights, 1)
+    fit = run_em(pairwise_start(data.Z), chunks, prior, _SINGLE_STEPS, _SINGLE_TOLERANCE * p / n)
+    return independent_categories(fit.mixture, data, n_levels)
+
+
+def _grow(
+    single: MixedMixture, data: MixedRows, n_components: int, rng: np.random.Generator
+) -> MixedMixture:
+    """Split the single component into several, each shrunk toward a smaller copy of it."""
+    if n_components == 1:
+        return single
+    prior = Prior(_FLOOR, data.Z.shape[1], PRIOR_SCALE * single.gaussians.covariances[0])
+    return grow(single, data, n_components, prior, rng)

@@ -1,7 +1,16 @@
-"""Exact linear identities among columns, such as a total and its parts."""
+"""Exact linear identities among columns, such as a total and its parts.
+
+In mice one declares such a relation, for passive imputation. Here `find_identities` finds it in the
+training rows. `Identities.deduce` then fills the holes that it determines, before anything is
+imputed, and `Identities.enforce` afterwards adjusts the imputed cells until it holds.
+
+Both take ``reach``, of shape (2, columns), which holds each column's least and greatest plausible
+value. The identities give way in a row where they would lead outside it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -9,14 +18,15 @@ import scipy
 from uelm._typing import Floats, Ints, Mask
 from uelm.imputation.mixtures import Domains
 
-_MOST_TERMS, _TRIED_ROWS = 30, 500
+_MOST_TERMS = 30
+_TRIED_ROWS = 500  # on which a candidate is fitted, before it is checked on all
 _SPARE_ROWS = 10  # beyond two for each term, so that no identity holds by chance
 _MOST_UNEXPLAINED = 0.5  # of a column's variance under the mixture, for it to be tried
-# A miss counts as rounding below this share of the values' size, which single floats keep, and
-# below this share of their spread.
-_OF_SIZE, _OF_SPREAD = 1e-6, 1e-4
+# A residual counts as rounding if it is below both of these shares.
+_ROUNDING_OF_SIZE = 1e-6  # of the values' size, which single floats keep
+_ROUNDING_OF_SPREAD = 1e-4  # of their standard deviation
 _NEAT_DIGITS = 5  # of a coefficient that someone chose
-_EAGER = 1e3  # how much more readily a total moves than a part, and a part than a drawn zero
+_MOBILITY = 1e3  # how much more readily a total moves than a part, and a part than a drawn zero
 
 
 @dataclass(frozen=True)
@@ -26,123 +36,165 @@ class Identities:
     columns: Ints
     coefficients: Floats  # (identities, columns)
     constants: Floats
-    spreads: Floats  # of the columns
+    spreads: Floats  # the columns' standard deviations
     totals: Ints  # for each identity, the column that is taken to follow from the others
 
     def deduce(self, cells: Floats, domains: Domains, reach: Floats) -> None:
-        """Fill, in place, the holes that the row's other cells leave no choice about.
-
-        ``reach`` holds each column's least and greatest plausible value. The identities give way
-        in a row where they lead outside it.
-        """
+        """Fill, in place, the holes that the row's other cells leave no choice about."""
         values = cells[:, self.columns]
         rows = np.flatnonzero(np.isnan(values).any(axis=1))
-        values, holes = values[rows], np.isnan(values[rows])
-        moved, are_forced = self._moved(np.nan_to_num(values), holes * 1.0)
+        values = values[rows]
+        holes = np.isnan(values)
+        projected, are_forced = self._project(np.nan_to_num(values), holes.astype(float))
         are_forced &= holes
-        are_forced[self._lead_outside(moved, are_forced, reach)] = False
+        are_forced[self._lead_outside(projected, are_forced, reach)] = False
         for k, j in enumerate(self.columns):
-            forced = moved[are_forced[:, k], k]
+            forced = projected[are_forced[:, k], k]
             cells[rows[are_forced[:, k]], j] = self._tidied(k, forced, domains[j].nearest(forced))
 
     def enforce(
         self, cells: Floats, filled: Floats, domains: Domains, *, reach: Floats, is_drawn: bool
     ) -> None:
-        """Move the filled cells, in place, until the identities hold.
+        """Move the cells of ``filled`` that are holes in ``cells``, until the identities hold.
 
-        One by one they settle on a possible value, the most out of range first, and the others
-        share what is then missing. A row stays as it is where that would lead outside ``reach``.
+        In each round, a row's free cells are projected onto the identities, and one of them settles
+        on a possible value: the one most out of range, or else the least mobile. The others then
+        share what is missing. ``filled`` is changed in place.
         """
-        values, free = filled[:, self.columns], np.isnan(cells[:, self.columns])
+        values = filled[:, self.columns]
+        holes = np.isnan(cells[:, self.columns])
         ranges = np.stack([domains[j].ranges(cells[:, j]) for j in self.columns], axis=-1)
-        eagerness = np.where(values == 0, 1 / _EAGER, 1.0)
-        eagerness[:, np.isin(self.columns, self.totals)] = _EAGER
-        while len(rows := np.flatnonzero(free.any(axis=1))):
-            moved, are_forced = self._moved(values[rows], eagerness[rows] * free[rows])
-            moved = np.where((values[rows] == 0) & ~are_forced, 0.0, moved)
-            strays = np.abs(moved - moved.clip(*ranges[:, rows])) / self.spreads
-            urgency = np.where(strays > _OF_SPREAD, _EAGER + strays, 1 / eagerness[rows])
-            picks = np.where(free[rows], urgency, -1).argmax(axis=1)
-            for k in np.unique(picks):
-                own, ends = moved[picks == k, k], ranges[:, rows[picks == k], k]
-                possible = (
-                    domains[int(self.columns[k])].nearest(own, ends)
-                    if is_drawn
-                    else own.clip(*ends)
-                )
-                moved[picks == k, k] = np.where(
-                    are_forced[picks == k, k], self._tidied(k, own, possible), possible
-                )
-            values[rows], free[rows, picks] = np.where(free[rows], moved, values[rows]), False
-        gives_way = self._lead_outside(values, np.isnan(cells[:, self.columns]), reach)
+        mobility = np.where(values == 0, 1 / _MOBILITY, 1.0)
+        mobility[:, np.isin(self.columns, self.totals)] = _MOBILITY
+        free = holes.copy()
+        while free.any():
+            rows = np.flatnonzero(free.any(axis=1))
+            projected, are_forced = self._project(values[rows], mobility[rows] * free[rows])
+            projected = np.where((values[rows] == 0) & ~are_forced, 0.0, projected)
+            excess = np.abs(projected - projected.clip(*ranges[:, rows])) / self.spreads
+            urgency = np.where(excess > _ROUNDING_OF_SPREAD, _MOBILITY + excess, 1 / mobility[rows])
+            settling = np.where(free[rows], urgency, -1).argmax(axis=1)
+            for k in np.unique(settling):
+                here = settling == k
+                exact = projected[here, k]
+                ends = ranges[:, rows[here], k]
+                domain = domains[int(self.columns[k])]
+                possible = domain.nearest(exact, ends) if is_drawn else exact.clip(*ends)
+                tidied = self._tidied(k, exact, possible)
+                projected[here, k] = np.where(are_forced[here, k], tidied, possible)
+            values[rows] = np.where(free[rows], projected, values[rows])
+            free[rows, settling] = False
+        gives_way = self._lead_outside(values, holes, reach)
         filled[:, self.columns] = np.where(gives_way[:, None], filled[:, self.columns], values)
 
     def _lead_outside(self, values: Floats, are_filled: Mask, reach: Floats) -> Mask:
         """The rows in which a filled value lies outside its reach by more than rounding."""
         excess = np.abs(values - values.clip(*reach[:, self.columns]))
-        return np.asarray((are_filled & (excess > _OF_SPREAD * self.spreads)).any(axis=1))
+        return np.asarray((are_filled & (excess > _ROUNDING_OF_SPREAD * self.spreads)).any(axis=1))
 
-    def _moved(self, values: Floats, eagerness: Floats) -> tuple[Floats, Mask]:
-        """The nearest values that satisfy the identities, and which of them have no choice."""
-        patterns, which = np.unique(eagerness, axis=0, return_inverse=True)
-        scaled = self.coefficients * (patterns * self.spreads)[:, None]
-        inverses = np.linalg.pinv(scaled, rcond=1e-10) * (patterns * self.spreads)[..., None]
-        plain = self.coefficients * ((patterns > 0) * self.spreads)[:, None]
-        leverages = np.einsum("pkr,prk->pk", np.linalg.pinv(plain, rcond=1e-10), plain)
-        misses = self.constants - values @ self.coefficients.T
-        moves = np.einsum("nkr,nr->nk", inverses[which.ravel()], misses)
-        return values + moves, (leverages > 1 - 1e-12)[which.ravel()]
+    def _project(self, values: Floats, mobility: Floats) -> tuple[Floats, Mask]:
+        """The nearest values that satisfy the identities, and which of them have no choice.
+
+        Both arguments have the shape (n, columns). With the identities A x = c, and a diagonal D of
+        mobilities times spreads, a row moves by D pinv(A D) (c - A x). So a cell of no mobility
+        stays. A cell has no choice if the projection onto the row space of A's mobile columns has a
+        one on its diagonal there: its leverage is 1.
+        """
+        patterns, pattern_of_row = np.unique(mobility, axis=0, return_inverse=True)
+        pattern_of_row = pattern_of_row.ravel()
+        scales = patterns * self.spreads
+        scaled = self.coefficients * scales[:, None]
+        inverses = np.linalg.pinv(scaled, rcond=1e-10) * scales[..., None]
+        mobile = self.coefficients * ((patterns > 0) * self.spreads)[:, None]
+        leverages = np.einsum("pkr,prk->pk", np.linalg.pinv(mobile, rcond=1e-10), mobile)
+        residuals = self.constants - values @ self.coefficients.T
+        moves = np.einsum("nkr,nr->nk", inverses[pattern_of_row], residuals)
+        return values + moves, (leverages > 1 - 1e-12)[pattern_of_row]
 
     def _tidied(self, k: int, values: Floats, possible: Floats) -> Floats:
-        """Without the rounding error that would turn 3 into 2.9999999."""
+        """Column k's values, without the rounding error that would turn 3 into 2.9999999."""
         return np.where(np.abs(values - possible) < 1e-9 * self.spreads[k], possible, values)
 
 
+class _Identity(NamedTuple):
+    """``coefficients @ values = constant``, in which the total's coefficient is 1."""
+
+    coefficients: Floats
+    constant: float
+
+
 def find_identities(cells: Floats, columns: Ints, precision: Floats) -> tuple[Identities, ...]:
-    """``precision`` is that of these columns' z-scores, which tells where to look."""
+    """The identities among these columns, gathered into groups that share no column.
+
+    ``precision`` is the inverse covariance of the columns' z-scores, which tells where to look.
+    """
     values = cells[:, columns]
-    spreads = np.nanstd(values / (sizes := np.nanmax(np.abs(values), axis=0)), axis=0) * sizes
-    found = list(_search(values, spreads, precision))
+    sizes = np.nanmax(np.abs(values), axis=0)  # so that squares neither overflow nor vanish
+    spreads = np.nanstd(values / sizes, axis=0) * sizes
+    found = dict(_search(values, spreads, precision))
     if not found:
         return ()
-    totals, rows = np.array([own[0] for own in found]), np.array([own[1] for own in found])
-    involved = rows[:, :-1] != 0
-    count, groups = scipy.sparse.csgraph.connected_components(involved @ involved.T)
+    totals = np.array(list(found))
+    coefficients = np.array([identity.coefficients for identity in found.values()])
+    constants = np.array([identity.constant for identity in found.values()])
+    involved = coefficients != 0
+    n_groups, groups = scipy.sparse.csgraph.connected_components(involved @ involved.T)
 
-    def gather(own: Mask) -> Identities:
-        used = involved[own].any(axis=0)
-        coefficients = rows[own, :-1][:, used]
+    def gather(in_group: Mask) -> Identities:
+        used = involved[in_group].any(axis=0)
         return Identities(
-            columns[used], coefficients, rows[own, -1], spreads[used], columns[totals[own]]
+            columns=columns[used],
+            coefficients=coefficients[in_group][:, used],
+            constants=constants[in_group],
+            spreads=spreads[used],
+            totals=columns[totals[in_group]],
         )
 
-    return tuple(gather(groups == group) for group in range(count))
+    return tuple(gather(groups == group) for group in range(n_groups))
 
 
-def _search(values: Floats, spreads: Floats, precision: Floats) -> Iterator[tuple[int, Floats]]:
-    """Each total, with its identity's coefficients and constant. The widest columns go first."""
-    seen, diagonal, is_free = ~np.isnan(values), np.diag(precision), spreads > 0
+def _search(values: Floats, spreads: Floats, precision: Floats) -> Iterator[tuple[int, _Identity]]:
+    """Each total, with its identity over all columns. The widest columns are tried first.
+
+    A column that the others predict well is regressed on those with the largest partial
+    correlations, as many as leave enough complete rows. If that fit is exact, its idle terms are
+    dropped, and it is checked on every row that has the rest. A total is no term of a later one.
+    """
+    seen = ~np.isnan(values)
+    diagonal = np.diag(precision)
+    is_free = spreads > 0
     for j in np.argsort(-spreads, kind="stable").tolist():
         if not is_free[j] or diagonal[j] * _MOST_UNEXPLAINED < 1:
             continue
-        order = np.argsort(-np.abs(precision[j]) / np.sqrt(diagonal), kind="stable")
-        order = np.r_[j, order[is_free[order] & (order != j)][:_MOST_TERMS]]
-        whole = np.logical_and.accumulate(seen[:, order], axis=1)
-        size = int(np.sum(whole.sum(axis=0) >= 2 * np.arange(len(order)) + _SPARE_ROWS))
-        some = values[np.flatnonzero(whole[:, size - 1])[:_TRIED_ROWS, None], order[:size]]
-        if size < 2 or (first := _exact_fit(some, spreads[order[:size]])) is None:
+        by_relevance = np.argsort(-np.abs(precision[j]) / np.sqrt(diagonal), kind="stable")
+        others = by_relevance[is_free[by_relevance] & (by_relevance != j)]
+        candidates = np.r_[j, others[:_MOST_TERMS]]
+        complete_so_far = np.logical_and.accumulate(seen[:, candidates], axis=1)
+        rows_needed = 2 * np.arange(len(candidates)) + _SPARE_ROWS
+        size = int(np.sum(complete_so_far.sum(axis=0) >= rows_needed))
+        if size < 2:
             continue
-        columns = order[:size]
-        used = columns[_needed_terms(some, spreads[columns], first[:-1])]
-        every = values[np.flatnonzero(seen[:, used].all(axis=1))[:, None], used]
-        if len(used) > 1 and (row := _exact_fit(every, spreads[used])) is not None:
-            is_free[j], wide = False, np.zeros(len(spreads) + 1)
-            wide[np.append(used, -1)] = row
-            yield j, wide
+
+        columns = candidates[:size]
+        sample = values[np.flatnonzero(complete_so_far[:, size - 1])[:_TRIED_ROWS, None], columns]
+        trial = _exact_fit(sample, spreads[columns])
+        if trial is None:
+            continue
+        used = columns[_needed_terms(sample, spreads[columns], trial.coefficients)]
+        if len(used) < 2:
+            continue
+
+        complete = values[np.flatnonzero(seen[:, used].all(axis=1))[:, None], used]
+        identity = _exact_fit(complete, spreads[used])
+        if identity is not None:
+            is_free[j] = False
+            coefficients = np.zeros(len(spreads))
+            coefficients[used] = identity.coefficients
+            yield j, _Identity(coefficients, identity.constant)
 
 
 def _needed_terms(values: Floats, spreads: Floats, coefficients: Floats) -> Mask:
-    """The total, and the terms without which its exact fit would fail.
+    """The total, and the terms without which its exact fit would fail, by backward elimination.
 
     A fit also spreads rounding errors over idle columns. Solved for one of those, the identity
     would magnify such an error into a wild value.
@@ -154,18 +206,25 @@ def _needed_terms(values: Floats, spreads: Floats, coefficients: Floats) -> Mask
     return needed
 
 
-def _exact_fit(values: Floats, spreads: Floats) -> Floats | None:
-    """The coefficients, 1 for the first column, and the constant; None unless they fit exactly."""
+def _exact_fit(values: Floats, spreads: Floats) -> _Identity | None:
+    """Regress the first column on the others. None unless the fit is exact, up to rounding.
+
+    Rounded slopes, and a constant that is zero or rounded, are preferred where they fit.
+    """
     Z = (values - values.mean(axis=0)) / spreads
-    slopes = np.linalg.lstsq(Z[:, 1:], Z[:, 0], rcond=_OF_SIZE)[0] * spreads[0] / spreads[1:]
+    standardised_slopes = np.linalg.lstsq(Z[:, 1:], Z[:, 0], rcond=_ROUNDING_OF_SIZE)[0]
+    slopes = standardised_slopes * spreads[0] / spreads[1:]
     for coefficients in np.append(1, -_neat(slopes)), np.append(1, -slopes):
-        sums, size = values @ coefficients, (np.abs(values) @ np.abs(coefficients)).max()
-        tolerance, middle = min(_OF_SIZE * size, _OF_SPREAD * spreads[0]), np.median(sums)
-        for constant in 0.0, _neat([middle])[0], middle:
+        sums = values @ coefficients
+        size = (np.abs(values) @ np.abs(coefficients)).max()
+        tolerance = min(_ROUNDING_OF_SIZE * size, _ROUNDING_OF_SPREAD * spreads[0])
+        median = np.median(sums)
+        for constant in 0.0, _neat([median])[0], median:
             if np.abs(sums - constant).max() <= tolerance:
-                return np.append(coefficients, constant)
+                return _Identity(coefficients, float(constant))
     return None
 
 
 def _neat(numbers: Sequence[float] | Floats) -> Floats:
-    return np.array([float(f"{own:.{_NEAT_DIGITS}g}") for own in numbers])
+    """The numbers, rounded to a few significant digits."""
+    return np.array([float(f"{number:.{_NEAT_DIGITS}g}") for number in numbers])

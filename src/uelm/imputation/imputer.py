@@ -1,4 +1,14 @@
-"""The fitted imputer."""
+"""The fitted imputer, and the order in which its parts fill a table.
+
+`Imputer.filled` takes these steps, and `Imputer.complete` writes the result into the user's table:
+
+1. Angles become sines and cosines, and outliers are hidden.
+2. Holes that leave no choice are filled: a subject's traits, and what an identity determines.
+3. For each draw, or once for the best guess, the ensemble imputes the rest. Before it, a log's gaps
+   are filled from their neighbours in time or, where rows are independent, a hole may follow its
+   row beyond the training data.
+4. The identities are enforced, the angles restored, and bounds and limits applied last of all.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,16 +34,18 @@ from uelm.messages import InputError, InputWarning, listed, quoted
 
 @dataclass(frozen=True, kw_only=True)
 class Imputer:
+    """All that a fit has learnt, as `MixtureImputer` and the command use it and save it."""
+
     schema: Schema
     n_rows: int  # that it has learnt from
     bounds: Floats  # (2, columns), as they were given
     limited: Ints  # the columns that had censored cells
-    specimens: Specimens
+    specimens: Specimens  # cells of training, whose types the filled ones take
     angles: Angles
     ensemble: ImputationEnsemble  # this and all below are over the columns as `angles` widens them
     identities: tuple[Identities, ...]
-    traits: Traits | None
-    clock: Clock | None
+    traits: Traits | None  # None unless a column names subjects or series
+    clock: Clock | None  # this and the next are None unless the table is a log
     gaps: GapFiller | None
 
     @property
@@ -46,11 +58,10 @@ class Imputer:
         return bool(self.clock or self.traits)
 
     def drift_warnings(self, table: Table) -> dict[int, InputWarning]:
-        """By column."""
+        """At most one warning for each column: of new labels, far values or another time zone."""
         names = [quoted(column.name) for column in self.schema.columns]
-        found = {
-            j: zone_warning(names[j], zone) for j, zone in self.schema.other_zones(table).items()
-        }
+        zones = self.schema.other_zones(table)
+        found = {j: zone_warning(names[j], zone) for j, zone in zones.items()}
         cells = self.schema.read(table)
         are_far = outside(self.angles.unwrap(cells.copy()), self.ensemble.fences)[:, : len(names)]
         for j in np.flatnonzero(are_far.any(axis=0)).tolist():
@@ -73,85 +84,113 @@ class Imputer:
             raise InputError(
                 "takes a number of steps where the times are numbers", option="max_gap"
             )
-        holes = fillable(self.schema, table, cells := self.schema.read(table)) & is_missing(cells)
+        cells = self.schema.read(table)
+        holes = fillable(self.schema, table, cells) & is_missing(cells)
         lengths = clock.gap_lengths(holes, Moments.of(clock.stamps(self.schema, table)))
         return holes & (lengths * (clock.step if in_seconds else 1) > longest)
 
     def complete(
         self, X: Any, table: Table, keys: Sequence[DrawKey] = (), wanted: Mask | bool = True
     ) -> Iterator[Any]:
-        """Copies of X, whose cells are ``table``: a draw for each key, or else one best guess."""
+        """Completed copies of X: a draw for each key, or else one best guess.
+
+        ``table`` holds the cells of X. Only the holes that are ``wanted`` are filled.
+        """
         cells = self.schema.read(table)
         holes = fillable(self.schema, table, cells) & wanted
-        limited = np.union1d(self.limited, np.flatnonzero(is_censored(cells).any(axis=0)))
+        censored_columns = np.union1d(self.limited, np.flatnonzero(is_censored(cells).any(axis=0)))
         for filled in self.filled(table, cells, keys):
             numbers = {
-                j: np.where(holes[:, j], filled[:, j], cells[:, j]) for j in limited.tolist()
+                j: np.where(holes[:, j], filled[:, j], cells[:, j])
+                for j in censored_columns.tolist()
             }
-            yield complete(X, holes, filled, self.schema, self.specimens, numbers)
+            yield complete(
+                X, holes, filled, schema=self.schema, specimens=self.specimens, numbers=numbers
+            )
 
     def filled(self, table: Table, cells: Floats, keys: Sequence[DrawKey] = ()) -> Iterator[Floats]:
-        """The same for a matrix of cells. ``table`` gives their times and subjects."""
+        """Completed matrices of cells: a draw for each key, or else one best guess.
+
+        ``table`` gives the rows' times and subjects. An outlier is imputed like a hole, so a caller
+        should take only the cells that it wants.
+        """
         refuse_excluded(self.schema, cells, self.bounds)
         stamps = self.clock.stamps(self.schema, table) if self.clock else None
         subjects = self.traits.subjects(self.schema, table) if self.traits else None
         given = self.angles.unwrap(cells.copy())
         given[outside(given, self.ensemble.fences)] = np.nan
         if self.traits and subjects is not None:
-            given = self.traits.known(given, subjects)
-        domains, reach = self.ensemble.domains, self.ensemble.reach
-        for own in self.identities:
-            own.deduce(given, domains, reach)
-        with_levels = None if self.clock else subjects  # a log's dynamics know the levels
-        centres = self._centres(given, stamps) if self.gaps and stamps else given
+            given = self.traits.copy_known(given, subjects)
+        domains = self.ensemble.domains
+        reach = self.ensemble.reach
+        for identities in self.identities:
+            identities.deduce(given, domains, reach)
+
+        impute = partial(
+            self._impute,
+            gap_guesses=self._gap_guesses(given, stamps) if self.gaps and stamps else given,
+            stamps=stamps,
+            subjects=None if self.clock else subjects,  # a log's dynamics know each series' level
+        )
         for key in or_best_guess(keys):
-            once = partial(self._once, centres=centres, stamps=stamps, subjects=with_levels)
+            is_drawn = key is not None
             known = given if self.ties_rows else follow_rows(self.schema, self.ensemble, given, key)
-            filled = self._with_traits(once, known, key, subjects)
-            for own in self.identities:
-                own.enforce(known, filled, domains, reach=reach, is_drawn=bool(key))
-            filled = self.angles.wrap(filled, bool(key))
+            filled = self._impute_traits_first(impute, known, key, subjects)
+            for identities in self.identities:
+                identities.enforce(known, filled, domains, reach=reach, is_drawn=is_drawn)
+            filled = self.angles.wrap(filled, is_drawn=is_drawn)
             # An identity or a far row may ask for a value that a bound or a limit rules out.
             yield filled.clip(*self.bounds).clip(*ranges_of(cells))
 
-    def _with_traits(
+    def _impute_traits_first(
         self,
-        once: Callable[[Floats, DrawKey | None], Floats],
+        impute: Callable[[Floats, DrawKey | None], Floats],
         cells: Floats,
         key: DrawKey | None,
         subjects: Ints | None,
     ) -> Floats:
-        """A trait that no row tells is settled first, so that all its subject's rows agree."""
-        traits, filled = self.traits, once(cells, key)
-        if not (traits and subjects is not None and is_missing(cells[:, traits.columns]).any()):
-            return filled
-        return once(
-            traits.shared(cells, filled, subjects, bool(key)), key and key._replace(stage=1)
-        )
+        """Impute the cells, so that all of a subject's rows agree on its traits.
 
-    def _centres(self, cells: Floats, stamps: Stamps) -> Floats:
-        gaps, ensemble = cast(GapFiller, self.gaps), self.ensemble
+        Where no row tells a trait, a first pass settles it, and a second imputes the rest given it.
+        """
+        filled = impute(cells, key)
+        traits = self.traits
+        if not traits or subjects is None or not is_missing(cells[:, traits.columns]).any():
+            return filled
+        settled = traits.share_filled(cells, filled, subjects, is_drawn=key is not None)
+        return impute(settled, key._replace(stage=1) if key else None)
+
+    def _gap_guesses(self, cells: Floats, stamps: Stamps) -> Floats:
+        """A log's cells with best guesses for its gaps and its censored cells."""
+        gaps = cast(GapFiller, self.gaps)
+        ensemble = self.ensemble
         return gaps.fill(ensemble.members, ensemble.within_limits(cells), stamps, ensemble.domains)
 
-    def _once(
+    def _impute(
         self,
         cells: Floats,
         key: DrawKey | None,
-        centres: Floats,
+        *,
+        gap_guesses: Floats,
         stamps: Stamps | None,
         subjects: Ints | None,
     ) -> Floats:
-        """The gaps of a log are filled first, and its censored cells from their rows after that."""
-        ensemble, exact = self.ensemble, np.flatnonzero(~self.schema.numbers).tolist()
+        """One draw or, without a key, the best guess.
+
+        The gaps of a log are filled first, with ``gap_guesses`` or with paths drawn around them,
+        and its censored cells from their rows after that.
+        """
+        ensemble = self.ensemble
+        exact = np.flatnonzero(~self.schema.numbers).tolist()  # these take no value in between
         if self.gaps and stamps:
-            gaps, found = is_missing(cells), centres
+            holes = is_missing(cells)
+            paths = gap_guesses
             if key:
-                shown = np.where(is_censored(cells), centres, cells)
-                found = self.gaps.draw(shown, centres, stamps, key, ensemble.domains)
-            cells = np.where(gaps, found, cells)
+                uncensored = np.where(is_censored(cells), gap_guesses, cells)
+                paths = self.gaps.draw(uncensored, gap_guesses, stamps, key, ensemble.domains)
+            cells = np.where(holes, paths, cells)
             for j, domain in ensemble.domains.items():
-                new = gaps[:, j] & ~np.isnan(cells[:, j])
-                cells[new, j] = (domain.nearest if key or j in exact else domain.clip)(
-                    cells[new, j]
-                )
+                new = holes[:, j] & ~np.isnan(cells[:, j])
+                values = cells[new, j]
+                cells[new, j] = domain.nearest(values) if key or j in exact else domain.clip(values)
         return ensemble.draw(cells, key, subjects) if key else ensemble.fill(cells, exact, subjects)

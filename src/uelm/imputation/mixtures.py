@@ -1,6 +1,8 @@
-"""One mixture over a table's columns: what it expects of the holes, and its draws.
+"""The joint model of a table's columns: what it expects of the holes, and its draws.
 
-Cells as standardised numbers and category codes.
+The model is a finite mixture. A component is a multivariate normal over the numbers, times an
+independent categorical distribution for each category. `MixedEncoder` takes cells to the model's
+scale, and `ImputationModel` conditions the mixture on each row's observed cells.
 """
 
 from collections.abc import Mapping
@@ -18,85 +20,110 @@ from uelm.density.points import complete_rows
 from uelm.encoding.warp import Warp, fit_reversible_warp
 from uelm.imputation.domains import Domain
 
+_CUTOFF = 1e-6  # of the likeliest component's responsibility; no draw would pick a lighter one
+
+Domains = Mapping[int, Domain]  # by column, for every column that can be filled
+
 
 @dataclass(frozen=True)
 class MixedEncoder:
+    """Turns cells into standardised numbers, NaN at holes, and category codes, -1 at holes.
+
+    A column's *place* is its position in ``numbers`` or in ``categories``.
+    """
+
     numbers: Ints  # the columns of the Gaussians; two-valued ones count, to keep their correlations
     categories: Ints
     warp: Warp
 
     def __call__(self, cells: Floats, weights: Floats | None = None) -> MixedRows:
         codes = np.nan_to_num(cells[:, self.categories], nan=-1).astype(np.intp)
-        Z = self.warp(_or_one_hole(cells[:, self.numbers]))
+        Z = self.warp(_at_least_one_column(cells[:, self.numbers]))
         return MixedRows(Z, codes, np.ones(len(cells)) if weights is None else weights)
 
 
 def fit_mixed_encoder(
     cells: Floats, numbers: Ints, categories: Ints, strength: float
 ) -> MixedEncoder:
-    warp = fit_reversible_warp(_or_one_hole(cells[:, numbers]), strength)
+    """Fit the numbers' warp. The ``strength`` 0 gives z-scores, and more nears normal scores."""
+    warp = fit_reversible_warp(_at_least_one_column(cells[:, numbers]), strength)
     return MixedEncoder(numbers, categories, warp)
 
 
-def _or_one_hole(numbers: Floats) -> Floats:
+def _at_least_one_column(numbers: Floats) -> Floats:
     """A Gaussian needs a column. One that is never observed changes nothing."""
     return numbers if numbers.shape[1] else np.full((len(numbers), 1), np.nan)
 
 
-_CUTOFF = 1e-6  # of the likeliest component's responsibility; no draw would pick a lighter one
-
-Domains = Mapping[int, Domain]  # of every column that can be filled
-
-
 @dataclass(frozen=True)
 class ImputationModel:
+    """A fitted mixture with its encoder, so that it takes and gives cells in their own units."""
+
     encoder: MixedEncoder
     mixture: MixedMixture
 
     @property
     def rows_at_once(self) -> int:
+        """The most rows that should be conditioned in one call."""
         n_components, n_numbers = self.mixture.gaussians.means.shape
         return rows_per_belief(n_numbers, n_components)
 
     def believe(self, cells: Floats, domains: Domains) -> Belief:
-        """A censored cell lies between its limit and the other end of its domain."""
+        """The distribution of each row's unknown numbers, given its observed cells.
+
+        A censored cell lies between its limit and the other end of its domain.
+        """
         Z, codes, _ = self.encoder(cells)
-        rows, limited = find_holes(Z), is_censored(Z)
-        for place in np.flatnonzero(limited.any(axis=0)).tolist():
-            own, j = limited[:, place], self.encoder.numbers[place]
-            ranges = domains[j].ranges(cells[own, j])
-            rows.ranges[:, own, place] = self.encoder.warp.of_column(place, ranges)
-        return self.mixture.condition(rows, codes, _CUTOFF)[0]
+        rows = find_holes(Z)
+        censored = is_censored(Z)
+        for place in np.flatnonzero(censored.any(axis=0)).tolist():
+            j = self.encoder.numbers[place]
+            has_limit = censored[:, place]
+            ranges = domains[j].ranges(cells[has_limit, j])
+            rows.ranges[:, has_limit, place] = self.encoder.warp.of_column(place, ranges)
+        belief, _ = self.mixture.condition(rows, codes, _CUTOFF)
+        return belief
 
     def expect(self, cells: Floats, evidence: Evidence) -> dict[int, Floats]:
-        """The means of each number's holes, given readings of them."""
-        (Z, codes, _), holes = self.encoder(cells), np.isnan(cells)
+        """The means of each number's holes, by column, given also noisy readings of them."""
+        Z, codes, _ = self.encoder(cells)
+        holes = np.isnan(cells)
         readings = evidence.mapped(lambda values: self.encoder(values).Z)
-        belief = self.mixture.condition(find_holes(Z), codes, _CUTOFF, readings)[0]
-        moments = np.array(cell_moments(belief))
+        belief, _ = self.mixture.condition(find_holes(Z), codes, _CUTOFF, readings)
+        means, variances = cell_moments(belief)
+        warp = self.encoder.warp
         return {
-            j: self.encoder.warp.undo_mean(place, *moments[:, holes[:, j], place])
+            j: warp.undo_mean(place, means[holes[:, j], place], variances[holes[:, j], place])
             for place, j in enumerate(self.encoder.numbers.tolist())
         }
 
     def draw(self, cells: Floats, domains: Domains, rng: np.random.Generator) -> Floats:
-        """Fill each row from one component, picked by its responsibility."""
-        belief, drawn, n = self.believe(cells, domains), cells.copy(), len(cells)
-        quantiles, scores = rng.random((n, 1)), rng.normal(size=(n, 1, belief.rows.values.shape[1]))
-        Z, holes = complete_rows(belief, quantiles, scores)[:, 0], np.isnan(cells)
+        """Fill each row's holes jointly from one component, picked by its posterior probability."""
+        belief = self.believe(cells, domains)
+        n_rows, n_numbers = belief.rows.values.shape
+        # The same quantile picks a row's component for its numbers and for its categories.
+        quantiles = rng.random((n_rows, 1))
+        scores = rng.normal(size=(n_rows, 1, n_numbers))
+        Z = complete_rows(belief, quantiles, scores)[:, 0]
         components = pick(self.mixture.responsibilities(belief), quantiles[:, 0])
+
+        drawn = cells.copy()
+        holes = np.isnan(cells)
         for place, j in enumerate(self.encoder.numbers.tolist()):
-            if (own := holes[:, j]).any():
-                values = self.encoder.warp.undo(place, Z[own, place])
-                drawn[own, j] = domains[j].nearest(values, domains[j].ranges(cells[own, j]))
-        for j, table in zip(self.encoder.categories, self.mixture.level_shares, strict=True):
-            drawn[holes[:, j], j] = pick(
-                table.T[components[holes[:, j]]], rng.random(holes[:, j].sum())
-            )
+            holed = holes[:, j]
+            if holed.any():
+                values = self.encoder.warp.undo(place, Z[holed, place])
+                drawn[holed, j] = domains[j].nearest(values, domains[j].ranges(cells[holed, j]))
+        for j, level_shares in zip(self.encoder.categories, self.mixture.level_shares, strict=True):
+            holed = holes[:, j]
+            drawn[holed, j] = pick(level_shares.T[components[holed]], rng.random(holed.sum()))
         return drawn
 
 
-def pick(odds: Floats, quantiles: Floats) -> Ints:
-    """One column of each row."""
-    sums = odds.cumsum(axis=1)
+def pick(weights: Floats, quantiles: Floats) -> Ints:
+    """For each row of ``weights``, the column in which its cumulative share passes its quantile.
+
+    Uniform quantiles give draws from categorical distributions. A row need not sum to one.
+    """
+    sums = weights.cumsum(axis=1)
     return np.asarray((sums[:, :-1] <= quantiles[:, None] * sums[:, -1:]).sum(axis=1))

@@ -1,4 +1,9 @@
-"""Rows that belong to one subject: their sums, and the traits that never vary among them."""
+"""Repeated measurements: rows that belong to one subject.
+
+`Subjects` sums and averages over each subject's rows, for the equations' random intercepts.
+`Traits` are the columns that never vary within a subject, such as a blood group: the level-2
+variables of a multilevel model. Their holes are copied from the subject's other rows.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,74 +21,101 @@ _LEAST_EVIDENCE = np.log(1000)  # against a column's never varying within subjec
 
 
 class Subjects(NamedTuple):
-    """Of rows that are sorted by subject."""
+    """The grouping of rows in which each subject's rows follow one another."""
 
-    starts: Ints
-    of_row: Ints
+    starts: Ints  # each subject's first row
+    of_row: Ints  # each row's subject, counted from zero in order of appearance
 
     @classmethod
     def of(cls, codes: Ints) -> Self:
+        """Group rows by their subjects' codes, of which equal ones must be adjacent."""
         is_first = np.diff(codes, prepend=-1) != 0
         return cls(np.flatnonzero(is_first), is_first.cumsum() - 1)
 
     def sums(self, values: Floats) -> Floats:
-        """With a row for each subject."""
+        """The sum of each subject's rows of ``values``, with a row for each subject."""
         return np.add.reduceat(values, self.starts)
 
     def means(self, values: Floats) -> Floats:
-        """Each row gets its subject's."""
+        """A matrix like ``values``, in which each row is replaced by its subject's mean."""
         return np.asarray(self.sums(values) / np.bincount(self.of_row)[:, None])[self.of_row]
 
 
 def whole_subjects(codes: Ints, size: int) -> Iterator[Ints]:
-    """Chunks of about this many rows, sorted by subject. Only a larger subject is cut."""
+    """Chunks of at most ``size`` rows, sorted by subject. Only a larger subject is cut."""
     order = np.argsort(codes, kind="stable")
-    starts, first = np.append(Subjects.of(codes[order]).starts, len(codes)), 0
-    while first < len(codes):
-        last = starts[np.searchsorted(starts, first + size, "right") - 1]
-        yield order[first : (first := last if last > first else first + size)]
+    borders = np.append(Subjects.of(codes[order]).starts, len(codes))
+    start = 0
+    while start < len(codes):
+        last_border = borders[np.searchsorted(borders, start + size, "right") - 1]
+        stop = last_border if last_border > start else start + size
+        yield order[start:stop]
+        start = stop
 
 
 @dataclass(frozen=True)
 class Traits:
+    """The columns that never varied within a subject in training, and their values there.
+
+    The methods' ``subjects`` hold each row's code, in any order.
+    """
+
     series: int  # the column that names the subjects
     columns: Ints
     values: Floats  # (training's subjects, traits), with NaN where none was seen
 
     def subjects(self, schema: Schema, table: Table) -> Ints:
-        return series_of(schema, table, self.series)[1]
+        """Each row's subject, as a code. Subjects that training never saw get codes too."""
+        _, codes = series_of(schema, table, self.series)
+        return codes
 
-    def known(self, cells: Floats, subjects: Ints) -> Floats:
-        """With each hole that another row of its subject tells, among these or in training.
+    def copy_known(self, cells: Floats, subjects: Ints) -> Floats:
+        """Fill each trait's hole that another row of its subject tells, here or in training.
 
         Training tells nothing about a subject whose rows here contradict it: the name may have
         been given anew, or the traits are none.
         """
-        own, labels = cells[:, self.columns], cells[:, self.series]
-        least, greatest = _extremes(own, subjects)[:, subjects]
-        remembered = np.vstack([self.values, np.full(len(self.columns), np.nan)])
-        told = remembered[np.nan_to_num(labels, nan=-1).astype(np.intp)]
-        told[((least < told) | (greatest > told)).any(axis=1)] = np.nan
-        told = np.where(np.isnan(least), told, np.where(least == greatest, least, np.nan))
-        return self._with(cells, told)
+        least, greatest = _extremes(cells[:, self.columns], subjects)[:, subjects]
+        # A new subject's label is a hole, and picks the last row.
+        padded = np.vstack([self.values, np.full(len(self.columns), np.nan)])
+        in_training = padded[np.nan_to_num(cells[:, self.series], nan=-1).astype(np.intp)]
+        contradicts = ((least < in_training) | (greatest > in_training)).any(axis=1)
+        in_training[contradicts] = np.nan
+        agreed = np.where(least == greatest, least, np.nan)
+        return self._fill(cells, np.where(np.isnan(least), in_training, agreed))
 
-    def shared(self, cells: Floats, filled: Floats, subjects: Ints, is_drawn: bool) -> Floats:
-        """With one of the filled values for all holes of a subject: a draw, or the median guess."""
+    def share_filled(
+        self, cells: Floats, filled: Floats, subjects: Ints, *, is_drawn: bool
+    ) -> Floats:
+        """Fill all of a subject's holes in a trait with one of the values that ``filled`` has.
+
+        That is the first row's value if they are draws, and otherwise their lower median.
+        """
         counts = np.bincount(subjects)
-        middles = counts.cumsum() - counts + (0 if is_drawn else (counts - 1) // 2)
-        chosen = [
-            own[np.lexsort((subjects,) if is_drawn else (own, subjects))][middles]
-            for own in filled.T[self.columns]
-        ]
-        return self._with(cells, np.column_stack(chosen)[subjects])
+        starts = counts.cumsum() - counts
+        chosen = []
+        for values in filled.T[self.columns]:
+            if is_drawn:
+                rows = np.argsort(subjects, kind="stable")[starts]
+            else:
+                rows = np.lexsort((values, subjects))[starts + (counts - 1) // 2]
+            chosen.append(values[rows])
+        return self._fill(cells, np.column_stack(chosen)[subjects])
 
-    def _with(self, cells: Floats, traits: Floats) -> Floats:
-        result, own = cells.copy(), cells[:, self.columns]
-        result[:, self.columns] = np.where(is_missing(own) & ~np.isnan(traits), traits, own)
+    def _fill(self, cells: Floats, traits: Floats) -> Floats:
+        """A copy of the cells whose holes take the values of ``traits``, where those are known."""
+        result = cells.copy()
+        given = cells[:, self.columns]
+        result[:, self.columns] = np.where(is_missing(given) & ~np.isnan(traits), traits, given)
         return result
 
 
 def find_traits(schema: Schema, cells: Floats, series: int) -> Traits:
+    """Find the columns that never vary within a subject, if chance cannot explain that.
+
+    If two subjects share a value with the probability q, then r repeated measurements would all
+    agree by chance with the probability q ** r, which must be below one in a thousand.
+    """
     subjects = cells[:, series].astype(np.intp)
     least, greatest = _extremes(cells, subjects, len(schema.columns[series].levels))
 
@@ -91,18 +123,20 @@ def find_traits(schema: Schema, cells: Floats, series: int) -> Traits:
         values = least[~np.isnan(least[:, j]), j]
         if j == series or not len(values) or (least[:, j] < greatest[:, j]).any():
             return False
-        agreement = np.sum((np.unique(values, return_counts=True)[1] / len(values)) ** 2)
+        _, counts = np.unique(values, return_counts=True)
+        agreement = np.sum((counts / len(values)) ** 2)
         n_repeats = np.count_nonzero(~np.isnan(cells[:, j])) - len(values)
         return bool(-np.log(agreement) * n_repeats > _LEAST_EVIDENCE)
 
-    columns = np.array(list(filter(is_trait, range(cells.shape[1]))), np.intp)
+    columns = np.array([j for j in range(cells.shape[1]) if is_trait(j)], np.intp)
     return Traits(series, columns, least[:, columns])
 
 
 def _extremes(cells: Floats, subjects: Ints, n_subjects: int = 0) -> Floats:
-    """Each subject's least and greatest value in each column."""
-    result = np.full((2, n_subjects or subjects.max() + 1, cells.shape[1]), np.nan)
+    """Each subject's least and greatest value in each column, of shape (2, subjects, columns)."""
+    extremes = np.full((2, n_subjects or subjects.max() + 1, cells.shape[1]), np.nan)
+    least, greatest = extremes
     values = np.where(np.isnan(cells), np.nan, cells)  # without the limits
-    np.fmin.at(result[0], subjects, values)
-    np.fmax.at(result[1], subjects, values)
-    return result
+    np.fmin.at(least, subjects, values)
+    np.fmax.at(greatest, subjects, values)
+    return extremes
