@@ -8,14 +8,17 @@ import uelm
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 
+SEEDS = range(40)
+
 
 def below(values, share):
     limit = float(f"{np.quantile(values, share):.3g}")
-    return np.array([f"<{limit}" if own < limit else own for own in values], object)
+    return np.array([f"<{limit}" if value < limit else value for value in values], object)
 
 
 def odd_table(rng):
-    n, unit = int(rng.choice([1, 2, 6, 15, 40, 150])), 10.0 ** rng.choice([0, -8, 9])
+    n = int(rng.choice([1, 2, 6, 15, 40, 150]))
+    unit = 10.0 ** rng.choice([0, -8, 9])
     x = rng.normal(size=n)
     columns = {
         "x": x * unit,
@@ -35,22 +38,47 @@ def odd_table(rng):
     return table.mask(rng.random(table.shape) < rng.choice([0, 0.2, 0.6]))
 
 
-@pytest.mark.parametrize("seed", range(40))
+def upper_limits(table):
+    """For each column of numbers that has censored cells, their limits by row.
+
+    The input alone decides this, so that no fault in the output can excuse a column.
+    """
+    found = {}
+    for name in {"assay", "count"} & set(table):
+        cells = table[name].dropna()
+        limits = {row: float(cell[1:]) for row, cell in cells.items() if isinstance(cell, str)}
+        if 0 < len(limits) < len(cells):  # a column of nothing but limits holds labels
+            found[name] = pd.Series(limits)
+    return found
+
+
+def test_the_tables_have_censored_cells_to_check():
+    found = [upper_limits(odd_table(np.random.default_rng(seed))) for seed in SEEDS]
+    for name in "assay", "count":
+        assert sum(name in limits for limits in found) >= 5
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_every_hole_is_filled_within_its_limits(seed, tmp_path):
-    table = odd_table(rng := np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    table = odd_table(rng)
     rows = np.arange(len(table))
-    roles = {
-        name: own for name, own in (("series", rows // 3), ("time", rows)) if rng.random() < 0.3
-    }
-    table, bounds = table.assign(**roles), {"score": (0, 100)} if "score" in table else None
-    imputer = uelm.MixtureImputer(
-        n_estimators=2, random_state=0, bounds=bounds, **{own: own for own in roles}
-    )
+    roles = {}
+    for role, values in ("series", rows // 3), ("time", rows):
+        if rng.random() < 0.3:
+            table[role] = values
+            roles[role] = role
+    bounds = {"score": (0, 100)} if "score" in table else None
+    censored = upper_limits(table)
+
+    imputer = uelm.MixtureImputer(n_estimators=2, random_state=0, bounds=bounds, **roles)
     imputer.fit(table, sample_weight=rng.exponential(size=len(table))).save(tmp_path / "i.uelm")
     imputer = uelm.load(tmp_path / "i.uelm")
     for filled in imputer.transform(table), *imputer.sample(table, 2):
         assert filled.loc[:, table.notna().any()].notna().all(axis=None)
         assert not bounds or filled["score"].dropna().between(0, 100).all()
-        for name in {"assay", "count"} & set(filled.select_dtypes(float)):
-            pairs = zip(table[name], filled[name], strict=True)
-            assert all(value < float(cell[1:]) for cell, value in pairs if isinstance(cell, str))
+        for name, limits in censored.items():
+            assert filled[name].dtype == float
+            values = filled[name][limits.index]
+            assert (values < limits).all()
+            assert (values >= 0).all()  # neither column is ever negative
