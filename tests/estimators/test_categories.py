@@ -40,7 +40,9 @@ def test_two_labels_tell_together_what_neither_does_alone(tmp_path):
     X.loc[::3, "a"], X.loc[1, "b"] = None, "unseen"
     model.save(tmp_path / "m.uelm")
     with pytest.warns(UserWarning, match="unseen"):
-        kept, loaded = (own.predict(X[:9]) for own in (model, uelm.load(tmp_path / "m.uelm")))
+        kept = model.predict(X[:9])
+    with pytest.warns(UserWarning, match="unseen"):
+        loaded = uelm.load(tmp_path / "m.uelm").predict(X[:9])
     assert np.isfinite(kept).all()
     assert (kept == loaded).all()
     assert model.value_of_measuring(X[:1])[0, 0] > 0.2
@@ -62,9 +64,9 @@ def test_amounts_that_recur_act_as_labels():
 
 def test_at_a_hole_a_columns_indicators_are_its_labels_chances():
     bands = np.array([[-np.inf, 0.0], [0.0, np.inf]])
-    own = Indicators(np.zeros(2, int), np.array([3.0, 7.0]), np.zeros(2, int), bands)
+    indicators = Indicators(np.zeros(2, int), np.array([3.0, 7.0]), np.zeros(2, int), bands)
     cells, means, variances = np.array([[7, np.nan, np.nan], [1, 0, -1], [0, 1, 1]])[..., None]
-    chances = own.expected(cells, as_lanes(means), as_lanes(variances)).T[:3]
+    chances = indicators.expected(cells, as_lanes(means), as_lanes(variances)).T[:3]
     assert_allclose(chances, [[0, 1], [0.5, 0.5], [0.8413, 0.1587]], atol=1e-4)
 
 

@@ -69,8 +69,8 @@ def test_the_rule_can_be_turned_off_and_the_error_says_what_it_left_out(rng):
     with pytest.warns(UserWarning, match="taken for errors"):
         wary = UELMRegressor("fast", random_state=0).fit(X, y)
     trusting = UELMRegressor("fast", outliers="keep", random_state=0).fit(X, y)
-    assert [own._model.calibration.holdout.n_left_out for own in (wary, trusting)] == [1, 0]
-    means = [own.predict(X).mean() for own in (wary, trusting)]
+    assert [model.held_out_.left_out for model in (wary, trusting)] == [1, 0]
+    means = [model.predict(X).mean() for model in (wary, trusting)]
     assert means == pytest.approx([0, 10], abs=2)
 
 
@@ -88,4 +88,4 @@ def test_far_targets_that_keep_each_other_company_draw_a_warning(rng):
     y[[3, 9]] = 1000, 2000
     with warnings.catch_warnings(record=True, action="always") as caught:
         UELMRegressor("fast", random_state=0).fit(X, y)
-    assert any("outweigh the rest: row 3, row 9" in str(own.message) for own in caught)
+    assert any("outweigh the rest: row 3, row 9" in str(warning.message) for warning in caught)

@@ -6,6 +6,9 @@ events can coincide too, as two sales of one product do. Later rows will coincid
 so those need no common fold.
 
 Either way every row counts. A wrong guess here changes the folds, and never a row's weight.
+
+The routines here work on *points*: rows measured in their columns' tolerances. Two rows are *twins*
+if their points differ by at most 1 in every column.
 """
 
 from dataclasses import dataclass
@@ -31,41 +34,48 @@ _STATE_SHARE = 0.05  # a row that fills more of the table is a state, such as a 
 class Copies:
     """The distinct rows of a sample, against which any row of the table can be matched."""
 
-    origin: Floats
+    origin: Floats  # each column's low end, from which points are measured
     tolerances: Floats
-    tree: "scipy.spatial.KDTree"  # over the rows that may have copies, in tolerances
+    tree: "scipy.spatial.KDTree"  # over the points of the rows that may have copies
     indices: Ints  # of those rows in the whole table
 
     def originals(self, rows: Floats, indices: Ints) -> Ints:
         """For each row, the index of the row that it may be a copy of, or else its own index."""
-        points = _scaled(rows, self.origin, self.tolerances)
+        points = _as_points(rows, self.origin, self.tolerances)
         distances, nearest = self.tree.query(points, p=np.inf, distance_upper_bound=1)
         return np.where(distances <= 1, self.indices.take(nearest, mode="clip"), indices)
 
 
 def find_copies(schema: Schema, rows: Floats, indices: Ints) -> Copies | None:
-    """``rows`` holds the cells and then the targets, if any. None means that there are no copies.
+    """Find the rows of a sample that may have copies, or return None if the table has no copies.
 
-    Rows are *twins* if they agree in every column, within a tolerance. Twins are taken for copies
-    where they are several times as many as separate events would be.
+    ``rows`` holds the cells and then the targets, if any, and ``indices`` their places in the whole
+    table. Twins are taken for copies where they are several times as many as separate events would
+    give.
     """
     n_inputs = len(schema.columns)
     is_label = np.zeros(rows.shape[1], bool)
     is_label[:n_inputs] = [column.kind == "category" for column in schema.columns]
     origin, tolerances = _tolerances(rows[:: len(rows) // _SCALE_ROWS + 1], is_label)
-    points = _scaled(rows, origin, tolerances)
-    if _count_close(points) < _FEW_ROWS:
+    points = _as_points(rows, origin, tolerances)
+    if _estimate_twins(points) < _FEW_ROWS:
         return None
+
     firsts, sizes = _cluster(points)
     by_chance = _twins_by_chance(points, n_inputs, firsts, sizes)
     # A row with no twin in the sample may have one in the rest of the table.
     may_be_copied = np.maximum(sizes - 1, 1) > _ABOVE_CHANCE * by_chance
     may_be_copied &= sizes <= max(_STATE_SHARE * len(rows), _FEW_ROWS)
-    firsts, sizes, by_chance = firsts[may_be_copied], sizes[may_be_copied], by_chance[may_be_copied]
-    if (sizes - 1).sum() < _FEW_ROWS:
+    firsts = firsts[may_be_copied]
+    sizes = sizes[may_be_copied]
+    by_chance = by_chance[may_be_copied]
+    n_twins = (sizes - 1).sum()
+    if n_twins < _FEW_ROWS:
         return None
+
     tree = scipy.spatial.KDTree(points[firsts])
-    if (sizes - 1).sum() < max(_ABOVE_CHANCE * (sizes @ by_chance) / 2, _count_just_apart(tree)):
+    n_by_chance = (sizes @ by_chance) / 2  # each pair was counted from both sides
+    if n_twins < max(_ABOVE_CHANCE * n_by_chance, _count_just_apart(tree)):
         return None
     return Copies(origin, tolerances, tree, indices[firsts])
 
@@ -76,57 +86,100 @@ def merge_copies(originals: Ints, weights: Floats) -> tuple[Ints, Floats]:
     return firsts, np.asarray(np.bincount(codes, weights), float)
 
 
+def _tolerances(rows: Floats, is_label: Mask) -> tuple[Floats, Floats]:
+    """Each column's low end, and the distance within which two of its cells agree."""
+    ordered = np.nan_to_num(np.sort(rows, axis=0))
+    counts = (~np.isnan(rows)).sum(axis=0)
+    ranks = np.outer(_CENTRAL, np.maximum(counts - 1, 0)).round().astype(int)
+    low, high = np.take_along_axis(ordered, ranks, axis=0)
+    rounding = _ROUNDING * np.maximum(np.abs(low), 1.0)
+    return low, np.where(is_label | (high == low), rounding, _TOLERANCE * (high - low))
+
+
+def _as_points(rows: Floats, origin: Floats, tolerances: Floats) -> Floats:
+    """The rows in units of their columns' tolerances, with holes far from every value."""
+    with np.errstate(over="ignore"):
+        scaled = (rows - origin) / tolerances
+    return np.nan_to_num(np.clip(scaled, _HOLE / 2, -_HOLE / 2), nan=_HOLE)
+
+
+def _estimate_twins(points: Floats) -> int:
+    """Count twins quickly, as they are nearly always neighbours along a random direction."""
+    direction = np.random.default_rng(0).random(points.shape[1])
+    ordered = points[np.argsort(points @ direction)]
+    distances = np.abs(np.diff(ordered, axis=0)).max(axis=1)
+    return int((distances <= 1).sum())
+
+
+def _cluster(points: Floats) -> tuple[Ints, Ints]:
+    """Group twins, and return each group's first row and its size.
+
+    The rows are taken in order. One that is in no group yet starts one, which takes in its later
+    twins that are still free.
+    """
+    _, distinct, counts = np.unique(points, axis=0, return_index=True, return_counts=True)
+    sizes = np.zeros(len(points), int)
+    sizes[distinct] = counts
+    distinct.sort()
+    tree = scipy.spatial.KDTree(points[distinct])
+    # A point's nearest neighbour is itself, so the second is asked for.
+    distances, _ = tree.query(tree.data, [2], p=np.inf, distance_upper_bound=1)
+    for row in distinct[distances[:, 0] <= 1]:
+        if sizes[row]:
+            near = distinct[tree.query_ball_point(points[row], 1, p=np.inf)]
+            later = near[near > row]
+            sizes[row] += sizes[later].sum()
+            sizes[later] = 0
+    return np.flatnonzero(sizes), sizes[sizes > 0]
+
+
 def _twins_by_chance(points: Floats, n_inputs: int, firsts: Ints, sizes: Ints) -> Floats:
     """How many twins each of the ``firsts`` would have if no row was copied.
 
     Rows with the same inputs and different targets are surely separate events. Where a row's
     inputs show that, or most of the table's do, its twins by chance are the rows with its inputs
-    times the chance that two targets agree. An exact law gives no such sign, so the twins are also
-    believed in a table whose columns allow so few combinations that they must recur.
+    times the chance that two targets agree. A target that follows exactly from the inputs gives no
+    such sign. So twins are also taken for separate events, by an infinite count, in a table whose
+    columns allow so few combinations that they must recur.
     """
     inputs, targets = np.hsplit(points, [n_inputs])
     agree = _agreement_of_random_pairs(points)
-    same_target = agree[:, n_inputs:].all(axis=1).mean()
-    n_alike = _count_near(inputs, inputs[firsts])
-    are_mixed = n_alike > sizes
-    by_chance = same_target * (n_alike - 1)
+    chance_of_same_target = agree[:, n_inputs:].all(axis=1).mean()
+    n_same_inputs = _count_near(inputs, inputs[firsts])
+    has_mixed_targets = n_same_inputs > sizes
+    by_chance = chance_of_same_target * (n_same_inputs - 1)
+
     # Count each set of inputs once, and ask how many would be mixed if the targets were shuffled.
-    shares = sizes / n_alike
-    shuffled = _chance_of_mixed_targets(targets, n_alike)
-    mostly_separate = shares @ are_mixed > shares @ shuffled / 2
-    by_chance[~(are_mixed | mostly_separate)] = 0
-    crowd = len(points) * _chance_of_same_inputs(agree, n_inputs)
-    are_crowded = (crowd > _ABOVE_CHANCE) & (sizes > crowd / _ABOVE_CHANCE)
-    return np.where(are_crowded, np.inf, by_chance)
+    shares = sizes / n_same_inputs
+    mixed_if_shuffled = _chance_of_mixed_targets(targets, n_same_inputs)
+    mostly_separate = shares @ has_mixed_targets > shares @ mixed_if_shuffled / 2
+    by_chance[~(has_mixed_targets | mostly_separate)] = 0
+
+    n_expected = len(points) * _chance_of_same_inputs(agree, n_inputs)
+    must_recur = (n_expected > _ABOVE_CHANCE) & (sizes > n_expected / _ABOVE_CHANCE)
+    return np.where(must_recur, np.inf, by_chance)
 
 
-def _count_just_apart(tree: "scipy.spatial.KDTree") -> int:
-    """The neighbours, up to two for each row, that lie just too far away to be its twins.
-
-    Rows along a densely sampled curve have twins that are no copies, and such neighbours too.
-    """
-    distances = tree.query(tree.data, [2, 3], p=np.inf, distance_upper_bound=2)[0]
-    return int(np.isfinite(distances).sum())
+def _agreement_of_random_pairs(points: Floats) -> Floats:
+    """Draw pairs of rows, and return 1 where a pair agrees, in the shape (pairs, columns)."""
+    rng = np.random.default_rng(0)
+    first = rng.integers(len(points), size=_PAIRS)
+    second = (first + rng.integers(1, len(points), _PAIRS)) % len(points)
+    return np.asarray(np.abs(points[first] - points[second]) <= 1, np.float32)
 
 
 def _count_near(points: Floats, centres: Floats) -> Ints:
+    """For each centre, the number of points that agree with it in every column."""
     tree = scipy.spatial.KDTree(points)
     return np.asarray(tree.query_ball_point(centres, 1, p=np.inf, return_length=True))
 
 
 def _chance_of_mixed_targets(targets: Floats, sizes: Ints) -> Floats:
     """For groups of these sizes, the chance that targets drawn at random are not all the same."""
-    shares = np.unique(targets, axis=0, return_counts=True)[1] / len(targets)
-    distinct, which = np.unique(sizes, return_inverse=True)
-    return np.array([1 - np.sum(shares**size) for size in distinct])[which]
-
-
-def _agreement_of_random_pairs(points: Floats) -> Floats:
-    """Of shape (pairs, columns): 1 where the two rows of a pair agree."""
-    rng = np.random.default_rng(0)
-    first = rng.integers(len(points), size=_PAIRS)
-    second = (first + rng.integers(1, len(points), _PAIRS)) % len(points)
-    return np.asarray(np.abs(points[first] - points[second]) <= 1, np.float32)
+    _, counts = np.unique(targets, axis=0, return_counts=True)
+    shares = counts / len(targets)
+    distinct_sizes, codes = np.unique(sizes, return_inverse=True)
+    return np.array([1 - np.sum(shares**size) for size in distinct_sizes])[codes]
 
 
 def _chance_of_same_inputs(agree: Floats, n_inputs: int) -> float:
@@ -136,47 +189,18 @@ def _chance_of_same_inputs(agree: Floats, n_inputs: int) -> float:
     the earlier column that raises it most, so one that follows from another adds no surprise.
     Those chances come from pairs that differ somewhere, which cannot be copies.
     """
-    shares = agree[:, :n_inputs].mean(axis=0)
-    separate = agree[~agree.all(axis=1)][:, np.argsort(shares)]
-    together = separate.T @ separate + 1
-    given_earlier = np.triu(together / np.diag(together)[:, None], 1).max(axis=0)
-    return float(shares.min() * given_earlier[1:].prod(dtype=float))
+    chances = agree[:, :n_inputs].mean(axis=0)
+    separate = agree[~agree.all(axis=1)][:, np.argsort(chances)]
+    n_both_agree = separate.T @ separate + 1
+    conditional = n_both_agree / np.diag(n_both_agree)[:, None]  # [i, j]: j agrees, given i does
+    given_earlier = np.triu(conditional, 1).max(axis=0)
+    return float(chances.min() * given_earlier[1:].prod(dtype=float))
 
 
-def _tolerances(rows: Floats, is_label: Mask) -> tuple[Floats, Floats]:
-    """Each column's low end, and the distance within which two of its cells agree."""
-    ordered = np.nan_to_num(np.sort(rows, axis=0))
-    counts = (~np.isnan(rows)).sum(axis=0)
-    places = np.outer(_CENTRAL, np.maximum(counts - 1, 0)).round().astype(int)
-    low, high = np.take_along_axis(ordered, places, axis=0)
-    rounding = _ROUNDING * np.maximum(np.abs(low), 1.0)
-    return low, np.where(is_label | (high == low), rounding, _TOLERANCE * (high - low))
+def _count_just_apart(tree: "scipy.spatial.KDTree") -> int:
+    """Count the neighbours, up to two for each row, that lie just too far away to be its twins.
 
-
-def _scaled(rows: Floats, origin: Floats, tolerances: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        scaled = (rows - origin) / tolerances
-    return np.nan_to_num(np.clip(scaled, _HOLE / 2, -_HOLE / 2), nan=_HOLE)
-
-
-def _count_close(points: Floats) -> int:
-    """A quick count of twins, which are nearly always neighbours along a random direction."""
-    ordered = points[np.argsort(points @ np.random.default_rng(0).random(points.shape[1]))]
-    return int((np.abs(np.diff(ordered, axis=0)).max(axis=1) <= 1).sum())
-
-
-def _cluster(points: Floats) -> tuple[Ints, Ints]:
-    """The rows that are the twin of no earlier such row, and how many rows each stands for."""
-    _, distinct, counts = np.unique(points, axis=0, return_index=True, return_counts=True)
-    sizes = np.zeros(len(points), int)
-    sizes[distinct] = counts
-    distinct.sort()
-    tree = scipy.spatial.KDTree(points[distinct])
-    to_nearest = tree.query(tree.data, [2], p=np.inf, distance_upper_bound=1)[0][:, 0]
-    for row in distinct[to_nearest <= 1]:
-        if sizes[row]:
-            near = distinct[tree.query_ball_point(points[row], 1, p=np.inf)]
-            later = near[near > row]
-            sizes[row] += sizes[later].sum()
-            sizes[later] = 0
-    return np.flatnonzero(sizes), sizes[sizes > 0]
+    Rows along a densely sampled curve have twins that are no copies, and such neighbours too.
+    """
+    distances, _ = tree.query(tree.data, [2, 3], p=np.inf, distance_upper_bound=2)
+    return int(np.isfinite(distances).sum())
