@@ -32,7 +32,8 @@ def loans():
 
 def test_only_sets_by_class_hold_a_rare_class(loans):
     model, X, y = loans
-    plain, each = (model.predict_set(X, 0.9, per_class=own) for own in (False, True))
+    plain = model.predict_set(X, 0.9, per_class=False)
+    each = model.predict_set(X, 0.9, per_class=True)
     assert plain[y == "bad", 0].mean() < 0.2
     assert 0.87 < each[y == "bad", 0].mean() < 0.97
     assert each[y == "good", 1].mean() > 0.9 > 0.75 > each[y == "good", 0].mean()

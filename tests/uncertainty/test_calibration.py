@@ -20,12 +20,12 @@ def test_rows_with_many_holes_get_their_own_threshold():
 
 def test_the_spread_finds_each_part_of_the_variance():
     rng = np.random.default_rng(0)
-    doubts = VarianceParts(
+    parts = VarianceParts(
         rng.uniform(0, 1, (20_000, 1)), *rng.exponential(size=(2, 20_000, 1)) ** 2
     )
-    variance = 0.1 + doubts.outputs + 2 * doubts.over_holes + 0.5 * doubts.disagreement
-    spread = fit_spread(doubts, np.sqrt(variance) * rng.normal(size=variance.shape))
-    assert_allclose(spread.variance(doubts), variance, rtol=0.3)
+    variance = 0.1 + parts.outputs + 2 * parts.over_holes + 0.5 * parts.disagreement
+    spread = fit_spread(parts, np.sqrt(variance) * rng.normal(size=variance.shape))
+    assert_allclose(spread.variance(parts), variance, rtol=0.3)
 
 
 @pytest.mark.parametrize("n_models", [1, 2])

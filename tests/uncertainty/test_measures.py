@@ -22,6 +22,6 @@ def test_a_ranking_with_ties_and_weights_agrees_with_scikit_learn(name):
 @pytest.mark.parametrize("name", PEERS)
 def test_its_standard_error_is_the_spread_over_samples(name):
     rng = np.random.default_rng(0)
-    each = [getattr(Ranking(*draw(rng, 800)), name) for _ in range(300)]
-    claimed = np.mean([np.linalg.norm(own.influence) for own in each])
-    assert claimed == pytest.approx(np.std([own.value for own in each]), rel=0.12)
+    estimates = [getattr(Ranking(*draw(rng, 800)), name) for _ in range(300)]
+    claimed = np.mean([np.linalg.norm(estimate.influence) for estimate in estimates])
+    assert claimed == pytest.approx(np.std([estimate.value for estimate in estimates]), rel=0.12)

@@ -1,4 +1,9 @@
-"""What every kind of target answers for."""
+"""What every kind of target answers for, and the checks of targets that the kinds share.
+
+A fit uses a `Target` in this order: `summarise` on each chunk of the table, `fit` on a sample,
+`encode` for the readouts, and `tuned` and `calibrate` on held-out rows. A prediction then goes
+through `decode`, and an interval or a label set through `region`.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self
@@ -17,9 +22,11 @@ from uelm.uncertainty.spread import VarianceParts
 
 
 class TargetSample(NamedTuple):
+    """The targets of the sampled rows, and what else `Target.fit` needs to know."""
+
     y: NDArray[Any]
     weights: Floats
-    summary: NDArray[Any]  # of the whole table
+    summary: NDArray[Any]  # of the whole table, from `Target.summarise`
     known_true: NDArray[Any] | None  # targets that are no errors, however far out; None is all
     infers_bounds: bool  # from the targets, where the user gives none
 
@@ -27,25 +34,30 @@ class TargetSample(NamedTuple):
 class Target(ABC):
     """A frozen dataclass that knows its working response, its answers, its loss and calibration.
 
-    A model file holds its fields. *Outputs* are a network's estimates of the working response, and
-    *answers* are what a user gets: a column for each target, or for each class's probability.
+    A model file holds its fields. The *working response* is the numeric form of the target, to
+    which the readouts are fitted. *Outputs* are a network's estimates of it, and *answers* are what
+    a user gets: a column for each target, or for each class's probability.
     """
 
     task: ClassVar[Task]  # decides how answers are shown
     measures: ClassVar[tuple[str, ...]]  # that a fit reports
     main_measure: ClassVar[str]  # by which a model must beat a constant
     n_newton_steps: ClassVar[int] = 0  # that follow least squares on the working response
-    needs_variance: ClassVar[bool]  # or `VarianceParts` hold nothing but the outputs
+    needs_variance: ClassVar[bool]  # if not, `VarianceParts` hold nothing but the outputs
     needs_linear_model: ClassVar[bool]  # whose outputs then follow the network's
 
     @staticmethod
     def suits(options: Options) -> bool:
+        """Whether this kind serves a fit of its task with these options."""
         return True
 
     @staticmethod
     @abstractmethod
     def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
-        """Check the targets from row ``start`` on, and condense them to a few."""
+        """Check some targets, and condense them to a few. ``start`` is their first row's number.
+
+        Summaries merge by being concatenated and summarised again.
+        """
 
     @classmethod
     @abstractmethod
@@ -61,18 +73,24 @@ class Target(ABC):
         """The working response, centred and scaled, to which the readouts are fitted."""
 
     @abstractmethod
-    def decode(self, outputs: Floats) -> Floats: ...
+    def decode(self, outputs: Floats) -> Floats:
+        """Turn a network's outputs into answers."""
 
     @abstractmethod
     def measure(
         self, answers: Floats, y: NDArray[Any], weights: Floats
     ) -> dict[str, list[Estimate]]:
-        """Each measure, of each target. The one that methods are compared by is first."""
+        """Score the answers: for each measure's name, an estimate for each target.
+
+        The measure that methods are compared by comes first.
+        """
 
     @abstractmethod
-    def calibrate(
-        self, held: HeldOutAnswers, earlier: Calibration | None = None
-    ) -> Calibration: ...
+    def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
+        """Learn from unseen rows what intervals or label sets need.
+
+        ``earlier`` is the calibration that is being renewed, if any.
+        """
 
     @abstractmethod
     def region(
@@ -87,47 +105,57 @@ class Target(ABC):
     @property
     @abstractmethod
     def n_outputs(self) -> int:
-        """The columns of the working response."""
+        """The number of columns of the working response."""
 
     def working_deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
-        """Of the outputs' errors, up to a factor."""
+        """The standard deviations of the outputs' errors, up to a factor, as (n, outputs)."""
         return np.ones((len(parts.outputs), self.n_outputs))
 
     @abstractmethod
     def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
-        """The conformal ones, of shape (n, targets)."""
+        """The conformal scores, of shape (n, targets). A worse answer has a higher one."""
 
     @property
     def classes(self) -> NDArray[Any]:
+        """The labels of the classes. A quantity has none."""
         return np.empty(0)
 
     @property
     def loss(self) -> str:
-        """That the readouts minimise."""
+        """The name of the loss that the readouts minimise."""
         return "squared_error"
 
     def tuned(self, held: HeldOutAnswers) -> Self:
-        """With whatever part of the decoding is learnt on unseen rows."""
+        """Return this target with the part of its decoding that is learnt on unseen rows."""
         return self
 
     def holdout(self, held: HeldOutAnswers, constant: Floats) -> Holdout:
+        """Measure the errors on unseen rows, and those of always answering ``constant``."""
+
+        def errors_of(answers: Floats) -> Floats:
+            measured = self.measure(answers, held.y, held.weights)
+            return np.array([each.value for name in self.measures for each in measured[name]])
+
         answers = self.decode(held.outputs)
-        both = (
-            self.measure(own, held.y, held.weights) for own in (answers, 0 * answers + constant)
-        )
-        values = [[each.value for name in self.measures for each in own[name]] for own in both]
-        return Holdout(len(answers), *np.array(values))
+        constant_answers = 0 * answers + constant
+        return Holdout(len(answers), errors_of(answers), errors_of(constant_answers))
 
     def respond(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
-        """The response and the rows' weights for a Newton step from these outputs."""
+        """The response and the rows' weights for a Newton step from these outputs.
+
+        ``Y`` is the working response. The step is a weighted least-squares fit to the result.
+        """
         return Y, np.ones(len(Y))
 
     def tracked(self, Y: Floats, outputs: Floats) -> Floats:
-        """A response whose gap to these outputs is zero on average where they are right."""
+        """A response whose gap to these outputs is zero on average where they are right.
+
+        The model of a log tracks that gap as labels arrive, and corrects by `closing`.
+        """
         return Y
 
     def closing(self, gaps: Floats) -> Floats:
-        """The change of the outputs that removes such mean gaps."""
+        """The change of the outputs that removes these mean gaps to the `tracked` response."""
         return gaps
 
     def hole_shifts(self, slopes: Floats) -> Floats | None:
@@ -139,40 +167,48 @@ class Target(ABC):
         return np.zeros(len(y), bool)
 
     def identity(self, y: NDArray[Any]) -> Floats:
-        """Numbers that are nearly equal only where the targets are."""
+        """Numbers by which to find copies of rows: nearly equal only where the targets are."""
         return self.truth(y)
 
     def per_target(self, values: Floats) -> Floats:
-        """From a last axis of answers to one of targets."""
+        """Reduce a last axis with an entry for each answer to one with an entry for each target."""
         return values
 
     def strata(self, y: NDArray[Any]) -> Ints:
-        """Codes of the rows that every fold should get its share of."""
+        """A code for each row, such that every fold should get its share of each code."""
         return np.zeros(len(y), np.intp)
 
 
 def refuse_missing(bad: Mask, start: int) -> None:
+    """Raise for the first ``bad`` target. ``start`` is the first row's place in its table."""
     if bad.any():
         cells = [Cell(start + int(bad.argmax()))]
         raise InputError("The target is NaN or infinity in", "leave out such rows", cells=cells)
 
 
 def refuse_censored(values: Floats, start: int | None = 0, column: str | None = None) -> None:
-    """``start`` is the first row's place in its table, where that is known."""
-    if (limits := is_censored(values)).any():
-        problem = f"{quoted(limit_texts(values[limits])[0])} is a limit, and a target must be exact"
+    """Raise for the first target that is a limit, such as ``<0.5``.
+
+    ``start`` is the first row's place in its table, where that is known.
+    """
+    is_limit = is_censored(values)
+    if is_limit.any():
+        text = limit_texts(values[is_limit])[0]
+        problem = f"{quoted(text)} is a limit, and a target must be exact"
         remedy = "fill the column first with {MixtureImputer}, or for labels use {UELMClassifier}"
-        row = None if start is None else start + int(np.nonzero(limits)[0][0])
+        row = None if start is None else start + int(np.nonzero(is_limit)[0][0])
         raise InputError(problem, remedy, column=column, row=row)
 
 
 def has_label(y: NDArray[Any]) -> Mask:
-    """In a log, a row counts as labelled once it has every target."""
+    """Which rows of a log count as labelled: those that have every target."""
     return np.asarray(~are_holes(y).reshape(len(y), -1).any(axis=1))
 
 
 def partial_label_warnings(y: NDArray[Any]) -> list[InputWarning]:
-    count = int(np.sum(~are_holes(y).reshape(len(y), -1).all(axis=1) & ~has_label(y)))
+    """Warn of the rows that have some targets, but not all."""
+    holes = are_holes(y).reshape(len(y), -1)
+    count = int(np.sum(holes.any(axis=1) & ~holes.all(axis=1)))
     problem = (
         f"Some targets are missing in {counted(count, 'row')}, whose others are not learnt from"
     )

@@ -1,4 +1,9 @@
-"""Two or more classes, as indicators for least squares and a link to probabilities."""
+"""Two or more classes, as indicators for least squares and a link to probabilities.
+
+The networks are fitted to the classes' indicators by least squares. That gives *estimates* of the
+probabilities, which may leave the range 0 to 1. A `Link`, fitted on held-out rows, turns them into
+true probabilities.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,24 +26,25 @@ from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers
 from uelm.uncertainty.measures import Estimate, Ranking, mean_of
 from uelm.uncertainty.spread import VarianceParts
 
-_SOFTNESS = 0.06  # times the root of a class's share: about an estimate's noise near zero
-_FIRST_SLOPES = {1: (0.0, 1.0), 2: (0.0, 0.4, 0.6)}  # without and with a linear model
-_PULL_ON_BIASES = 0.5  # rows' worth, which keeps a class with no held-out row finite
-_LEAST_SLOPES = 0.0, 0.1, 0.0  # some logarithm always stays, so that no two rows tie
-_FEW_ROWS = 120.0  # outside the commonest class; with this many, the pull on the slopes doubles
 MOST_CLASSES = 1000
 _UNSAMPLED_ROWS = 0.1  # given to a class that the sample missed
 _SAMPLED_TABLE = 1000  # rows; a smaller sample is the whole table, and has missed nothing
 _LEAST_PROBABILITY = 1e-6  # or one row of a class that training lacked would decide the log loss
 
+_SOFTNESS = 0.06  # times the root of a class's share: about an estimate's noise near zero
+_PRIOR_SLOPES = {1: (0.0, 1.0), 2: (0.0, 0.4, 0.6)}  # without and with a linear model
+_LEAST_SLOPES = 0.0, 0.1, 0.0  # some logarithm always stays, so that no two rows tie
+_PENALTY_ON_BIASES = 0.5  # rows' worth, which keeps a class with no held-out row finite
+_FEW_ROWS = 120.0  # outside the commonest class; with this many, the penalty on the slopes doubles
+
 
 @dataclass(frozen=True)
 class Link:
-    """softmax(a·s + b·log s⁺ + c·d + bias), where s⁺ is the estimate s bent to stay positive.
+    """A map from least-squares estimates s to probabilities: softmax(a·s + b·log s⁺ + c·d + bias).
 
-    The logarithm suits estimates that are probabilities already, and the first term those that only
-    rank. d is a linear discriminant, which still orders the rows where s is zero but for noise. No
-    slope is negative, so the order of the rows never turns.
+    s⁺ is s, bent to stay positive. Its logarithm suits estimates that are probabilities already,
+    and the first term those that only rank. d is a linear discriminant, which still orders the rows
+    where s is zero but for noise. No slope is negative, so the order of the rows never turns.
 
     Estimates have the shape (n, models, classes): the network's and then, if any, a linear model's.
     """
@@ -46,61 +52,81 @@ class Link:
     slopes: Floats  # a, b and, with a linear model, c
     biases: Floats
     shares: Floats  # of the classes in training
-    softness: float = _SOFTNESS
+    softness: float = _SOFTNESS  # the width of the bend in s⁺, over the root of the class's share
 
     def __call__(self, estimates: Floats) -> Floats:
         logits = _terms(estimates, self.shares, self.softness) @ self.slopes + self.biases
         return np.asarray(softmax(logits, axis=1))
 
     def tilted(self, class_weights: Floats) -> "Link":
-        """The probabilities that a loss with these class weights would have asked for."""
+        """A link to the probabilities that a loss with these class weights would ask for."""
         return replace(self, biases=self.biases + np.log(np.maximum(class_weights, 1e-300)))
 
 
 def fit_link(estimates: Floats, codes: Ints, weights: Floats, shares: Floats) -> Link:
-    """Maximum likelihood on unseen rows, drawn gently toward leaving the estimates as they are."""
-    terms, rows = _terms(estimates, shares, _SOFTNESS), np.arange(len(codes))
-    k, start = terms.shape[-1], np.r_[_FIRST_SLOPES[estimates.shape[1]], np.zeros(len(shares))]
-    n_rare = max(len(codes) - np.bincount(codes).max(), 1)
-    pull = np.r_[[1 + _FEW_ROWS / n_rare] * k, [_PULL_ON_BIASES] * len(shares)]
+    """Fit the link on unseen rows, whose classes are ``codes``, by penalised maximum likelihood.
 
-    def loss(theta: Floats) -> tuple[float, Floats]:
-        log_p = log_softmax(terms @ theta[:k] + theta[k:], axis=1)
-        excess = np.exp(log_p) * weights[:, None]
-        excess[rows, codes] -= weights
-        gradient = np.r_[np.tensordot(excess, terms, 2), excess.sum(axis=0)]
-        penalty = pull * (theta - start)
-        return penalty @ (theta - start) / 2 - weights @ log_p[rows, codes], gradient + penalty
+    The parameters θ are the slopes and then the biases. A quadratic penalty draws them gently
+    toward a prior that leaves the estimates as they are.
+    """
+    terms = _terms(estimates, shares, _SOFTNESS)
+    n_rows, n_classes, n_slopes = terms.shape
+    n_models = estimates.shape[1]
+    rows = np.arange(n_rows)
+    prior = np.r_[_PRIOR_SLOPES[n_models], np.zeros(n_classes)]
+    n_rare = max(n_rows - np.bincount(codes).max(), 1)
+    penalties = np.repeat([1 + _FEW_ROWS / n_rare, _PENALTY_ON_BIASES], [n_slopes, n_classes])
 
-    bounds = [(least, None) for least in _LEAST_SLOPES[:k]] + [(None, None)] * len(shares)
-    theta = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-12}).x
-    return Link(theta[:k], theta[k:], shares)
+    def loss_and_gradient(theta: Floats) -> tuple[float, Floats]:
+        log_p = log_softmax(terms @ theta[:n_slopes] + theta[n_slopes:], axis=1)
+        residuals = np.exp(log_p) * weights[:, None]
+        residuals[rows, codes] -= weights
+        gradient = np.r_[np.tensordot(residuals, terms, 2), residuals.sum(axis=0)]
+        penalty_gradient = penalties * (theta - prior)
+        penalty = penalty_gradient @ (theta - prior) / 2
+        return penalty - weights @ log_p[rows, codes], gradient + penalty_gradient
+
+    bounds = [(least, None) for least in _LEAST_SLOPES[:n_slopes]] + [(None, None)] * n_classes
+    theta = scipy.optimize.minimize(
+        loss_and_gradient, prior, jac=True, bounds=bounds, options={"ftol": 1e-12}
+    ).x
+    return Link(theta[:n_slopes], theta[n_slopes:], shares)
 
 
 def _terms(estimates: Floats, shares: Floats, softness: float) -> Floats:
-    own, *linear = estimates.swapaxes(0, 1)
-    bend = softness * np.sqrt(shares)
-    logarithm = np.arcsinh(own / bend) + np.log(bend / 2)
-    tangents = (np.log(shares) + line / shares - 1 for line in linear)
-    return np.stack([own, logarithm, *tangents], axis=-1)
+    """The link's terms s, log s⁺ and, with a linear model, d, as (n, classes, terms).
+
+    With w the width of the bend, s⁺ = (s + √(s² + w²)) / 2. d is the linear model's estimate put
+    through the tangent of the logarithm at the class's share.
+    """
+    network, *linear_models = estimates.swapaxes(0, 1)
+    width = softness * np.sqrt(shares)
+    logarithm = np.arcsinh(network / width) + np.log(width / 2)
+    discriminants = [np.log(shares) + linear / shares - 1 for linear in linear_models]
+    return np.stack([network, logarithm, *discriminants], axis=-1)
 
 
 @dataclass(frozen=True)
 class Classes(Target):
-    """Two classes need only the second one's indicator."""
+    """A target of labels, whose working response is the classes' centred indicators.
+
+    Two classes need only the second one's indicator.
+    """
 
     task = "classification"
     measures = ("log_loss", "error_rate", "brier", "auc", "average_precision")
     main_measure = "log_loss"
-    needs_variance, needs_linear_model = False, True
+    needs_variance = False
+    needs_linear_model = True
 
-    labels: NDArray[Any]
-    shares: Floats
+    labels: NDArray[Any]  # sorted
+    shares: Floats  # of the classes in training
     class_weights: Floats | None = None
     link: Link | None = None  # once tuned
 
     @staticmethod
     def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
+        """Check the labels, and return the distinct ones in order."""
         refuse_missing(~np.isfinite(y) if y.dtype.kind == "f" else are_holes(y), start)
         distinct = set(y.tolist())
         if any(isinstance(label, float) and not label.is_integer() for label in distinct):
@@ -108,24 +134,26 @@ class Classes(Target):
             raise InputError("Unknown label type: continuous", remedy)
         if len(distinct) > MOST_CLASSES:
             raise InputError(f"The target has over {MOST_CLASSES} classes; is it an id?")
+        # scikit-learn's metrics take objects for strings, so numbers get a numeric type.
+        are_numbers = y.dtype == object and all(isinstance(label, Real) for label in distinct)
         try:
-            # scikit-learn's metrics take objects for strings.
-            is_loose = y.dtype == object and all(isinstance(own, Real) for own in distinct)
-            return np.array(sorted(distinct), dtype=None if is_loose else y.dtype)
+            return np.array(sorted(distinct), dtype=None if are_numbers else y.dtype)
         except TypeError:
             raise InputError("Unknown label type: the target mixes text and numbers") from None
 
     @classmethod
     def fit(cls, sample: TargetSample, options: Options) -> Self:
-        y, weights, summary = sample.y, sample.weights, sample.summary
-        counts = np.bincount(cls(summary, np.empty(0)).strata(y), weights, len(summary))
-        if len(summary) < 2 or (np.count_nonzero(counts) < 2 and len(y) < _SAMPLED_TABLE):
-            problem = f"The target holds only one class, {summary.tolist()[counts.argmax()]!r}"
+        labels = sample.summary
+        codes = cls(labels, shares=np.empty(0)).strata(sample.y)
+        counts = np.bincount(codes, sample.weights, len(labels))
+        is_whole_table = len(sample.y) < _SAMPLED_TABLE
+        if len(labels) < 2 or (is_whole_table and np.count_nonzero(counts) < 2):
+            problem = f"The target holds only one class, {labels.tolist()[counts.argmax()]!r}"
             raise InputError(problem, "a classifier needs rows of two or more")
-        counts = np.maximum(counts, _UNSAMPLED_ROWS * weights.mean())
+        counts = np.maximum(counts, _UNSAMPLED_ROWS * sample.weights.mean())
         shares = counts / counts.sum()
-        class_weights = _class_weights(options.class_weight, summary.tolist(), shares)
-        return cls(summary, shares, class_weights)
+        class_weights = _class_weights(options.class_weight, labels.tolist(), shares)
+        return cls(labels, shares, class_weights)
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -133,7 +161,7 @@ class Classes(Target):
 
     @property
     def n_outputs(self) -> int:
-        return self._columns(self.shares).size
+        return self._fitted_columns(self.shares).size
 
     @cached_property
     def _codes(self) -> LabelCodes:
@@ -141,12 +169,16 @@ class Classes(Target):
 
     @property
     def _scale(self) -> float:
-        return float(np.sqrt(self._columns(self.shares * (1 - self.shares)).sum())) or 1.0
+        """The root of the indicators' total variance, by which they are divided."""
+        variances = self._fitted_columns(self.shares * (1 - self.shares))
+        return float(np.sqrt(variances.sum())) or 1.0
 
-    def _columns(self, array: Floats) -> Floats:
+    def _fitted_columns(self, array: Floats) -> Floats:
+        """From a last axis of classes, keep those that the working response has a column for."""
         return array[..., 1:] if len(self.labels) == 2 else array
 
     def strata(self, y: NDArray[Any]) -> Ints:
+        """Each row's class, as its place in ``labels``."""
         given = y.tolist()
         codes = np.array([self._codes[label] for label in given], dtype=np.intp)
         if (codes < 0).any():
@@ -161,13 +193,14 @@ class Classes(Target):
         return self.strata(y)[:, None].astype(float)
 
     def encode(self, y: NDArray[Any]) -> Floats:
-        return self._columns(self.truth(y) - self.shares) / self._scale
+        return self._fitted_columns(self.truth(y) - self.shares) / self._scale
 
     def _estimates(self, outputs: Floats) -> Floats:
         """Least-squares probabilities of shape (n, models, classes), which may leave 0 to 1."""
-        each = outputs.reshape(len(outputs), -1, self.n_outputs)
-        both = np.concatenate([-each, each], axis=-1) if len(self.labels) == 2 else each
-        return np.asarray(both * self._scale + self.shares)
+        by_model = outputs.reshape(len(outputs), -1, self.n_outputs)
+        if len(self.labels) == 2:
+            by_model = np.concatenate([-by_model, by_model], axis=-1)
+        return np.asarray(by_model * self._scale + self.shares)
 
     def decode(self, outputs: Floats) -> Floats:
         return cast(Link, self.link)(self._estimates(outputs))
@@ -175,22 +208,28 @@ class Classes(Target):
     def tuned(self, held: HeldOutAnswers) -> Self:
         weights = held.weights / held.weights.mean()
         link = fit_link(self._estimates(held.outputs), self.strata(held.y), weights, self.shares)
-        tilted = link if self.class_weights is None else link.tilted(self.class_weights)
-        return replace(self, link=tilted)
+        if self.class_weights is not None:
+            link = link.tilted(self.class_weights)
+        return replace(self, link=link)
 
     @property
     def positive(self) -> int | None:
-        """Of two classes, the one that is looked for: 1 or true, or else the rarer."""
+        """The code of the class that is looked for, if there are two: 1 or true, or the rarer."""
         if len(self.labels) > 2:
             return None
         return 1 if self.labels.tolist() == [0, 1] else 1 - int(self.shares.argmax())
 
     def rankings(self, answers: Floats, y: NDArray[Any], weights: Floats) -> dict[int, Ranking]:
-        """The positive class or else each one against the rest, if the rows have both sides."""
+        """Rank the rows for the positive class or, among more than two, for each against the rest.
+
+        The keys are the classes' codes. A class has no ranking unless rows lie on both sides.
+        """
         codes = self.strata(y)
         present = np.unique(codes[weights > 0]).tolist()
-        wanted = [k for k in present if len(present) > 1 and self.positive in (k, None)]
-        return {k: Ranking(answers[:, k], codes == k, weights) for k in wanted}
+        if len(present) < 2:
+            return {}
+        ranked = [k for k in present if self.positive is None or k == self.positive]
+        return {k: Ranking(answers[:, k], codes == k, weights) for k in ranked}
 
     def measure(
         self, answers: Floats, y: NDArray[Any], weights: Floats
@@ -198,39 +237,37 @@ class Classes(Target):
         truth = self.truth(y)
         losses = {
             "log_loss": -np.log(np.maximum(answers[truth > 0], _LEAST_PROBABILITY)),
-            "error_rate": 1.0 * (answers.argmax(axis=1) != truth.argmax(axis=1)),
-            "brier": (self._columns(answers - truth) ** 2).sum(axis=1),
+            "error_rate": (answers.argmax(axis=1) != truth.argmax(axis=1)).astype(float),
+            "brier": (self._fitted_columns(answers - truth) ** 2).sum(axis=1),
         }
-        found = {name: [mean_of(own, weights)] for name, own in losses.items()}
+        measured = {name: [mean_of(row_losses, weights)] for name, row_losses in losses.items()}
         rankings = self.rankings(answers, y, weights).values()
-        for name in "auc", "average_precision":
-            each = [getattr(own, name) for own in rankings] or [Estimate(np.nan, np.nan * weights)]
-            values, influences = zip(*each, strict=True)
-            found[name] = [Estimate(float(np.mean(values)), np.mean(influences, axis=0))]
-        return found
+        aucs = [ranking.auc for ranking in rankings]
+        precisions = [ranking.average_precision for ranking in rankings]
+        measured["auc"] = [_mean_over_classes(aucs, weights)]
+        measured["average_precision"] = [_mean_over_classes(precisions, weights)]
+        return measured
 
     def per_target(self, values: Floats) -> Floats:
         return np.asarray(values.sum(axis=-1, keepdims=True))
 
     def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
-        conformal = Conformal(
-            self.scores(held.parts, held.y), held.n_holes, strata=self.strata(held.y)
-        )
-        return Calibration(
-            spread=None, conformal=conformal, holdout=self.holdout(held, self.shares)
-        )
+        scores = self.scores(held.parts, held.y)
+        conformal = Conformal(scores, held.n_holes, strata=self.strata(held.y))
+        holdout = self.holdout(held, self.shares)
+        return Calibration(spread=None, conformal=conformal, holdout=holdout)
 
     def scores(
         self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration | None = None
     ) -> Floats:
+        """A row's conformal score is minus the probability of its true class."""
         return -np.take_along_axis(self.decode(parts.outputs), self.strata(y)[:, None], axis=1)
 
     def region(
         self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, coverage: float
     ) -> Mask:
-        return self.sets(
-            self.decode(parts.outputs), calibration.conformal.thresholds(n_holes, coverage)
-        )
+        probabilities = self.decode(parts.outputs)
+        return self.sets(probabilities, calibration.conformal.thresholds(n_holes, coverage))
 
     @staticmethod
     def sets(probabilities: Floats, thresholds: Floats) -> Mask:
@@ -239,17 +276,29 @@ class Classes(Target):
         return np.asarray(probabilities >= least)
 
     def check(self, calibration: Calibration, has_linear_model: bool) -> None:
-        n_classes, link = self.labels.size, self.link
+        n_classes = self.labels.size
+        link = self.link
         shaped(self, (n_classes,), "labels", "shares")
         require(n_classes > 1 and link and link.softness > 0, "the link to probabilities")
         finite(link, (n_classes,), "biases", "shares")
-        finite(link, (2 + has_linear_model,), "slopes")
+        finite(link, (3 if has_linear_model else 2,), "slopes")
         require(link and link.shares.min() > 0, "a class's share")
 
 
+def _mean_over_classes(estimates: list[Estimate], weights: Floats) -> Estimate:
+    """The plain mean of the classes' estimates, or NaN if there are none."""
+    if not estimates:
+        return Estimate(np.nan, np.nan * weights)
+    values, influences = zip(*estimates, strict=True)
+    return Estimate(float(np.mean(values)), np.mean(influences, axis=0))
+
+
 def _class_weights(given: Any, labels: list[Any], shares: Floats) -> Floats | None:
+    """Each class's weight, from a ``class_weight`` that is None, "balanced" or a dict."""
+    if given is None:
+        return None
     if not isinstance(given, dict):
-        return None if given is None else 1 / shares
+        return 1 / shares
     unknown = [label for label in given if label not in labels]
     if unknown and not all(label in given for label in labels):
         raise ValueError(f"class_weight names {unknown[0]!r}; the classes are {labels}.")

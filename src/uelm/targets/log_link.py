@@ -1,4 +1,8 @@
-"""Counts, rates and costs, whose inputs multiply: the output is the logarithm of their mean."""
+"""Counts, rates and costs, whose inputs multiply: the output is the logarithm of their mean.
+
+This is a generalised linear model on the hidden outputs, with a variance that grows as the mean μ
+to the power 1 (Poisson) or 2 (gamma). An output z stands for μ = exp(z · unit + centre + lift).
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -22,21 +26,24 @@ _GAMMA_OFFSET = 0.02  # a quantile, so that a few tiny values do not shape the n
 _LEAST_MEAN = 1e-4  # times the offset
 _ASKED_HEADROOM = 3.0  # times the greatest target, which a link that the user asks for may reach
 _LEAST_RATIO = 0.02  # by which labels that arrive may lower a prediction
-_MOST_RATIO = 1.25  # of the lift; a greater one comes from a few wild rows
+_MOST_LIFT = 1.25  # as a factor; a greater one comes from a few wild rows
 
 
 @dataclass(frozen=True)
 class LogLink(Quantities):
-    """Least squares on log(y + offset) shapes the network, and starts Newton's method."""
+    """One target that is never negative, under the Poisson or the gamma deviance.
+
+    Least squares on log(y + offset) shapes the network, and starts Newton's method on the deviance.
+    """
 
     measures = ("rmse", "deviance")
     main_measure = "deviance"
     n_newton_steps = 2
 
-    power: int
-    offset: float
-    centre: float  # of the logarithms
-    unit: float
+    power: int  # a value in POWERS
+    offset: float  # added to the target before its logarithm is taken
+    centre: float  # the mean of those logarithms
+    unit: float  # their standard deviation
     reach: Floats  # the least and the greatest logarithm of a prediction
     was_asked: bool = False  # by the user; a link that the fit chose takes any later label
     lift: float = 0.0  # of the logarithms, by which the predictions of unseen rows add up
@@ -47,7 +54,8 @@ class LogLink(Quantities):
 
     @classmethod
     def fit(cls, sample: TargetSample, options: Options) -> Self:
-        loss, plain = options.loss, Quantities.fit(sample, options)
+        loss = options.loss
+        plain = Quantities.fit(sample, options)
         if plain.n_outputs > 1:
             raise InputError(f"{loss} takes one target", "fit a model for each", option="loss")
         _refuse_values(sample.summary, POWERS[loss])
@@ -58,23 +66,30 @@ class LogLink(Quantities):
 
     @classmethod
     def beside(cls, plain: Quantities, y: NDArray[Any], weights: Floats, power: int) -> Self:
-        """A log link for the same rows. Its means stop at their greatest target.
+        """Fit a log link to the rows of ``plain``. Its means stop at their greatest target.
 
         Held-out rows can show that the inputs multiply within the data, but not beyond it, where
         the exponential turns a small error into a huge one.
         """
-        tame = ~plain.outliers(y) & (weights > 0)
-        values, weights = quantities(y[tame])[:, 0], weights[tame]
-        offset = float(
-            _POISSON_OFFSET * plain.means[0] if power == 1 else np.quantile(values, _GAMMA_OFFSET)
-        )
-        centre = float(np.average(logs := np.log(values + offset), weights=weights))
+        kept = ~plain.outliers(y) & (weights > 0)
+        values = quantities(y[kept])[:, 0]
+        weights = weights[kept]
+        if power == POWERS["poisson"]:
+            offset = float(_POISSON_OFFSET * plain.means[0])
+        else:
+            offset = float(np.quantile(values, _GAMMA_OFFSET))
+        logs = np.log(values + offset)
+        centre = float(np.average(logs, weights=weights))
         unit = float(np.sqrt(np.average((logs - centre) ** 2, weights=weights))) or 1.0
         reach = np.log([_LEAST_MEAN * offset, values.max()])
-        positive = replace(plain, bounds=np.maximum(plain.bounds, 0))
+        not_negative = replace(plain, bounds=np.maximum(plain.bounds, 0))
         return cls(
-            **vars(positive), power=power, offset=offset, centre=centre, unit=unit, reach=reach
+            **vars(not_negative), power=power, offset=offset, centre=centre, unit=unit, reach=reach
         )
+
+    @property
+    def _is_poisson(self) -> bool:
+        return self.power == POWERS["poisson"]
 
     @property
     def loss(self) -> str:
@@ -93,67 +108,85 @@ class LogLink(Quantities):
         return np.clip(self._means(outputs), *self.bounds)
 
     def _means(self, outputs: Floats) -> Floats:
-        return np.asarray(
-            np.exp(np.clip(outputs * self.unit + self.centre + self.lift, *self.reach))
-        )
+        """The means μ that these outputs stand for, held within the link's reach."""
+        log_means = outputs * self.unit + self.centre + self.lift
+        return np.asarray(np.exp(np.clip(log_means, *self.reach)))
 
     def tuned(self, held: HeldOutAnswers) -> Self:
-        """With a lift, since the exponential of averaged logarithms falls short of the mean.
+        """Set the lift, since the exponential of averaged logarithms falls short of the mean.
 
-        With roots, one network's own scatter cancels out. They also give much weight to counts
-        that are surely zero, so Poisson means are never lowered.
+        The factor is Σ w y / √μ over Σ w √μ. With roots, one network's own scatter cancels out.
+        They also give much weight to counts that are surely zero, so Poisson means are never
+        lowered.
         """
-        roots, values = np.sqrt(self._means(held.outputs))[:, 0], self.truth(held.y)[:, 0]
-        ratio = held.weights @ (values / roots) / (held.weights @ roots)
-        least = 1 if self.loss == "poisson" else 1 / _MOST_RATIO
-        return replace(self, lift=float(np.log(np.clip(ratio, least, _MOST_RATIO))))
+        roots = np.sqrt(self._means(held.outputs))[:, 0]
+        values = self.truth(held.y)[:, 0]
+        factor = held.weights @ (values / roots) / (held.weights @ roots)
+        least = 1 if self._is_poisson else 1 / _MOST_LIFT
+        return replace(self, lift=float(np.log(np.clip(factor, least, _MOST_LIFT))))
 
     def _values(self, Y: Floats) -> Floats:
-        """The inverse of `encode`."""
+        """The targets that have this working response: the inverse of `encode`."""
         return np.maximum(np.exp(Y * self.unit + self.centre) - self.offset, 0)
 
     def respond(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
-        """A row far above its mean gets the secant's weight, so that no step overshoots it."""
+        """The response and the weights of one step of iteratively reweighted least squares.
+
+        With r = y / μ, the response is log μ + (r - 1) / s, standardised, and the weight goes as
+        s · μ^(2 - power). The textbook has s = 1. A row above its mean gets the secant's slope
+        s = (r - 1) / log r instead, so that no step overshoots it.
+        """
         means = self._means(outputs)
         ratios = self._values(Y) / means
         secants = exprel(np.log(np.maximum(ratios, 1)))
         response = (np.log(means) + (ratios - 1) / secants - self.centre) / self.unit
-        return response, (secants * (means / self.means) ** (2 - self.power))[:, 0]
+        weights = secants * (means / self.means) ** (2 - self.power)
+        return response, weights[:, 0]
 
     def tracked(self, Y: Floats, outputs: Floats) -> Floats:
+        """The gap to the outputs is the relative error y / μ - 1, over ``unit``."""
         return outputs + (self._values(Y) / self._means(outputs) - 1) / self.unit
 
     def closing(self, gaps: Floats) -> Floats:
         return np.log(np.maximum(1 + gaps * self.unit, _LEAST_RATIO)) / self.unit
 
     def hole_shifts(self, slopes: Floats) -> Floats:
-        """The mean of an exponential lies above the exponential of the mean."""
+        """Holes add half their variance to log μ, since E exp(x) = exp(mean + variance / 2)."""
         return slopes * self.unit / 2
 
     @property
     def _error_offset(self) -> float:
-        """A positive target's errors are ratios all the way down, so no bound of it is zero."""
-        return self.offset * (1 if self.power == 1 else _LEAST_MEAN)
+        """What is added to a target and to its answer before their ratio is taken.
+
+        A gamma target's errors are ratios all the way down, so that no bound of it is zero.
+        """
+        return self.offset if self._is_poisson else self.offset * _LEAST_MEAN
 
     def errors(self, values: Floats, answers: Floats) -> Floats:
-        return np.log((values + self._error_offset) / (answers + self._error_offset)) / self.unit
+        """The errors as logarithms of ratios, on the scale of the working response."""
+        offset = self._error_offset
+        return np.log((values + offset) / (answers + offset)) / self.unit
 
     def with_errors(self, answers: Floats, errors: Floats) -> Floats:
-        return np.asarray(
-            (answers + self._error_offset) * np.exp(errors * self.unit) - self._error_offset
-        )
+        offset = self._error_offset
+        return np.asarray((answers + offset) * np.exp(errors * self.unit) - offset)
 
     def error_units(self, answers: Floats) -> Floats:
         return (answers + self._error_offset) * self.unit
 
     def deviances(self, answers: Floats, y: NDArray[Any]) -> Floats:
-        means = np.maximum(answers, np.exp(self.reach[0]))
-        ratios = np.maximum(self.truth(y), (self.power - 1) * np.exp(self.reach[0])) / means
-        halves = (
-            means * (xlogy(ratios, ratios) - ratios + 1)
-            if self.power == 1
-            else ratios - np.log(ratios) - 1
-        )
+        """Each row's deviance.
+
+        With r = y / μ, it is 2μ (r log r - r + 1) for Poisson, and 2 (r - log r - 1) for gamma.
+        """
+        least_mean = np.exp(self.reach[0])
+        means = np.maximum(answers, least_mean)
+        if self._is_poisson:
+            ratios = self.truth(y) / means
+            halves = means * (xlogy(ratios, ratios) - ratios + 1)
+        else:
+            ratios = np.maximum(self.truth(y), least_mean) / means
+            halves = ratios - np.log(ratios) - 1
         return np.asarray(2 * halves[:, 0])
 
     def measure(
@@ -171,9 +204,13 @@ class LogLink(Quantities):
 
 
 def _refuse_values(values: Floats, power: int) -> None:
-    if len(bad := values[values < 0 if power == 1 else values <= 0]):
-        needs = (
-            "poisson needs targets of 0 or more" if power == 1 else "gamma needs targets above 0"
-        )
+    """Raise if a target lies where the loss of this power is not defined."""
+    if power == POWERS["poisson"]:
+        bad = values[values < 0]
+        needs = "poisson needs targets of 0 or more"
+    else:
+        bad = values[values <= 0]
+        needs = "gamma needs targets above 0"
+    if len(bad):
         remedy = "pass {loss:squared_error}" if bad.min() < 0 else "for zeros, pass {loss:poisson}"
         raise InputError(f"{needs}, unlike {bad.min():g}", remedy, option="loss")

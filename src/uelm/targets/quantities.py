@@ -1,6 +1,11 @@
 """One or several numbers, under the squared error.
 
-The range that no prediction of a quantity leaves.
+`Quantities` standardises each target, and has two ranges for it. A training target outside its
+*fences* is taken for an error, and no prediction leaves its *bounds*.
+
+An interval comes from three fitted parts. An error is divided by the standard deviation that the
+`Spread` gives its row, a `Skew` maps the result to a normal score, and the `Conformal` threshold is
+on the size of that score. `Quantities.quantiles` takes those steps backwards.
 """
 
 from collections.abc import Sequence
@@ -28,97 +33,60 @@ from uelm.uncertainty.calibration import (
 from uelm.uncertainty.measures import Estimate, mean_of, root_mean_square
 from uelm.uncertainty.spread import Skew, Spread, VarianceParts, fit_spread
 
-_FEWEST_ROWS, _LEAST_SHARE = 5, 0.01  # of a pile
-_PILE = 1.5  # times the rows of the next value, which in a tail would have more
+# A target's least or greatest value is a bound if it is a point mass, which takes all of these.
+_POINT_MASS_ROWS = 5
+_POINT_MASS_SHARE = 0.01
+_POINT_MASS_RATIO = 1.5  # times the rows of the next value, which in a tail would have more
 
-
-def fit_bounds(values: Floats, ends: Floats, given: Any, *, infers: bool) -> Floats:
-    """Of shape (2, targets). ``ends`` holds the whole table's extremes, and ``values`` a sample."""
-    ends = np.vstack([ends, values])
-    ends = np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)])
-    bounds = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
-    if infers:
-        bounds[np.array([ends[0] >= 0, ends[1] <= 0])] = 0.0
-        piled = np.array([_piles(*own) for own in zip(values.T, ends.T, strict=True)]).T
-        bounds[piled] = ends[piled]
-    given = _given(given, values.shape[1])
-    if len(excluded := ends[(ends < given[0]) | (ends > given[1])]):
-        problem = f"excludes {excluded[0]:g}, a value of the target"
-        raise InputError(problem, "widen it, or correct that value", option="bounds")
-    return np.where(np.isnan(given), bounds, given)
-
-
-def _piles(values: Floats, ends: Floats) -> list[bool]:
-    """Whether the values pile up on their least, and on their greatest, as a cap makes them."""
-    distinct, counts = np.unique(values, return_counts=True)
-    least = max(_FEWEST_ROWS, _LEAST_SHARE * len(values))
-    return [
-        len(counts) > 1
-        and distinct[k] == ends[k]
-        and counts[k] >= max(least, _PILE * counts[inner])
-        for k, inner in ((0, 1), (-1, -2))
-    ]
-
-
-def _given(bounds: Any, n_targets: int) -> Floats:
-    """One pair for all targets, or one for each. An open end is NaN."""
-    with suppress(TypeError, ValueError):
-        pairs = np.array((None, None) if bounds is None else bounds, float)
-        if pairs.shape in ((2,), (n_targets, 2)) and not (np.diff(pairs) <= 0).any():
-            return np.broadcast_to(pairs, (n_targets, 2)).T
-    problem = f"needs a low end and a higher one, or None for either; got {bounds!r}"
-    raise InputError(problem, option="bounds")
-
-
-_LEAST_LEFT = 0.6  # of one network's squared error, however much the networks differ
+_LEAST_VARIANCE_LEFT = 0.6  # of one network's squared error, however much the networks differ
 
 
 @dataclass(frozen=True)
 class Quantities(Target):
-    """Every array has one entry for each target."""
+    """A target of q numbers, whose working response is their z-scores.
+
+    Every array has one entry for each of the q targets.
+    """
 
     task = "regression"
     measures: ClassVar[tuple[str, ...]] = ("rmse",)
     main_measure = "rmse"
-    needs_variance, needs_linear_model = True, False
+    needs_variance = True
+    needs_linear_model = False
 
     means: Floats
-    scales: Floats
+    scales: Floats  # standard deviations
     fences: Floats  # (2, q): a training target outside is an error
     bounds: Floats  # (2, q): no prediction lies outside
-    is_vector: bool
+    is_vector: bool  # whether training's y had one dimension
     counts: tuple[int, ...] = field(default=(), kw_only=True)  # targets of whole numbers from 0 on
 
     @staticmethod
     def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
         """Each target's least and greatest values, among which a sample might miss a rare kind."""
         ordered = np.sort(quantities(y, start), axis=0)
-        return np.delete(ordered, slice(TAIL_VALUES, max(len(ordered) - TAIL_VALUES, 0)), axis=0)
+        middle = slice(TAIL_VALUES, max(len(ordered) - TAIL_VALUES, 0))
+        return np.delete(ordered, middle, axis=0)
 
     @classmethod
     def fit(cls, sample: TargetSample, options: Options) -> Self:
-        y, weights, summary, known_true, infers_bounds = sample
-        values = quantities(y)
-        limits: Floats = np.outer([-np.inf, np.inf], np.ones(values.shape[1]))
-        if known_true is not None:
-            true = quantities(known_true) if len(known_true) else values[:0]
-            limits = widened(_fit_fences(values, summary), true)
-        tame = ~outside(values, limits).any(axis=1)
-        values, weights = values[tame], weights[tame]
-        sizes = np.maximum(np.abs(values - values[0]).max(axis=0), 1e-300)  # or squares overflow
-        unit = (values - values[0]) / sizes
-        centres = np.average(unit, axis=0, weights=weights)
-        scales = np.sqrt(np.average((unit - centres) ** 2, axis=0, weights=weights)) * sizes
-        means = values[0] + centres * sizes
-        believed = np.where(outside(summary, limits), np.nan, summary)
-        bounds = fit_bounds(values, believed, options.bounds, infers=infers_bounds)
+        values = quantities(sample.y)
+        limits = _unbounded(values.shape[1])
+        if sample.known_true is not None:
+            known_true = quantities(sample.known_true) if len(sample.known_true) else values[:0]
+            limits = widened(_fit_fences(values, sample.summary), known_true)
+        kept = ~outside(values, limits).any(axis=1)
+        values = values[kept]
+        means, scales = _means_and_deviations(values, sample.weights[kept])
+        extremes = np.where(outside(sample.summary, limits), np.nan, sample.summary)
+        bounds = _fit_bounds(values, extremes, options.bounds, infers=sample.infers_bounds)
         are_counts = (values == values.round()).all(axis=0) & (values.min(axis=0) == 0)
         return cls(
             means=means,
             scales=scales,
             fences=limits,
             bounds=bounds,
-            is_vector=y.ndim == 1,
+            is_vector=sample.y.ndim == 1,
             counts=tuple(np.flatnonzero(are_counts).tolist()),
         )
 
@@ -128,10 +96,12 @@ class Quantities(Target):
 
     @property
     def _units(self) -> Floats:
+        """The scales, with 1 for a constant target, so that they can be divided by."""
         return np.where(self.scales > 0, self.scales, 1.0)
 
     def truth(self, y: NDArray[Any]) -> Floats:
-        if (values := quantities(y)).shape[1] != len(self.means):
+        values = quantities(y)
+        if values.shape[1] != len(self.means):
             raise InputError("y has another number of targets than the model was fitted on")
         return values
 
@@ -149,61 +119,80 @@ class Quantities(Target):
     ) -> dict[str, list[Estimate]]:
         errors = (answers - self.truth(y)).T
         return {
-            "rmse": [root_mean_square(own, weights) for own in errors],
-            "mae": [mean_of(np.abs(own), weights) for own in errors],
+            "rmse": [root_mean_square(column, weights) for column in errors],
+            "mae": [mean_of(np.abs(column), weights) for column in errors],
         }
 
     def errors(self, values: Floats, answers: Floats) -> Floats:
-        """On the scale of the working response."""
+        """How far the true values lie above the answers, on the scale of the working response."""
         return (values - answers) / self._units
 
     def with_errors(self, answers: Floats, errors: Floats) -> Floats:
-        """The inverse of `errors`."""
+        """The values that have these errors: the inverse of `errors`."""
         return answers + errors * self._units
 
     def error_units(self, answers: Floats) -> Floats:
-        """What a small error of one is worth in the target's own units."""
+        """The target's own units in one unit of `errors`, near these answers."""
         return self._units
 
     def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
-        """An earlier spread keeps its shape, since a few fresh rows can tell only its scale."""
-        values, parts, answers = self.truth(held.y), held.parts, self.decode(held.outputs)
-        errors, shape = self.errors(values, answers), earlier and earlier.spread
-        spread = shape.rescaled(parts, errors) if shape else fit_spread(parts, errors)
-        deviations = np.sqrt(spread.variance(parts))
-        if earlier:
-            skews = earlier.skews
+        """Fit the spread, the skews and the conformal scores on unseen rows.
+
+        An earlier spread and its skews keep their shape, since a few fresh rows can tell only the
+        scale.
+        """
+        parts = held.parts
+        errors = self.errors(self.truth(held.y), self.decode(held.outputs))
+        if earlier and earlier.spread:
+            spread = earlier.spread.rescaled(parts, errors)
         else:
-            plain = (values - answers) / self.error_units(answers) / deviations
-            skews = tuple(
-                Skew.fit(
-                    outputs=parts.outputs[:, t],
-                    errors=errors[:, t] / deviations[:, t],
-                    knots=spread.knots[t],
-                    on_bounds=values[:, t] == self.bounds[:, t, None],
-                    std_ratio=float(np.sqrt(np.mean(plain[:, t] ** 2))),
-                )
-                for t in range(self.n_outputs)
-            )
+            spread = fit_spread(parts, errors)
+        deviations = np.sqrt(spread.variance(parts))
+        skews = earlier.skews if earlier else self._fit_skews(held, deviations, spread.knots)
+        scores = _conformal_scores(skews, parts, errors / deviations)
         # A mean's squared error is its members' less their variance about it.
-        left = np.maximum(1 - np.nanmean(held.averaged_away / deviations**2, axis=0), _LEAST_LEFT)
+        share_averaged_away = np.nanmean(held.averaged_away / deviations**2, axis=0)
+        share_left = np.maximum(1 - share_averaged_away, _LEAST_VARIANCE_LEFT)
         return Calibration(
-            spread=spread.times(left),
-            conformal=Conformal(_scores(skews, parts, errors / deviations), held.n_holes),
+            spread=spread.times(share_left),
+            conformal=Conformal(scores, held.n_holes),
             holdout=self.holdout(held, self.means),
             skews=skews,
         )
 
+    def _fit_skews(
+        self, held: HeldOutAnswers, deviations: Floats, knots: Floats
+    ) -> tuple[Skew, ...]:
+        """Fit each target's `Skew` to its errors, divided by these standard deviations."""
+        values = self.truth(held.y)
+        answers = self.decode(held.outputs)
+        errors = self.errors(values, answers)
+        # Under a log link the errors are ratios, but a standard deviation is that of differences.
+        differences = (values - answers) / self.error_units(answers) / deviations
+        return tuple(
+            Skew.fit(
+                outputs=held.outputs[:, t],
+                errors=errors[:, t] / deviations[:, t],
+                knots=knots[t],
+                on_bounds=values[:, t] == self.bounds[:, t, None],
+                std_ratio=float(np.sqrt(np.mean(differences[:, t] ** 2))),
+            )
+            for t in range(self.n_outputs)
+        )
+
+    def working_deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
+        return np.sqrt(cast(Spread, calibration.spread).variance(parts))
+
     def deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
+        """The standard deviations of the answers' errors, in the targets' own units."""
         units = self.error_units(self.decode(parts.outputs))
         ratios = np.array([skew.std_ratio for skew in calibration.skews] or 1.0)
         return np.asarray(self.working_deviations(parts, calibration) * units * ratios)
 
     def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
         errors = self.errors(self.truth(y), self.decode(parts.outputs))
-        return _scores(
-            calibration.skews, parts, errors / self.working_deviations(parts, calibration)
-        )
+        deviations = self.working_deviations(parts, calibration)
+        return _conformal_scores(calibration.skews, parts, errors / deviations)
 
     def region(
         self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, coverage: float
@@ -217,33 +206,38 @@ class Quantities(Target):
     def quantiles(
         self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, levels: Floats
     ) -> Floats:
-        """Of shape (n, levels, targets). Each is an end of an interval with equal tails."""
-        answers, (floor, ceiling) = self.decode(parts.outputs), self.bounds
+        """The targets' quantiles, of shape (n, levels, targets).
+
+        Each is an end of an interval with equal tails, and none lies below that of a lower level.
+        """
+        answers = self.decode(parts.outputs)
+        floor, ceiling = self.bounds
         deviations = self.working_deviations(parts, calibration)
 
-        def at(level: float) -> Floats:
-            errors = np.zeros(answers.shape)
-            if coverage := central_coverage(level):
-                errors += np.sign(level - 0.5) * calibration.conformal.thresholds(n_holes, coverage)
-            on_floor, on_ceiling = np.zeros((2, *answers.shape))
+        def quantile_at(level: float) -> Floats:
+            scores = np.zeros(answers.shape)
+            coverage = central_coverage(level)
+            if coverage:
+                scores += np.sign(level - 0.5) * calibration.conformal.thresholds(n_holes, coverage)
+            errors = scores.copy()  # as they stay where there are no skews
+            chance_of_floor, chance_of_ceiling = np.zeros((2, *answers.shape))
             for t, skew in enumerate(calibration.skews):
-                errors[:, t] = skew.to_errors(parts.outputs[:, t], errors[:, t])
-                on_floor[:, t], on_ceiling[:, t] = skew.chances_on_bounds(parts.outputs[:, t])
+                outputs = parts.outputs[:, t]
+                errors[:, t] = skew.to_errors(outputs, scores[:, t])
+                chance_of_floor[:, t], chance_of_ceiling[:, t] = skew.chances_on_bounds(outputs)
             values = self.with_errors(answers, errors * deviations)
             values[:, self.counts] = values[:, self.counts].round()
             values = np.clip(values, floor, ceiling)
-            values = np.where(1 - level < on_ceiling, ceiling, values)
-            return np.where(level <= on_floor, floor, values)
+            values = np.where(1 - level < chance_of_ceiling, ceiling, values)
+            return np.where(level <= chance_of_floor, floor, values)
 
         rising, places = np.unique(levels, return_inverse=True)
-        values = np.stack(list(map(at, rising.tolist())), axis=1)
+        values = np.stack([quantile_at(level) for level in rising.tolist()], axis=1)
         return np.asarray(np.maximum.accumulate(values, axis=1)[:, places])
 
-    def working_deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
-        return np.sqrt(cast(Spread, calibration.spread).variance(parts))
-
     def check(self, calibration: Calibration, has_linear_model: bool) -> None:
-        n_targets, spread = self.means.size, calibration.spread
+        n_targets = self.means.size
+        spread = calibration.spread
         finite(self, (n_targets,), "means", "scales")
         shaped(self, (2, n_targets), "fences", "bounds")
         require(n_targets == 1 or (n_targets and not self.is_vector), "the number of targets")
@@ -257,26 +251,94 @@ class Quantities(Target):
             skew.check()
 
 
-def _scores(skews: Sequence[Skew], parts: VarianceParts, errors: Floats) -> Floats:
-    each = map(Skew.to_scores, skews, parts.outputs.T, errors.T)
-    return np.asarray(np.abs(np.column_stack(list(each)) if skews else errors))
-
-
-def _fit_fences(values: Floats, summary: Floats) -> Floats:
-    """From the middle of the sample and the ends of the whole table."""
-    half = len(summary) // 2
-    inside = (summary[half - 1] < values) & (values < summary[half])
-    both = np.vstack([np.where(inside, values, np.nan), summary])
-    return np.array([fences(column) for column in both.T]).T
-
-
 def quantities(y: NDArray[Any], start: int = 0) -> Floats:
-    """The targets as finite floats of shape (n, q)."""
+    """The targets as finite floats of shape (n, q). An error counts rows from ``start``."""
     try:
         values = np.column_stack([numbers(column) for column in y.reshape(len(y), -1).T])
     except InputError as error:
-        remedy, row = "correct it or, for labels, use {UELMClassifier}", start + (error.row or 0)
+        remedy = "correct it or, for labels, use {UELMClassifier}"
+        row = start + (error.row or 0)
         raise InputError(f"the target {error.problem}", remedy, row=row) from None
     refuse_censored(values, start)
     refuse_missing(np.asarray(~np.isfinite(values).all(axis=1)), start)
     return values
+
+
+def _means_and_deviations(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's weighted mean and standard deviation, scaled so that no square overflows."""
+    offsets = values - values[0]
+    sizes = np.maximum(np.abs(offsets).max(axis=0), 1e-300)
+    scaled = offsets / sizes
+    centres = np.average(scaled, axis=0, weights=weights)
+    variances = np.average((scaled - centres) ** 2, axis=0, weights=weights)
+    return values[0] + centres * sizes, np.sqrt(variances) * sizes
+
+
+def _conformal_scores(skews: Sequence[Skew], parts: VarianceParts, errors: Floats) -> Floats:
+    """The sizes of standardised errors, as normal scores if there are skews to map them by."""
+    if not skews:
+        return np.abs(errors)
+    normal_scores = [
+        skew.to_scores(parts.outputs[:, t], errors[:, t]) for t, skew in enumerate(skews)
+    ]
+    return np.abs(np.column_stack(normal_scores))
+
+
+def _unbounded(n_targets: int) -> Floats:
+    return np.outer([-np.inf, np.inf], np.ones(n_targets))
+
+
+def _fit_fences(values: Floats, summary: Floats) -> Floats:
+    """Each target's fences, from the middle of the sample and the ends of the whole table."""
+    half = len(summary) // 2  # the summary holds the least values, and then the greatest
+    in_middle = (summary[half - 1] < values) & (values < summary[half])
+    both = np.vstack([np.where(in_middle, values, np.nan), summary])
+    return np.array([fences(column) for column in both.T]).T
+
+
+def _fit_bounds(values: Floats, extremes: Floats, given: Any, *, infers: bool) -> Floats:
+    """Each target's floor and ceiling, of shape (2, targets).
+
+    ``values`` is a sample, and ``extremes`` holds the whole table's least and greatest values. A
+    bound that the user has ``given`` comes first. If ``infers``, the others are an end on which
+    the values have a point mass, or else zero for a target that keeps one sign.
+    """
+    n_targets = values.shape[1]
+    ends = widened(extremes, values)
+    bounds = _unbounded(n_targets)
+    if infers:
+        least, greatest = ends
+        bounds[np.array([least >= 0, greatest <= 0])] = 0.0
+        by_target = [_ends_are_point_masses(values[:, t], ends[:, t]) for t in range(n_targets)]
+        is_point_mass = np.array(by_target).T
+        bounds[is_point_mass] = ends[is_point_mass]
+    given_bounds = _parse_bounds(given, n_targets)
+    excluded = ends[outside(ends, given_bounds)]
+    if len(excluded):
+        problem = f"excludes {excluded[0]:g}, a value of the target"
+        raise InputError(problem, "widen it, or correct that value", option="bounds")
+    return np.where(np.isnan(given_bounds), bounds, given_bounds)
+
+
+def _ends_are_point_masses(values: Floats, ends: Floats) -> tuple[bool, bool]:
+    """Whether many values lie on the lower end, and on the upper one, as a cap makes them."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 2:
+        return False, False
+    fewest = max(_POINT_MASS_ROWS, _POINT_MASS_SHARE * len(values))
+
+    def is_point_mass(end: int, neighbour: int) -> bool:
+        enough = max(fewest, _POINT_MASS_RATIO * counts[neighbour])
+        return bool(distinct[end] == ends[end] and counts[end] >= enough)
+
+    return is_point_mass(0, 1), is_point_mass(-1, -2)
+
+
+def _parse_bounds(bounds: Any, n_targets: int) -> Floats:
+    """Read one pair for all targets, or one for each, as (2, targets). An open end is NaN."""
+    with suppress(TypeError, ValueError):
+        pairs = np.array((None, None) if bounds is None else bounds, float)
+        if pairs.shape in ((2,), (n_targets, 2)) and not (np.diff(pairs) <= 0).any():
+            return np.broadcast_to(pairs, (n_targets, 2)).T
+    problem = f"needs a low end and a higher one, or None for either; got {bounds!r}"
+    raise InputError(problem, option="bounds")

@@ -1,4 +1,10 @@
-"""Shapley values of a function that can itself integrate over unknown cells."""
+"""Shapley values of a function that can itself integrate over unknown cells.
+
+The *players* are a row's known cells. A *coalition* of them is worth the prediction for the row
+with all its other cells made holes. A player's value (Shapley 1953) is the mean, over all orders of
+the players, of what it adds to the coalition of those before it. That mean is exact for a few
+players, and is taken over some fixed orders for more.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -19,69 +25,96 @@ _CELLS_AT_ONCE = 2**21
 class Contributions(NamedTuple):
     """``base_values + values.sum(axis=1)`` is the prediction."""
 
-    values: Floats
-    base_values: Floats
+    values: Floats  # (rows, columns, outputs)
+    base_values: Floats  # (rows, outputs)
 
 
 class _Design(NamedTuple):
-    """Each step adds one player to a coalition. The first coalition is the empty one."""
+    """The coalitions to evaluate, of which the first is the empty one, and how to combine them.
+
+    A player's value is a weighted sum over steps, each of which adds it to some coalition.
+    """
 
     coalitions: Mask  # (coalitions, players)
-    before: Ints  # (players, steps)
-    after: Ints  # (players, steps)
+    before: Ints  # (players, steps): the coalition that the player joins
+    after: Ints  # (players, steps): that coalition with the player
     weights: Floats  # (players, steps)
-    n_steps: int = 1  # coalitions in a run
+    run_length: int = 1  # of consecutive coalitions that each add one player to the last
 
 
 def shapley(
     value: Callable[[Floats, Ints, int], Floats], cells: Floats, n_outputs: int
 ) -> Contributions:
-    """``value(masked, rows, n_steps)`` predicts from copies of these rows with more holes.
+    """Share each row's prediction among its known cells. A hole gets 0.
 
-    The copies come in runs of so many, in which each shows one cell more than the one before.
+    ``value(masked, rows, run_length)`` predicts from copies of rows of ``cells`` with more holes,
+    and ``rows`` says which row each is a copy of. The copies come in runs of ``run_length``, in
+    which each shows one cell more than the one before.
     """
+    n_rows, n_columns = cells.shape
+    values = np.zeros((n_rows, n_columns, n_outputs))
+    base_values = np.zeros((n_rows, n_outputs))
     known = ~is_missing(cells)
-    values, bases = np.zeros((*cells.shape, n_outputs)), np.zeros((len(cells), n_outputs))
-    for n_players in np.unique(known.sum(axis=1)):
-        design, alike = _design(int(n_players)), np.flatnonzero(known.sum(axis=1) == n_players)
-        size = len(design.coalitions)
-        for rows in np.array_split(
-            alike, min(len(alike), len(alike) * size * cells.shape[1] // _CELLS_AT_ONCE + 1)
-        ):
-            players = np.nonzero(known[rows])[1].reshape(len(rows), 1, n_players)
-            shown = np.zeros((len(rows), size, cells.shape[1]), bool)
-            np.put_along_axis(shown, players, design.coalitions[None], axis=2)
-            masked = np.where(shown, cells[rows, None], np.nan).reshape(-1, cells.shape[1])
-            worth = value(masked, rows.repeat(size), design.n_steps).reshape(
-                len(rows), size, n_outputs
-            )
-            worth[:, ~design.coalitions.any(axis=1)] = worth[:, :1]  # equal but for rounding
+    n_known = known.sum(axis=1)
+    for n_players in np.unique(n_known):
+        design = _design(int(n_players))
+        n_coalitions = len(design.coalitions)
+        is_empty = ~design.coalitions.any(axis=1)
+        group = np.flatnonzero(n_known == n_players)
+        n_batches = min(len(group), len(group) * n_coalitions * n_columns // _CELLS_AT_ONCE + 1)
+        for rows in np.array_split(group, n_batches):
+            players = np.nonzero(known[rows])[1].reshape(len(rows), n_players)
+            masked = _masked_copies(cells[rows], players, design.coalitions)
+            worth = value(masked, rows.repeat(n_coalitions), design.run_length)
+            worth = worth.reshape(len(rows), n_coalitions, n_outputs)
+            worth[:, is_empty] = worth[:, :1]  # equal but for rounding
             gains = worth[:, design.after] - worth[:, design.before]
-            values[rows[:, None], players[:, 0]] = np.einsum("rpsq,ps->rpq", gains, design.weights)
-            bases[rows] = worth[:, 0]
-    return Contributions(values, bases)
+            values[rows[:, None], players] = np.einsum("rpsq,ps->rpq", gains, design.weights)
+            base_values[rows] = worth[:, 0]
+    return Contributions(values, base_values)
+
+
+def _masked_copies(cells: Floats, players: Ints, coalitions: Mask) -> Floats:
+    """For each row in turn, a copy for each coalition that shows that coalition's cells alone.
+
+    ``players`` holds the columns of each row's known cells, as (rows, players).
+    """
+    n_rows, n_columns = cells.shape
+    shown = np.zeros((n_rows, len(coalitions), n_columns), bool)
+    np.put_along_axis(shown, players[:, None], coalitions[None], axis=2)
+    return np.where(shown, cells[:, None], np.nan).reshape(-1, n_columns)
 
 
 @cache
 def _design(n_players: int) -> _Design:
-    return (_all_coalitions if n_players <= MOST_EXACT else _fixed_orders)(n_players)
+    return _all_coalitions(n_players) if n_players <= MOST_EXACT else _fixed_orders(n_players)
 
 
 def _all_coalitions(n_players: int) -> _Design:
+    """The exact design. A coalition's number has a bit for each of its players.
+
+    Of n players, one that joins k others does so with the weight 1 / (n · C(n - 1, k)).
+    """
     bits = 1 << np.arange(n_players)
-    coalitions = np.arange(2**n_players)[:, None] & bits > 0
+    coalitions = (np.arange(2**n_players)[:, None] & bits) > 0
     before = np.nonzero(~coalitions.T)[1].reshape(n_players, 2**n_players // 2)
-    by_size = np.array([1 / (n_players * comb(n_players - 1, k)) for k in range(n_players)])
-    return _Design(
-        coalitions, before, before + bits[:, None], by_size[coalitions.sum(axis=1)[before]]
-    )
+    after = before + bits[:, None]
+    weights_by_size = np.array([1 / (n_players * comb(n_players - 1, k)) for k in range(n_players)])
+    sizes = coalitions.sum(axis=1)
+    return _Design(coalitions, before, after, weights_by_size[sizes[before]])
 
 
 def _fixed_orders(n_players: int) -> _Design:
+    """The approximate design: random orders, the same at every call, and their reverses.
+
+    Each order gives a run of coalitions, from the empty one to the full one.
+    """
     rng = frozen_stream(0)
-    places = np.array([rng.permutation(n_players) for _ in range(_ORDERS)])
-    places = np.vstack([places, n_players - 1 - places])
-    coalitions = places[:, None, :] < np.arange(n_players + 1)[:, None]
-    before = (places + (n_players + 1) * np.arange(len(places))[:, None]).T
+    forwards = np.array([rng.permutation(n_players) for _ in range(_ORDERS)])
+    places = np.vstack([forwards, n_players - 1 - forwards])  # of each player in each order
+    run_length = n_players + 1
+    coalitions = places[:, None, :] < np.arange(run_length)[:, None]
+    run_starts = run_length * np.arange(len(places))
+    before = (places + run_starts[:, None]).T
     weights = np.full(before.shape, 1 / len(places))
-    return _Design(coalitions.reshape(-1, n_players), before, before + 1, weights, n_players + 1)
+    return _Design(coalitions.reshape(-1, n_players), before, before + 1, weights, run_length)

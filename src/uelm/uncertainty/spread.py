@@ -1,6 +1,9 @@
-"""The variance of a prediction's error, as a sum of parts with fitted weights.
+"""The distribution of a quantity's errors: its width, and its shape.
 
-The shape of the errors' distribution, which may change with the prediction.
+`Spread` gives each row's variance, as a sum of `VarianceParts` with fitted weights. `Skew` gives
+the shape of the errors once they are divided by their standard deviations, and the chances that the
+target lies exactly on its bounds. Both may change with the prediction, and both are fitted on rows
+that the network has not seen.
 """
 
 from dataclasses import dataclass, field
@@ -13,7 +16,7 @@ from scipy.special import ndtr
 from uelm._shapes import finite, require
 from uelm._typing import Floats, Mask
 
-_KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
+_KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)  # of the outputs
 _PRIOR_ROWS = 10.0  # of flat noise and unit weights, which steady a small table's fit
 _OUTLIER = 16.0  # a squared error counts as at most this many variances
 _FLOOR = 1e-14
@@ -22,9 +25,19 @@ _LEAST_VARIANCE = 1e-4  # of the mean one, so that no row's weight explodes
 _LEAST_WEIGHT = 0.05  # of the prior's, so that a part can come back in a later step
 _MOST_AUTOCORRELATION = 0.999
 
+# Normal scores: the median, the quartiles, and the ends of 90% and 98% intervals. Two lie beyond.
+_SCORES = np.array([-4, -2.326, -1.645, -0.674, 0, 0.674, 1.645, 2.326, 4])
+_SYMMETRIC_ROWS = 40.0  # the weight of the prior of symmetry; fewer rows tell little of a skew
+_POOLED_ROWS = 150.0  # the weight of all errors' quantiles, as a prior for those near one knot
+_LEAST_SLOPE = 0.05  # so that tied errors leave the map rising
+_POINT_MASS_BINS = 24  # its chance can fall from all to nothing within a tenth of the rows
+
 
 class VarianceParts(NamedTuple):
-    """Each of shape (n, targets), on the standardised scale."""
+    """A network's outputs, and what the variance of their errors depends on.
+
+    Each has the shape (n, targets), and is on the scale of the working response.
+    """
 
     outputs: Floats
     over_holes: Floats  # the network's variance over what the holes could hold
@@ -34,84 +47,99 @@ class VarianceParts(NamedTuple):
 
 @dataclass(frozen=True)
 class Spread:
-    """variance = noise(output) + a · over_holes + b · disagreement; noise is piecewise linear."""
+    """A model of the errors' variance: (noise(output) + a·over_holes + b·disagreement)·stretch².
 
-    knots: Floats  # (targets, knots)
-    weights: Floats  # (targets, knots + 2)
+    The noise is piecewise linear in the output, and level beyond its outer knots.
+    """
+
+    knots: Floats  # (targets, knots): outputs
+    weights: Floats  # (targets, knots + 2): the noise at each knot, then a and b
 
     def variance(self, parts: VarianceParts) -> Floats:
-        each = [_terms(parts, t, knots) @ self.weights[t] for t, knots in enumerate(self.knots)]
-        return np.asarray(np.column_stack(each) * parts.stretch**2).clip(min=_FLOOR)
+        """The variance of each row's error, of shape (n, targets)."""
+        by_target = [
+            _terms(parts, t, knots) @ self.weights[t] for t, knots in enumerate(self.knots)
+        ]
+        return np.asarray(np.column_stack(by_target) * parts.stretch**2).clip(min=_FLOOR)
 
     def rescaled(self, parts: VarianceParts, errors: Floats) -> "Spread":
-        """The same shape, with squared errors that average one variance."""
+        """Scale the spread so that these squared errors, over their variances, average 1."""
         ratios = np.mean(errors**2 / self.variance(parts), axis=0)
         return self.times(np.maximum(ratios, _FLOOR))
 
     def times(self, factors: Floats) -> "Spread":
+        """Multiply each target's variance by its factor."""
         return Spread(self.knots, self.weights * factors[:, None])
 
 
 def fit_spread(parts: VarianceParts, errors: Floats) -> Spread:
-    """Fit on rows that the network has not seen."""
+    """Fit the spread to errors of shape (n, targets), of rows that the network has not seen."""
     knots = np.quantile(parts.outputs, _KNOT_QUANTILES, axis=0).T.copy()
-    weights = [_fit_weights(_terms(parts, t, k), errors[:, t] ** 2) for t, k in enumerate(knots)]
+    weights = [
+        _fit_weights(_terms(parts, t, knots[t]), errors[:, t] ** 2) for t in range(len(knots))
+    ]
     return Spread(knots, np.array(weights)).rescaled(parts, errors)
 
 
 def _terms(parts: VarianceParts, target: int, knots: Floats) -> Floats:
-    outputs, *others = (part[:, target] for part in parts[:3])
-    return np.column_stack([hats(outputs, knots), *others])
+    """The terms of one target's variance, of shape (n, knots + 2)."""
+    noise = _hat_functions(parts.outputs[:, target], knots)
+    return np.column_stack([noise, parts.over_holes[:, target], parts.disagreement[:, target]])
 
 
-def hats(values: Floats, knots: Floats) -> Floats:
+def _hat_functions(values: Floats, knots: Floats) -> Floats:
     """Each knot's share in a linear interpolation, of shape (values, knots)."""
     return np.column_stack([np.interp(values, knots, hat) for hat in np.eye(len(knots))])
 
 
 def _fit_weights(terms: Floats, squares: Floats) -> Floats:
-    """Gaussian maximum likelihood by reweighted least squares, drawn gently to flat noise and 1."""
-    weights, variances = np.ones(terms.shape[1]), np.full(len(terms), squares.mean() + _FLOOR)
-    weights[:-2], prior_rows = variances[0], _PRIOR_ROWS * variance_inflation(squares)
+    """Fit ``variances = terms @ weights`` to squared errors, with no weight negative.
+
+    This is Gaussian maximum likelihood by iteratively reweighted least squares. Each step regresses
+    squares / variances on terms / variances, and moves halfway there on a logarithmic scale. Extra
+    rows draw the weights gently toward a prior: flat noise, and 1 for the last two terms.
+    """
+    n_knots = terms.shape[1] - 2
+    mean_square = squares.mean() + _FLOOR
+    variances = np.full(len(terms), mean_square)
+    weights = np.ones(terms.shape[1])
+    weights[:n_knots] = mean_square
+    prior_rows = _PRIOR_ROWS * _variance_inflation(squares)
     for _ in range(_STEPS):
         variances = np.maximum(terms @ weights, _LEAST_VARIANCE * variances.mean()) + _FLOOR
-        noise = np.exp(np.log(weights[:-2] + _FLOOR).mean())
-        prior = np.r_[np.full(len(weights) - 2, noise), 1.0, 1.0]
-        pull = np.sqrt(prior_rows) * prior / np.maximum(weights, prior)
-        design = np.vstack([terms * prior / variances[:, None], np.diag(pull)])
-        wanted = np.r_[np.minimum(squares / variances, _OUTLIER), pull]
-        weights = np.sqrt(
-            weights * np.maximum(scipy.optimize.nnls(design, wanted)[0], _LEAST_WEIGHT) * prior
-        )
+        flat_noise = np.exp(np.log(weights[:n_knots] + _FLOOR).mean())
+        prior = np.r_[np.full(n_knots, flat_noise), 1.0, 1.0]
+        # The unknowns are the weights' ratios to the prior.
+        penalties = np.sqrt(prior_rows) * prior / np.maximum(weights, prior)
+        design = np.vstack([terms * prior / variances[:, None], np.diag(penalties)])
+        response = np.r_[np.minimum(squares / variances, _OUTLIER), penalties]
+        ratios, _ = scipy.optimize.nnls(design, response)
+        weights = np.sqrt(weights * np.maximum(ratios, _LEAST_WEIGHT) * prior)
     return weights
 
 
-def variance_inflation(values: Floats) -> float:
-    """Under drift, neighbouring rows err alike, and many tell no more than one independent row."""
+def _variance_inflation(values: Floats) -> float:
+    """How many of these rows tell as much as one independent row: (1 + r) / (1 - r).
+
+    r is their autocorrelation at lag one. Under drift, neighbouring rows err alike.
+    """
     offsets = values - values.mean()
     correlation = offsets[1:] @ offsets[:-1] / (offsets @ offsets + _FLOOR**2)
     lag_one = np.clip(correlation, 0, _MOST_AUTOCORRELATION)
     return float((1 + lag_one) / (1 - lag_one))
 
 
-# Normal scores: the median, the quartiles, and the ends of 90% and 98% intervals. Two lie beyond.
-_SCORES = np.array([-4, -2.326, -1.645, -0.674, 0, 0.674, 1.645, 2.326, 4])
-_SYMMETRIC_ROWS = 40.0  # that the errors are given besides; fewer tell little of a skew
-_POOLED_ROWS = 150.0  # of all predictions, that the errors near one knot are given besides
-_LEAST_SLOPE = 0.05  # so that tied errors leave the map rising
-_PILE_BINS = 24  # a pile's share can fall from all to nothing within a tenth of the rows
-
-
 @dataclass(frozen=True)
 class Skew:
     """A rising, piecewise linear map between one target's standardised errors and normal scores.
 
-    Conformal prediction sets a threshold on the size of the score, so each tail gets half.
+    Conformal prediction sets a threshold on the size of the score, so each tail gets half. The map
+    is given at a few outputs, and is interpolated between them.
     """
 
     knots: Floats  # outputs
-    errors: Floats  # (knots, scores)
-    pile_knots: Floats  # outputs
+    errors: Floats  # (knots, scores): the standardised error that has each score
+    pile_knots: Floats  # the outputs at which the point masses are given
     piles: Floats  # (2, pile knots): the chance that the target lies on its floor; on its ceiling
     std_ratio: float  # of the target's own standard deviation, to the one that the errors imply
     scores: Floats = field(default_factory=_SCORES.copy)
@@ -120,31 +148,48 @@ class Skew:
     def fit(
         cls, outputs: Floats, errors: Floats, knots: Floats, on_bounds: Mask, std_ratio: float
     ) -> Self:
-        """On rows that the network has not seen. ``on_bounds`` has the shape (2, rows)."""
-        inner, order = _SCORES[1:-1], np.argsort(errors)
-        worth = 1 / variance_inflation(errors)  # of a row
+        """Fit the map to the standardised errors of rows that the network has not seen.
 
-        def drawn_to(prior: Floats, n_prior: float, weights: Floats) -> Floats:
-            shares = weights[order].cumsum() - weights[order] / 2
-            own = np.interp(ndtr(inner) * weights.sum(), shares, errors[order])
-            return np.asarray(own + (prior - own) * n_prior / (n_prior + worth * weights.sum()))
+        The quantiles of all errors are shrunk toward symmetric ones, and those of the errors near
+        each knot toward the result. ``on_bounds``, of shape (2, rows), says which targets lie on
+        the floor and which on the ceiling.
+        """
+        inner_scores = _SCORES[1:-1]
+        order = np.argsort(errors)
+        row_worth = 1 / _variance_inflation(errors)
 
-        symmetric = np.sign(inner) * np.quantile(np.abs(errors), 2 * ndtr(np.abs(inner)) - 1)
-        pooled = drawn_to(symmetric, _SYMMETRIC_ROWS, np.ones(len(errors)))
-        table = [_completed(drawn_to(pooled, _POOLED_ROWS, hat)) for hat in hats(outputs, knots).T]
-        return cls(knots, np.array(table), *_piles(outputs, on_bounds), std_ratio)
+        def shrunk_quantiles(weights: Floats, prior: Floats, prior_rows: float) -> Floats:
+            total = weights.sum()
+            midranks = weights[order].cumsum() - weights[order] / 2
+            quantiles = np.interp(ndtr(inner_scores) * total, midranks, errors[order])
+            shrinkage = (prior - quantiles) * prior_rows / (prior_rows + row_worth * total)
+            return np.asarray(quantiles + shrinkage)
+
+        coverages = 2 * ndtr(np.abs(inner_scores)) - 1
+        symmetric = np.sign(inner_scores) * np.quantile(np.abs(errors), coverages)
+        pooled = shrunk_quantiles(np.ones(len(errors)), symmetric, _SYMMETRIC_ROWS)
+        table = [
+            _with_tails(shrunk_quantiles(weights, pooled, _POOLED_ROWS))
+            for weights in _hat_functions(outputs, knots).T
+        ]
+        point_mass_knots, point_masses = _fit_point_masses(outputs, on_bounds)
+        return cls(knots, np.array(table), point_mass_knots, point_masses, std_ratio)
 
     def to_scores(self, outputs: Floats, errors: Floats) -> Floats:
-        return _through(errors, *np.broadcast_arrays(self._table(outputs), self.scores))
+        """The normal scores of standardised errors, in rows that have these outputs."""
+        return _interpolate_rows(errors, self._errors_at(outputs), self.scores)
 
     def to_errors(self, outputs: Floats, scores: Floats) -> Floats:
-        return _through(scores, *np.broadcast_arrays(self.scores, self._table(outputs)))
+        """The standardised errors that have these normal scores: the inverse of `to_scores`."""
+        return _interpolate_rows(scores, self.scores, self._errors_at(outputs))
 
     def chances_on_bounds(self, outputs: Floats) -> list[Floats]:
-        return [np.interp(outputs, self.pile_knots, own) for own in self.piles]
+        """Each row's chance that its target lies on the floor, and that it lies on the ceiling."""
+        return [np.interp(outputs, self.pile_knots, chances) for chances in self.piles]
 
-    def _table(self, outputs: Floats) -> Floats:
-        return np.column_stack([np.interp(outputs, self.knots, own) for own in self.errors.T])
+    def _errors_at(self, outputs: Floats) -> Floats:
+        """Each row's own map, as the errors of shape (rows, scores)."""
+        return np.column_stack([np.interp(outputs, self.knots, column) for column in self.errors.T])
 
     def check(self) -> None:
         finite(self, (self.knots.size, self.scores.size), "errors")
@@ -153,27 +198,41 @@ class Skew:
         require(self.knots.size and self.pile_knots.size and rise.min() > 0, "the errors' skew")
 
 
-def _completed(inner: Floats) -> Floats:
-    """Past the rows' reach a tail is no lighter than a normal one, which drift may well find."""
+def _with_tails(inner: Floats) -> Floats:
+    """Extend the errors at the inner `_SCORES` to the outer two, and make them rise strictly.
+
+    The median stays. Past the rows' reach a tail is no lighter than a normal one, which drift may
+    well find.
+    """
     gaps = np.diff(_SCORES)
-    slopes = np.maximum(np.diff(inner) / gaps[1:-1], _LEAST_SLOPE)
-    rises = np.r_[0, max(slopes[0], 1), slopes, max(slopes[-1], 1)] * np.r_[0, gaps]
-    return np.asarray(rises.cumsum() - rises.cumsum()[len(rises) // 2] + inner[len(inner) // 2])
+    inner_slopes = np.maximum(np.diff(inner) / gaps[1:-1], _LEAST_SLOPE)
+    slopes = np.r_[max(inner_slopes[0], 1), inner_slopes, max(inner_slopes[-1], 1)]
+    heights = np.r_[0, slopes * gaps].cumsum()
+    return np.asarray(heights - heights[len(heights) // 2] + inner[len(inner) // 2])
 
 
-def _piles(outputs: Floats, on_bounds: Mask) -> tuple[Floats, Floats]:
-    bins = np.array_split(np.argsort(outputs), min(_PILE_BINS, len(outputs)))
-    shares = np.array([on_bounds[:, rows].mean(axis=1) for rows in bins]).T
-    piles = [
-        scipy.optimize.isotonic_regression(own, increasing=bool(k)).x
-        for k, own in enumerate(shares)
-    ]
-    return np.array([np.median(outputs[rows]) for rows in bins]), np.array(piles)
+def _fit_point_masses(outputs: Floats, on_bounds: Mask) -> tuple[Floats, Floats]:
+    """Bin the rows by output, and return the bins' medians and their chances of each bound.
+
+    Isotonic regression makes the floor's chance fall with the output, and the ceiling's rise.
+    """
+    bins = np.array_split(np.argsort(outputs), min(_POINT_MASS_BINS, len(outputs)))
+    medians = np.array([np.median(outputs[rows]) for rows in bins])
+    on_floor, on_ceiling = np.array([on_bounds[:, rows].mean(axis=1) for rows in bins]).T
+    falling = scipy.optimize.isotonic_regression(on_floor, increasing=False).x
+    rising = scipy.optimize.isotonic_regression(on_ceiling, increasing=True).x
+    return medians, np.array([falling, rising])
 
 
-def _through(values: Floats, starts: Floats, ends: Floats) -> Floats:
-    """Each row's value through its own map, whose first and last pieces go on."""
-    rows, pieces = np.arange(len(values)), (values[:, None] > starts[:, 1:-1]).sum(axis=1)
-    low, high = (rows, pieces), (rows, pieces + 1)
-    slopes = (ends[high] - ends[low]) / (starts[high] - starts[low])
-    return np.asarray(ends[low] + slopes * (values - starts[low]))
+def _interpolate_rows(values: Floats, knots: Floats, images: Floats) -> Floats:
+    """Put each row's value through its own piecewise linear map, whose outer pieces go on.
+
+    ``knots`` and ``images`` broadcast to the shape (rows, knots).
+    """
+    knots, images = np.broadcast_arrays(knots, images)
+    rows = np.arange(len(values))
+    pieces = (values[:, None] > knots[:, 1:-1]).sum(axis=1)
+    low = rows, pieces
+    high = rows, pieces + 1
+    slopes = (images[high] - images[low]) / (knots[high] - knots[low])
+    return np.asarray(images[low] + slopes * (values - knots[low]))
