@@ -12,7 +12,7 @@ def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
-def own_thread(_):
+def thread_id(_):
     return threading.get_ident()
 
 
@@ -40,7 +40,7 @@ def test_results_keep_their_order_when_the_first_finishes_last():
 
 
 def test_work_runs_in_line_outside_a_block():
-    assert set(ordered_map(own_thread, range(5))) == {threading.get_ident()}
+    assert set(ordered_map(thread_id, range(5))) == {threading.get_ident()}
 
 
 def test_a_map_inside_a_map_gets_the_help_of_an_idle_thread_and_starts_no_other():
@@ -48,10 +48,10 @@ def test_a_map_inside_a_map_gets_the_help_of_an_idle_thread_and_starts_no_other(
 
     def meet(item):
         both.wait()
-        return own_thread(item)
+        return thread_id(item)
 
     with threads(2):
-        nested = ordered_map(lambda n: {own_thread(n), *ordered_map(meet, range(n))}, [2, 0])
+        nested = ordered_map(lambda n: {thread_id(n), *ordered_map(meet, range(n))}, [2, 0])
         assert len(set().union(*nested)) == 2
 
 

@@ -174,13 +174,13 @@ def test_workers_of_another_release_are_refused(cluster, client):
 
 
 def test_workers_of_another_release_are_refused_after_the_start_too(cluster, client):
-    with connect(cluster.scheduler_address) as own:
-        rows = ClusterRows(own, loaders_of(Batch(*sorted_table())))
+    with connect(cluster.scheduler_address) as connection:
+        rows = ClusterRows(connection, loaders_of(Batch(*sorted_table())))
         with another_release(client):
             with pytest.raises(ValueError, match=r"runs uelm 99\.0"):
                 rows.take(np.arange(3))
             with pytest.raises(ValueError, match=r"runs uelm 99\.0"):
-                list(cluster_map(own, abs, [1]))
+                list(cluster_map(connection, abs, [1]))
 
 
 @pytest.fixture

@@ -47,7 +47,9 @@ def test_empty_partitions_and_answers_in_pairs(log, model):
     X = log[0][N:]
     later = dd.from_pandas(X, chunksize=90)
     times = X["time"].iloc[[180, 360]].tolist()
-    lazy, rows = (own[(own["time"] < times[0]) | (own["time"] >= times[1])] for own in (later, X))
+    lazy, rows = (
+        table[(table["time"] < times[0]) | (table["time"] >= times[1])] for table in (later, X)
+    )
     for found, expected in zip(model.predict(lazy, True), model.predict(rows, True), strict=True):
         assert_allclose(found.compute(), expected, rtol=0.05, atol=1e-4)
 

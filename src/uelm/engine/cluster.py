@@ -1,4 +1,10 @@
-"""Work on a running Dask cluster. Importing this module does not import Dask."""
+"""Work on a running Dask cluster, for the commands that take a scheduler's address.
+
+`workers` is the way in. It gives `Workers`, which map a function over a table's parts or make
+`Rows` of them, on the cluster or, without an address, in this process.
+
+Importing this module does not import Dask.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,7 +30,8 @@ from uelm.engine.threads import Item, Result, threads
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 30
 # A part's record can outweigh its rows, so a long table's parts are joined, up to a bounded size.
-_ENOUGH_PARTS, _MOST_JOINED = 1000, 8
+_ENOUGH_PARTS = 1000
+_MOST_JOINED = 8
 
 
 @contextmanager
@@ -66,6 +73,7 @@ def _open_client(address: str) -> Client:
 
 
 def _check_workers(client: Client, address: str) -> None:
+    """Wait for a first worker, and refuse any that runs another release."""
     try:
         client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
     except TimeoutError:
@@ -79,13 +87,15 @@ class ClusterRows(DaskRows):
     """Rows that the workers load once and keep. They load a lost worker's parts again."""
 
     def __init__(self, client: Client, loaders: Sequence[Callable[[], Batch]]) -> None:
-        size = min(len(loaders) // _ENOUGH_PARTS + 1, _MOST_JOINED)
-        runs = (loaders[start : start + size] for start in range(0, len(loaders), size))
+        n_joined = min(len(loaders) // _ENOUGH_PARTS + 1, _MOST_JOINED)
+        runs = [loaders[start : start + n_joined] for start in range(0, len(loaders), n_joined)]
         parts = client.persist([task(partial(_load, run)) for run in runs])
-        super().__init__(parts, compute([task(len, part) for part in parts], client), client)
+        lengths = compute([task(len, part) for part in parts], client)
+        super().__init__(parts, lengths, client)
 
 
 def _load(loaders: Sequence[Callable[[], Batch]]) -> Batch:
+    """Load some parts as one. Empty ones are left out, unless all are empty."""
     with threads(1):
         batches = [load() for load in loaders]
     return Batch.concatenate([batch for batch in batches if len(batch)] or batches[:1])
@@ -95,12 +105,12 @@ def cluster_map(
     client: Client, function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
     """Yield ``function(item)`` in order, at most two items ahead for each worker thread."""
-    on_workers = client.compute(shared(function))
+    shared_function = client.compute(shared(function))
     most_pending = 2 * max(1, sum(client.nthreads().values()))
     pending: deque[Any] = deque()
     for item in items:
         work = on_this_release(partial(_apply, item))
-        pending.append(client.submit(work, on_workers, pure=False))
+        pending.append(client.submit(work, shared_function, pure=False))
         if len(pending) > most_pending:
             yield pending.popleft().result()
     while pending:
@@ -119,11 +129,13 @@ class Workers:
     client: Client = None
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield ``work(item)`` for each item, in order."""
         if self.client is None:
             return map(work, items)
         return cluster_map(self.client, work, items)
 
     def rows(self, loaders: Sequence[Callable[[], Batch]]) -> Rows:
+        """The rows of a table, each of whose parts one of the ``loaders`` reads."""
         if self.client is None:
             return StreamedRows(loaders)
         return ClusterRows(self.client, loaders)
@@ -131,6 +143,7 @@ class Workers:
 
 @contextmanager
 def workers(scheduler: str | None) -> Iterator[Workers]:
+    """The workers of the scheduler at this address or, for None, this process."""
     if scheduler is None:
         yield Workers()
         return

@@ -22,19 +22,20 @@ from numpy.typing import NDArray
 
 from uelm.engine.dask_rows import Delayed, on_this_release
 
-Select = Callable[[Any], NDArray[Any]]
+Select = Callable[[Any], NDArray[Any]]  # takes an array's chunk from the answer to a partition
 
 
 class AssignableArray(da.Array):
     """A Dask array with one entry for each row of a frame. `assignable` makes one."""
 
     _answers: Any  # an expression with the answer to each of the frame's partitions
-    _select: Select  # takes this array's chunk from such an answer
+    _select: Select
     _first_name: str  # writing into a Dask array renames it
 
     def __getitem__(self, index: Any) -> Any:
+        """Index the array. A part that keeps every row is assignable too."""
         part = _plain(self)[index]
-        if self.name != self._first_name or not _keeps_rows(index, self.ndim):
+        if self._was_changed() or not _keeps_rows(index, self.ndim):
             return part
         return assignable(part, self._answers, partial(_select_part, self._select, index))
 
@@ -44,7 +45,7 @@ class AssignableArray(da.Array):
             return _plain(self)
         if self.ndim != 1:
             raise ValueError("A column takes a 1D array; pick one, as in answers[:, 0].")
-        if self.name != self._first_name or not _have_same_rows(table, self._answers):
+        if self._was_changed() or not _have_same_rows(table, self._answers):
             return _by_position(_plain(self), table)
         append = on_this_release(partial(_append_column, self.name, self._select))
         meta = table._meta.assign(**{self.name: self._meta})
@@ -54,6 +55,10 @@ class AssignableArray(da.Array):
         # step as the column.
         table._expr = joined[list(table.columns)].expr
         return joined[self.name]
+
+    def _was_changed(self) -> bool:
+        """Whether the array was written into, so that `_answers` no longer gives its values."""
+        return bool(self.name != self._first_name)
 
 
 def answers_by_partition(frame: Any, answerer: Delayed) -> Any:
@@ -65,7 +70,11 @@ def answers_by_partition(frame: Any, answerer: Delayed) -> Any:
 
 
 def assignable(array: Any, answers: Any, select: Select) -> AssignableArray:
-    """``array``, whose chunks ``select`` can also take from `answers_by_partition`."""
+    """Make ``array`` assignable to the frame that ``answers`` come from.
+
+    ``answers`` is a result of `answers_by_partition`, from which ``select`` takes the same chunks
+    as ``array`` has.
+    """
     bound = AssignableArray(  # type: ignore[no-untyped-call]
         array.dask, array.name, array.chunks, meta=array._meta
     )
@@ -84,6 +93,7 @@ def is_shuffled(block: Delayed) -> bool:
 
 
 def _plain(array: AssignableArray) -> da.Array:
+    """The array as an ordinary one of Dask's, which is not callable."""
     return da.Array(array.dask, array.name, array.chunks, meta=array._meta)
 
 
@@ -96,7 +106,7 @@ def _have_same_rows(table: Any, other: Any) -> bool:
 
 
 def _by_position(array: da.Array, table: Any) -> Any:
-    """A column of ``table``, made as Dask makes it from any array."""
+    """Make a column of ``table`` by position, as Dask does from any array."""
     if array.npartitions != table.npartitions:
         raise ValueError(
             "These answers cannot be matched to the table's rows. Predict on columns of the table "
@@ -112,7 +122,9 @@ def _keeps_rows(index: Any, ndim: int) -> bool:
     is_basic = all(isinstance(entry, Integral | slice | EllipsisType) for entry in index)
     if not is_basic:
         return False
-    return len(index) <= ndim if index[0] is Ellipsis else bool(index[0] == slice(None))
+    if index[0] is Ellipsis:
+        return len(index) <= ndim  # so the ellipsis stands for the rows at least
+    return bool(index[0] == slice(None))
 
 
 def _select_part(select: Select, index: Any, answer: Any) -> NDArray[Any]:

@@ -1,4 +1,8 @@
-"""A pass over rows as a Dask graph: one task for each part, then a tree of merges."""
+"""A pass over rows as a Dask graph: one task for each part, then a tree of merges.
+
+`DaskRows` builds the graph. `task`, `shared` and `compute` wrap Dask for it and for other graphs,
+and every task checks that its worker runs this release of uelm.
+"""
 
 import pickle
 from bisect import bisect_right
@@ -30,33 +34,47 @@ class DaskRows(Rows):
     def __init__(
         self, parts: Sequence[Delayed], lengths: Sequence[int], client: Client = None
     ) -> None:
-        self.parts, self.client = parts, client
-        self.starts = [0, *accumulate(lengths)]
+        self.parts = parts
+        self.client = client
+        self.starts = [0, *accumulate(lengths)]  # each part's first row, and then the total
         if not self.starts[-1]:
             raise ValueError("The table has no rows.")
 
     def reduce(
         self, work: Callable[[int, Batch], Record], merge: Callable[[Record, Record], Record]
     ) -> Record:
-        records = list(self._summaries(shared(work), merge))
+        records = list(self._part_records(shared(work), merge))
         while len(records) > 1:
             groups = (records[i : i + _FAN_IN] for i in range(0, len(records), _FAN_IN))
             records = [task(_merge, merge, *group) for group in groups]
-        return cast(Record, pickle.loads(compute(records, self.client)[0]))
+        [pickled] = compute(records, self.client)
+        return cast(Record, pickle.loads(pickled))
 
-    def _summaries(self, work: Delayed, merge: Callable[..., Any]) -> Iterator[Delayed]:
+    def _part_records(self, work: Delayed, merge: Callable[..., Any]) -> Iterator[Delayed]:
+        """For each part in which a chunk starts, a task that gives the record of its chunks."""
+        n_rows = self.starts[-1]
         for part, (start, stop) in zip(self.parts, pairwise(self.starts), strict=True):
-            first, last = (row + -row % CHUNK_ROWS for row in (start, stop))
-            if first < stop:
-                borrowed = (
-                    task(_copy_head, self.parts[k], rows.stop)
-                    for k, rows in overlaps(self.starts, stop, min(last, self.starts[-1]))
-                )
-                yield task(_summarise, work, merge, first, first - start, part, *borrowed)
+            first_row = _next_chunk_start(start)
+            if first_row >= stop:
+                continue
+            chunks_stop = min(_next_chunk_start(stop), n_rows)
+            borrowed = [
+                task(_copy_head, self.parts[k], rows.stop)
+                for k, rows in overlaps(self.starts, stop, chunks_stop)
+            ]
+            n_lent = first_row - start
+            yield task(_summarise, work, merge, first_row, n_lent, part, *borrowed)
+
+
+def _next_chunk_start(row: int) -> int:
+    """The first row, from this one on, at which a chunk starts."""
+    return row + (-row) % CHUNK_ROWS
 
 
 def overlaps(starts: Sequence[int], start: int, stop: int) -> Iterator[tuple[int, slice]]:
-    """The parts that hold these rows, each with its own slice. ``starts`` ends with the total.
+    """Yield the parts that hold rows ``start`` to ``stop``, each with its own slice of them.
+
+    ``starts`` holds each part's first row, and then the total.
 
     >>> list(overlaps([0, 4, 4, 10], 3, 6))
     [(0, slice(3, 4, None)), (2, slice(0, 2, None))]
@@ -69,21 +87,25 @@ def overlaps(starts: Sequence[int], start: int, stop: int) -> Iterator[tuple[int
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    """A delayed call of the function, on a worker of this release."""
     from dask.delayed import delayed
 
     return delayed(on_this_release(function), traverse=False)(*arguments)
 
 
 def on_this_release(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Each task checks its worker, since one of another release may join at any time."""
+    """Wrap a function so that it first checks which release of uelm its worker runs.
+
+    Each task does so, since a worker of another release may join at any time.
+    """
     return partial(_guard(), function)
 
 
 def check_releases(client: Client) -> None:
-    """Ask the workers that are there now, some of which might not even unpack a task."""
-    for worker, found in client.run(on_this_release(int), on_error="return").items():
-        if isinstance(found, ImportError | ValueError):
-            raise ValueError(f"The worker {worker} needs uelm {__version__}, and says: {found}")
+    """Raise if a worker that is there now lacks this release, as it might not unpack a task."""
+    for worker, reply in client.run(on_this_release(int), on_error="return").items():
+        if isinstance(reply, ImportError | ValueError):
+            raise ValueError(f"The worker {worker} needs uelm {__version__}, and says: {reply}")
 
 
 @cache
@@ -94,7 +116,8 @@ def _guard() -> Callable[..., Any]:
     def uelm(function: Callable[..., Any], *arguments: Any) -> Any:
         from uelm import _version
 
-        if (found := _version.__version__) != expected:
+        found = _version.__version__
+        if found != expected:
             raise ValueError(f"a worker runs uelm {found}; install {expected} there, or stop it")
         return function(*arguments)
 
@@ -109,6 +132,7 @@ def shared(value: Any) -> Delayed:
 
 
 def compute(tasks: Sequence[Delayed], client: Client) -> list[Any]:
+    """Run the tasks on the client or, if it is None, on Dask's default scheduler."""
     import dask.base
 
     return list(dask.base.compute(*tasks, scheduler=client, optimize_graph=False))
@@ -128,6 +152,10 @@ def _summarise(
     part: Batch,
     *borrowed: Batch,
 ) -> bytes:
+    """Merge the records of a part's chunks, of which the first starts at the table's ``first_row``.
+
+    The part's first ``n_lent`` rows end an earlier part's chunk, and ``borrowed`` ends its last.
+    """
     chunks = enumerate(in_chunks([part[n_lent:], *borrowed]))
     with threads(1):
         records = (work(first_row + k * CHUNK_ROWS, chunk) for k, chunk in chunks)

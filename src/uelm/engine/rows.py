@@ -23,7 +23,10 @@ Record = TypeVar("Record")
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows. Each field is None, an array, or a table with ``[]`` and ``concatenate``."""
+    """Some rows of a table, with what a fit needs to know of each.
+
+    Each field is None, an array, or a table with ``[]`` and ``concatenate``.
+    """
 
     X: Any
     y: Any
@@ -35,27 +38,30 @@ class Batch:
         return len(self.X)
 
     def __getitem__(self, rows: slice | Ints) -> Self:
-        return type(self)(*(None if part is None else part[rows] for part in self._parts()))
+        return type(self)(*(None if value is None else value[rows] for value in self._values()))
 
     def __sizeof__(self) -> int:
         """Dask goes by this to decide where a task runs, and when to spill rows to disk."""
-        return _count_bytes(tuple(self._parts()))
+        return _count_bytes(tuple(self._values()))
 
     @classmethod
     def concatenate(cls, batches: Sequence[Self]) -> Self:
         if len(batches) == 1:
             return batches[0]
-        return cls(*map(_concatenate, zip(*(batch._parts() for batch in batches), strict=True)))
+        by_field = zip(*(batch._values() for batch in batches), strict=True)
+        return cls(*map(_concatenate, by_field))
 
-    def _parts(self) -> list[Any]:
+    def _values(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
 
 
 def weights_of(batch: Batch) -> Floats:
+    """The rows' weights, which are ones if none were given."""
     return np.ones(len(batch)) if batch.weights is None else batch.weights
 
 
 def _count_bytes(value: Any) -> int:
+    """Estimate the memory of the arrays in a value, looking into dataclasses and tuples."""
     if isinstance(value, np.ndarray):
         return value.size * _OBJECT_BYTES if value.dtype.hasobject else value.nbytes
     if is_dataclass(value):
@@ -63,12 +69,14 @@ def _count_bytes(value: Any) -> int:
     return sum(map(_count_bytes, value)) if isinstance(value, tuple) else 0
 
 
-def _concatenate(parts: Sequence[Any]) -> Any:
-    if parts[0] is None:
+def _concatenate(pieces: Sequence[Any]) -> Any:
+    """Join the values that one field has in several batches."""
+    first = pieces[0]
+    if first is None:
         return None
-    return (
-        np.concatenate(parts) if isinstance(parts[0], np.ndarray) else parts[0].concatenate(parts)
-    )
+    if isinstance(first, np.ndarray):
+        return np.concatenate(pieces)
+    return first.concatenate(pieces)
 
 
 class Rows(ABC):
@@ -86,6 +94,7 @@ class Rows(ABC):
 
 
 def _pick(indices: Ints, start: int, chunk: Batch) -> list[Batch]:
+    """The rows at these indices of the table that lie in a chunk whose first row is ``start``."""
     low, high = np.searchsorted(indices, [start, start + len(chunk)])
     return [chunk[indices[low:high] - start]]
 
@@ -96,6 +105,8 @@ def _join(first: list[Batch], second: list[Batch]) -> list[Batch]:
 
 
 class MemoryRows(Rows):
+    """Rows that are all in memory. The chunks of a pass are shared among threads."""
+
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
 
@@ -118,33 +129,42 @@ class StreamedRows(Rows):
     def reduce(
         self, work: Callable[[int, Batch], Record], merge: Callable[[Record, Record], Record]
     ) -> Record:
-        chunks = enumerate(in_chunks(load() for load in self.parts))
-        return reduce(merge, ordered_map(lambda item: work(item[0] * CHUNK_ROWS, item[1]), chunks))
+        def work_on(numbered_chunk: tuple[int, Batch]) -> Record:
+            k, chunk = numbered_chunk
+            return work(k * CHUNK_ROWS, chunk)
+
+        chunks = in_chunks(load() for load in self.parts)
+        return reduce(merge, ordered_map(work_on, enumerate(chunks)))
 
 
 def in_chunks(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """The same rows, `CHUNK_ROWS` at a time."""
+    """Cut and join the batches into chunks of `CHUNK_ROWS` rows. The last may be shorter."""
     pieces: list[Batch] = []
     room = CHUNK_ROWS
     for batch in batches:
         while len(batch):
             pieces.append(batch[:room])
-            batch, room = batch[room:], room - len(pieces[-1])
+            batch = batch[room:]
+            room -= len(pieces[-1])
             if not room:
                 yield Batch.concatenate(pieces)
-                pieces, room = [], CHUNK_ROWS
+                pieces = []
+                room = CHUNK_ROWS
     if pieces:
         yield Batch.concatenate(pieces)
 
 
 def refuse_bad_weights(weights: Floats, start: int = 0) -> None:
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        problem, cells = f"The weight is {weights[bad][0]:g} in", [Cell(start + int(bad.argmax()))]
+    """Raise for the first weight that is negative or not finite, counting rows from ``start``."""
+    bad = ~(np.isfinite(weights) & (weights >= 0))
+    if bad.any():
+        problem = f"The weight is {weights[bad][0]:g} in"
+        cells = [Cell(start + int(bad.argmax()))]
         raise InputError(problem, "weights must be finite and not negative", cells=cells)
 
 
 def rows_that_count(weights: Floats) -> Ints:
-    """Those of a whole table whose weight is not zero."""
+    """Check a whole table's weights, and return the rows whose weight is not zero."""
     refuse_bad_weights(weights)
     if not weights.any():
         raise InputError("Every sample weight is zero; at least one must be positive.")

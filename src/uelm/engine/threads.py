@@ -1,4 +1,8 @@
-"""An ordered map over a thread pool, with BLAS held to one thread meanwhile."""
+"""An ordered map over a thread pool, with BLAS held to one thread meanwhile.
+
+A caller opens a `threads` block, which sets the number of threads and limits BLAS. Any code inside
+may then call `ordered_map`. Outside such a block, the map runs in the calling thread.
+"""
 
 import os
 import sys
@@ -20,7 +24,8 @@ Result = TypeVar("Result")
 
 _WAKE_SECONDS = 0.2  # a signal does not always wake a waiting thread, and on Windows never
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=1)
-_own_pool: ContextVar["_Pool | None"] = ContextVar("pool", default=None)  # in a pool's threads
+# The pool that the running thread belongs to, if any.
+_current_pool: ContextVar["_Pool | None"] = ContextVar("pool", default=None)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -40,7 +45,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def allowed_threads() -> int:
-    """Those that the enclosing `threads` block grants."""
+    """The number of threads that the enclosing `threads` block grants."""
     return thread_count(_n_jobs.get())
 
 
@@ -54,40 +59,44 @@ def _in_dask_task() -> bool:
 
 @cache
 def _blas(*, per_thread: bool) -> ThreadpoolController:
-    """The libraries whose limit holds for the thread that sets it, or those with one for all."""
+    """The BLAS libraries whose limit holds only for the thread that sets it, or else the others."""
     libraries = ThreadpoolController().select(user_api="blas")
-    paths = [own["filepath"] for own in libraries.info() if _is_per_thread(own) == per_thread]
+    paths = [info["filepath"] for info in libraries.info() if _is_per_thread(info) == per_thread]
     return libraries.select(filepath=paths)
 
 
-def _is_per_thread(about: dict[str, object]) -> bool:
-    return about["internal_api"] == "mkl" or about.get("threading_layer") == "openmp"
+def _is_per_thread(info: dict[str, object]) -> bool:
+    return info["internal_api"] == "mkl" or info.get("threading_layer") == "openmp"
 
 
-def _limit_own_blas() -> AbstractContextManager[object]:
+def _limit_blas_in_this_thread() -> AbstractContextManager[object]:
+    """Set the per-thread limits to 1 at once. Leaving the returned context restores them."""
     return cast(AbstractContextManager[object], _blas(per_thread=True).limit(limits=1))
 
 
 class _SerialBlas:
-    """A process-wide limit, which lifts only when the last of several callers leaves."""
+    """Holds the process-wide BLAS libraries to one thread, until the last of its callers leaves."""
 
     def __init__(self) -> None:
-        self._lock, self._callers, self._before = threading.Lock(), 0, list[int]()
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._limits_before: list[int] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                self._before = self._swap(repeat(1))
+                self._limits_before = self._swap(repeat(1))
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if not self._callers:
-                self._swap(self._before)
+                self._swap(self._limits_before)
 
     @staticmethod
     def _swap(limits: Iterable[int]) -> list[int]:
+        """Set each library's number of threads, and return the numbers that they had."""
         libraries = _blas(per_thread=False).lib_controllers
         before = [library.num_threads for library in libraries]
         for library, limit in zip(libraries, limits, strict=False):
@@ -105,43 +114,54 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     """Within this block, `ordered_map` uses ``n_jobs`` threads and BLAS uses one."""
     token = _n_jobs.set(n_jobs)
     try:
-        with _serial_blas, _limit_own_blas():
+        with _serial_blas, _limit_blas_in_this_thread():
             yield
     finally:
         _n_jobs.reset(token)
 
 
 class _Pool(ThreadPoolExecutor):
+    """A thread pool whose own threads may submit work to it, and wait for that work."""
+
     def __init__(self, count: int) -> None:
         super().__init__(count, "uelm", initializer=self._start_thread)
         self.most_ahead = 2 * count
 
     def _start_thread(self) -> None:
-        _own_pool.set(self)
-        _limit_own_blas()
+        _current_pool.set(self)
+        _limit_blas_in_this_thread()
 
     def in_order(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield ``work(item)`` in order, with at most ``most_ahead`` later items submitted."""
         pending: deque[tuple[Item, Future[Result]]] = deque()
         try:
             for item in items:
                 pending.append((item, self.submit(work, item)))
                 if len(pending) > self.most_ahead:
-                    yield self._first(work, pending)
+                    yield self._pop_result(work, pending)
             while pending:
-                yield self._first(work, pending)
+                yield self._pop_result(work, pending)
         finally:
             for _, future in pending:
                 future.cancel()
 
-    def _first(
+    def _pop_result(
         self, work: Callable[[Item], Result], pending: deque[tuple[Item, Future[Result]]]
     ) -> Result:
-        """One of the pool's own threads does not wait while it can take back an unstarted item."""
-        for k in range(len(pending) if _own_pool.get() is self else 0):
-            if not pending[0][1].done() and pending[k][1].cancel():
-                pending[k] = pending[k][0], Future()
-                pending[k][1].set_result(work(pending[k][0]))
-        future = pending.popleft()[1]
+        """Remove the first pending item, and return its result once it has one.
+
+        One of the pool's own threads does not wait while it can take back an unstarted item, and
+        work on that itself.
+        """
+        if _current_pool.get() is self:
+            for k in range(len(pending)):
+                _, first = pending[0]
+                item, future = pending[k]
+                if not first.done() and future.cancel():
+                    finished: Future[Result] = Future()
+                    finished.set_result(work(item))
+                    pending[k] = item, finished
+        _, future = pending.popleft()
         # `wait` would not see that the pool was shut down, and this item cancelled.
         while not future.done():
             wait([future], _WAKE_SECONDS)
@@ -155,19 +175,27 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """
     rest = iter(items)
     head = list(islice(rest, 2))
-    if len(head) > 1 and (pool := _own_pool.get()):
-        yield from pool.in_order(work, chain(head, rest))
-    elif len(head) > 1 and (count := allowed_threads()) > 1:
-        pool = _Pool(count)
-        try:
-            yield from pool.in_order(work, chain(head, rest))
-        finally:
-            # A kernel cannot be stopped, and an interrupt must not wait for it.
-            waits = not isinstance(sys.exception(), KeyboardInterrupt)
-            pool.shutdown(wait=waits, cancel_futures=True)
-    else:
-        yield from map(work, chain(head, rest))
+    items = chain(head, rest)
+    if len(head) < 2:
+        yield from map(work, items)
+        return
+    pool = _current_pool.get()
+    if pool:
+        yield from pool.in_order(work, items)
+        return
+    n_threads = allowed_threads()
+    if n_threads == 1:
+        yield from map(work, items)
+        return
+    pool = _Pool(n_threads)
+    try:
+        yield from pool.in_order(work, items)
+    finally:
+        # A kernel cannot be stopped, and an interrupt must not wait for it.
+        is_interrupted = isinstance(sys.exception(), KeyboardInterrupt)
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
 
 
 def row_slices(n_rows: int, size: int) -> list[slice]:
+    """Cut the rows into consecutive slices of this size. The last may be shorter."""
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
