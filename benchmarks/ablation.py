@@ -22,16 +22,18 @@ SUITES = ("mcar", "mnar", "native", "outage", "classes", "categories")
 
 
 def recipe(**changes: Any) -> Any:
+    """Make a patch that changes these fields of the `balanced` recipe."""
     return patch.dict(PRESETS, balanced=replace(PRESETS["balanced"], **changes))
 
 
 def variations(**changes: Any) -> Any:
-    return patch.object(
-        structure, "_VARIATIONS", [own._replace(**changes) for own in structure._VARIATIONS]
-    )
+    """Make a patch that gives every network of an ensemble these settings."""
+    changed = [variation._replace(**changes) for variation in structure._VARIATIONS]
+    return patch.object(structure, "_VARIATIONS", changed)
 
 
 def blind_pilot(*arguments: Any, fit: Any = structure.fit_pilot, **options: Any) -> Any:
+    """Fit a pilot, but hand on the relevance that it was given, so that no weights adapt."""
     return replace(fit(*arguments, **options), relevance=options["relevance"])
 
 
@@ -54,9 +56,10 @@ PARTS = {
 
 
 def errors(tables: list[list[suites.Case]], *patches: Any) -> np.ndarray:
+    """Return the mean error of `balanced` on each table, under these patches."""
     with ExitStack() as stack:
-        for own in patches:
-            stack.enter_context(own)
+        for change in patches:
+            stack.enter_context(change)
         runs = (pd.DataFrame(score("", partial(ours, "balanced"), cases)) for cases in tables)
         return np.array([run["error"].mean() for run in runs])
 
@@ -65,13 +68,14 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--suites", nargs="+", choices=suites.SUITES, default=SUITES)
     arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    options, columns = arguments.parse_args(), []
+    options = arguments.parse_args()
+    columns = []
     for suite in options.suites:
         print(suite, file=sys.stderr)
         tables = list(suites.by_table(options.data, suite, options.quick))
         whole = errors(tables)
-        each = (errors(tables, PARTS[part]) / whole for part in options.parts)
-        columns.append(list(map(geometric_mean, each)))
+        ratios = (errors(tables, PARTS[part]) / whole for part in options.parts)
+        columns.append(list(map(geometric_mean, ratios)))
     print_table(["Without", *options.suites], zip(options.parts, *columns, strict=True))
 
 

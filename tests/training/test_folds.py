@@ -8,9 +8,11 @@ from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 
 
 def dealt(n, n_networks, target=None, groups=None, enough=4000):
-    rows, rng = np.arange(n), np.random.default_rng(0)
+    rows = np.arange(n)
+    rng = np.random.default_rng(0)
     target = rng.normal(size=n) if target is None else target
-    return deal_folds(rows, target, groups, n_networks, enough, rng).of(rows, groups)
+    folds = deal_folds(rows, target, groups, n_networks=n_networks, enough=enough, rng=rng)
+    return folds.of(rows, groups)
 
 
 def test_a_small_table_is_held_out_whole_and_a_rare_class_spread():
@@ -37,9 +39,9 @@ def test_a_group_is_never_split():
 @pytest.mark.parametrize("preset", ["balanced", "fast", "paper"])
 def test_the_error_estimate_is_not_flattered_by_a_target_of_pure_noise(preset):
     rng = np.random.default_rng(0)
-    model = UELMRegressor(preset, random_state=0).fit(
-        sensors(rng, 500, 12)[0], rng.normal(size=500)
-    )
-    holdout = model._model.calibration.holdout
-    assert holdout.n_rows == 500
-    assert holdout.errors >= 0.995 * holdout.baselines
+    X = sensors(rng, 500, 12)[0]
+    held_out = UELMRegressor(preset, random_state=0).fit(X, rng.normal(size=500)).held_out_
+    assert held_out.rows == 500
+    assert held_out.constant
+    for measure, baseline in held_out.constant.items():
+        assert held_out[measure] >= 0.995 * baseline

@@ -1,4 +1,9 @@
-"""From raw rows to checked examples: cells, working responses and weights."""
+"""From raw rows to checked examples: cells, working responses and weights.
+
+`survey` passes over every row for what a sample cannot tell. `fit_reader` then learns from a sample
+how rows are to be read: the columns' types, the target's scale, the fences beyond which a value is
+a typo, and which rows are copies. Its `ExampleReader` turns any chunk of rows into `Examples`.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -36,9 +41,11 @@ class Survey(NamedTuple):
 
 
 class Examples(NamedTuple):
+    """Rows that are ready to be learnt from."""
+
     indices: Ints  # in the whole table
-    cells: Floats
-    Y: Floats
+    cells: Floats  # (n, columns)
+    Y: Floats  # (n, outputs): the working response
     weights: Floats
     originals: Ints  # the index of the row that each may be a copy of; folds go by these
 
@@ -47,72 +54,90 @@ class Examples(NamedTuple):
         return Examples(*parts)
 
     def distinct(self) -> "Examples":
-        """One row for each original, with the weight of all its copies."""
+        """Keep one row for each original, with the weight of all its copies."""
         firsts, weights = merge_copies(self.originals, self.weights)
         return self.where(firsts)._replace(weights=weights)
 
     def normalised(self) -> "Examples":
+        """Scale the weights to a mean of one."""
         return self._replace(weights=self.weights / self.weights.mean())
 
 
 @dataclass(frozen=True)
 class ExampleReader:
+    """Turns any chunk of the training rows into examples, in the same way in every process."""
+
     schema: Schema
     target: Target
-    fences: Floats  # (2, p): a training cell outside is an outlier
+    fences: Floats  # (2, columns): a training cell outside is a typo
     copies: Copies | None = None
     offer: Offer | None = None  # in a log, whose rows come as fenced cells beside their past
 
     def read(self, batch: Batch, indices: Ints) -> tuple[Examples, Typos]:
-        """A typo in an input becomes a hole, and a row with one in its target loses its weight."""
+        """Read a batch, whose rows have these ``indices`` in the whole table.
+
+        A typo in an input becomes a hole, and a row with one in its target loses its weight.
+        """
         cells = batch.X if self.offer else self.schema.read(batch.X, indices)
         weights = weights_of(batch)
         originals = indices
         if self.copies:
-            originals = self.copies.originals(self._whole_rows(cells, batch.y), indices)
+            originals = self.copies.originals(self._with_target(cells, batch.y), indices)
+
         bad_targets = self.target.outliers(batch.y)
         Y = np.where(bad_targets[:, None], 0.0, self.target.encode(batch.y))
         typos = [(int(row), -1) for row in indices[bad_targets & (weights > 0)]]
-        if not self.offer and (bad := outside(cells, self.fences)).any():
-            cells[bad] = np.nan
-            typos += [(int(indices[i]), int(j)) for i, j in np.argwhere(bad) if weights[i]]
+        if not self.offer:
+            bad_cells = outside(cells, self.fences)
+            if bad_cells.any():
+                cells[bad_cells] = np.nan
+                typos += [
+                    (int(indices[i]), int(j)) for i, j in np.argwhere(bad_cells) if weights[i]
+                ]
         return Examples(indices, cells, Y, weights * ~bad_targets, originals), typos
 
     def with_copies_among(self, cells: Floats, batch: Batch, indices: Ints) -> "ExampleReader":
-        """A reader that knows which of these rows may be copies. ``cells`` are the batch's."""
-        counts = weights_of(batch) > 0
-        rows = self._whole_rows(cells, batch.y)[counts]
-        return replace(self, copies=find_copies(self.schema, rows, indices[counts]))
+        """Return a reader that knows which rows of the batch, with these cells, may be copies."""
+        has_weight = weights_of(batch) > 0
+        rows = self._with_target(cells, batch.y)[has_weight]
+        return replace(self, copies=find_copies(self.schema, rows, indices[has_weight]))
 
-    def _whole_rows(self, cells: Floats, y: NDArray[Any]) -> Floats:
+    def _with_target(self, cells: Floats, y: NDArray[Any]) -> Floats:
+        """Append the target to the cells, since a copy repeats that too."""
         return np.hstack([cells, self.target.identity(y)])
 
     def warnings(self, typos: Typos, sample: Batch, examples: Examples) -> list[InputWarning]:
+        """Warn of unused columns, typos, dominant targets and columns that look like groups."""
         rows = examples.where(examples.weights > 0)
-        return [
+        found = [
             *self.schema.unused_warnings(),
             *outlier_warnings(self.schema, typos),
             *dominance_warnings(rows.Y, rows.indices),
-            *(subject_warnings(self.schema, rows.cells) if sample.groups is None else ()),
         ]
+        if sample.groups is None:
+            found.extend(subject_warnings(self.schema, rows.cells))
+        return found
 
 
 def survey(rows: Rows, kind: type[Target]) -> Survey:
-    def look(start: int, batch: Batch) -> Survey:
+    """Count all rows, check their weights and targets, and summarise the targets, in one pass."""
+
+    def survey_chunk(start: int, batch: Batch) -> Survey:
         refuse_bad_weights(weights_of(batch), start)
         return Survey(len(batch), kind.summarise(batch.y, start))
 
-    def merge(a: Survey, b: Survey) -> Survey:
-        both = np.concatenate([a.targets, b.targets])
-        return Survey(a.n_rows + b.n_rows, kind.summarise(both, 0))
+    def merge(first: Survey, second: Survey) -> Survey:
+        targets = np.concatenate([first.targets, second.targets])
+        return Survey(first.n_rows + second.n_rows, kind.summarise(targets, 0))
 
-    return rows.reduce(look, merge)
+    return rows.reduce(survey_chunk, merge)
 
 
 def fit_reader(sample: Batch, indices: Ints, whole: Survey, options: Options) -> ExampleReader:
+    """Learn how to read a table from a sample, whose rows have these ``indices`` in it."""
     schema = infer_schema(sample.X, options)
-    cells, weights = schema.read(sample.X, indices), weights_of(sample)
-    reader = fit_limits(schema, cells, sample.y, weights, whole.targets, options)
+    cells = schema.read(sample.X, indices)
+    reader = fit_limits(schema, cells, sample.y, weights_of(sample), whole.targets, options)
     if recipe_for(options).as_published:
         return reader
     return reader.with_copies_among(cells, sample, indices)
@@ -126,18 +151,22 @@ def fit_limits(
     summary: NDArray[Any],
     options: Options,
 ) -> ExampleReader:
-    """The target, and the fences. A far target and a far input in one row explain each other."""
+    """Fit the target and the inputs' fences, and return a reader that knows of no copies.
+
+    ``summary`` is that of the whole table's targets. A far target and a far input in one row
+    explain each other, so that neither is taken for a typo.
+    """
     as_published = recipe_for(options).as_published  # which takes every value as it is
-    keeps = as_published or options.keeps_outliers
+    keeps_outliers = as_published or options.keeps_outliers
     kind = target_for(options)
-    limits = fit_fences(cells, schema.numbers & (not keeps))
-    sample = TargetSample(
-        y, weights, summary, None if keeps else y[:0], infers_bounds=not as_published
-    )
+    fences = fit_fences(cells, schema.numbers & (not keeps_outliers))
+    known_true = None if keeps_outliers else y[:0]  # all targets, or none so far
+    sample = TargetSample(y, weights, summary, known_true, infers_bounds=not as_published)
     target = kind.fit(sample, options)
+
     # A row that is far out in most columns is a row of totals, or garbled.
-    n_far = outside(cells, limits).sum(axis=1)
+    n_far = outside(cells, fences).sum(axis=1)
     explained = target.outliers(y) & (n_far > 0) & (n_far <= max(1, schema.numbers.sum() / 2))
     if explained.any():
         target = kind.fit(sample._replace(known_true=y[explained]), options)
-    return ExampleReader(schema, target, widened(limits, cells[explained]))
+    return ExampleReader(schema, target, widened(fences, cells[explained]))

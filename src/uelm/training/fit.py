@@ -1,4 +1,4 @@
-"""The fit, of a table or of a log."""
+"""The way into training, which fits independent rows by `tables` and a log by `logs`."""
 
 from uelm.engine.rows import Rows
 from uelm.messages import InputWarning
@@ -11,4 +11,10 @@ from uelm.training.tables import Progress, fit_table
 def fit_model(
     rows: Rows, options: Options, progress: Progress = lambda step: None
 ) -> tuple[Model, list[InputWarning]]:
-    return (fit_log if options.is_log else fit_table)(rows, options, progress)
+    """Fit a model, and return it with the warnings about its rows.
+
+    ``progress`` is called with the name of each step as that starts.
+    """
+    if options.is_log:
+        return fit_log(rows, options, progress)
+    return fit_table(rows, options, progress)

@@ -1,4 +1,9 @@
-"""Which rows each network is kept from, so that its errors on them are honest."""
+"""Divide the training rows, so that a model is judged on rows that it has not seen.
+
+`deal_folds` chooses the rows that each network of an ensemble is kept from. `encoding_folds` makes
+the folds in which categories are cross-fitted, and `forward_splits` the splits that predict later
+rows from earlier ones.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,7 +20,8 @@ from uelm.messages import InputError
 
 MOST_HELD_ROWS = 2000  # for each network; they tell a 90% quantile to within a point
 _SMALL_TABLE = 1000  # up to here, every row is held out by some network
-_FOLDS_OF_SMALL_TABLE = 4
+_FEWEST_FOLDS = 4  # so that no network gives up more than a quarter of the rows
+_NO_FOLD = -1  # of a row that every network learns from
 _FIRST_PERIOD = 1 / 3  # of the rows; a model of fewer would not be like the finished one
 _PERIODS = 4  # each costs a fit
 
@@ -24,63 +30,75 @@ _PERIODS = 4  # each costs a fit
 class Folds:
     """Maps a row's index, or its group's label, to the network that holds it out."""
 
-    count: int
-    rows: Ints  # rising
-    row_folds: Ints
-    group_folds: dict[str | None, int]
+    count: int  # of networks to fit; a small table may need more than the ensemble keeps
+    rows: Ints  # the indices of the held-out rows, rising
+    row_folds: Ints  # the fold of each of those
+    group_folds: dict[str | None, int]  # used instead, where there are groups
 
     def of(self, indices: Ints, groups: NDArray[Any] | None) -> Ints:
-        """-1 for a row that every network learns from."""
+        """Look up each row's fold, which is -1 for a row that every network learns from."""
         if groups is not None:
-            return np.array([self.group_folds.get(label, -1) for label in labels(groups)])
+            return np.array([self.group_folds.get(label, _NO_FOLD) for label in labels(groups)])
         places = np.searchsorted(self.rows, indices).clip(max=len(self.rows) - 1)
-        return np.where(self.rows[places] == indices, self.row_folds[places], -1)
+        return np.where(self.rows[places] == indices, self.row_folds[places], _NO_FOLD)
 
 
 def deal_folds(
     indices: Ints,
     target: Floats,
     groups: NDArray[Any] | None,
+    *,
     n_networks: int,
     enough: int,
     rng: np.random.Generator,
 ) -> Folds:
-    """Once ``enough`` rows are held out, further networks learn from all. Groups need them all."""
-    n = len(indices)
-    count = max(n_networks, _FOLDS_OF_SMALL_TABLE if n <= _SMALL_TABLE else 1)
-    hands = max(count, _FOLDS_OF_SMALL_TABLE)  # no network gives up more than a quarter
+    """Give each network a fold to hold out, of whole groups or else stratified by ``target``.
+
+    Once ``enough`` rows are held out, further networks learn from all. With groups, every network
+    holds out a fold.
+    """
+    n_rows = len(indices)
+    n_fitted = max(n_networks, _FEWEST_FOLDS if n_rows <= _SMALL_TABLE else 1)
+    n_folds = max(n_fitted, _FEWEST_FOLDS)
     if groups is not None:
-        return Folds(count, indices[:0], indices[:0], _deal_groups(groups, count, hands, rng))
-    chosen = rng.permutation(n)[: hands * MOST_HELD_ROWS]
-    # In this order, each hand gets its share of a class.
+        group_folds = _deal_groups(groups, n_fitted, n_folds, rng)
+        return Folds(n_fitted, indices[:0], indices[:0], group_folds)
+
+    chosen = rng.permutation(n_rows)[: n_folds * MOST_HELD_ROWS]
+    # The rows are dealt in the target's order, one to each fold in every round, so that each fold
+    # gets its share of a class.
     chosen = chosen[np.argsort(target[chosen], kind="stable")]
-    hand = rng.permuted(np.tile(np.arange(hands), (len(chosen) // hands + 1, 1)), axis=1).ravel()
-    held = np.flatnonzero(hand[: len(chosen)] < min(count, np.ceil(enough * hands / len(chosen))))
+    rounds = np.tile(np.arange(n_folds), (len(chosen) // n_folds + 1, 1))
+    folds = rng.permuted(rounds, axis=1).ravel()[: len(chosen)]
+    n_held_folds = min(n_fitted, np.ceil(enough * n_folds / len(chosen)))
+    held = np.flatnonzero(folds < n_held_folds)
     held = held[np.argsort(chosen[held])]
-    return Folds(count, indices[chosen[held]], hand[held], {})
+    return Folds(n_fitted, indices[chosen[held]], folds[held], {})
 
 
 def _deal_groups(
-    groups: NDArray[Any], count: int, hands: int, rng: np.random.Generator
+    groups: NDArray[Any], n_networks: int, n_folds: int, rng: np.random.Generator
 ) -> dict[str | None, int]:
+    """Put each group, in a random order, into the smallest fold, until all folds are full."""
     names = labels(groups)
     if None in names:
         raise InputError("A row has no group. Give every row one, or leave such rows out.")
-    distinct, sizes = np.unique(np.array(names, dtype=object), return_counts=True)
+    distinct, group_sizes = np.unique(np.array(names, dtype=object), return_counts=True)
     if len(distinct) < 2:
         raise InputError("All rows are in one group, so none can be held out. Pass no groups.")
-    dealt, filled = dict[str | None, int](), np.zeros(hands)
+    group_folds: dict[str | None, int] = {}
+    fold_sizes = np.zeros(n_folds)
     for group in rng.permutation(len(distinct)):
-        hand = int(filled.argmin())
-        if filled[hand] >= MOST_HELD_ROWS:
+        fold = int(fold_sizes.argmin())
+        if fold_sizes[fold] >= MOST_HELD_ROWS:
             break
-        filled[hand] += sizes[group]
-        dealt[distinct[group]] = hand if hand < count else -1
-    return dealt
+        fold_sizes[fold] += group_sizes[group]
+        group_folds[distinct[group]] = fold if fold < n_networks else _NO_FOLD
+    return group_folds
 
 
 def encoding_folds(indices: Ints) -> Ints:
-    """Folds for cross-fitting the categories, from a hash of the index that any worker can redo."""
+    """Make folds for cross-fitting categories, by a hash of the index that any worker can redo."""
     mixed = indices.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
     return np.asarray((mixed >> np.uint64(40)) % np.uint64(N_FOLDS), np.intp)
@@ -93,17 +111,20 @@ def forward_splits(times: NDArray[Any], n_splits: int = _PERIODS) -> list[tuple[
     """
     if are_holes(times).any():
         raise InputError("A row has no time. Give every row one, or leave such rows out.")
-    ranks = np.unique(times, return_inverse=True)[1]
-    marks = np.quantile(ranks, np.linspace(_FIRST_PERIOD, 1, n_splits + 1)[:-1], method="higher")
-    cuts = [*np.unique(np.maximum(marks, 1)), np.inf]
-    periods = [(ranks < low, (low <= ranks) & (ranks < high)) for low, high in pairwise(cuts)]
-    splits: list[tuple[Ints, Ints]] = [
-        (np.flatnonzero(a), np.flatnonzero(b)) for a, b in periods if a.sum() > 1 and b.any()
-    ]
+    _, ranks = np.unique(times, return_inverse=True)
+    shares = np.linspace(_FIRST_PERIOD, 1, n_splits + 1)[:-1]
+    starts = np.quantile(ranks, shares, method="higher")
+    splits: list[tuple[Ints, Ints]] = []
+    for start, end in pairwise([*np.unique(np.maximum(starts, 1)), np.inf]):
+        train = np.flatnonzero(ranks < start)
+        test = np.flatnonzero((start <= ranks) & (ranks < end))
+        if len(train) > 1 and len(test):
+            splits.append((train, test))
     if not splits:
         raise InputError("Too few different times to predict later rows from earlier ones.")
     return splits
 
 
 def split_by_time(batch: Batch) -> list[tuple[Ints, Ints]]:
+    """Split a batch forward by its times. This is a `Splitter`, for a fit's options."""
     return forward_splits(batch.times)

@@ -1,10 +1,15 @@
-"""Choose between squared error and a log link, by a small model's errors on held-out rows."""
+"""Choose between squared error and a log link, by a small model's errors on held-out rows.
+
+For ``loss="auto"``, a skewed target that is never negative is fitted both ways. The link is taken
+if it clearly lowers the deviance, and the squared error pays little for that.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 from uelm.engine.rows import MemoryRows
 from uelm.options import Options
 from uelm.targets.base import Target
@@ -15,7 +20,7 @@ from uelm.training.members import Sample, fit_members
 from uelm.training.presets import Recipe, recipe_for
 from uelm.uncertainty.measures import mean_of
 
-_STAND_IN = Recipe(
+_TRIAL_RECIPE = Recipe(
     description="",
     networks=(2, 2),
     n_components=2,
@@ -23,73 +28,106 @@ _STAND_IN = Recipe(
     box_share=0.5,
     pilot_neurons=32,
 )
-_FEWEST_ROWS, _MOST_ROWS = 100, 3000  # fewer cannot show a difference, and more seldom change it
+_FEWEST_ROWS = 100  # fewer cannot show a difference
+_MOST_ROWS = 3000  # more seldom change it
 _LEAST_SKEW = 1.0  # below it the two links hardly differ
 _FEWEST_VALUES = 3  # two are classes
 _GAMMA_GROWTH = 1.5  # a power of the mean: errors that grow faster are nearer gamma than Poisson
 _LEAST_ANSWER = 0.02  # of the mean: squared error's zeros would have an endless deviance
-# In standard errors, for a target of pure noise. With less, a wrong link costs the large rows more.
-_GAIN, _LEAST_NOISE = 0.35, 0.09
-_MOST_HARM = 0.5  # standard errors of the squared error
-# Or this share of the deviance's relative fall: a few huge rows sway the squared error by chance.
+
+# The deviance must fall by this many standard errors, for a target of pure noise. With less noise
+# it must fall by more, since a wrong link then costs the large rows more.
+_LEAST_GAIN = 0.35
+_LEAST_NOISE = 0.09
+# The squared error may rise by this many standard errors, or else by this share of the deviance's
+# relative fall: a few huge rows sway the squared error by chance.
+_MOST_HARM = 0.5
 _FAIR_PRICE = 0.2
 
 
+class _Trial(NamedTuple):
+    """The held-out rows of a small fit, in the sample's order."""
+
+    answers: Floats  # (n, 1)
+    truth: Floats  # (n, 1)
+    weights: Floats
+
+
+class _Improvement(NamedTuple):
+    """How far a mean loss falls from one model to another. A rise is negative."""
+
+    standard_errors: float
+    share: float  # of the first model's loss
+
+
 def best_target(sample: Sample, whole: Survey, reader: ExampleReader, options: Options) -> Target:
-    """A log link, if it lowers the deviance and hardly raises the squared error."""
-    plain, rng = reader.target, np.random.default_rng(options.seed)
-    is_open = options.loss == "auto" and not recipe_for(options).as_published
-    if not (is_open and isinstance(plain, Quantities) and _could_multiply(plain, sample, whole)):
+    """Return a target with a log link if held-out rows favour that, and else the reader's."""
+    plain = reader.target
+    if options.loss != "auto" or recipe_for(options).as_published:
         return plain
+    if not isinstance(plain, Quantities) or not _could_be_multiplicative(plain, sample, whole):
+        return plain
+    rng = np.random.default_rng(options.seed)
     rows = np.sort(rng.permutation(np.flatnonzero(sample.examples.weights > 0))[:_MOST_ROWS])
 
-    def tried(target: Target) -> tuple[Floats, Floats, Floats]:
-        """The held-out answers, truth and weights, in the rows' own order."""
-        own, anew = sample.part(rows, replace(reader, target=target))
-        rng = np.random.default_rng(options.seed)
-        held = fit_members(MemoryRows(own.batch), own, anew, _STAND_IN, rng).held
-        order = np.argsort(held.rows)
-        answers = target.tuned(held).decode(held.outputs)
-        return answers[order], target.truth(held.y)[order], held.weights[order]
+    plain_answers, truth, weights = _try_target(plain, sample, rows, reader, options.seed)
+    plain_answers = np.maximum(plain_answers, _LEAST_ANSWER * plain.means)
+    growth = _error_growth(truth[:, 0], plain_answers[:, 0])
+    loss = "gamma" if whole.targets.min() > 0 and growth > _GAMMA_GROWTH else "poisson"
+    linked = LogLink.beside(plain, sample.batch.y, sample.examples.weights, POWERS[loss])
+    linked_answers = _try_target(linked, sample, rows, reader, options.seed).answers
 
-    answers, truth, weights = tried(plain)
-    answers = np.maximum(answers, _LEAST_ANSWER * plain.means)
-    growth = _error_growth(truth[:, 0], answers[:, 0])
-    power = POWERS["gamma" if whole.targets.min() > 0 and growth > _GAMMA_GROWTH else "poisson"]
-    rival = LogLink.beside(plain, sample.batch.y, sample.examples.weights, power)
-    both = answers, tried(rival)[0]
-    squares = [plain.errors(truth, own)[:, 0] ** 2 for own in both]
-    deviances = [rival.deviances(own, truth) for own in both]
-    noise = mean_of(squares[0], weights).value
-    helps = _significance(deviances, weights) > _GAIN / max(noise, _LEAST_NOISE)
-    is_harmless = -_significance(squares, weights) < _MOST_HARM
-    is_cheap = -_fall(squares, weights) < _FAIR_PRICE * _fall(deviances, weights)
-    return rival if helps and (is_harmless or is_cheap) else plain
+    plain_squares = plain.errors(truth, plain_answers)[:, 0] ** 2
+    linked_squares = plain.errors(truth, linked_answers)[:, 0] ** 2
+    squared_error = _improvement(plain_squares, linked_squares, weights)
+    deviance = _improvement(
+        linked.deviances(plain_answers, truth), linked.deviances(linked_answers, truth), weights
+    )
+    noise = mean_of(plain_squares, weights).value
+    helps = deviance.standard_errors > _LEAST_GAIN / max(noise, _LEAST_NOISE)
+    is_harmless = -squared_error.standard_errors < _MOST_HARM
+    is_cheap = -squared_error.share < _FAIR_PRICE * deviance.share
+    return linked if helps and (is_harmless or is_cheap) else plain
 
 
-def _could_multiply(target: Quantities, sample: Sample, whole: Survey) -> bool:
-    weights = sample.examples.weights
-    Y, weights = sample.examples.Y[weights > 0, 0], weights[weights > 0]
-    if target.n_outputs > 1 or whole.targets.min() < 0 or len(Y) < _FEWEST_ROWS:
+def _could_be_multiplicative(target: Quantities, sample: Sample, whole: Survey) -> bool:
+    """Whether there is one target, never negative and skewed, with enough rows for a trial."""
+    has_weight = sample.examples.weights > 0
+    standardised = sample.examples.Y[has_weight, 0]
+    if target.n_outputs > 1 or whole.targets.min() < 0 or len(standardised) < _FEWEST_ROWS:
         return False
-    skew = float(np.average(Y**3, weights=weights))
-    return len(np.unique(Y)) >= _FEWEST_VALUES and skew > _LEAST_SKEW
+    skew = float(np.average(standardised**3, weights=sample.examples.weights[has_weight]))
+    return len(np.unique(standardised)) >= _FEWEST_VALUES and skew > _LEAST_SKEW
+
+
+def _try_target(
+    target: Target, sample: Sample, rows: Ints, reader: ExampleReader, seed: int
+) -> _Trial:
+    """Fit a small ensemble for this target to some rows of the sample."""
+    part, reader = sample.part(rows, replace(reader, target=target))
+    rng = np.random.default_rng(seed)
+    held = fit_members(MemoryRows(part.batch), part, reader, _TRIAL_RECIPE, rng).held
+    order = np.argsort(held.rows)
+    answers = target.tuned(held).decode(held.outputs)
+    return _Trial(answers[order], target.truth(held.y)[order], held.weights[order])
 
 
 def _error_growth(truth: Floats, answers: Floats) -> float:
-    """As which power of the mean the errors' variance grows, from the lower half to the upper."""
-    halves, squares = np.array_split(np.argsort(answers), 2), (truth - answers) ** 2 + 1e-300
-    means, variances = np.log([(answers[own].mean(), squares[own].mean()) for own in halves]).T
-    return float(np.diff(variances)[0] / max(np.diff(means)[0], 1e-9))
+    """Estimate k in variance ∝ meanᵏ, from the lower half of the answers to the upper."""
+    halves = np.array_split(np.argsort(answers), 2)
+    squares = (truth - answers) ** 2 + 1e-300
+    moments = [(answers[half].mean(), squares[half].mean()) for half in halves]
+    log_means, log_variances = np.log(moments).T
+    return float(np.diff(log_variances)[0] / max(np.diff(log_means)[0], 1e-9))
 
 
-def _significance(losses: list[Floats], weights: Floats) -> float:
-    """By how much the second model does better, in standard errors."""
-    mean, influence = mean_of(losses[0] - losses[1], weights)
-    return mean / (float(np.linalg.norm(influence)) or np.inf)
-
-
-def _fall(losses: list[Floats], weights: Floats) -> float:
-    """By how much the second model does better, as a share of the first one's loss."""
-    first, second = (mean_of(own, weights).value for own in losses)
-    return (first - second) / (first or np.inf)
+def _improvement(before: Floats, after: Floats, weights: Floats) -> _Improvement:
+    """Compare two models' losses on the same rows."""
+    mean_fall, influence = mean_of(before - after, weights)
+    standard_error = float(np.linalg.norm(influence))
+    mean_before = mean_of(before, weights).value
+    mean_after = mean_of(after, weights).value
+    return _Improvement(
+        standard_errors=mean_fall / (standard_error or np.inf),
+        share=(mean_before - mean_after) / (mean_before or np.inf),
+    )

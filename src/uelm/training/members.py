@@ -1,4 +1,15 @@
-"""Fit an ensemble's networks, each kept from one fold, and try each on that fold."""
+"""Fit an ensemble's networks, each kept from one fold, and try each on that fold.
+
+`fit_members` takes these steps:
+
+1. It deals the folds, and chooses each network's structure on the sample without its fold.
+2. One pass over every row sums what the readouts need, apart for the fold and for the other rows.
+3. *Provisional* readouts, which leave the fold out, answer its rows. Those answers set the blend
+   of the blocks, and are returned for calibration.
+4. *Final* readouts take the fold in, and are the ones that the ensemble keeps.
+
+A network's number is called its *turn*, and a row's *holder* is the turn that holds it out, or -1.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -37,17 +48,20 @@ class Sample(NamedTuple):
     examples: Examples
 
     def part(self, rows: Ints, reader: ExampleReader) -> tuple["Sample", ExampleReader]:
-        """These rows as a table of their own, which is numbered anew, and a reader for it."""
+        """Make these rows a table of their own, numbered anew, and return it with its reader."""
         batch = replace(self.batch[rows], weights=self.examples.weights[rows])
         indices = np.arange(len(rows))
         if reader.copies:
             reader = reader.with_copies_among(self.examples.cells[rows], batch, indices)
-        return Sample(len(rows), batch, reader.read(batch, indices)[0]), reader
+        examples, _ = reader.read(batch, indices)
+        return Sample(len(rows), batch, examples), reader
 
 
 class Fitted(NamedTuple):
+    """The networks of an ensemble, and what was found on the way to them."""
+
     members: tuple[Member, ...]
-    held: HeldOutAnswers
+    held: HeldOutAnswers  # each network's, on its own fold
     surprises: Floats  # the greatest in each of some held-out rows
     typos: Typos
 
@@ -58,39 +72,50 @@ def fit_members(
     reader: ExampleReader,
     recipe: Recipe,
     rng: np.random.Generator,
+    *,
     progress: Callable[[str], None] = lambda step: None,
 ) -> Fitted:
+    """Choose the networks on the ``sample``, and fit their readouts to all the ``rows``."""
     usable = np.flatnonzero(sample.examples.weights > 0)
-    batch, examples = sample.batch[usable], sample.examples.where(usable)
+    examples = sample.examples.where(usable)
     distinct = examples.distinct()
     # Copies add weight but no information, so the model's size follows the distinct rows.
     n_rows = round(sample.n_rows * len(distinct.Y) / len(sample.batch))
-    sample = Sample(n_rows, batch, examples)
+    sample = Sample(n_rows, sample.batch[usable], examples)
     n_networks = recipe.n_networks(n_rows)
-    order = distinct.Y @ np.arange(1, distinct.Y.shape[1] + 1)
-    folds = deal_folds(distinct.originals, order, batch.groups, n_networks, recipe.held_rows, rng)
-    holders = folds.of(examples.originals, batch.groups)
+
+    groups = sample.batch.groups
+    strata = distinct.Y @ np.arange(1, distinct.Y.shape[1] + 1)  # a number that parts the classes
+    folds = deal_folds(
+        distinct.originals, strata, groups, n_networks=n_networks, enough=recipe.held_rows, rng=rng
+    )
+    holders = folds.of(examples.originals, groups)
+
     progress("Choosing mixtures and neurons")
     networks = _choose_networks(reader, sample, holders, recipe, rng.spawn(folds.count))
+
     progress("Learning from every row")
     record = Gram if recipe.alpha is None else QRFactor
-    summarise = ReadoutPass(reader, networks, folds, record)
+    readout_pass = ReadoutPass(reader, networks, folds, record)
     for _ in range(reader.target.n_newton_steps):  # only the last needs more than the sample
-        starts, _ = solve_readouts(summarise.sums(examples, holders), 0, recipe)
-        summarise = replace(summarise, starts=starts)
-    sums, typos = rows.reduce(summarise, ReadoutSums.merge)
+        starts, _ = solve_readouts(readout_pass.sums(examples, holders), 0, recipe)
+        readout_pass = replace(readout_pass, starts=starts)
+    sums, typos = rows.reduce(readout_pass, ReadoutSums.merge)
+
     progress("Solving and calibrating")
     provisional, final = solve_readouts(sums, n_networks, recipe)
     held = _held_rows(holders)
     holes = is_missing(examples.cells[:, : len(reader.schema.columns)])
-    tell = recipe.informative_holes and any(own.hole_flags.groups.size for own in networks)
-    patterns = fit_patterns(holes) if tell else None
-    networks = [own.trained(holes, patterns) for own in networks]
+    has_flags = any(network.hole_flags.groups.size for network in networks)
+    patterns = fit_patterns(holes) if recipe.informative_holes and has_flags else None
+    networks = [network.trained(holes, patterns) for network in networks]
     members = _blended(reader.target, networks, provisional, examples, held)
-    kept = (replace(member, readouts=own) for member, own in zip(members, final, strict=False))
+
     answers = _try_held_rows(reader, members, sample, held, recipe)
     answers = answers._replace(rows=usable[np.concatenate(list(held.values()))])
-    return Fitted(tuple(kept), answers, _surprises(reader, members, examples, held), typos)
+    # Networks past the ensemble's size were fitted only to hold rows out, and have no final ones.
+    kept = tuple(replace(members[turn], readouts=readouts) for turn, readouts in enumerate(final))
+    return Fitted(kept, answers, _surprises(reader, members, examples, held), typos)
 
 
 def _choose_networks(
@@ -100,15 +125,17 @@ def _choose_networks(
     recipe: Recipe,
     rngs: list[np.random.Generator],
 ) -> list[Network]:
+    """Choose a network's structure for each generator, on rows that the network does not hold."""
+
     def choose(turn: int) -> Network:
         rng = rngs[turn]
         if recipe.as_published:  # its EM never sees a target, so it can have held-out rows too
-            rows, n_neurons = sample.examples.normalised(), recipe.n_neurons(sample.n_rows)
-            return paper_network(reader, rows, recipe, n_neurons, rng)
+            n_neurons = recipe.n_neurons(sample.n_rows)
+            return paper_network(reader, sample.examples.normalised(), recipe, n_neurons, rng)
         allowed = sample.examples.where(holders != turn).distinct()
         chosen = rng.permutation(len(allowed.Y))[: recipe.n_structure_rows(sample.n_rows)]
         rows = allowed.where(chosen).normalised()
-        network = adapted_network(reader, rows, recipe, sample.n_rows, turn, rng)
+        network = adapted_network(reader, rows, recipe, n_rows=sample.n_rows, turn=turn, rng=rng)
         if reader.target.needs_linear_model and "boxes" in network.blocks:
             scales = network.blocks["smooth"].linear_scales
             linear = Block.linear(scales, len(scales) - len(network.indicators.sources))
@@ -119,9 +146,13 @@ def _choose_networks(
 
 
 def _held_rows(holders: Ints) -> dict[int, Ints]:
-    """For each network that holds rows out, a bounded number of them."""
-    each = {int(turn): np.flatnonzero(holders == turn) for turn in np.unique(holders[holders >= 0])}
-    return {turn: own[:: (len(own) - 1) // (2 * MOST_HELD_ROWS) + 1] for turn, own in each.items()}
+    """For each network that holds rows out, pick a bounded number of them, evenly spaced."""
+    held: dict[int, Ints] = {}
+    for turn in np.unique(holders[holders >= 0]).tolist():
+        rows = np.flatnonzero(holders == turn)
+        stride = (len(rows) - 1) // (2 * MOST_HELD_ROWS) + 1
+        held[turn] = rows[::stride]
+    return held
 
 
 def _blended(
@@ -131,7 +162,7 @@ def _blended(
     examples: Examples,
     held: dict[int, Ints],
 ) -> list[Member]:
-    blend = Blend(0.5, np.ones(examples.Y.shape[1]))
+    """Make members of the networks, with one blend of the blocks, fitted on the held-out rows."""
 
     def run(turn: int) -> tuple[Floats, Floats]:
         network = networks[turn]
@@ -141,9 +172,11 @@ def _blended(
     if "boxes" in networks[0].blocks:
         rows = examples.where(np.concatenate(list(held.values())))
         smooth, boxes = map(np.concatenate, zip(*ordered_map(run, held), strict=True))
-        Y, weights = target.respond(rows.Y, (smooth + boxes) / 2)
-        blend = fit_blend(smooth, boxes, Y, rows.weights * weights)
-    return [Member(network, own, blend) for network, own in zip(networks, readouts, strict=True)]
+        response, curvatures = target.respond(rows.Y, (smooth + boxes) / 2)
+        blend = fit_blend(smooth, boxes, response, rows.weights * curvatures)
+    else:
+        blend = Blend(0.5, np.ones(examples.Y.shape[1]))  # never applied, with one block
+    return [Member(network, readouts[turn], blend) for turn, network in enumerate(networks)]
 
 
 def _try_held_rows(
@@ -153,24 +186,31 @@ def _try_held_rows(
     held: dict[int, Ints],
     recipe: Recipe,
 ) -> HeldOutAnswers:
-    n_networks, n_held = recipe.n_networks(sample.n_rows), sum(map(len, held.values()))
-    affordable = max(
-        _POINTS_FOR_EACH_ROW * recipe.held_rows // n_held // 2 * 2, POINTS_FOR_VARIANCE
-    )
+    """Let each network answer its own fold.
+
+    One network errs more than the ensemble will. So, on some rows, the variance between the
+    networks that averaging removes is measured too.
+    """
+    n_networks = recipe.n_networks(sample.n_rows)
+    n_held = sum(map(len, held.values()))
+    affordable = _POINTS_FOR_EACH_ROW * recipe.held_rows // n_held // 2 * 2  # an even number
+    affordable = max(affordable, POINTS_FOR_VARIANCE)
     # One network stands for the ensemble here, so it runs at as many points as they all would.
     n_points = min(POINTS_FOR_VARIANCE * n_networks, _MOST_POINTS, affordable)
 
     def run(turn: int) -> HeldOutAnswers:
-        alone, rows = Ensemble(reader.target, (members[turn],)), sample.examples.where(held[turn])
+        alone = Ensemble(reader.target, (members[turn],))
+        rows = sample.examples.where(held[turn])
         answers = alone.try_on(rows.cells, sample.batch.y[held[turn]], rows.weights, n_points)
         # A log's later rows are harder than its held-out ones, by more than averaging gains.
         if n_networks == 1 or not reader.target.needs_variance or reader.offer:
             return answers
-        some = slice(None, None, n_held // (_COMPARED_ROWS + 1) + 1)
-        each = [member.outputs(member.network.encode(rows.cells[some])) for member in members]
-        away = np.full(answers.outputs.shape, np.nan)
-        away[some] = np.var(each, axis=0, ddof=1) * (1 - 1 / n_networks)
-        return answers._replace(averaged_away=away)
+        compared = slice(None, None, n_held // (_COMPARED_ROWS + 1) + 1)
+        cells = rows.cells[compared]
+        outputs = [member.outputs(member.network.encode(cells)) for member in members]
+        averaged_away = np.full(answers.outputs.shape, np.nan)
+        averaged_away[compared] = np.var(outputs, axis=0, ddof=1) * (1 - 1 / n_networks)
+        return answers._replace(averaged_away=averaged_away)
 
     return HeldOutAnswers.join(ordered_map(run, held))
 
@@ -178,12 +218,14 @@ def _try_held_rows(
 def _surprises(
     reader: ExampleReader, members: list[Member], examples: Examples, held: dict[int, Ints]
 ) -> Floats:
-    step, numbers = sum(map(len, held.values())) // _JUDGED_ROWS + 1, reader.schema.numbers
+    """Find the greatest surprise of a cell in each of some held-out rows, to set the alarm by."""
+    stride = sum(map(len, held.values())) // _JUDGED_ROWS + 1
+    numbers = reader.schema.numbers
 
     def run(turn: int) -> Floats:
         alone = Ensemble(reader.target, (members[turn],))
-        found = alone.leave_out(examples.cells[held[turn][::step], : len(numbers)], numbers)
-        return np.asarray(np.fmax.reduce(found.surprises, axis=1))
+        left_out = alone.leave_out(examples.cells[held[turn][::stride], : len(numbers)], numbers)
+        return np.asarray(np.fmax.reduce(left_out.surprises, axis=1))
 
-    worst: Floats = np.concatenate(list(ordered_map(run, held)))
-    return worst[~np.isnan(worst)]
+    greatest: Floats = np.concatenate(list(ordered_map(run, held)))
+    return greatest[~np.isnan(greatest)]

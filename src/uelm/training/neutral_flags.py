@@ -18,34 +18,33 @@ from uelm.model.ensemble import Ensemble
 from uelm.model.member import Member
 
 _MOST_ROWS = 1000
-_TRIED_SHIFTS = np.linspace(-1.5, 1.5, 5)
+_TRIED_SHIFTS = np.linspace(-1.5, 1.5, 5)  # of the log odds; the model is run at each
+_N_INTERPOLATED_SHIFTS = 61
 
 
 def with_neutral_flags(ensemble: Ensemble, cells: Floats, weights: Floats) -> Ensemble:
-    """The ensemble, with its doubted flags at the level that keeps these rows' mean answer."""
+    """Set the level of the ensemble's doubted flags so that these rows keep their mean answer."""
     trusts = [member.network.hole_flags.trust for member in ensemble.members]
     if not any(trust and trust.patterns for trust in trusts):
         return ensemble
     rows = np.random.default_rng(0).permutation(len(cells))[:_MOST_ROWS]
-    cells, shares = cells[rows], weights[rows] / weights[rows].sum()
+    cells = cells[rows]
+    shares = weights[rows] / weights[rows].sum()
 
     answers = ensemble.predict(cells)
-    changes = np.array(
-        [
-            _shifted(ensemble, shift, believes=False).predict(cells) - answers
-            for shift in _TRIED_SHIFTS
-        ]
-    )
+    doubting = [_shifted(ensemble, shift, believes=False) for shift in _TRIED_SHIFTS]
+    changes = np.array([variant.predict(cells) - answers for variant in doubting])
     biases = shares @ changes  # (shifts, answers)
-    noise = (shares**2 @ (changes - biases[:, None]) ** 2).mean(axis=0) + 1e-300
-    shifts = np.linspace(_TRIED_SHIFTS[0], _TRIED_SHIFTS[-1], 61)
-    misfits = (pchip_interpolate(_TRIED_SHIFTS, biases, shifts) ** 2 / noise).sum(axis=1)
+    bias_variances = (shares**2 @ (changes - biases[:, None]) ** 2).mean(axis=0) + 1e-300
+
+    shifts = np.linspace(_TRIED_SHIFTS[0], _TRIED_SHIFTS[-1], _N_INTERPOLATED_SHIFTS)
+    misfits = (pchip_interpolate(_TRIED_SHIFTS, biases, shifts) ** 2 / bias_variances).sum(axis=1)
     # A standard normal prior leaves the shares alone where the mean hardly depends on them.
     return _shifted(ensemble, shifts[np.argmin(misfits + shifts**2)], believes=True)
 
 
 def _shifted(ensemble: Ensemble, shift: float, *, believes: bool) -> Ensemble:
-    """With the flags' levels moved. Unless it ``believes`` flags, every row gets those levels."""
+    """Move the log odds of the flags' levels. Unless it ``believes`` flags, all rows get those."""
 
     def moved(member: Member) -> Member:
         flags = member.network.hole_flags

@@ -1,4 +1,4 @@
-"""The presets. Every list of them is made from `PRESETS`.
+"""The presets, each a `Recipe` for a fit. Every list of them is made from `PRESETS`.
 
 The command's help reads this module, so it imports nothing slow.
 """
@@ -10,7 +10,7 @@ from itertools import pairwise
 from uelm.options import Options
 
 _LARGE_TABLE = 4000  # rows, which leave less variance for an ensemble to remove
-_TUNED_ROWS = 100, 3000, 100_000  # the tables' sizes at which the numbers of neurons were chosen
+_TUNED_ROWS = (100, 3000, 100_000)  # the tables' sizes at which the numbers of neurons were chosen
 _FEWEST_STRUCTURE_ROWS = 4000  # a smaller table is quick enough to be taken whole
 
 
@@ -20,14 +20,14 @@ class Recipe:
 
     description: str
     networks: tuple[int, int]  # on ordinary tables, and on large ones
-    n_components: int  # the most
-    neurons: tuple[int, int, int]  # at the tuned sizes
-    source: str = "mixture_source"  # of the belief
+    n_components: int  # of a mixture, at most
+    neurons: tuple[int, int, int]  # of a network, at each size in `_TUNED_ROWS`
+    source: str = "mixture_source"  # of the belief about the holes, by its name in `SOURCES`
     activation: str = "probit"  # of the smooth neurons
     expectation: str = "exact"
     box_share: float = 0.0  # of the neurons
     pilot_neurons: int = 0
-    alpha: float | None = None  # None chooses it on held-out rows
+    alpha: float | None = None  # the ridge penalty; None chooses it on held-out rows
     effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
     held_rows: int = 4000  # that are enough to calibrate
     most_structure_rows: int = 100_000  # which one process holds in memory
@@ -35,24 +35,31 @@ class Recipe:
     as_published: bool = False  # the paper's method, with none of the additions
 
     def n_networks(self, n_rows: int) -> int:
-        return self.networks[n_rows > _LARGE_TABLE]
+        ordinary, large = self.networks
+        return large if n_rows > _LARGE_TABLE else ordinary
 
     def n_neurons(self, n_rows: int) -> int:
+        """Interpolate between the tuned sizes, linearly in the logarithm of the rows."""
         pieces = zip(pairwise(self.neurons), pairwise(_TUNED_ROWS), strict=True)
-        growth = sum((b - a) * _way(n_rows, *ends) for (a, b), ends in pieces)
+        growth = sum((end - start) * _log_position(n_rows, *rows) for (start, end), rows in pieces)
         return round(self.neurons[0] + growth)
 
     def n_pilot_neurons(self, n_rows: int) -> int:
-        """Once the network stops growing, better directions are what more rows can still buy."""
-        return round(self.pilot_neurons * (1 + _way(n_rows, _TUNED_ROWS[-1], 10 * _TUNED_ROWS[-1])))
+        """Let the pilot double between the largest tuned size and ten times that.
+
+        Once the network stops growing, better directions are what more rows can still buy.
+        """
+        largest = _TUNED_ROWS[-1]
+        return round(self.pilot_neurons * (1 + _log_position(n_rows, largest, 10 * largest)))
 
     def n_structure_rows(self, n_rows: int) -> int:
+        """Count the rows on which a network's encoding, mixture and neurons are chosen."""
         wanted = max(self.effort * math.sqrt(n_rows), _FEWEST_STRUCTURE_ROWS)
         return int(min(n_rows, wanted, self.most_structure_rows))
 
 
-def _way(n_rows: int, low: int, high: int) -> float:
-    """How far from low to high, between 0 and 1 on a logarithmic scale."""
+def _log_position(n_rows: int, low: int, high: int) -> float:
+    """Place ``n_rows`` from 0 at ``low`` to 1 at ``high``, on a clipped logarithmic scale."""
     return min(max(math.log(n_rows / low) / math.log(high / low), 0), 1)
 
 
@@ -90,7 +97,7 @@ PRESETS = {
 
 
 def recipe_for(options: Options) -> Recipe:
-    """The preset's recipe, amended by every option that the user has set."""
+    """Return the preset's recipe, amended by every option that the user has set."""
     recipe = replace(PRESETS[options.preset], informative_holes=options.informative_holes)
     if options.n_estimators is not None:
         recipe = replace(recipe, networks=(options.n_estimators,) * 2)

@@ -1,4 +1,10 @@
-"""The pass over every row that the readouts learn from, and their solution."""
+"""Fit the readouts, the linear maps from each block's expected hidden outputs to the response.
+
+`ReadoutPass` condenses a chunk of rows into *records* of least squares, which add up over the
+chunks. Each block of each network has two: one of the rows that the network may learn from, and one
+of its held-out fold. `solve_readouts` chooses each block's ridge penalty on the held-out records,
+and then solves with both.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +25,7 @@ from uelm.training.folds import Folds, encoding_folds
 from uelm.training.presets import Recipe
 
 _PENALTIES = np.geomspace(2e-4, 200, 11)  # relative to the Gram matrix's diagonal
-_FIRST_PENALTY = len(_PENALTIES) // 2
+_FIRST_PENALTY = len(_PENALTIES) // 2  # where the search among them starts
 _NOISY_PENALTY = 8.0  # one this heavy is there for the noise, and an ensemble needs it whole
 _LEAST_OF_PENALTY = 0.1  # that an ensemble keeps of what one network needed
 
@@ -32,30 +38,37 @@ class Sums(NamedTuple):
     kept: Record
     held: Record
 
+    def whole(self) -> Record:
+        """Return the record of all rows, and leave both parts as they are."""
+        return self.kept + self.held if self.held else self.kept
+
 
 class ReadoutSums(NamedTuple):
+    """What a pass has gathered from some chunks."""
+
     sums: list[dict[BlockName, Sums]]  # by network
     typos: Typos
 
     def merge(self, other: "ReadoutSums") -> "ReadoutSums":
         sums = [
-            {name: Sums(*map(_add, own[name], others[name])) for name in own}
-            for own, others in zip(self.sums, other.sums, strict=True)
+            {name: Sums(*map(_add, first[name], second[name])) for name in first}
+            for first, second in zip(self.sums, other.sums, strict=True)
         ]
         return ReadoutSums(sums, self.typos + other.typos)
 
 
-def _add(a: Record, b: Record) -> Record:
-    """It may reuse the first."""
-    if a is None or b is None:
-        return a or b
-    a += b
-    return a
+def _add(first: Record, second: Record) -> Record:
+    """Add two records, of which either may be None. The sum may overwrite the first."""
+    if first is None:
+        return second
+    if second is not None:
+        first += second
+    return first
 
 
 @dataclass(frozen=True)
 class ReadoutPass:
-    """All that a worker needs to summarise a chunk."""
+    """The work on one chunk of rows, with all that a worker needs to do it."""
 
     reader: ExampleReader
     networks: Sequence[Network]
@@ -65,54 +78,80 @@ class ReadoutPass:
 
     def __call__(self, start: int, batch: Batch) -> ReadoutSums:
         rows, typos = self.reader.read(batch, np.arange(start, start + len(batch)))
-        rows = rows if (counts := rows.weights > 0).all() else rows.where(counts)
-        groups = None if batch.groups is None else batch.groups[counts]
+        has_weight = rows.weights > 0
+        if not has_weight.all():
+            rows = rows.where(has_weight)
+        groups = None if batch.groups is None else batch.groups[has_weight]
         return ReadoutSums(self.sums(rows, self.folds.of(rows.originals, groups)), typos)
 
     def sums(self, rows: Examples, holders: Ints) -> list[dict[BlockName, Sums]]:
+        """Summarise rows for every network. ``holders`` names the one that holds each row out."""
+
         def summarise(turn: int) -> dict[BlockName, Sums]:
-            kept = self._records(turn, rows.where(holders != turn), seen=True)
-            held = self._records(turn, rows.where(holders == turn), seen=False)
+            kept = self._records(turn, rows.where(holders != turn), cross_fit=True)
+            held = self._records(turn, rows.where(holders == turn), cross_fit=False)
             return {name: Sums(kept[name], held[name]) for name in kept}
 
         return list(ordered_map(summarise, range(len(self.networks))))
 
-    def _records(self, turn: int, rows: Examples, seen: bool) -> dict[BlockName, Record]:
-        network, q = self.networks[turn], rows.Y.shape[1]
+    def _records(self, turn: int, rows: Examples, *, cross_fit: bool) -> dict[BlockName, Record]:
+        """Make a record of these rows for each block of one network.
+
+        Rows that the encoder may have seen must ``cross_fit`` their categories, or each would find
+        its own target in its inputs. For a Newton step, the response and the weights are those of
+        iteratively reweighted least squares at the block's starting outputs.
+        """
+        network = self.networks[turn]
+        n_outputs = rows.Y.shape[1]
         records = dict.fromkeys(network.blocks)
         for piece in map(rows.where, row_slices(len(rows.Y), network.rows_at_once)):
-            folds = encoding_folds(piece.originals) if seen else N_FOLDS
+            folds = encoding_folds(piece.originals) if cross_fit else N_FOLDS
             inputs = network.inputs(network.encode(piece.cells, folds=folds))
             for name, block in network.blocks.items():
-                design, Y, weights = block.design(inputs, q), piece.Y, piece.weights
+                design = block.design(inputs, n_outputs)
+                Y = piece.Y
+                weights = piece.weights
                 if self.starts:
                     shift = network.shift(inputs)
-                    outputs = design[:, :-q] @ self.starts[turn][name].astype(design.dtype) + shift
+                    readout = self.starts[turn][name].astype(design.dtype)
+                    outputs = design[:, :-n_outputs] @ readout + shift
                     response, curvatures = self.reader.target.respond(Y, outputs)
-                    Y, weights = response - shift, weights * curvatures
-                records[name] = _add(records[name], self.record.of(filled(design, Y, weights), q))
+                    Y = response - shift
+                    weights = weights * curvatures
+                record = self.record.of(filled(design, Y, weights), n_outputs)
+                records[name] = _add(records[name], record)
         return records
 
 
 def solve_readouts(
     sums: Sequence[dict[BlockName, Sums]], n_networks: int, recipe: Recipe
 ) -> tuple[list[ByBlock], list[ByBlock]]:
-    """Each network's readouts without its held-out rows, and those of the first few with them."""
+    """Return the provisional readouts of all networks, and the final ones of the first few.
+
+    Provisional readouts leave the network's held-out rows out. Final ones take them in, and are
+    solved for the ``n_networks`` that the ensemble keeps.
+    """
+
+    def solve_block(name: BlockName) -> tuple[list[Floats], list[Floats]]:
+        return _solve_block([by_block[name] for by_block in sums], n_networks, recipe)
+
+    def by_network(by_block: Sequence[list[Floats]]) -> list[ByBlock]:
+        return [dict(zip(names, readouts, strict=True)) for readouts in zip(*by_block, strict=True)]
+
     names = list(sums[0])
-    solved = ordered_map(
-        lambda name: _solve_block([own[name] for own in sums], n_networks, recipe), names
-    )
-    provisional, final = (
-        [dict(zip(names, own, strict=True)) for own in zip(*stage, strict=True)]
-        for stage in zip(*solved, strict=True)
-    )
-    return provisional, final
+    provisional, final = zip(*ordered_map(solve_block, names), strict=True)
+    return by_network(provisional), by_network(final)
 
 
 def _solve_block(
     sums: Sequence[Sums], n_networks: int, recipe: Recipe
 ) -> tuple[list[Floats], list[Floats]]:
-    """``sums`` holds this block's records in every network; the networks share one penalty."""
+    """Solve one block's provisional and final readouts, from its records in every network.
+
+    The networks share one penalty. Unless the recipe fixes it, a search walks along `_PENALTIES`
+    for as long as the product of the targets' held-out squared errors falls.
+    """
+    holding = [turn for turn, records in enumerate(sums) if records.held]
 
     def solve(record: Record, penalty: float) -> Floats:
         if recipe.alpha is None:
@@ -120,27 +159,29 @@ def _solve_block(
         return np.asarray(record.solve(recipe.alpha, intercept=not recipe.as_published))
 
     @cache
-    def provisional(step: int) -> dict[int, Floats]:
-        """Of the networks that hold rows out."""
-        turns = [turn for turn, own in enumerate(sums) if own.held]
-        solved = ordered_map(lambda turn: solve(sums[turn].kept, _PENALTIES[step]), turns)
-        return dict(zip(turns, solved, strict=True))
+    def without_held_rows(place: int) -> dict[int, Floats]:
+        solved = ordered_map(lambda turn: solve(sums[turn].kept, _PENALTIES[place]), holding)
+        return dict(zip(holding, solved, strict=True))
 
     @cache
-    def loss(step: int) -> float:
-        errors = sum(sums[turn].held.squared_errors(own) for turn, own in provisional(step).items())
+    def loss(place: int) -> float:
+        readouts = without_held_rows(place)
+        errors = sum(sums[turn].held.squared_errors(readouts[turn]) for turn in holding)
         return float(np.log(np.maximum(errors, 1e-12)).sum())
 
-    step = _FIRST_PENALTY
-    for direction in (-1, 1) if recipe.alpha is None else ():
-        while 0 <= step + direction < len(_PENALTIES) and loss(step + direction) < loss(step):
-            step += direction
-    penalty, tried = _PENALTIES[step], provisional(step)
+    place = _FIRST_PENALTY
+    if recipe.alpha is None:
+        for step in (-1, 1):
+            while 0 <= place + step < len(_PENALTIES) and loss(place + step) < loss(place):
+                place += step
+    provisional = without_held_rows(place)
+
+    penalty = _PENALTIES[place]
     if n_networks > 1:  # averaging removes the neurons' randomness, but not the targets' noise
         penalty *= np.clip(penalty / _NOISY_PENALTY, _LEAST_OF_PENALTY, 1)
-    turns = [turn for turn in range(len(sums)) if turn < n_networks or turn not in tried]
-    wholes = (
-        sums[turn].kept + own if (own := sums[turn].held) else sums[turn].kept for turn in turns
-    )
+    # A network that holds no rows out has one readout, which also serves as its provisional one.
+    turns = [turn for turn in range(len(sums)) if turn < n_networks or turn not in holding]
+    wholes = (sums[turn].whole() for turn in turns)
     final = dict(zip(turns, ordered_map(lambda whole: solve(whole, penalty), wholes), strict=True))
-    return [(final | tried)[turn] for turn in range(len(sums))], [*final.values()][:n_networks]
+    provisional = final | provisional
+    return [provisional[turn] for turn in range(len(sums))], list(final.values())[:n_networks]

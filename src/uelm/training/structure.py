@@ -1,4 +1,15 @@
-"""Choose a network's structure on a sample: its encoding, its mixture and its neurons."""
+"""Choose a network's structure on a sample: its encoding, its mixture and its neurons.
+
+`paper_network` follows the paper. `adapted_network` serves the other presets, in these steps:
+
+1. Encode the cells, and drop the inputs that screening finds idle.
+2. Fit the mixture that gives the belief about the holes.
+3. Fit two pilots, which find the directions that matter, the hole flags and the indicators.
+4. Draw the smooth neurons along those directions, and grow the boxes.
+
+Neither fits a readout. Where a step is steered by the target, it takes a *guide*: the working
+response, or a few of its principal components.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -35,174 +46,211 @@ from uelm.training.relevance import (
     useful_inputs,
 )
 
+_ROWS_PER_COLUMN = 2.5  # that a component needs
+_WIDE = 40  # columns; past this, a component needs rows as the square of them
+_DENSITY_THINNING = 3  # a density needs fewer rows than neurons do, and takes one in so many
+_FEWEST_DENSITY_ROWS = 3000
+# The most columns of a guide. Each costs as an input does.
+_GUIDES_FOR_DENSITY = 3
+_GUIDES_FOR_NEURONS = 8
+_MOST_PILOT_ROWS = 25_000  # a pilot holds its whole hidden matrix
+_SHARPNESS = 1.4  # a neuron's input has about this deviation, so it bends within the data
+_SPARSE_SHARE = 0.3  # of the smooth neurons, which see few inputs and so hold additive effects
+_INDICATOR_SHARE = 0.15  # of the neurons, at most: each is a linear term in every block
+_INDICATOR_SCALE = 1.0  # as a linear term, which gives it a smooth neuron's range
+_LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
+
+# The paper's EM, which is all but maximum likelihood.
+_PAPER_FLOOR = 1e-6
+_PAPER_TOLERANCE = 1e-4
+_PAPER_STEPS = 200
+
 
 class _Variation(NamedTuple):
-    warp: float
-    component_share: float
+    """The settings in which an ensemble's networks differ, besides their folds and draws."""
+
+    warp: float  # how strongly skewed columns are bent toward normal scores
+    component_share: float  # of the components that the rows could afford
     is_joint: bool  # whether the mixture is fitted on the target too
-
-
-class _Marked(NamedTuple):
-    means: Floats  # of the inputs
-    marks: Floats  # the indicators
-    sources: Ints  # the column behind each of those
 
 
 # Networks take these in turn, so that their errors differ.
 _VARIATIONS = (
-    _Variation(0.5, 1.0, True),
-    _Variation(0.9, 0.35, True),
-    _Variation(0.2, 0.7, False),
-    _Variation(0.7, 1.0, True),
-    _Variation(0.3, 0.5, True),
-    _Variation(0.8, 0.7, False),
+    _Variation(warp=0.5, component_share=1.0, is_joint=True),
+    _Variation(warp=0.9, component_share=0.35, is_joint=True),
+    _Variation(warp=0.2, component_share=0.7, is_joint=False),
+    _Variation(warp=0.7, component_share=1.0, is_joint=True),
+    _Variation(warp=0.3, component_share=0.5, is_joint=True),
+    _Variation(warp=0.8, component_share=0.7, is_joint=False),
 )
-_ROWS_PER_COLUMN = 2.5  # that a component needs
-_WIDE = 40  # columns; past this, a component needs rows as the square of them
-_DENSITY_THINNING, _FEWEST_DENSITY_ROWS = 3, 3000  # a density needs fewer rows than neurons do
-_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS = 3, 8  # target columns; each costs as an input does
-_MOST_PILOT_ROWS = 25_000  # a pilot holds its whole hidden matrix
-_SHARPNESS = 1.4  # a neuron's input has about this deviation, so it bends within the data
-_SPARSE_SHARE = 0.3  # of the smooth neurons, which see few inputs and so hold additive effects
-_PAPER_FLOOR, _PAPER_TOLERANCE, _PAPER_STEPS = 1e-6, 1e-4, 200  # all but maximum likelihood
-_INDICATOR_SHARE = 0.15  # of the neurons, at most: each is a linear term in every block
-_INDICATOR_SCALE = 1.0  # as a linear term, which gives it a smooth neuron's range
-_LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
+
+
+class _FilledRows(NamedTuple):
+    """Rows without holes, on which neurons are placed."""
+
+    X: Floats  # (n, inputs), with each hole at its conditional mean
+    indicators: Floats  # (n, indicators)
+    sources: Ints  # the column behind each indicator
+    Y: Floats  # the guide
+    weights: Floats
 
 
 def paper_network(
     reader: ExampleReader, rows: Examples, recipe: Recipe, n_neurons: int, rng: np.random.Generator
 ) -> Network:
-    """z-scores, EM on the inputs alone, and weights uniform on [-1, 1]."""
-    folds, guide = encoding_folds(rows.originals), principal(rows.Y, _GUIDES_FOR_DENSITY)
+    """Build the paper's network: z-scores, EM on the inputs alone, weights uniform on [-1, 1]."""
+    folds = encoding_folds(rows.originals)
+    guide = principal(rows.Y, _GUIDES_FOR_DENSITY)
     encoder = fit_encoder(reader.schema, rows.cells, guide, rows.weights, folds, z_scores)
     Z = encoder(rows.cells, folds)
-    p, chunks = Z.shape[1], split_rows(Z, rows.weights, recipe.n_components)
-    weights, biases = rng.uniform(-1, 1, (p, n_neurons)), rng.uniform(-1, 1, n_neurons)
+    n_inputs = Z.shape[1]
+    weights = rng.uniform(-1, 1, (n_inputs, n_neurons))
+    biases = rng.uniform(-1, 1, n_neurons)
+    block = Block(Projections(weights, biases, recipe.activation), np.empty(0))
+
+    chunks = split_rows(Z, rows.weights, recipe.n_components)
     em = partial(run_em, chunks=chunks, prior=Prior(floor=_PAPER_FLOOR), tol=_PAPER_TOLERANCE)
-    mixture = em(standard_normal(p), max_iter=_PAPER_STEPS if np.isnan(Z).any() else 1).mixture
+    n_steps = _PAPER_STEPS if np.isnan(Z).any() else 1  # complete rows have a closed form
+    mixture = em(standard_normal(n_inputs), max_iter=n_steps).mixture
     if recipe.n_components > 1:
         start = split_gaussian(mixture, chunks, recipe.n_components, rng)
         mixture = em(start, max_iter=_PAPER_STEPS).mixture
-    block = Block(Projections(weights, biases, recipe.activation), np.empty(0))
-    bare = _without_neurons(reader, encoder, MixtureSource(mixture), rows, 0)
+    bare = _without_neurons(reader, encoder, MixtureSource(mixture), rows, turn=0)
     return replace(bare, expectation=recipe.expectation, blocks={"smooth": block})
-
-
-def _without_neurons(
-    reader: ExampleReader, encoder: Encoder, source: BeliefSource, rows: Examples, turn: int
-) -> Network:
-    return Network(
-        encoder=encoder,
-        hole_flags=HoleFlags.none(len(reader.schema.columns)),
-        source=source,
-        expectation="exact",
-        blocks={},
-        recall=reader.offer and reader.offer.to(encoder, rows.cells, turn),
-    )
 
 
 def adapted_network(
     reader: ExampleReader,
     rows: Examples,
     recipe: Recipe,
+    *,
     n_rows: int,
     turn: int,
     rng: np.random.Generator,
 ) -> Network:
-    """A mixture sized to the rows, and neurons that follow what the target needs.
+    """Build a network with a mixture sized to the rows, and neurons that follow the target.
 
-    ``n_rows`` counts the whole table. The rows come shuffled, so any leading part is a fair sample.
+    ``n_rows`` counts the whole table, and ``turn`` is the network's number in its ensemble. The
+    rows come shuffled, so any leading part is a fair sample.
     """
     variation = _VARIATIONS[turn % len(_VARIATIONS)]
-    guide, Y = (principal(rows.Y, most) for most in (_GUIDES_FOR_DENSITY, _GUIDES_FOR_NEURONS))
-    encoder, Z = _encode(reader, rows, guide, variation.warp, turn, rng)
-    source = _fit_source(Z, guide, rows.weights, recipe, variation, rng)
+    density_rows = rows._replace(Y=principal(rows.Y, _GUIDES_FOR_DENSITY))
+    neuron_rows = rows._replace(Y=principal(rows.Y, _GUIDES_FOR_NEURONS))
+    encoder, Z = _encode(reader, density_rows, variation.warp, turn, rng)
+    source = _fit_source(Z, density_rows, recipe, variation, rng)
     bare = _without_neurons(reader, encoder, source, rows, turn)
-    n_neurons, n_pilot_neurons = recipe.n_neurons(n_rows), recipe.n_pilot_neurons(n_rows)
-    pilot, flags, pieces = _fit_pilots(bare, Z, rows._replace(Y=Y), n_pilot_neurons, rng)
-    most, n_tried = int(_INDICATOR_SHARE * n_neurons), len(pilot.errors)
+
+    pilot, flags, pieces = _fit_pilots(bare, Z, neuron_rows, recipe.n_pilot_neurons(n_rows), rng)
+    n_neurons = recipe.n_neurons(n_rows)
+    most_indicators = int(_INDICATOR_SHARE * n_neurons)
+    piloted = slice(len(pilot.errors))
     indicators = choose_indicators(
-        reader.schema, encoder, rows.cells[:n_tried], Z[:n_tried], pilot.errors, most
+        reader.schema, encoder, rows.cells[piloted], Z[piloted], pilot.errors, most_indicators
     )
-    means = np.vstack([piece.moments[0] for piece in pieces])
-    marked = _Marked(means, indicators(rows.cells).T, indicators.sources)
+    filled_rows = _FilledRows(
+        X=np.vstack([piece.moments[0] for piece in pieces]),
+        indicators=indicators(rows.cells).T,
+        sources=indicators.sources,
+        Y=neuron_rows.Y,
+        weights=rows.weights,
+    )
     return replace(
         bare,
         hole_flags=flags,
         indicators=indicators,
         expectation=recipe.expectation,
         hole_shifts=reader.target.hole_shifts(pilot.slopes),
-        blocks=_blocks(marked, Y, rows.weights, pilot, recipe, n_neurons, rng),
+        blocks=_blocks(filled_rows, pilot, recipe, n_neurons, rng),
+    )
+
+
+def principal(Y: Floats, most: int) -> Floats:
+    """Return one or two centred targets as they are, and of more their leading components."""
+    if Y.shape[1] <= 2:
+        return Y
+    _, axes = np.linalg.eigh(Y.T @ Y)
+    return np.asarray(Y @ axes[:, ::-1][:, :most])
+
+
+def _without_neurons(
+    reader: ExampleReader, encoder: Encoder, source: BeliefSource, rows: Examples, turn: int
+) -> Network:
+    """Make a network that can turn cells into beliefs, but has no flags and no blocks yet."""
+    return Network(
+        encoder=encoder,
+        hole_flags=HoleFlags.none(len(reader.schema.columns)),
+        source=source,
+        expectation="exact",
+        blocks={},
+        recall=reader.offer.to(encoder, rows.cells, turn) if reader.offer else None,
     )
 
 
 def _encode(
-    reader: ExampleReader,
-    rows: Examples,
-    guide: Floats,
-    warp: float,
-    turn: int,
-    rng: np.random.Generator,
+    reader: ExampleReader, rows: Examples, warp: float, turn: int, rng: np.random.Generator
 ) -> tuple[Encoder, Floats]:
-    folds, bend = encoding_folds(rows.originals), partial(fit_warp, strength=warp)
+    """Fit an encoder and screen its inputs. Return it with the rows' cross-fitted inputs."""
+    folds = encoding_folds(rows.originals)
+    warp_fitter = partial(fit_warp, strength=warp)
     encoder = fit_encoder(
-        reader.schema, rows.cells, guide, rows.weights, folds, bend, telling_pairs
+        reader.schema, rows.cells, rows.Y, rows.weights, folds, warp_fitter, telling_pairs
     )
     Z = encoder(rows.cells, folds)
-    kept = useful_inputs(Z, guide)
-    kept[kept] = afforded_inputs(Z[:, kept], guide, rng)
-    if reader.offer:
+    kept = useful_inputs(Z, rows.Y)
+    kept[kept] = afforded_inputs(Z[:, kept], rows.Y, rng)
+    if reader.offer:  # a column whose history is an input must stay
         kept |= np.isin(encoder.sources, reader.offer.needed_columns(turn))
     return encoder.only(kept), Z[:, kept]
 
 
 def _fit_source(
-    Z: Floats,
-    guide: Floats,
-    weights: Floats,
-    recipe: Recipe,
-    variation: _Variation,
-    rng: np.random.Generator,
+    Z: Floats, rows: Examples, recipe: Recipe, variation: _Variation, rng: np.random.Generator
 ) -> BeliefSource:
-    some, p = slice(max(len(Z) // _DENSITY_THINNING, _FEWEST_DENSITY_ROWS)), Z.shape[1]
-    room = len(Z[some]) / (_ROWS_PER_COLUMN * p * max(1, p / _WIDE))
-    size = max(1, round(variation.component_share * min(recipe.n_components, room)))
+    """Fit the density of the inputs Z on the leading rows, with the components that they afford."""
+    used = slice(max(len(Z) // _DENSITY_THINNING, _FEWEST_DENSITY_ROWS))
+    n_rows, n_inputs = Z[used].shape
+    affordable = n_rows / (_ROWS_PER_COLUMN * n_inputs * max(1, n_inputs / _WIDE))
+    n_components = max(1, round(variation.component_share * min(recipe.n_components, affordable)))
     kind = SOURCES[recipe.source]
-    return kind.fit(Z[some], guide[some], weights[some], size, variation.is_joint, rng)
+    return kind.fit(
+        Z[used], rows.Y[used], rows.weights[used], n_components, variation.is_joint, rng
+    )
 
 
 def _fit_pilots(
     network: Network, Z: Floats, rows: Examples, size: int, rng: np.random.Generator
 ) -> tuple[Pilot, HoleFlags, list[Inputs]]:
-    """The first pilot's errors show which holes tell something; the second sees those flags."""
+    """Fit two pilots in turn. The first one's errors choose the hole flags, which the second sees.
+
+    Returns the second pilot, the flags, and in pieces the inputs of all the rows with those flags.
+    """
     slices = row_slices(len(Z), network.rows_at_once)
     holes = is_missing(rows.cells[:, : len(network.hole_flags.groups)])
     encoded = network.encode(rows.cells)._replace(Z=Z)
     pieces = list(ordered_map(lambda part: network.inputs(encoded.where(part)), slices))
-    few = max(_MOST_PILOT_ROWS // network.rows_at_once, 1)
-    rows = rows.where(slice(few * network.rows_at_once))
+    n_piloted = max(_MOST_PILOT_ROWS // network.rows_at_once, 1)  # of the pieces
+    rows = rows.where(slice(n_piloted * network.rows_at_once))
     fit = partial(fit_pilot, Y=rows.Y, weights=rows.weights, size=size, rng=rng)
-    first = fit(pieces[:few], relevance=np.eye(pieces[0].moments[0].shape[1]))
+
+    n_inputs = pieces[0].moments[0].shape[1]
+    first = fit(pieces[:n_piloted], relevance=np.eye(n_inputs))
     flags = informative_flags(holes[: len(rows.Y)], rows.Y - first.errors, first.errors)
     pieces = [piece.beside(flags(holes[part])) for piece, part in zip(pieces, slices, strict=True)]
-    typical = np.diag(first.relevance).mean() * np.eye(flags.groups.shape[1])
-    return fit(pieces[:few], relevance=block_diag(first.relevance, typical)), flags, pieces
+    # A flag starts out as relevant as the average input.
+    flag_relevance = np.diag(first.relevance).mean() * np.eye(flags.groups.shape[1])
+    second = fit(pieces[:n_piloted], relevance=block_diag(first.relevance, flag_relevance))
+    return second, flags, pieces
 
 
 def _blocks(
-    inputs: _Marked,
-    Y: Floats,
-    weights: Floats,
-    pilot: Pilot,
-    recipe: Recipe,
-    n_neurons: int,
-    rng: np.random.Generator,
+    rows: _FilledRows, pilot: Pilot, recipe: Recipe, n_neurons: int, rng: np.random.Generator
 ) -> dict[BlockName, Block]:
-    (X, marks, sources), n_boxes = inputs, int(n_neurons * recipe.box_share)
-    scales = np.maximum(linear_scales(pilot.relevance), trend_scales(X, Y, weights))
+    """Draw the smooth block and grow the box block. Both take the inputs as linear terms too."""
+    n_boxes = int(n_neurons * recipe.box_share)
+    scales = np.maximum(linear_scales(pilot.relevance), trend_scales(rows.X, rows.Y, rows.weights))
+    scales = np.append(scales, np.full(len(rows.sources), _INDICATOR_SCALE, np.float32))
     smooth = draw_projections(
-        X,
+        rows.X,
         pilot.relevance,
         n_neurons - n_boxes,
         recipe.activation,
@@ -210,15 +258,8 @@ def _blocks(
         sharpness=_SHARPNESS,
         sparse_share=_SPARSE_SHARE,
     )
-    scales = np.append(scales, np.full(len(sources), _INDICATOR_SCALE, np.float32))
     if not n_boxes:
         return {"smooth": Block(smooth, scales)}
-    boxes = grow_boxes(np.hstack([X, marks]), Y, weights, n_boxes, rng, sources)
+    X = np.hstack([rows.X, rows.indicators])
+    boxes = grow_boxes(X, rows.Y, rows.weights, n_boxes, rng, sources=rows.sources)
     return {"smooth": Block(smooth, scales), "boxes": Block(boxes, _LINEAR_BESIDE_BOXES * scales)}
-
-
-def principal(Y: Floats, most: int) -> Floats:
-    """The targets themselves or, where they are many, their leading principal components."""
-    if Y.shape[1] <= 2:
-        return Y
-    return np.asarray(Y @ np.linalg.eigh(Y.T @ Y)[1][:, ::-1][:, :most])

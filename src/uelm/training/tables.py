@@ -1,4 +1,8 @@
-"""The fit of independent rows: sample, read, fit the networks, calibrate."""
+"""The fit of independent rows.
+
+`fit_table` draws a sample, learns from it how to read the rows, and chooses the loss. `fit_sample`,
+which the fit of a log shares, then fits the networks, calibrates them and assembles the model.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -25,7 +29,7 @@ from uelm.training.neutral_flags import with_neutral_flags
 from uelm.training.presets import recipe_for
 from uelm.uncertainty.calibration import HeldOutAnswers
 
-_VETTED_ROWS = 20_000
+_VETTED_ROWS = 20_000  # searched for suspect cells, at most
 _BAD_SPLIT = "Each split of cv needs two training rows, and test rows apart from them."
 
 Split = tuple[Ints, Ints]  # the rows that train, and those that test
@@ -33,18 +37,24 @@ Progress = Callable[[str], None]
 
 
 def fit_table(rows: Rows, options: Options, progress: Progress) -> tuple[Model, list[InputWarning]]:
+    """Fit a model to independent rows, and return it with the warnings about them."""
     rng = np.random.default_rng(options.seed)
     progress("Sampling rows")
     whole = survey(rows, target_for(options))
     indices, batch = _draw_sample(rows, whole.n_rows, options, rng)
     reader = fit_reader(batch, indices, whole, options)
-    sample = Sample(whole.n_rows, batch, reader.read(batch, indices)[0])
-    if (target := best_target(sample, whole, reader, options)) is not reader.target:
+    examples, _ = reader.read(batch, indices)
+    sample = Sample(whole.n_rows, batch, examples)
+
+    target = best_target(sample, whole, reader, options)
+    if target is not reader.target:
         progress(f"Held-out rows favour the {target.loss} loss")
         reader = replace(reader, target=target)
-        sample = sample._replace(examples=reader.read(batch, indices)[0])
+        examples, _ = reader.read(batch, indices)
+        sample = sample._replace(examples=examples)
+
     model, _, typos = fit_sample(rows, sample, reader, options, rng, progress)
-    findings = reader.warnings(typos, batch, sample.examples)
+    findings = reader.warnings(typos, batch, examples)
     return model, findings + vetting_warnings(reader.schema, batch.X, options)
 
 
@@ -56,33 +66,36 @@ def fit_sample(
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Model, HeldOutAnswers, Typos]:
-    """Also returns each network's answers on its own fold, and the typos that were found."""
-    members, own, surprises, typos = fit_members(
-        rows, sample, reader, recipe_for(options), rng, progress
-    )
-    held = own
+    """Fit and calibrate a model whose structure the sample chooses.
+
+    Returns the model, each network's answers on its own fold, and the typos that were found.
+    """
+    fitted = fit_members(rows, sample, reader, recipe_for(options), rng, progress=progress)
+    held = fitted.held
     if options.splitter:
         progress("Calibrating on the given splits")
         splits = _usable_splits(options.splitter(sample.batch), sample.examples)
-        held = HeldOutAnswers.join(_try_split(sample, reader, options, *own) for own in splits)
+        held = HeldOutAnswers.join(_try_split(sample, reader, options, *split) for split in splits)
     target = reader.target.tuned(held)
-    calibration, n_left_out = target.calibrate(held), sum(j < 0 for _, j in typos)
+    calibration = target.calibrate(held)
+    n_bad_targets = sum(column < 0 for _, column in fitted.typos)
+    holdout = replace(calibration.holdout, n_left_out=n_bad_targets)
+
     learnt = sample.examples.where(sample.examples.weights > 0)
-    ensemble = with_neutral_flags(Ensemble(target, members), learnt.cells, learnt.weights)
+    ensemble = with_neutral_flags(Ensemble(target, fitted.members), learnt.cells, learnt.weights)
     model = Model(
         schema=reader.schema,
         profile=fit_profile(sample.examples.cells, sample.n_rows),
         ensemble=ensemble,
-        calibration=replace(
-            calibration, holdout=replace(calibration.holdout, n_left_out=n_left_out)
-        ),
-        alarms=fit_alarms(surprises),
+        calibration=replace(calibration, holdout=holdout),
+        alarms=fit_alarms(fitted.surprises),
         importances=column_importances(ensemble, learnt.cells, rng),
     )
-    return model, own, typos
+    return model, fitted.held, fitted.typos
 
 
 def vetting_warnings(schema: Schema, table: Table, options: Options) -> list[InputWarning]:
+    """Warn of suspect cells such as -999, unless a file's reader has done so already."""
     if not options.checks_cells:
         return []
     return suspicions_of_cells(schema, schema.read(table[:: len(table) // _VETTED_ROWS + 1]))
@@ -91,6 +104,7 @@ def vetting_warnings(schema: Schema, table: Table, options: Options) -> list[Inp
 def _draw_sample(
     rows: Rows, n_rows: int, options: Options, rng: np.random.Generator
 ) -> tuple[Ints, Batch]:
+    """Draw enough rows for one network's structure and fold. Return their indices, and them."""
     size = recipe_for(options).n_structure_rows(n_rows) + MOST_HELD_ROWS
     # A user's splitter may index the rows itself, so in memory it gets them all.
     if size >= n_rows or (options.splitter and isinstance(rows, MemoryRows)):
@@ -98,24 +112,27 @@ def _draw_sample(
     else:
         indices = np.sort(rng.choice(n_rows, size, replace=False))
     batch = rows.take(indices)
-    if (n_weighted := int(np.count_nonzero(weights_of(batch)))) < 2:
-        weighted = " with a weight that is not zero" * (n_rows > 1)
+    n_weighted = int(np.count_nonzero(weights_of(batch)))
+    if n_weighted < 2:
+        weighted = " with a weight that is not zero" if n_rows > 1 else ""
         got = counted(n_weighted, "sample")
         raise InputError(f"Fitting needs two rows or more{weighted}; got {got}")
     return indices, batch
 
 
 def _usable_splits(splits: Iterable[Split], examples: Examples) -> list[Split]:
-    """A user's splits without rows of no weight, and with each copy on its original's side."""
-    counts = examples.weights > 0
+    """Drop rows of no weight from a user's splits, and put each copy on its original's side."""
+    has_weight = examples.weights > 0
+
+    def usable_rows(side: Ints) -> Ints:
+        return np.flatnonzero(has_weight & np.isin(examples.originals, examples.indices[side]))
+
     usable: list[Split] = []
-    for train, test in splits:
-        if np.intersect1d(train, test).size:
+    for given_train, given_test in splits:
+        if np.intersect1d(given_train, given_test).size:
             raise ValueError(_BAD_SPLIT)
-        train, test = (
-            np.flatnonzero(counts & np.isin(examples.originals, examples.indices[side]))
-            for side in (train, test)
-        )
+        train = usable_rows(given_train)
+        test = usable_rows(given_test)
         if len(np.unique(examples.originals[train])) > 1 and len(test):
             usable.append((train, test))
     if not usable:
@@ -127,8 +144,9 @@ def _try_split(
     sample: Sample, reader: ExampleReader, options: Options, train: Ints, test: Ints
 ) -> HeldOutAnswers:
     """Fit afresh on one side of a split, and predict the other."""
-    (own, reader), rng = sample.part(train, reader), np.random.default_rng(options.seed)
-    members = fit_members(MemoryRows(own.batch), own, reader, recipe_for(options), rng).members
+    part, reader = sample.part(train, reader)
+    rng = np.random.default_rng(options.seed)
+    members = fit_members(MemoryRows(part.batch), part, reader, recipe_for(options), rng).members
     unseen = sample.examples.where(test)
     ensemble = Ensemble(reader.target, members)
     return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)
