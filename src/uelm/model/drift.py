@@ -1,4 +1,8 @@
-"""What the training cells looked like, and the signs that new rows do not."""
+"""What the training cells looked like, and the signs that new rows do not.
+
+A model keeps a `Profile` of its training cells. `find_signs` compares new rows with that, and the
+`Signs` of a file's parts add up. `drift_warnings` puts the total into words.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +17,7 @@ from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
 from uelm.messages import Cell, InputWarning, listed, percent, quoted
-from uelm.model.health import BLANK_IT, Faults, fault_warnings
+from uelm.model.health import FAILED_SENSOR_REMEDY, Faults, fault_warnings
 
 _RARE = 0.01  # this share of the training rows had more holes than the profile's `most_holes`
 _PROFILED_ROWS = 20_000  # enough for a column's range and shares
@@ -24,12 +28,17 @@ _FEWEST_ROWS = 10  # below this, a share says nothing
 _MORE_OFTEN_MISSING = 0.4  # more than an ordinary outage adds to a column's share of holes
 _STUCK_SHARE = 0.25  # beyond twice the share that training's commonest value had
 _MORE_HOLES = 0.2  # of the columns, and at least two
-_LABELS_NAMED = 3
+_LABELS_NAMED = 3  # in a warning
+_MANY_HOLES = -1  # the entry of `Signs.unusual` that follows those of the columns
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Arrays have one entry a column, NaN where it had no value. They describe a sample."""
+    """A summary of a sample of the training cells.
+
+    Each array has an entry for each column. The range and the mode's share are NaN for a column
+    that had no value.
+    """
 
     n_rows: int  # of the whole table
     lows: Floats
@@ -40,32 +49,34 @@ class Profile:
 
 
 def fit_profile(cells: Floats, n_rows: int) -> Profile:
-    holes = is_missing(cells := cells[:: len(cells) // _PROFILED_ROWS + 1])
-    shown = at_limits(cells)
-    modes = np.array([_mode(column)[1] for column in cells[:_MODE_ROWS].T])
-    observed = (~holes[:_MODE_ROWS]).sum(axis=0)
+    """Summarise a sample of cells, from a table of ``n_rows``."""
+    cells = cells[:: len(cells) // _PROFILED_ROWS + 1]
+    holes = is_missing(cells)
+    values = at_limits(cells)
+    mode_counts = np.array([_mode(column)[1] for column in cells[:_MODE_ROWS].T])
+    n_observed = (~holes[:_MODE_ROWS]).sum(axis=0)
     return Profile(
         n_rows=n_rows,
-        lows=np.fmin.reduce(shown, axis=0),
-        highs=np.fmax.reduce(shown, axis=0),
+        lows=np.fmin.reduce(values, axis=0),
+        highs=np.fmax.reduce(values, axis=0),
         hole_shares=holes.mean(axis=0),
-        mode_shares=modes / np.where(observed, observed, np.nan),
+        mode_shares=mode_counts / np.where(n_observed, n_observed, np.nan),
         most_holes=int(np.quantile(holes.sum(axis=1), 1 - _RARE)),
     )
 
 
 @dataclass(frozen=True)
 class Signs:
-    """What some rows show. Those of consecutive parts add up."""
+    """Counts of what may be drift in some new rows. Those of consecutive parts add up."""
 
     n_rows: int
     holes: Ints  # of each column
     # Rows with a value far outside, for each column, and last the rows with far more holes.
     unusual: Ints
-    first_unusual: Ints
-    modes: Counter[tuple[int, float]]  # a column and its commonest value in a part
-    new_labels: set[tuple[int, str]]
-    other_zones: dict[int, str]
+    first_unusual: Ints  # the first row of each of those kinds
+    modes: Counter[tuple[int, float]]  # the rows of a column and its commonest value in a part
+    new_labels: set[tuple[int, str]]  # a column, and a label that training never saw in it
+    other_zones: dict[int, str]  # the columns whose time zone is not training's
 
     def __add__(self, later: Self) -> "Signs":
         return Signs(
@@ -84,24 +95,33 @@ class Signs:
 def find_signs(
     schema: Schema, profile: Profile, table: Table, cells: Floats, unwatched: Sequence[int] = ()
 ) -> Signs:
+    """Compare a table and its cells with training's. The ``unwatched`` columns may drift."""
     numbers = schema.numbers.copy()
     numbers[list(unwatched)] = False
-    holes, margin = is_missing(cells), _MARGIN * (profile.highs - profile.lows)
+    holes = is_missing(cells)
+    margin = _MARGIN * (profile.highs - profile.lows)
     far = outside(cells, np.array([profile.lows - margin, profile.highs + margin]))
     far &= numbers & [not column.period for column in schema.columns]
     unusual = np.column_stack([far, holes.sum(axis=1) >= _far_more_holes(schema, profile)])
-    some, modes = cells[:: len(cells) // _STUCK_ROWS + 1], Counter[tuple[int, float]]()
-    for j in np.flatnonzero(numbers).tolist() if len(cells) >= _FEWEST_ROWS else ():
-        value, count = _mode(some[:, j])
-        modes[j, value] = int(np.count_nonzero(cells[:, j] == value)) if count > 1 else 0
-    new_labels = schema.new_labels(table, unwatched).items()
+
+    modes = Counter[tuple[int, float]]()
+    if len(cells) >= _FEWEST_ROWS:
+        sample = cells[:: len(cells) // _STUCK_ROWS + 1]
+        for j in np.flatnonzero(numbers).tolist():
+            value, count = _mode(sample[:, j])
+            modes[j, value] = int(np.count_nonzero(cells[:, j] == value)) if count > 1 else 0
+
+    new_labels: set[tuple[int, str]] = set()
+    for j, labels in schema.new_labels(table, unwatched).items():
+        # One more than is named shows that there are more.
+        new_labels.update((j, label) for label in labels[: _LABELS_NAMED + 1])
     return Signs(
         n_rows=len(cells),
         holes=holes.sum(axis=0),
         unusual=unusual.sum(axis=0),
         first_unusual=unusual.argmax(axis=0),
         modes=modes,
-        new_labels={(j, label) for j, own in new_labels for label in own[: _LABELS_NAMED + 1]},
+        new_labels=new_labels,
         other_zones=schema.other_zones(table),
     )
 
@@ -109,48 +129,76 @@ def find_signs(
 def drift_warnings(
     profile: Profile, signs: Signs, names: Sequence[str | None], faults: Faults | None = None
 ) -> Iterator[InputWarning]:
-    """One for each sign. ``names`` has None for a column about which nothing is to be said."""
+    """Yield a warning for each sign of drift, and then for each of the ``faults``.
 
-    def in_rows(j: int, problem: str, remedy: str) -> InputWarning:
-        several = f" {signs.unusual[j]:,} rows, from" * int(signs.unusual[j] > 1)
-        return InputWarning(f"{problem} in{several}", remedy, cells=[Cell(signs.first_unusual[j])])
-
-    if signs.unusual[-1] > _RARE * signs.n_rows:
-        yield in_rows(-1, "far more holes than training had", "trust those predictions less")
-    yield from (zone_warning(quoted(n), z) for j, z in signs.other_zones.items() if (n := names[j]))
-    modes = {j: (value, count) for (j, value), count in signs.modes.most_common()[::-1]}
-    stuck = []
+    ``names`` has None for a column about which nothing is to be said.
+    """
+    if signs.unusual[_MANY_HOLES] > _RARE * signs.n_rows:
+        problem = "far more holes than training had"
+        yield _unusual_rows_warning(signs, _MANY_HOLES, problem, "trust those predictions less")
+    for j, zone in signs.other_zones.items():
+        name = names[j]
+        if name:
+            yield zone_warning(quoted(name), zone)
     # Most calls have nothing to say, and a single row's must be quick.
     if signs.n_rows < _FEWEST_ROWS and not (faults or signs.new_labels or signs.unusual.any()):
         return
-    for j, name in ((j, quoted(name)) for j, name in enumerate(names) if name):
-        share, before = signs.holes[j] / signs.n_rows, profile.hole_shares[j]
-        if new := sorted(label for own, label in signs.new_labels if own == j):
-            some = listed(new[:_LABELS_NAMED]) + ", ..." * (len(new) > _LABELS_NAMED)
-            problem = f"{name} has labels that training never saw ({some})"
-            yield InputWarning(problem, "they count as missing")
-        elif signs.n_rows >= _FEWEST_ROWS and share >= before + _MORE_OFTEN_MISSING:
-            shares = f"{percent(share)} of the rows, against {percent(before)} in training"
-            yield InputWarning(f"{name} has holes in {shares}")
+
+    # The commonest value of a column comes last, and so is the one that stays.
+    modes = {j: (value, count) for (j, value), count in reversed(signs.modes.most_common())}
+    stuck = []
+    for j, name in enumerate(names):
+        if not name:
+            continue
+        name = quoted(name)
+        yield from _hole_warnings(profile, signs, j, name)
         if signs.unusual[j]:
             span = f"{profile.lows[j]:.6g} to {profile.highs[j]:.6g}"
             problem = f"{name} lies far outside its training range, {span},"
-            yield in_rows(j, problem, "check the units")
+            yield _unusual_rows_warning(signs, j, problem, "check the units")
         value, count = modes.get(j, (0.0, 0))
         # A value that training often repeated, such as no rain, may fill a short file by chance.
-        usual = (_STUCK_SHARE + 2 * profile.mode_shares[j]) * (signs.n_rows - signs.holes[j])
-        if count >= max(_FEWEST_ROWS, usual):
+        by_chance = (_STUCK_SHARE + 2 * profile.mode_shares[j]) * (signs.n_rows - signs.holes[j])
+        if count >= max(_FEWEST_ROWS, by_chance):
             stuck.append(j)
-            yield InputWarning(f"{name} seems stuck on {value:.6g} in {count:,} rows", BLANK_IT)
-    yield from fault_warnings(faults, names, stuck) if faults else ()
+            problem = f"{name} seems stuck on {value:.6g} in {count:,} rows"
+            yield InputWarning(problem, FAILED_SENSOR_REMEDY)
+    if faults:
+        yield from fault_warnings(faults, names, stuck)
+
+
+def _hole_warnings(profile: Profile, signs: Signs, j: int, name: str) -> Iterator[InputWarning]:
+    """Warn of column j's new labels, which become holes, or else of its many holes."""
+    new_labels = sorted(label for column, label in signs.new_labels if column == j)
+    share = signs.holes[j] / signs.n_rows
+    training_share = profile.hole_shares[j]
+    if new_labels:
+        examples = listed(new_labels[:_LABELS_NAMED])
+        if len(new_labels) > _LABELS_NAMED:
+            examples += ", ..."
+        problem = f"{name} has labels that training never saw ({examples})"
+        yield InputWarning(problem, "they count as missing")
+    elif signs.n_rows >= _FEWEST_ROWS and share >= training_share + _MORE_OFTEN_MISSING:
+        shares = f"{percent(share)} of the rows, against {percent(training_share)} in training"
+        yield InputWarning(f"{name} has holes in {shares}")
+
+
+def _unusual_rows_warning(signs: Signs, entry: int, problem: str, remedy: str) -> InputWarning:
+    """Make a warning that counts the rows in an entry of `Signs.unusual`, and names the first."""
+    count = signs.unusual[entry]
+    where = f"in {count:,} rows, from" if count > 1 else "in"
+    return InputWarning(f"{problem} {where}", remedy, cells=[Cell(signs.first_unusual[entry])])
 
 
 def _far_more_holes(schema: Schema, profile: Profile) -> int:
-    """The least number of holes in a row that is far more than training's rows had."""
+    """Return the least number of holes in a row that is far more than training's rows had."""
     margin = max(2, int(_MORE_HOLES * sum(column.is_used for column in schema.columns)))
     return max(profile.most_holes + 1, min(profile.most_holes + margin, len(schema.columns)))
 
 
 def _mode(column: Floats) -> tuple[float, int]:
+    """Return a column's commonest observed value and its count, which is 0 if there is none."""
     distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    return (float(distinct[counts.argmax()]), int(counts.max())) if len(counts) else (0.0, 0)
+    if not len(counts):
+        return 0.0, 0
+    return float(distinct[counts.argmax()]), int(counts.max())

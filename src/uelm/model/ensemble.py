@@ -1,6 +1,9 @@
-"""Several networks, and what they say of a matrix of cells.
+"""The mean of several networks, and the questions that it answers about a matrix of cells.
 
-How much a model leans on each column, found by giving rows another row's value of it.
+`Ensemble` runs its members over slices of the rows and averages what they give. *Outputs* are on
+the scale of the working response, and the target decodes them into *answers*.
+
+`column_importances` measures how much an ensemble leans on each column.
 """
 
 from collections.abc import Callable
@@ -25,7 +28,12 @@ from uelm.uncertainty.shapley import Contributions, shapley
 from uelm.uncertainty.spread import VarianceParts
 
 _FEWEST_SHARED_ROWS = 256  # fewer are answered before threads have started
-_LONG_RUN = 24  # cells of a row, with fewer of which conditioning anew is as quick
+_LONG_RUN = 24  # cells of a row, with fewer of which conditioning anew is as quick as revealing
+
+# Importances need only enough rows to rank the columns that matter.
+_SWAPPED_ROWS = 6000  # predicted in all
+_FEWEST_SWAPPED_ROWS = 60  # for each column
+_SWAPPED_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -37,10 +45,13 @@ class Ensemble:
 
     @property
     def layout(self) -> PastLayout | None:
+        """Where a log's past lies in the matrix of cells; None for independent rows."""
         recall = self.members[0].network.recall
         return recall.layout if recall else None
 
     def outputs(self, cells: Floats, holes: Mask | None = None) -> Floats:
+        """Average the members' outputs. The hole flags read ``holes``, if given, not the cells."""
+
         def run(member: Member, rows: slice, _: int) -> Floats:
             pattern = None if holes is None else holes[rows]
             return member.outputs(member.network.encode(cells[rows], pattern))
@@ -52,20 +63,25 @@ class Ensemble:
         return self.target.decode(self.outputs(cells))
 
     def variance_parts(self, cells: Floats, n_points: int = POINTS_FOR_VARIANCE) -> VarianceParts:
+        """Return the outputs, and the parts of their variance if the target needs those.
+
+        Each member tries ``n_points`` completions of a row's holes.
+        """
         if not self.target.needs_variance:
             outputs = self.outputs(cells)
             return VarianceParts(outputs, outputs[:, :0], outputs[:, :0])
 
         def run(member: Member, rows: slice, seed: int) -> Floats:
-            return np.stack(member.variance_parts(cells[rows], n_points, seed)[:3], axis=-1)
+            parts = member.variance_parts(cells[rows], n_points, seed)
+            return np.stack([parts.outputs, parts.over_holes, parts.disagreement], axis=-1)
 
-        return self.corrected(
-            VarianceParts(*np.moveaxis(self._average(run, len(cells)), -1, 0)), cells
-        )
+        stacked = self._average(run, len(cells))
+        return self.corrected(VarianceParts(*np.moveaxis(stacked, -1, 0)), cells)
 
     def try_on(
         self, cells: Floats, y: NDArray[Any], weights: Floats, n_points: int = POINTS_FOR_VARIANCE
     ) -> HeldOutAnswers:
+        """Predict rows that the members have not seen, and keep all that calibration needs."""
         parts = self.variance_parts(cells, n_points)
         return HeldOutAnswers(
             y=y,
@@ -80,146 +96,174 @@ class Ensemble:
         )
 
     def value_of_measuring(self, cells: Floats) -> Floats:
+        """Give the variance that measuring each hole would remove: (n, columns, targets)."""
+
         def run(member: Member, rows: slice, seed: int) -> Floats:
             return member.value_of_measuring(cells[rows], self.target, seed)
 
         return self.target.per_target(self._average(run, len(cells)))
 
     def explain(self, cells: Floats) -> Contributions:
-        holes, layout = is_missing(cells), self.layout
-        own = cells[:, : layout and layout.n_columns]
-        encoders = [member.network.encoder for member in self.members]
-        sources = np.concatenate([np.r_[own.sources, own.partners] for own in encoders])
-        used = np.isin(np.arange(own.shape[1]), sources)
+        """Split each row's answers into the Shapley values of its cells.
 
+        A coalition of cells is worth the answer with all other cells hidden. The hole flags keep
+        the row's real holes, and a column that no network reads is no player.
+        """
+        holes = is_missing(cells)
+        layout = self.layout
+        table_cells = cells[:, : layout.n_columns] if layout else cells
+        encoders = [member.network.encoder for member in self.members]
+        sources = np.concatenate([np.r_[encoder.sources, encoder.partners] for encoder in encoders])
+        is_read = np.isin(np.arange(table_cells.shape[1]), sources)
         can_reveal = all(member.network.can_reveal for member in self.members)
 
         def value(shown: Floats, rows: Ints, n_steps: int) -> Floats:
             if can_reveal and n_steps > _LONG_RUN and not any_censored(shown):
                 return self.target.decode(self._revealed(shown, holes[rows], n_steps))
-            shown = layout.with_cells(cells[rows], shown) if layout else shown
+            if layout:
+                shown = layout.with_cells(cells[rows], shown)
             return self.target.decode(self.outputs(shown, holes[rows]))
 
-        n_outputs = self.predict(cells[:1]).shape[1]
-        return shapley(value, np.where(used, own, np.nan), n_outputs)
+        n_answers = self.predict(cells[:1]).shape[1]
+        return shapley(value, np.where(is_read, table_cells, np.nan), n_answers)
 
     def _revealed(self, cells: Floats, holes: Mask, n_steps: int) -> Floats:
-        """`outputs`, for runs of rows in which holes only ever close."""
+        """Compute the outputs for runs of ``n_steps`` rows, whose cells are revealed one by one."""
 
         def run(member: Member, rows: slice, _: int) -> Floats:
             encoded = member.network.encode(cells[rows], holes[rows])
             return member.outputs_at(member.network.revealed(encoded, n_steps))
 
-        outputs = self._average(run, len(cells), n_steps)
+        outputs = self._average(run, len(cells), run_length=n_steps)
         # The contributions must add up to the very prediction, with its own rounding.
         last = slice(n_steps - 1, None, n_steps)
         outputs[last] = self.outputs(cells[last], holes[last])
         return outputs
 
     def told_by_holes(self, cells: Floats) -> Floats:
-        """What each cell's being missing adds to the answers, of shape (n, columns, answers)."""
-        holes, answers = is_missing(cells), self.predict(cells)
+        """Give what each cell's being missing adds to the answers: (n, columns, answers).
+
+        That is the change from the same row, in which the hole flags do not count that hole.
+        """
+        holes = is_missing(cells)
+        answers = self.predict(cells)
         groups = np.hstack([member.network.hole_flags.groups for member in self.members])
-        told = np.zeros((len(cells), len(groups), answers.shape[1]))
+        effects = np.zeros((len(cells), len(groups), answers.shape[1]))
         for column in np.flatnonzero(groups.any(axis=1)):
-            if len(rows := np.flatnonzero(holes[:, column])):
-                others = holes[rows] & (np.arange(holes.shape[1]) != column)
-                without = self.target.decode(self.outputs(cells[rows], others))
-                told[rows, column] = answers[rows] - without
-        return told
+            rows = np.flatnonzero(holes[:, column])
+            if len(rows):
+                other_holes = holes[rows] & (np.arange(holes.shape[1]) != column)
+                without = self.target.decode(self.outputs(cells[rows], other_holes))
+                effects[rows, column] = answers[rows] - without
+        return effects
 
     def leave_out(self, cells: Floats, judged: Mask) -> LeftOut:
-        """For the ``judged`` columns, in their own units; NaN where no network reads a number."""
+        """Give each cell's expected value and its surprise, given the rest of its row.
+
+        Both are means over the networks that read the column as a number, and the values are in
+        the column's units. They are NaN where no network does, or the column is not ``judged``.
+        """
 
         def run(member: Member, rows: slice, _: int) -> Floats:
-            encoder, result = (
-                member.network.encoder,
-                np.zeros((rows.stop - rows.start, len(judged), 3)),
-            )
+            encoder = member.network.encoder
             means, surprises = member.network.source.leave_out(encoder(cells[rows]))
-            own = np.array([f.kind == "plain" for f in encoder.features]) & judged[encoder.sources]
-            parts = encoder.warp.undo_all(means), surprises, np.ones(means.shape)
-            result[:, encoder.sources[own]] = np.stack(parts, axis=-1)[:, own]
-            return result
+            is_plain = np.array([feature.kind == "plain" for feature in encoder.features])
+            is_judged = is_plain & judged[encoder.sources]
+            parts = [encoder.warp.undo_all(means), surprises, np.ones(means.shape)]
+            by_column = np.zeros((rows.stop - rows.start, len(judged), len(parts)))
+            by_column[:, encoder.sources[is_judged]] = np.stack(parts, axis=-1)[:, is_judged]
+            return by_column
 
-        means, surprises, shares = np.moveaxis(self._average(run, len(cells)), -1, 0)
-        shares = np.where(shares, shares, np.nan)
-        return LeftOut(means / shares, surprises / shares)
+        means, surprises, shares_reading = np.moveaxis(self._average(run, len(cells)), -1, 0)
+        shares_reading = np.where(shares_reading, shares_reading, np.nan)
+        return LeftOut(means / shares_reading, surprises / shares_reading)
 
     def corrected(self, parts: VarianceParts, cells: Floats) -> VarianceParts:
-        """By the labels that have arrived. A linear model's outputs move as the network's do."""
-        if not (correction := self.layout and self.layout.corrections(cells)):
+        """Correct a log's outputs and their spread by the labels that have arrived.
+
+        The linear block's outputs, where there are any, move as the network's do.
+        """
+        layout = self.layout
+        correction = layout.corrections(cells) if layout else None
+        if not correction:
             return parts
-        n_own, outputs = correction.shift.shape[1], parts.outputs
-        change = np.tile(
-            correction.shift + correction.gain * outputs[:, :n_own], outputs.shape[1] // n_own
-        )
-        return parts._replace(
-            outputs=outputs + self.target.closing(change), stretch=correction.stretch
-        )
+        outputs = parts.outputs
+        n_tracked = correction.shift.shape[1]
+        gaps = correction.shift + correction.gain * outputs[:, :n_tracked]
+        change = self.target.closing(np.tile(gaps, outputs.shape[1] // n_tracked))
+        return parts._replace(outputs=outputs + change, stretch=correction.stretch)
 
     def _average(
-        self, run: Callable[[Member, slice, int], Floats], n_rows: int, unit: int = 1
+        self, run: Callable[[Member, slice, int], Floats], n_rows: int, *, run_length: int = 1
     ) -> Floats:
+        """Average ``run(member, rows, member's number)`` over the members, a slice at a time.
+
+        Slices start at multiples of ``run_length``.
+        """
+        map_members = ordered_map if n_rows >= _FEWEST_SHARED_ROWS else map
+
         def average(rows: slice) -> Floats:
-            each = ordered_map if n_rows >= _FEWEST_SHARED_ROWS else map
-            outputs = each(
+            results = map_members(
                 lambda turn: run(self.members[turn], rows, turn), range(len(self.members))
             )
-            return np.asarray(sum(outputs) / len(self.members))
+            return np.asarray(sum(results) / len(self.members))
 
-        size = min(member.network.rows_at_once for member in self.members)
-        return np.concatenate(
-            list(ordered_map(average, row_slices(n_rows, max(size // unit, 1) * unit)))
-        )
-
-
-# Rows that are predicted in all, and the fewest for a column: enough to rank those that matter.
-_SWAPPED_ROWS, _FEWEST_ROWS = 6000, 60
-_ROWS_AT_ONCE = 2048
+        rows_at_once = min(member.network.rows_at_once for member in self.members)
+        slices = row_slices(n_rows, max(rows_at_once // run_length, 1) * run_length)
+        return np.concatenate(list(ordered_map(average, slices)))
 
 
 def column_importances(ensemble: Ensemble, cells: Floats, rng: np.random.Generator) -> Floats:
-    """Each column's share of the mean absolute change in the outputs. Holes stand at their mean."""
+    """Measure each column's permutation importance, as shares that add up to one.
+
+    Rows are given another row's value of the column, and the mean absolute change in the outputs
+    is taken. Holes stand at their conditional means.
+    """
     members = ensemble.members
-    n_rows = max(_SWAPPED_ROWS // len(members[0].network.hole_flags.groups), _FEWEST_ROWS)
-    size = max(min(n_rows, len(cells)) // len(members), 2)
-    samples = [rng.choice(len(cells), size, replace=False) for _ in members]
+    n_columns = len(members[0].network.hole_flags.groups)
+    n_rows = max(_SWAPPED_ROWS // n_columns, _FEWEST_SWAPPED_ROWS)
+    rows_per_member = max(min(n_rows, len(cells)) // len(members), 2)
+    samples = [rng.choice(len(cells), rows_per_member, replace=False) for _ in members]
 
     def changes(turn: int) -> Floats:
-        return _changes(members[turn], cells[samples[turn]], ensemble.target.n_outputs)
+        return _changes_by_swapping(members[turn], cells[samples[turn]], ensemble.target.n_outputs)
 
     totals = np.sum(list(ordered_map(changes, range(len(members)))), axis=0)
     return np.asarray(totals / (totals.sum() or 1.0))
 
 
-def _changes(member: Member, cells: Floats, n_outputs: int) -> Floats:
-    inputs, owned = member.network.inputs(member.network.encode(cells)), _owned(member.network)
-    values, width = inputs.lanes[0].T[: len(cells)], inputs.moments[0].shape[1]
+def _changes_by_swapping(member: Member, cells: Floats, n_outputs: int) -> Floats:
+    """For each column, give the outputs' mean absolute change when rows take their neighbour's."""
+    inputs = member.network.inputs(member.network.encode(cells))
+    feeds = _inputs_of_columns(member.network)
+    values = inputs.lanes[0].T[: len(cells)]  # the means of all inputs, the indicators last
+    first_indicator = inputs.moments[0].shape[1]
 
-    def outputs(columns: Mask) -> Floats:
-        rows = np.where(columns[:, None], np.roll(values, 1, axis=0), values)
+    def outputs(swapped: Mask) -> Floats:
+        """Run all the rows once for each line of ``swapped``, which marks some inputs."""
+        rows = np.where(swapped[:, None], np.roll(values, 1, axis=0), values)
         rows = rows.reshape(-1, values.shape[1])
-        marks = as_lanes(rows[:, width:])
-        found = member.outputs_at(
-            Inputs(certain(rows[:, :width]), inputs.n_flags, lambda *_: marks)
-        )
-        return found[:, :n_outputs].reshape(len(columns), -1)
+        indicators = as_lanes(rows[:, first_indicator:])
+        variants = Inputs(certain(rows[:, :first_indicator]), inputs.n_flags, lambda *_: indicators)
+        return member.outputs_at(variants)[:, :n_outputs].reshape(len(swapped), -1)
 
-    changes, plain = np.zeros(len(owned)), outputs(np.zeros_like(owned[:1]))
-    used = np.flatnonzero(owned.any(axis=1))
-    for some in row_slices(len(used), _ROWS_AT_ONCE // len(cells) + 1):
-        changes[used[some]] = np.abs(outputs(owned[used[some]]) - plain).mean(axis=1)
+    unchanged = outputs(np.zeros_like(feeds[:1]))
+    changes = np.zeros(len(feeds))
+    used = np.flatnonzero(feeds.any(axis=1))
+    for part in row_slices(len(used), _SWAPPED_AT_ONCE // len(cells) + 1):
+        columns = used[part]
+        changes[columns] = np.abs(outputs(feeds[columns]) - unchanged).mean(axis=1)
     return changes
 
 
-def _owned(network: Network) -> Mask:
-    """Which of the network's inputs each column feeds, of shape (columns, inputs)."""
-    encoder, groups, recall = network.encoder, network.hole_flags.groups, network.recall
+def _inputs_of_columns(network: Network) -> Mask:
+    """Mark which of the network's inputs each column feeds, in the shape (columns, inputs)."""
+    flag_groups = network.hole_flags.groups
 
-    def among(sources: Ints) -> Mask:
-        return np.asarray(np.arange(len(groups))[:, None] == sources)
+    def fed_by(sources: Ints) -> Mask:
+        return np.asarray(np.arange(len(flag_groups))[:, None] == sources)
 
-    past = [among(recall.layout.history_sources[recall.kept])] if recall else []
-    own = among(encoder.sources) | among(encoder.partners)
-    return np.hstack([own, *past, groups > 0, among(network.indicators.sources)])
+    parts = [fed_by(network.encoder.sources) | fed_by(network.encoder.partners)]
+    if network.recall:
+        parts.append(fed_by(network.recall.layout.history_sources[network.recall.kept]))
+    return np.hstack([*parts, flag_groups > 0, fed_by(network.indicators.sources)])

@@ -1,12 +1,17 @@
-"""Which cells disagree with the rest of their row or, in a log, with the rows before it.
+"""Find the cells that disagree with the rest of their row or, in a log, with the rows before it.
 
-From suspect cells to a word about each sensor: stuck, swapped or drifted.
+Training sets the `Alarms`, which healthy rows seldom pass. For new rows, `judge_steps` compares a
+log's cells with its Kalman filter, and `judge_rows` each cell with its distribution given the rest
+of its row. Both fill a `Health`. `find_faults` sums that up for each column, and `fault_warnings`
+says of each sensor whether it seems stuck, swapped or drifted.
+
+A cell's *surprise* is its negative log density, which is z² / 2 for a standard normal.
 """
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -17,26 +22,66 @@ from uelm.messages import Cell, InputWarning, counted, quoted
 from uelm.model.ensemble import Ensemble
 from uelm.model.memory import Memory
 
+FAILED_SENSOR_REMEDY = "if a sensor has failed, blank its readings, as holes do less harm"
+
+# Suspect cells
 _MOST_SUSPECTS = 3  # in a row; more are a new state of the plant, and no sensor's fault
-_ROW_ALARMS, _STEP_ALARMS = 0.01, 0.003  # the shares of healthy rows that may raise one
+_ROW_ALARMS = 0.01  # the share of healthy rows that may pass the limit of surprise
+_STEP_ALARMS = 0.003  # the share of a log's healthy rows that its filter may reject
 _UNMEASURED_LIMIT = 8.0  # of a surprise: four standard deviations
-_LEAST_STEP_LIMIT, _RAISE = 5.0, 1.25  # standard deviations; the factor by which that grows
-_MOST_ROWS = 6000  # that set the limits of steps
+_LEAST_STEP_LIMIT = 5.0  # standard deviations
+_STEP_LIMIT_GROWTH = 1.25  # the factor by which limits that reject too much are raised
+_MOST_STEP_ROWS = 6000  # that set the limits of steps
+
+# Faulty columns. One must be suspect in so many rows, plus this share of all rows.
+_FEWEST_ROWS = 5
+_LEAST_SHARE = 0.02
+_MOSTLY = 0.5  # of a column's suspect cells, which one cause must explain
+# A swap is tried on few rows and columns, since it costs a check for each other column.
+_SWAP_ROWS = 40
+_SWAP_COLUMNS = 4
+
+_Cause = TypeVar("_Cause")  # a value that a column is stuck on, or a column that it is swapped with
 
 
 class Health(NamedTuple):
-    """What `check` finds. Each array has the shape of X.
+    """The cells of a table that seem wrong, as an estimator's ``check`` finds them.
+
+    Each number is compared with its distribution given the other cells of its row and, in a log,
+    with what the earlier rows of its series predict. About one healthy row in a hundred has a
+    suspect cell. Holes, labels, dates and columns that the model does not read are not judged.
 
     Attributes
     ----------
-    suspect : array of bool
-        The cells that disagree with the others.
-    surprise : array of float
-        A cell's negative log density, given the others; 0 where a cell is not judged.
-    expected : array of float
-        The value that the others suggest; NaN where a cell is not judged.
+    suspect : ndarray of bool, of shape (n_rows, n_columns)
+        The cells that disagree with the others. The worst cell of a row is set aside before the
+        rest are judged again, so that one wrong cell does not make its neighbours suspect.
+    surprise : ndarray of float, of shape (n_rows, n_columns)
+        A cell's negative log density given the others, on a standardised scale. It grows like
+        z² / 2 for a cell that is z standard deviations off, and is 0 where a cell is not judged.
+    expected : ndarray of float, of shape (n_rows, n_columns)
+        The value that the others suggest, in the column's own units. It is NaN where a cell is not
+        judged.
     warnings : list of str
-        One for each column that seems stuck, drifted, swapped, absent or far off.
+        What the rows show as a whole, such as a column that seems stuck, drifted, swapped, absent
+        or far outside its training range. It is empty if nothing stands out.
+
+    See Also
+    --------
+    UELMRegressor.check, UELMClassifier.check : The methods that return this named tuple.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from uelm import UELMRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 1)) + 0.1 * rng.normal(size=(300, 4))  # four sensors that agree
+    >>> model = UELMRegressor("fast", random_state=0).fit(X, X.sum(axis=1))
+    >>> health = model.check([[1.0, 1.0, -1.0, 1.0]])
+    >>> health.suspect.tolist()
+    [[False, False, True, False]]
+    >>> round(health.expected[0, 2])
+    1
     """
 
     suspect: Mask
@@ -47,91 +92,110 @@ class Health(NamedTuple):
 
 @dataclass(frozen=True)
 class Alarms:
-    """What healthy rows seldom pass."""
+    """The limits past which a cell is suspect, and which healthy rows seldom pass."""
 
     surprise: float = _UNMEASURED_LIMIT
     # For each channel of a log, the distance from the filter's belief, in standard deviations.
     steps: Floats = field(default_factory=lambda: np.empty(0))
 
 
-def fit_alarms(worst: Floats) -> Alarms:
-    """From the greatest surprise in each of some unseen rows."""
-    rank = int((len(worst) + 1) * (1 - _ROW_ALARMS))
-    return Alarms(
-        float(np.sort(worst)[rank] if rank < len(worst) else worst.max(initial=_UNMEASURED_LIMIT))
-    )
+def fit_alarms(greatest_surprises: Floats) -> Alarms:
+    """Set the limit of surprise, given the greatest one in each of some unseen rows."""
+    n_rows = len(greatest_surprises)
+    rank = int((n_rows + 1) * (1 - _ROW_ALARMS))
+    if rank >= n_rows:  # too few rows to tell that quantile
+        return Alarms(float(greatest_surprises.max(initial=_UNMEASURED_LIMIT)))
+    return Alarms(float(np.sort(greatest_surprises)[rank]))
 
 
 def fit_step_limits(memory: Memory, schema: Schema, cells: Floats, stamps: Stamps) -> Floats:
-    """A rejected cell makes the next one look wrong too, so the limits are tried as they act."""
-    cells, stamps = cells[-_MOST_ROWS:], stamps.where(slice(-_MOST_ROWS, None))
-    blank, features = replace(memory, series={}), memory.dynamics.channels.features
+    """Set each channel's limit from a log's last rows. It is infinite for one that is no number.
+
+    A rejected cell makes the next one look wrong too. So the limits start from quantiles of the
+    unfiltered scores, and are raised until the filter that applies them rejects few enough rows.
+    """
+    last = slice(-_MOST_STEP_ROWS, None)
+    cells = cells[last]
+    stamps = stamps.where(last)
+    blank = replace(memory, series={})
+
+    def distances(limits: Floats) -> Floats:
+        return np.abs(blank.judge(cells, stamps, limits).scores)
+
     judged = [
-        k for k, own in enumerate(features) if own.kind == "plain" and schema.numbers[own.source]
+        channel
+        for channel, feature in enumerate(memory.dynamics.channels.features)
+        if feature.kind == "plain" and schema.numbers[feature.source]
     ]
     limits = np.full(len(memory.dynamics.autoregression.noise), np.inf)
-    scores = np.nan_to_num(np.abs(blank.judge(cells, stamps, limits).scores[:, judged]))
-    usual = np.quantile(scores, 1 - _STEP_ALARMS / max(len(judged), 1), axis=0, method="higher")
+    level = 1 - _STEP_ALARMS / max(len(judged), 1)
+    usual = np.quantile(np.nan_to_num(distances(limits)[:, judged]), level, axis=0, method="higher")
     limits[judged] = np.maximum(usual, _LEAST_STEP_LIMIT)
-    while (np.abs(blank.judge(cells, stamps, limits).scores) > limits).any(
-        axis=1
-    ).mean() > _STEP_ALARMS:
-        limits *= _RAISE
+    while (distances(limits) > limits).any(axis=1).mean() > _STEP_ALARMS:
+        limits *= _STEP_LIMIT_GROWTH
     return limits
 
 
-def judge_steps(memory: Memory, cells: Floats, stamps: Stamps, limits: Floats) -> Health:
-    """Only the cells that the filter rejects."""
-    found, channels = memory.judge(cells, stamps, limits), memory.dynamics.channels
-    health = nothing_found(cells)
-    rejected = (np.abs(found.scores) > limits)[:, : len(channels.features)]
-    rows, own = np.nonzero(rejected & ~np.isnan(cells[:, channels.sources]))
-    places, expected = (
-        (rows, channels.sources[own]),
-        channels.warp.undo_all(found.expected[:, : len(channels.features)]),
-    )
-    health.suspect[places], health.surprise[places] = True, found.scores[rows, own] ** 2 / 2
-    health.expected[places] = expected[rows, own]
-    return health
-
-
 def nothing_found(cells: Floats) -> Health:
+    """Make a `Health` in which no cell is judged yet."""
     return Health(
-        np.zeros(cells.shape, bool), np.zeros(cells.shape), np.full(cells.shape, np.nan), []
+        suspect=np.zeros(cells.shape, bool),
+        surprise=np.zeros(cells.shape),
+        expected=np.full(cells.shape, np.nan),
+        warnings=[],
     )
+
+
+def judge_steps(memory: Memory, cells: Floats, stamps: Stamps, limits: Floats) -> Health:
+    """Make a `Health` that holds only the cells which a log's filter rejects."""
+    channels = memory.dynamics.channels
+    n_channels = len(channels.features)
+    judged = memory.judge(cells, stamps, limits)
+    is_rejected = (np.abs(judged.scores) > limits)[:, :n_channels]
+    rows, rejected = np.nonzero(is_rejected & ~np.isnan(cells[:, channels.sources]))
+    columns = channels.sources[rejected]
+    expected = channels.warp.undo_all(judged.expected[:, :n_channels])
+
+    health = nothing_found(cells)
+    health.suspect[rows, columns] = True
+    health.surprise[rows, columns] = judged.scores[rows, rejected] ** 2 / 2
+    health.expected[rows, columns] = expected[rows, rejected]
+    return health
 
 
 def judge_rows(
     ensemble: Ensemble, schema: Schema, cells: Floats, limit: float, health: Health
 ) -> None:
-    """Add to ``health``. A wrong cell makes others look wrong, so the worst is set aside first."""
+    """Judge each cell by the rest of its row, and add the findings to ``health``.
+
+    A wrong cell makes others look wrong. So only a row's worst cell past the limit becomes suspect,
+    and the row is judged again with a hole in its place.
+    """
     rows = np.arange(len(cells))
     for _ in range(_MOST_SUSPECTS + 1):
-        known = health.suspect[rows]
-        means, surprises = ensemble.leave_out(np.where(known, np.nan, cells[rows]), schema.numbers)
-        health.expected[rows] = np.where(known, health.expected[rows], means)
-        health.surprise[rows] = np.where(known, health.surprise[rows], np.nan_to_num(surprises))
+        suspect = health.suspect[rows]
+        trusted = np.where(suspect, np.nan, cells[rows])
+        means, surprises = ensemble.leave_out(trusted, schema.numbers)
+        health.expected[rows] = np.where(suspect, health.expected[rows], means)
+        health.surprise[rows] = np.where(suspect, health.surprise[rows], np.nan_to_num(surprises))
+
         surprises = np.nan_to_num(surprises, nan=-np.inf)
-        worse = (surprises.max(axis=1) > limit) & (known.sum(axis=1) < _MOST_SUSPECTS)
-        if not len(rows := rows[worse]):
+        has_another = (surprises.max(axis=1) > limit) & (suspect.sum(axis=1) < _MOST_SUSPECTS)
+        rows = rows[has_another]
+        if not len(rows):
             break
-        health.suspect[rows, surprises[worse].argmax(axis=1)] = True
-
-
-_FEWEST_ROWS, _LEAST_SHARE = 5, 0.02  # that a column must be suspect in, added up
-BLANK_IT = "if a sensor has failed, blank its readings, as holes do less harm"
-_MOSTLY = 0.5  # of a column's suspect cells, which one cause must explain
-_ROWS_TRIED, _COLUMNS_TRIED = 40, 4  # for a swap, which costs a check for each other column
+        health.suspect[rows, surprises[has_another].argmax(axis=1)] = True
 
 
 @dataclass(frozen=True)
 class Faults:
-    """What some rows show, for each column. Those of consecutive parts add up."""
+    """The suspect cells of some rows, summed up by column. Those of consecutive parts add up."""
 
     n_rows: int
     counts: Ints
     first_rows: Ints
     offsets: Floats  # the sum of the suspect values less the expected ones
+    # The rows that each cause would explain:
     values: Counter[tuple[int, float]]  # a column and its commonest suspect value in a part
     swaps: Counter[tuple[int, int]]  # a column, and one whose value would fit in its place
 
@@ -147,26 +211,30 @@ class Faults:
 
 
 def find_faults(cells: Floats, health: Health, are_healthy: Callable[[Floats], Mask]) -> Faults:
-    counts, values, swaps = (
-        health.suspect.sum(axis=0),
-        Counter[tuple[int, float]](),
-        Counter[tuple[int, int]](),
-    )
+    """Count each column's suspect cells, and how many a stuck value or a swap would explain.
+
+    ``are_healthy`` tells which rows of a matrix have no cell past the limit of surprise.
+    """
+    counts = health.suspect.sum(axis=0)
     judged = np.flatnonzero(~np.isnan(health.expected).all(axis=0))
-    often = [j for j in np.argsort(-counts).tolist() if counts[j] >= _FEWEST_ROWS]
-    for rank, j in enumerate(often):
+    worst_first = [j for j in np.argsort(-counts).tolist() if counts[j] >= _FEWEST_ROWS]
+    values = Counter[tuple[int, float]]()
+    swaps = Counter[tuple[int, int]]()
+    for rank, j in enumerate(worst_first):
         rows = cells[health.suspect[:, j]]
         distinct, repeats = np.unique(rows[:, j], return_counts=True)
         values[j, float(distinct[repeats.argmax()])] = int(repeats.max())
-        if rank < _COLUMNS_TRIED and _is_often(counts[j], len(cells)):
-            rows = rows[:: len(rows) // _ROWS_TRIED + 1]
-            rows = rows[~are_healthy(rows)]
-            for k in judged[judged != j].tolist() if len(rows) else ():
-                swapped = rows.copy()
-                swapped[:, [j, k]] = rows[:, [k, j]]
-                swaps[j, k] = round(
-                    counts[j] * np.mean(are_healthy(swapped) & ~np.isnan(rows[:, k]))
-                )
+        if rank >= _SWAP_COLUMNS or not _is_often(counts[j], len(cells)):
+            continue
+        rows = rows[:: len(rows) // _SWAP_ROWS + 1]
+        rows = rows[~are_healthy(rows)]  # no swap is needed where only a log's filter objects
+        if not len(rows):
+            continue
+        for k in judged[judged != j].tolist():
+            swapped = rows.copy()
+            swapped[:, [j, k]] = rows[:, [k, j]]
+            mended_share = np.mean(are_healthy(swapped) & ~np.isnan(rows[:, k]))
+            swaps[j, k] = round(counts[j] * mended_share)
     offsets = np.where(health.suspect, cells - health.expected, 0).sum(axis=0)
     return Faults(len(cells), counts, health.suspect.argmax(axis=0), offsets, values, swaps)
 
@@ -176,28 +244,35 @@ def _is_often(count: int, n_rows: int) -> bool:
 
 
 def fault_warnings(
-    faults: Faults, names: Sequence[str | None], said: Collection[int]
+    faults: Faults, names: Sequence[str | None], reported: Collection[int]
 ) -> Iterator[InputWarning]:
-    """One for each column that is often suspect, unless it is ``said`` to be stuck already."""
-    done = set(said)
+    """Yield a warning for each column that is often suspect, unless it is ``reported`` already."""
+    done = set(reported)
     for j in np.argsort(-faults.counts, kind="stable").tolist():
-        if j in done or not _is_often(count := int(faults.counts[j]), faults.n_rows):
+        count = int(faults.counts[j])
+        if j in done or not _is_often(count, faults.n_rows):
             continue
-        name, most = quoted(names[j] or ""), _MOSTLY * count
-        values = [value for (own, value), n in faults.values.most_common() if own == j and n > most]
-        partners = [k for (own, k), n in faults.swaps.most_common() if own == j and n > most]
-        remedy = BLANK_IT
-        if values:
-            problem = f"{name} seems stuck on {values[0]:.6g}"
-        elif partners:
-            problem, remedy = (
-                f"{name} and {quoted(names[partners[0]] or '')} seem swapped",
-                "check their order",
-            )
-            done.add(partners[0])
+        name = quoted(names[j] or "")
+        stuck_value = _main_cause(faults.values, j, count)
+        partner = _main_cause(faults.swaps, j, count)
+        remedy = FAILED_SENSOR_REMEDY
+        if stuck_value is not None:
+            problem = f"{name} seems stuck on {stuck_value:.6g}"
+        elif partner is not None:
+            problem = f"{name} and {quoted(names[partner] or '')} seem swapped"
+            remedy = "check their order"
+            done.add(partner)
         else:
             offset = faults.offsets[j] / count
             side = f"{abs(offset):.3g} {'more' if offset > 0 else 'less'} than expected"
             problem = f"{name} seems to have drifted: it reads {side}, on average,"
         where = f"in {counted(count, 'row')} of {faults.n_rows:,}, from"
         yield InputWarning(f"{problem} {where}", remedy, cells=[Cell(int(faults.first_rows[j]))])
+
+
+def _main_cause(causes: Counter[tuple[int, _Cause]], column: int, n_suspect: int) -> _Cause | None:
+    """Return a column's commonest cause, if that explains most of its suspect cells."""
+    for (j, cause), n_explained in causes.most_common():
+        if j == column and n_explained > _MOSTLY * n_suspect:
+            return cause
+    return None

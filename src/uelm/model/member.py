@@ -1,4 +1,12 @@
-"""One network: the road from cells, through a belief about the holes, to its blocks of neurons."""
+"""One network: the road from cells, through a belief about the holes, to its blocks of neurons.
+
+::
+
+    cells -> Encoded -> Belief -> Inputs -> each block's outputs -> their blend
+
+A `Network` is the structure, which is chosen first. A `Member` adds the fitted readouts and the
+blend, and so can predict. An ensemble averages several members.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -30,26 +38,30 @@ ByBlock = dict[BlockName, Floats]
 
 
 class Encoded(NamedTuple):
-    Z: Floats  # with NaN at the holes
-    hole_flags: Floats
+    """Some rows as one network reads them."""
+
+    Z: Floats  # (n, inputs): standardised, with NaN at the holes
+    hole_flags: Floats  # (n, flags)
     cells: Floats  # which the indicators read
-    past: Past | None = None
+    past: Past | None = None  # in a log
 
     def where(self, rows: Ints | slice) -> "Encoded":
         return self.variants(self.Z[rows], rows)
 
     def variants(self, Z: Floats, rows: Ints | slice) -> "Encoded":
-        """Other values for these rows, while the flags keep telling what is really missing."""
-        past = self.past and self.past.where(rows)
+        """Give these rows other inputs, while the flags keep telling what is really missing."""
+        past = self.past.where(rows) if self.past else None
         return Encoded(Z, self.hole_flags[rows], self.cells[rows], past)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
+    """An encoding, a density of the inputs and blocks of hidden neurons, without readouts."""
+
     encoder: Encoder
     hole_flags: HoleFlags
-    source: BeliefSource
-    expectation: str
+    source: BeliefSource  # the density, which gives the belief about a row's holes
+    expectation: str  # the name of a rule in `RULES`
     blocks: dict[BlockName, Block]
     indicators: Indicators = field(default_factory=Indicators)
     hole_shifts: Floats | None = None  # of the outputs, for a unit of variance in each input
@@ -62,109 +74,147 @@ class Network:
     def encode(
         self, cells: Floats, holes: Mask | None = None, folds: Ints | int = N_FOLDS
     ) -> Encoded:
+        """Encode a matrix of cells. The flags read ``holes``, if given, and not the cells' own.
+
+        Training rows pass their ``folds``, so that their categories are cross-fitted.
+        """
         flags = self.hole_flags(is_missing(cells) if holes is None else holes)
         past = self.recall.read(cells, self.encoder.warp) if self.recall else None
         return Encoded(self.encoder(cells, folds), flags, cells, past)
 
     def believe(self, encoded: Encoded) -> Belief:
-        return self.source.believe(encoded.Z, encoded.past and encoded.past.evidence)
+        """Condition each row's holes on its observed inputs and, in a log, on its past."""
+        return self.source.believe(encoded.Z, encoded.past.evidence if encoded.past else None)
 
     def inputs(self, encoded: Encoded) -> Inputs:
-        """The atoms that the neurons are averaged over, under this network's rule."""
-        Z, past, has_holes = encoded.Z, encoded.past, np.isnan(encoded.Z).any()
-        inputs = Inputs(RULES[self.expectation](self.believe(encoded)) if has_holes else certain(Z))
-        if self.recall and past:
-            inputs = inputs.beside(self.recall.known(past.history, inputs))
-        return self._marked(inputs, encoded)
+        """Make the atoms that the neurons are averaged over, under this network's rule."""
+        if np.isnan(encoded.Z).any():
+            inputs = Inputs(RULES[self.expectation](self.believe(encoded)))
+        else:
+            inputs = Inputs(certain(encoded.Z))
+        if self.recall and encoded.past:
+            inputs = inputs.beside(self.recall.known(encoded.past.history, inputs))
+        return self._with_flags_and_indicators(inputs, encoded)
 
     @property
     def can_reveal(self) -> bool:
+        """Whether `revealed` may stand in for `inputs`."""
         return self.expectation == "exact" and not self.recall
 
     def revealed(self, encoded: Encoded, n_steps: int) -> Inputs:
-        """The same, and far sooner, for runs of so many rows in which holes only ever close."""
-        runs = encoded.Z.reshape(-1, n_steps, encoded.Z.shape[1])
-        return self._marked(self.source.reveal(runs), encoded)
+        """Make the inputs for runs of ``n_steps`` rows, whose cells are revealed one at a time.
 
-    def _marked(self, inputs: Inputs, encoded: Encoded) -> Inputs:
-        flags, indicators = encoded.hole_flags, self.indicators
-        chances = partial(indicators.expected, encoded.cells) if indicators.sources.size else None
+        One Cholesky factor serves a whole run, which is far quicker than conditioning each row.
+        """
+        runs = encoded.Z.reshape(-1, n_steps, encoded.Z.shape[1])
+        return self._with_flags_and_indicators(self.source.reveal(runs), encoded)
+
+    def _with_flags_and_indicators(self, inputs: Inputs, encoded: Encoded) -> Inputs:
+        flags = encoded.hole_flags
+        chances = None
+        if self.indicators.sources.size:
+            chances = partial(self.indicators.expected, encoded.cells)
         return replace(inputs.beside(flags), n_flags=flags.shape[1], indicators=chances)
 
     def block_outputs(self, encoded: Encoded, readouts: ByBlock) -> ByBlock:
-        pieces = row_slices(len(encoded.Z), self.rows_at_once)
-        each = [self.block_outputs_at(self.inputs(encoded.where(own)), readouts) for own in pieces]
-        return {name: np.vstack([own[name] for own in each]) for name in readouts}
+        """Compute each block's outputs, of shape (n, outputs), a slice of rows at a time."""
+        pieces = [
+            self.block_outputs_at(self.inputs(encoded.where(rows)), readouts)
+            for rows in row_slices(len(encoded.Z), self.rows_at_once)
+        ]
+        return {name: np.vstack([piece[name] for piece in pieces]) for name in readouts}
 
     def block_outputs_at(self, inputs: Inputs, readouts: ByBlock) -> ByBlock:
+        """Compute each block's outputs from inputs that are already made."""
         shift = self.shift(inputs)
         return {
-            name: own.predict(inputs, readouts[name]) + shift for name, own in self.blocks.items()
+            name: block.predict(inputs, readouts[name]) + shift
+            for name, block in self.blocks.items()
         }
 
     def shift(self, inputs: Inputs) -> Floats | float:
-        return 0.0 if self.hole_shifts is None else inputs.moments[1] @ self.hole_shifts[:, None]
+        """Give what the holes' variance adds to the outputs under a log link, and otherwise 0."""
+        if self.hole_shifts is None:
+            return 0.0
+        _, variances = inputs.moments
+        return variances @ self.hole_shifts[:, None]
 
     def trained(self, holes: Mask, patterns: HolePatterns | None) -> "Network":
-        """For new rows, once the readouts have learnt from training's, which had these holes."""
+        """Make the network ready for new rows, once its readouts are fitted.
+
+        ``holes`` are the training rows', and ``patterns`` their model, by which a new row's flags
+        are trusted or doubted.
+        """
         flags = self.hole_flags.trained(holes, patterns)
         return replace(self, encoder=self.encoder.trained(), hole_flags=flags)
 
 
 @dataclass(frozen=True)
 class Member:
-    """A network with fitted readouts. A ``seed`` picks the fixed points at which it is run."""
+    """A network with fitted readouts.
+
+    Variances over the holes are taken over a fixed design of points, which a ``seed`` picks. So a
+    row always gets the same answer.
+    """
 
     network: Network
     readouts: ByBlock
     blend: Blend
 
     def outputs(self, encoded: Encoded) -> Floats:
-        """One for each target and then, if there is one, as many of the linear block."""
+        """Estimate the working response. Any linear block's estimates follow as more columns."""
         return self._combine(self.network.block_outputs(encoded, self.readouts))
 
     def outputs_at(self, inputs: Inputs) -> Floats:
+        """Compute `outputs` from inputs that are already made."""
         return self._combine(self.network.block_outputs_at(inputs, self.readouts))
 
     def variance_parts(self, cells: Floats, n_points: int, seed: int) -> VarianceParts:
+        """Return the outputs, with their variance over the holes and that between the blocks."""
         encoded = self.network.encode(cells)
         blocks = self.network.block_outputs(encoded, self.readouts)
         outputs = self._combine(blocks)
         over_holes = np.zeros_like(outputs)
-        if len(rows := np.flatnonzero(np.isnan(encoded.Z).any(axis=1))):
+        rows = np.flatnonzero(np.isnan(encoded.Z).any(axis=1))
+        if len(rows):
             points = self._points(encoded.where(rows), n_points, seed)
             over_holes[rows] = self._run_at(points, encoded, rows).var(axis=1)
         return VarianceParts(outputs, over_holes, np.var(list(blocks.values()), axis=0))
 
     def value_of_measuring(self, cells: Floats, target: Target, seed: int) -> Floats:
-        """Var over x_j of E[answer | observed cells, x_j], of shape (n, columns, answers)."""
-        encoded, encoder = self.network.encode(cells), self.network.encoder
+        """Compute Var over x_j of E[answer | observed cells, x_j]: (n, columns, answers)."""
+        encoder = self.network.encoder
+        encoded = self.network.encode(cells)
         points = self._points(encoded, _POINTS_FOR_MEASURING, seed)
         n_answers = target.decode(self.outputs(self.network.encode(cells[:1]))).shape[1]
         values = np.zeros((len(cells), len(self.network.hole_flags.groups), n_answers))
         for column in np.union1d(encoder.sources, encoder.partners):
-            if len(rows := np.flatnonzero(is_missing(cells[:, column]))):
-                others = np.where(encoder.sources == column, encoder.partners, encoder.sources)
-                told = (encoder.sources == column) | (encoder.partners == column)
-                told = told & ((others == column) | ~np.isnan(cells[rows][:, others]))
-                revealed = np.where(told[:, None], points[rows], encoded.Z[rows, None])
-                outputs = self._run_at(revealed, encoded, rows)
-                answers = target.decode(outputs.reshape(-1, outputs.shape[-1]))
-                values[rows, column] = answers.reshape(len(rows), -1, n_answers).var(axis=1)
+            rows = np.flatnonzero(is_missing(cells[:, column]))
+            if not len(rows):
+                continue
+            # Measuring a column settles its inputs, but a pair's only if its other cell is there.
+            reads_column = (encoder.sources == column) | (encoder.partners == column)
+            others = np.where(encoder.sources == column, encoder.partners, encoder.sources)
+            is_settled = reads_column & ((others == column) | ~np.isnan(cells[rows][:, others]))
+            measured = np.where(is_settled[:, None], points[rows], encoded.Z[rows, None])
+            outputs = self._run_at(measured, encoded, rows)
+            answers = target.decode(outputs.reshape(-1, outputs.shape[-1]))
+            values[rows, column] = answers.reshape(len(rows), -1, n_answers).var(axis=1)
         return values
 
     def _combine(self, blocks: ByBlock) -> Floats:
+        """Blend the smooth block with the boxes, and put the linear block's outputs beside them."""
         smooth = blocks["smooth"]
         outputs = self.blend(smooth, blocks["boxes"]) if "boxes" in blocks else smooth
         return np.hstack([outputs, blocks["linear"]]) if "linear" in blocks else outputs
 
     def _points(self, encoded: Encoded, n_points: int, seed: int) -> Floats:
+        """Complete each row in several ways from its belief, in the shape (n, points, inputs)."""
         design = fixed_design(n_points, encoded.Z.shape[1], seed)
         return complete_rows(self.network.believe(encoded), *design)
 
     def _run_at(self, points: Floats, encoded: Encoded, rows: Ints) -> Floats:
-        """The outputs (rows, points, targets) for points of shape (rows, points, inputs)."""
-        variants = encoded.variants(
-            points.reshape(-1, points.shape[-1]), rows.repeat(points.shape[1])
-        )
-        return self.outputs(variants).reshape(*points.shape[:2], -1)
+        """Compute the outputs (rows, points, outputs) at these rows' points."""
+        n_rows, n_points, n_inputs = points.shape
+        variants = encoded.variants(points.reshape(-1, n_inputs), rows.repeat(n_points))
+        return self.outputs(variants).reshape(n_rows, n_points, -1)
