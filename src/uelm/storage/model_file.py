@@ -1,4 +1,9 @@
-"""Write a model file, and read one without running any code from it."""
+"""Write a model file, and read one without running any code from it.
+
+`ModelFile` joins the other modules of this package. To load, `archive` unpacks the header and the
+arrays, `records` decodes them, `upgrades` brings them to the current format, and `records` builds
+the objects. The consistency checks then make sure that the kernels can safely run on those.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -28,12 +33,15 @@ Fitted = TypeVar("Fitted", Model, Imputer)
 
 @dataclass(frozen=True)
 class ModelFile(Generic[Fitted]):
+    """What a model file holds: a fitted model or imputer, and how it was asked for."""
+
     model: Fitted
     arguments: Mapping[str, Any]  # the estimator's; all but a model's preset may be absent
     has_feature_names: bool = True
     notes: Mapping[str, Any] = field(default_factory=dict)  # plain JSON, about the training table
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the file, which replaces an old one only once it is whole."""
         _check(self.model)  # `load` must not refuse what was written
         arrays: list[NDArray[Any]] = []
         header = {
@@ -52,17 +60,22 @@ class ModelFile(Generic[Fitted]):
             temporary.write_bytes(pack(header, arrays))
 
     def holding(self, model: Fitted) -> Self:
+        """Return the same file with another model in it."""
         return type(self)(model, self.arguments, self.has_feature_names, self.notes)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a file of any format up to the current one, or raise a ValueError that names it."""
         with _naming(path):
             archive = Archive(Path(path))
-            _check_version(header := archive.header())
+            header = archive.header()
+            _check_version(header)
             arrays = archive.arrays()
         with refusing_damage(path):
             model = build(upgrade(decode(header["model"], arrays), header["format"]))
-            arguments = {name: decode(own, arrays) for name, own in header["parameters"].items()}
+            arguments = {
+                name: decode(stored, arrays) for name, stored in header["parameters"].items()
+            }
             if not isinstance(model, Model | Imputer) or not isinstance(header["notes"], dict):
                 raise TypeError("its model or its notes are missing")
             lacks_preset = isinstance(model, Model) and "preset" not in arguments
@@ -73,16 +86,21 @@ class ModelFile(Generic[Fitted]):
 
 
 def estimator_of(model: Model | Imputer) -> str:
+    """Name the model's kind of estimator: "regressor", "classifier" or "imputer"."""
     return _ESTIMATORS[model.target.task] if isinstance(model, Model) else "imputer"
 
 
 def _check(model: Model | Imputer) -> None:
-    return check_model(model) if isinstance(model, Model) else check_imputer(model)
+    """Raise an error unless the model's parts fit each other."""
+    if isinstance(model, Model):
+        check_model(model)
+    else:
+        check_imputer(model)
 
 
 @contextmanager
 def refusing_damage(path: str | PathLike[str]) -> Iterator[None]:
-    """Whatever goes wrong in making sense of a file's content is the file's fault."""
+    """Report whatever goes wrong in making sense of a file's content as damage to that file."""
     with _naming(path):
         try:
             yield
@@ -101,6 +119,7 @@ def refusing_damage(path: str | PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def _naming(path: str | PathLike[str]) -> Iterator[None]:
+    """Turn a `RefusedError` into a ValueError whose message starts with the file's name."""
     try:
         yield
     except RefusedError as error:
@@ -108,13 +127,17 @@ def _naming(path: str | PathLike[str]) -> Iterator[None]:
 
 
 def _storable(name: str, value: Any) -> Any:
-    """Splitters and random generators are code, and matter only to a new fit: they become None."""
+    """Convert an estimator's argument to a value that a file can hold.
+
+    Splitters and random generators are code, and matter only to a new fit: they become None.
+    """
     if name in ("cv", "random_state"):
         return value if isinstance(value, Integral) else None
     if name == "bounds" and isinstance(value, dict):
         return {key: tuple(ends) for key, ends in value.items()}
-    is_plain = isinstance(value, str | list | tuple | None)
-    return np.asarray(value) if name == "categorical_features" and not is_plain else value
+    if name == "categorical_features" and not isinstance(value, str | list | tuple | None):
+        return np.asarray(value)
+    return value
 
 
 def _check_version(header: Any) -> None:

@@ -1,8 +1,13 @@
-"""A model as JSON beside a list of arrays, as plain data, and as objects.
+"""Turn a model into JSON beside a list of arrays, and back.
 
-Whatever JSON cannot hold becomes an object with a single key, its tag. Reading takes three steps:
-`decode` gives plain data, `uelm.storage.upgrades` brings that to the current format, and `build`
-makes the objects. So the classes are bound to no format but the current one.
+A *record* is a dataclass or a named tuple that the tables below list, and a file can hold no other
+class. Whatever JSON cannot hold becomes an object with a single key, its *tag*::
+
+    {"blend": {"share": 0.5, "reach": {"array": 7}}}
+
+`encode` writes that form. Reading takes three steps: `decode` gives plain data,
+`uelm.storage.upgrades` brings that to the current format, and `build` makes the objects and tests
+each field against its annotation. So the classes are bound to no format but the current one.
 """
 
 import datetime as dt
@@ -58,7 +63,7 @@ from uelm.targets.classes import Link
 from uelm.uncertainty.calibration import Calibration, Conformal, Holdout
 from uelm.uncertainty.spread import Skew, Spread
 
-# What a model of a log has besides.
+# The classes by their tags, which are part of the format. First, those that only logs need.
 LOG_RECORDS: dict[str, type] = {
     "autoregression": Autoregression,
     "channels": Channels,
@@ -125,31 +130,9 @@ RECORDS: dict[str, type] = {
 }
 
 
-class Plain(NamedTuple):
-    """A record of any format, before it is built."""
-
-    tag: str
-    fields: dict[str, Any]
-
-
-def record_classes() -> dict[str, type]:
-    return {**RECORDS, **LOG_RECORDS, **IMPUTER_RECORDS, **TARGETS, **SOURCES}
-
-
-def field_names(record: Any) -> list[str]:
-    """Of a dataclass or a named tuple."""
-    return (
-        [own.name for own in fields(record)]
-        if is_dataclass(record)
-        else list(getattr(record, "_fields", ()))
-    )
-
-
-def _tag(record: Any) -> str:
-    return next(tag for tag, kind in record_classes().items() if kind is type(record))
-
-
 class _Scalar(NamedTuple):
+    """A type that JSON lacks, and the functions that turn it into text or a number and back."""
+
     kind: type
     write: Callable[[Any], Any]
     read: Callable[[Any], Any]
@@ -166,17 +149,55 @@ _SCALARS = {
         dt.timedelta, lambda span: span // span.resolution, lambda n: n * dt.timedelta.resolution
     ),
 }
+# What is stored as a list, and how it is made from that list.
 _CONTAINERS: dict[str, Callable[[list[Any]], Any]] = {
     "objects": lambda items: np.fromiter(items, object),
     "pairs": dict,
     "tuple": tuple,
 }
+# The dtypes that each annotation of an array allows; None allows any.
+_DTYPES: dict[object, tuple[type, ...] | None] = {
+    Floats: (np.float32, np.float64),
+    Ints: (np.int32, np.int64),
+    NDArray[Any]: None,
+}
+# The types that each annotation of a number allows.
+_NUMBERS: dict[object, tuple[type, ...]] = {
+    int: (int, np.integer),
+    float: (int, float, np.floating),
+    bool: (bool, np.bool_),
+}
+
+
+class Plain(NamedTuple):
+    """A record of any format, before it is built."""
+
+    tag: str
+    fields: dict[str, Any]
+
+
+def record_classes() -> dict[str, type]:
+    """Return every class that a file may hold, by its tag."""
+    return {**RECORDS, **LOG_RECORDS, **IMPUTER_RECORDS, **TARGETS, **SOURCES}
+
+
+def field_names(record: Any) -> list[str]:
+    """List the fields of a dataclass or a named tuple. Anything else has none."""
+    if is_dataclass(record):
+        return [field.name for field in fields(record)]
+    return list(getattr(record, "_fields", ()))
+
+
+def _tag(record: Any) -> str:
+    return next(tag for tag, kind in record_classes().items() if kind is type(record))
 
 
 def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
-    """The value as JSON. Its arrays are appended to ``arrays``, and named by their position."""
-    if (names := field_names(value)) or is_dataclass(value):
-        return {_tag(_checked(value)): {own: encode(getattr(value, own), arrays) for own in names}}
+    """Turn a value into JSON. Its arrays are appended to ``arrays``, and named by position."""
+    names = field_names(value)
+    if names or is_dataclass(value):
+        tag = _tag(_checked(value))
+        return {tag: {name: encode(getattr(value, name), arrays) for name in names}}
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         return {"objects": encode(list(value), arrays)}
     if isinstance(value, np.ndarray | np.generic):
@@ -206,7 +227,7 @@ def _encode_scalar(value: Any) -> Any:
 
 
 def decode(stored: Any, arrays: list[NDArray[Any]]) -> Any:
-    """The inverse of `encode`, with a `Plain` for each record."""
+    """Turn what `encode` wrote into plain data, with a `Plain` for each record."""
     if isinstance(stored, list):
         return [decode(item, arrays) for item in stored]
     if not isinstance(stored, dict):
@@ -216,8 +237,10 @@ def decode(stored: Any, arrays: list[NDArray[Any]]) -> Any:
         return Plain(tag, {name: decode(item, arrays) for name, item in content.items()})
     if tag in _SCALARS:
         return _SCALARS[tag].read(content)
-    if tag in ("array", "scalar"):
-        return arrays[content] if tag == "array" else arrays[content][()]
+    if tag == "array":
+        return arrays[content]
+    if tag == "scalar":
+        return arrays[content][()]
     return _CONTAINERS[tag](decode(content, arrays))
 
 
@@ -227,16 +250,19 @@ def transform(value: Any, change: Callable[[Plain], Any]) -> Any:
         return change(Plain(value.tag, transform(value.fields, change)))
     if isinstance(value, dict):
         return {key: transform(item, change) for key, item in value.items()}
-    return tuple(transform(item, change) for item in value) if isinstance(value, tuple) else value
+    if isinstance(value, tuple):
+        return tuple(transform(item, change) for item in value)
+    return value
 
 
 def build(plain: Any) -> Any:
-    """Plain data of the current format as objects, of no class but those in the tables."""
+    """Turn plain data of the current format into objects, of no class but those in the tables."""
     classes = record_classes()
     return transform(plain, lambda record: _checked(classes[record.tag](**record.fields)))
 
 
 def _checked(record: Any) -> Any:
+    """Return the record if each field has its annotated type, and else raise a ValueError."""
     for name, annotation in _annotations(record.__class__).items():
         if not _conforms(getattr(record, name), annotation):
             raise ValueError(f"{type(record).__name__}.{name} has the wrong type")
@@ -244,40 +270,31 @@ def _checked(record: Any) -> Any:
 
 
 @cache
-def _annotations(record: Any) -> dict[str, Any]:
-    hints = get_type_hints(record)
-    return {name: hints[name] for name in field_names(record)}
-
-
-_DTYPES: dict[object, tuple[type, ...] | None] = {
-    Floats: (np.float32, np.float64),
-    Ints: (np.int32, np.int64),
-    NDArray[Any]: None,
-}
-_NUMBERS: dict[object, tuple[type, ...]] = {
-    int: (int, np.integer),
-    float: (int, float, np.floating),
-    bool: (bool, np.bool_),
-}
+def _annotations(record_class: Any) -> dict[str, Any]:
+    hints = get_type_hints(record_class)
+    return {name: hints[name] for name in field_names(record_class)}
 
 
 def _conforms(value: Any, annotation: Any) -> bool:
+    """Whether a value has the annotated type. All items of a tuple must have the first type."""
     if annotation in _DTYPES:
         allowed = _DTYPES[annotation]
         return isinstance(value, np.ndarray) and (allowed is None or value.dtype in allowed)
-    if get_origin(annotation) is Literal:
+    origin = get_origin(annotation)
+    if origin is Literal:
         return isinstance(value, str) and value in get_args(annotation)
-    if get_origin(annotation) is dict:
-        keys, items = get_args(annotation)
+    if origin is dict:
+        key_type, item_type = get_args(annotation)
         return isinstance(value, dict) and all(
-            _conforms(k, keys) and _conforms(v, items) for k, v in value.items()
+            _conforms(key, key_type) and _conforms(item, item_type) for key, item in value.items()
         )
-    if get_origin(annotation) in (UnionType, Union):
+    if origin in (UnionType, Union):
         return any(_conforms(value, option) for option in get_args(annotation))
-    if get_origin(annotation) is tuple:
-        return isinstance(value, tuple) and all(
-            _conforms(v, get_args(annotation)[0]) for v in value
-        )
-    if isinstance(value, int) and (abs(value) >= 2**63 or isinstance(value, bool)):
-        return annotation is bool and isinstance(value, bool)
+    if origin is tuple:
+        item_type = get_args(annotation)[0]
+        return isinstance(value, tuple) and all(_conforms(item, item_type) for item in value)
+    if isinstance(value, bool):  # which Python would also take for an int
+        return annotation is bool
+    if isinstance(value, int) and abs(value) >= 2**63:  # too large for NumPy and the kernels
+        return False
     return isinstance(value, _NUMBERS.get(annotation, annotation))

@@ -1,6 +1,9 @@
-"""From each format's plain records to those of the next. Nothing here may follow the live code."""
+"""Bring the plain records of an older model file to the current format, one format at a time.
 
-from functools import reduce
+Each step changes one record in place, and is applied to the innermost records first. A step
+describes two formats that are fixed for good, so it uses no class or constant of the live code.
+"""
+
 from typing import Any
 
 import numpy as np
@@ -11,22 +14,25 @@ _FORMAT_1_BLOCKS = ("smooth", "boxes", "linear")  # which it told apart by their
 
 
 def _from_format_1(record: Plain) -> Plain:
-    """It names the blocks, and writes down the numbers that were constants of the code."""
-    tag, own = record
+    """Name the blocks, and write down the numbers that were constants of the code in format 1."""
+    tag, fields = record
     if tag == "network":
-        own["source"] = Plain("mixture_source", {"mixture": own.pop("mixture"), "cutoff": 0.02})
-        own["blocks"] = _by_block(own["blocks"])
-        del own["harm"]  # which only weighted training rows
+        mixture = fields.pop("mixture")
+        fields["source"] = Plain("mixture_source", {"mixture": mixture, "cutoff": 0.02})
+        fields["blocks"] = _by_block(fields["blocks"])
+        del fields["harm"]  # which only weighted training rows
     elif tag == "member":
-        own["readouts"] = _by_block(own["readouts"])
+        fields["readouts"] = _by_block(fields["readouts"])
     elif tag == "column":
-        own["zone"] = None
+        fields["zone"] = None
     elif tag == "link":
-        own["softness"] = 0.06
-    elif tag == "ensemble" and (link := own.pop("link")):
-        own["target"].fields["link"] = link
-    elif tag == "model" and own["ensemble"].fields["target"].tag == "classes":
-        holdout = own["calibration"].fields["holdout"].fields
+        fields["softness"] = 0.06
+    elif tag == "ensemble":
+        link = fields.pop("link")
+        if link:
+            fields["target"].fields["link"] = link
+    elif tag == "model" and fields["ensemble"].fields["target"].tag == "classes":
+        holdout = fields["calibration"].fields["holdout"].fields
         for name in "errors", "baselines":  # it had no Brier score, AUC or average precision
             holdout[name] = np.append(holdout[name], [np.nan] * 3)
     return record
@@ -37,7 +43,7 @@ def _by_block(items: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _from_format_2(record: Plain) -> Plain:
-    """It damped every equation of an imputer."""
+    """Mark every equation of an imputer as damped, which all were in format 2."""
     if record.tag == "equation":
         record.fields["is_damped"] = True
     return record
@@ -48,4 +54,7 @@ FORMAT_VERSION = len(_UPGRADES) + 1
 
 
 def upgrade(model: Any, version: int) -> Any:
-    return reduce(transform, _UPGRADES[version - 1 :], model)
+    """Bring a decoded model from the format ``version`` to the current one."""
+    for step in _UPGRADES[version - 1 :]:
+        model = transform(model, step)
+    return model
