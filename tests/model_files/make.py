@@ -46,11 +46,11 @@ def stations():
 
 
 def study():
-    """With a total, a pile of zeros, a limit and a trait."""
+    """With a total, a point mass at zero, a limit and a trait."""
     rng = np.random.default_rng(0)
     spill = rng.exponential(size=N_ROWS) * (rng.random(N_ROWS) < 0.3)
     parts = np.array([9 + np.sin(np.arange(N_ROWS) / 9), spill]).round(2)
-    levels = [f"{own:.3f}" if own > 0.5 else "<0.5" for own in rng.lognormal(size=N_ROWS)]
+    levels = [f"{level:.3f}" if level > 0.5 else "<0.5" for level in rng.lognormal(size=N_ROWS)]
     return stations().with_columns(
         heat=parts[0],
         spill=parts[1],

@@ -6,8 +6,7 @@ import pickle
 import struct
 import tracemalloc
 import zipfile
-from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 
 import numpy as np
@@ -16,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import uelm
-from tests.model_files.make import fitted_estimators
-from uelm.columns.table import Table
+from tests.model_files.make import fitted_estimators, inputs_for
+from uelm.columns.table import as_table
 from uelm.dynamics.clock import Stamps
 from uelm.imputation.ensemble import DrawKey
 from uelm.imputation.imputer import Imputer
@@ -71,7 +70,8 @@ def test_appended_bytes_are_refused(good, path):
 
 
 def npz_bytes():
-    np.savez(buffer := io.BytesIO(), np.eye(2))
+    buffer = io.BytesIO()
+    np.savez(buffer, np.eye(2))
     return buffer.getvalue()
 
 
@@ -91,7 +91,8 @@ def test_a_header_without_a_model_is_refused(path, header):
 
 def sealed(header, *entries):
     """A file with these very entries, and a valid checksum."""
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as file:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as file:
         file.writestr("uelm.json", header)
         for number, entry in enumerate(entries):
             file.writestr(f"{number}.npy", entry)
@@ -105,7 +106,8 @@ def resealed(content):
 
 def npy_header(descr, shape):
     header = {"descr": descr, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(buffer := io.BytesIO(), header)
+    buffer = io.BytesIO()
+    np.lib.format.write_array_header_1_0(buffer, header)
     return buffer.getvalue()
 
 
@@ -202,17 +204,35 @@ def test_a_memory_that_does_not_fit_is_refused(good, path, field, change, reason
     assert_refused(path, pack(header, arrays), reason)
 
 
-def assert_fills(imputer):
-    hours = np.datetime64("2020-01-06T00", "us") + np.arange(6) * np.timedelta64(1, "h")
-    columns = [np.where(own, np.nan, 1.0) for own in np.eye(len(imputer.schema.columns), 6)]
-    columns[2], columns[4] = np.full(6, "north", object), hours
-    cells = np.column_stack([*columns[:2], np.zeros(6), columns[3], STAMPS.instants, *columns[5:]])
+@cache
+def rows_to_fill(whole_file):
+    """The undamaged imputer, and a table with holes that it takes, with that table's cells."""
+    estimator = uelm.load(whole_file)
+    table = as_table(inputs_for(estimator))
+    return estimator._model, table, estimator._model.schema.read(table)
+
+
+def assert_fills(imputer, whole_file):
+    """Both the best guess and a draw put a number in every hole."""
+    whole, table, cells = rows_to_fill(whole_file)
+    reads_alike = imputer.schema == whole.schema and np.array_equal(imputer.bounds, whole.bounds)
     for keys in (), [DrawKey(0, 0)]:
-        with suppress(InputError):  # a changed column may refuse these cells
-            assert next(imputer.filled(Table(tuple(columns)), cells, keys)).shape == cells.shape
+        try:
+            filled = next(imputer.filled(table, cells.copy(), keys))
+        except InputError:
+            assert not reads_alike, "only a changed column or bound may refuse these cells"
+        else:
+            assert filled.shape == cells.shape
+            assert np.isfinite(filled).all()
 
 
-def assert_refused_or_usable(path, content):
+def test_an_undamaged_imputer_passes_the_check_of_damaged_ones(good):
+    imputer, _, cells = rows_to_fill(good["imputer"])
+    assert np.isnan(cells).any(axis=1).sum() > 6
+    assert_fills(imputer, good["imputer"])
+
+
+def assert_refused_or_usable(path, content, whole_file):
     path.write_bytes(content)
     try:
         model = uelm.load(path)._model
@@ -220,7 +240,7 @@ def assert_refused_or_usable(path, content):
         assert_refused(path, content)
     else:
         if isinstance(model, Imputer):
-            return assert_fills(model)
+            return assert_fills(model, whole_file)
         cells = model.memory.extend(np.nan_to_num(CELLS), STAMPS) if model.memory else CELLS
         assert len(model.ensemble.variance_parts(cells).outputs) == len(CELLS)
 
@@ -237,7 +257,7 @@ def test_a_wrong_value_in_the_header_is_refused_or_harmless(good, path, name, da
     header, arrays = opened(good[name])
     *trail, last = data.draw(st.sampled_from(list(places(header))))
     reduce(getitem, trail, header)[last] = value
-    assert_refused_or_usable(path, pack(header, arrays))
+    assert_refused_or_usable(path, pack(header, arrays), good[name])
 
 
 @settings(max_examples=300)
@@ -253,4 +273,4 @@ def test_a_wrong_shape_is_refused_or_harmless(good, path, name, data):
     ]
     number = data.draw(st.sampled_from([n for n, array in enumerate(arrays) if array.ndim]))
     arrays[number] = data.draw(st.sampled_from([*changes, np.size]))(arrays[number])
-    assert_refused_or_usable(path, pack(header, arrays))
+    assert_refused_or_usable(path, pack(header, arrays), good[name])

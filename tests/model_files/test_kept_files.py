@@ -48,7 +48,8 @@ def test_a_kept_file_gives_its_kept_answers(answers, saved_again, tmp_path):
 @pytest.mark.parametrize("answers", BY_COMMAND, ids=lambda path: path.stem)
 def test_a_kept_file_of_the_command_still_knows_how_to_read_a_table(answers, tmp_path, capsys):
     model, kept = str(model_of(answers)), json.loads(answers.read_text())
-    (table := tmp_path / "new.csv").write_text(kept["table"])
+    table = tmp_path / "new.csv"
+    table.write_text(kept["table"])
     assert main(["predict", model, str(table), *kept["flags"]]) == 0
     written = pl.read_csv(io.StringIO(capsys.readouterr().out))
     for name, column in kept["added"].items():
@@ -75,7 +76,7 @@ def test_the_kept_files_hold_every_record_that_their_formats_had():
 
 
 def test_the_files_to_be_kept_hold_every_record():
-    models = tuple(own._model for own in make.fitted_estimators().values())
+    models = tuple(estimator._model for estimator in make.fitted_estimators().values())
     assert record_types(models) == set(record_classes().values()) - {Spelling}
 
 
