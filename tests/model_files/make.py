@@ -106,7 +106,8 @@ def answers_of(estimator, inputs):
 
 
 def main():
-    if kept := sorted(FOLDER.glob(f"format_{FORMAT_VERSION}_*")):
+    kept = sorted(FOLDER.glob(f"format_{FORMAT_VERSION}_*"))
+    if kept:
         raise SystemExit(f"{kept[0]} exists, and kept files are never replaced.")
     for name, estimator in fitted_estimators().items():
         inputs, path = inputs_for(estimator), FOLDER / f"format_{FORMAT_VERSION}_{name}.uelm"

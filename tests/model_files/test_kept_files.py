@@ -65,7 +65,8 @@ def test_a_kept_file_of_the_command_still_knows_how_to_read_a_table(answers, tmp
 def record_types(value):
     if isinstance(value, dict):
         return record_types(tuple(value.values()))
-    if names := field_names(value):
+    names = field_names(value)
+    if names:
         return {type(value)} | record_types(tuple(getattr(value, name) for name in names))
     return set().union(*map(record_types, value)) if isinstance(value, tuple) else set()
 
