@@ -46,11 +46,11 @@ def stations():
 
 
 def study():
-    """With a total, a pile of zeros, a limit and a trait."""
+    """With a total, a point mass at zero, a limit and a trait."""
     rng = np.random.default_rng(0)
     spill = rng.exponential(size=N_ROWS) * (rng.random(N_ROWS) < 0.3)
     parts = np.array([9 + np.sin(np.arange(N_ROWS) / 9), spill]).round(2)
-    levels = [f"{own:.3f}" if own > 0.5 else "<0.5" for own in rng.lognormal(size=N_ROWS)]
+    levels = [f"{level:.3f}" if level > 0.5 else "<0.5" for level in rng.lognormal(size=N_ROWS)]
     return stations().with_columns(
         heat=parts[0],
         spill=parts[1],
@@ -106,7 +106,8 @@ def answers_of(estimator, inputs):
 
 
 def main():
-    if kept := sorted(FOLDER.glob(f"format_{FORMAT_VERSION}_*")):
+    kept = sorted(FOLDER.glob(f"format_{FORMAT_VERSION}_*"))
+    if kept:
         raise SystemExit(f"{kept[0]} exists, and kept files are never replaced.")
     for name, estimator in fitted_estimators().items():
         inputs, path = inputs_for(estimator), FOLDER / f"format_{FORMAT_VERSION}_{name}.uelm"
