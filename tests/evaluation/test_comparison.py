@@ -92,8 +92,8 @@ def test_test_rows_do_not_touch_any_fit():
     X_changed[others] += 2
     y_changed[[watched, *others]] -= 5
     before, after = (
-        cross_validate(own, first, methods_for(["fast", "paper"]))
-        for own in (study, study_of(X_changed, y_changed))
+        cross_validate(version, first, methods_for(["fast", "paper"]))
+        for version in (study, study_of(X_changed, y_changed))
     )
     assert len(before.outcomes) == 6
     for name, outcome in before.outcomes.items():

@@ -24,7 +24,7 @@ def scores_of(y, answers, *, X=None, names=("y",), classify=False, **extras):
     X = np.arange(len(y) * 1.0)[:, None] if X is None else X
     task = "classification" if classify else "regression"
     study = Study.of(make_batch(X, y, classify=classify, **extras), names, Options(task=task))
-    outcomes = {str(m): Outcome([], own.reshape(len(y), -1)) for m, own in enumerate(answers)}
+    outcomes = {str(m): Outcome([], values.reshape(len(y), -1)) for m, values in enumerate(answers)}
     return score(Comparison(study, [Split(np.arange(0), np.arange(len(y)))], [], outcomes, {}))
 
 

@@ -1,4 +1,9 @@
-"""What the first method of a comparison says about unseen rows, beyond its predictions."""
+"""What the first method of a comparison says about unseen rows, beyond its predictions.
+
+These are the report's intervals and its scores for the columns. The first method must be a preset.
+Each fold's model is asked only about its own test rows, and about a sample of them where the
+question is costly.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, cast
@@ -13,18 +18,26 @@ from uelm.model.model import Model
 
 COVERAGE = 0.9
 # A row costs about 24 predictions a column to explain, and 16 a hole to value.
-_CELLS_EXPLAINED, _HOLES_VALUED = 1500, 20_000
-_FEWEST_EXPLAINED, _FEWEST_VALUED = 20, 100  # rows, for a mean that can rank the columns
+_CELLS_EXPLAINED = 1500
+_HOLES_VALUED = 20_000
+# The fewest rows whose mean can rank the columns.
+_FEWEST_EXPLAINED = 20
+_FEWEST_VALUED = 100
 _ROWS_FOR_HOLES = 3000  # each costs a prediction for each of its holes that can tell something
+
+# Takes a model and some rows of cells, and gives an array with one entry for each row.
+_Question = Callable[[Model, Floats], Floats]
 
 
 class ColumnScores(NamedTuple):
+    """A score for each column and target, as a weighted mean over unseen rows."""
+
     values: Floats  # (used columns, targets); classes count as one target
     n_rows: int  # that they were averaged over
 
 
 def intervals(comparison: Comparison) -> Floats | None:
-    """Bounds of shape (tested rows, 2, targets), or None where too few rows calibrate them."""
+    """Return bounds of shape (tested rows, 2, targets), or None if too few rows calibrate them."""
     try:
         bounds, _ = _ask(comparison, lambda model, cells: model.region(cells, COVERAGE))
     except ValueError:
@@ -33,53 +46,71 @@ def intervals(comparison: Comparison) -> Floats | None:
 
 
 def importance(comparison: Comparison) -> ColumnScores:
-    """The mean absolute Shapley value; for classes, the probability that a cell moves."""
-    n_rows = max(_CELLS_EXPLAINED // comparison.study.holes.shape[1], _FEWEST_EXPLAINED)
+    """Score each column by its mean absolute Shapley value.
 
-    def sizes(model: Model, cells: Floats) -> Floats:
-        return _sizes(model, model.ensemble.explain(cells).values)
+    For classes, that is the probability that its cell moves from some classes to others.
+    """
+    n_columns = comparison.study.holes.shape[1]
+    n_rows = max(_CELLS_EXPLAINED // n_columns, _FEWEST_EXPLAINED)
 
-    return _column_means(comparison, *_ask(comparison, sizes, n_rows))
+    def question(model: Model, cells: Floats) -> Floats:
+        return _magnitudes(model, model.ensemble.explain(cells).values)
+
+    return _column_means(comparison, question, n_rows)
 
 
 def effect_of_holes(comparison: Comparison) -> ColumnScores:
-    """How far a cell's being missing moves the answer, on the scale of `importance`."""
+    """Score each column by how far its being missing moves the answer, on `importance`'s scale."""
 
-    def sizes(model: Model, cells: Floats) -> Floats:
-        return _sizes(model, model.ensemble.told_by_holes(cells))
+    def question(model: Model, cells: Floats) -> Floats:
+        return _magnitudes(model, model.ensemble.told_by_holes(cells))
 
-    return _column_means(comparison, *_ask(comparison, sizes, _ROWS_FOR_HOLES))
+    return _column_means(comparison, question, _ROWS_FOR_HOLES)
 
 
-def _sizes(model: Model, changes: Floats) -> Floats:
+def cost_of_holes(comparison: Comparison) -> ColumnScores:
+    """Score each column by the mean squared error that the model expects its holes to add."""
+    holes_in_a_row = max(comparison.study.holes.sum(axis=1).mean(), 1)
+    n_rows = max(int(_HOLES_VALUED / holes_in_a_row / np.sqrt(holes_in_a_row)), _FEWEST_VALUED)
+
+    def question(model: Model, cells: Floats) -> Floats:
+        return model.ensemble.value_of_measuring(cells)
+
+    return _column_means(comparison, question, n_rows)
+
+
+def _magnitudes(model: Model, changes: Floats) -> Floats:
+    """Turn changes of shape (rows, columns, answers) into sizes (rows, columns, targets)."""
     values = model.target.per_target(np.abs(changes))
     # What one class gains the others lose, so the sum counts it twice.
     return values / 2 if len(model.target.classes) else values
 
 
-def cost_of_holes(comparison: Comparison) -> ColumnScores:
-    """The mean squared error that the model expects to lose if a column had no holes."""
-    holes_in_a_row = max(comparison.study.holes.sum(axis=1).mean(), 1)
-    n_rows = max(int(_HOLES_VALUED / holes_in_a_row / np.sqrt(holes_in_a_row)), _FEWEST_VALUED)
-    values = _ask(comparison, lambda model, cells: model.ensemble.value_of_measuring(cells), n_rows)
-    return _column_means(comparison, *values)
+def _column_means(comparison: Comparison, question: _Question, n_rows: int) -> ColumnScores:
+    """Average a question's answers, of shape (rows, columns, targets), over some tested rows."""
+    values, rows = _ask(comparison, question, n_rows)
+    means = np.average(values, axis=0, weights=weights_of(comparison.study.rows)[rows])
+    return ColumnScores(means[comparison.study.used_columns], len(rows))
 
 
 def _ask(
-    comparison: Comparison, question: Callable[[Model, Floats], Floats], n_rows: int | None = None
+    comparison: Comparison, question: _Question, n_rows: int | None = None
 ) -> tuple[Floats, Ints]:
-    """Ask each fold's model about its own test rows, or a sample; also returns which rows."""
-    study, rng = comparison.study, np.random.default_rng(comparison.study.options.seed)
-    chosen, answers, asked = rng.permutation(comparison.tested)[:n_rows], [], []
-    fitted = comparison.outcomes[comparison.methods[0].name].predictors
-    for split, preset in zip(comparison.splits, fitted, strict=True):
-        if len(rows := np.flatnonzero(np.isin(split.test, chosen))):
-            own = cast(FittedPreset, preset)
-            answers.append(question(own.model, own.read(study.rows.X[split.test], rows)))
+    """Ask each fold's model about its own test rows, or about those in a sample of ``n_rows``.
+
+    Returns the answers, fold after fold, and the study's rows that they are for.
+    """
+    study = comparison.study
+    rng = np.random.default_rng(study.options.seed)
+    chosen = rng.permutation(comparison.tested)[:n_rows]
+    predictors = comparison.outcomes[comparison.methods[0].name].predictors
+    answers = []
+    asked = []
+    for split, predictor in zip(comparison.splits, predictors, strict=True):
+        rows = np.flatnonzero(np.isin(split.test, chosen))
+        if len(rows):
+            preset = cast(FittedPreset, predictor)
+            cells = preset.read(study.rows.X[split.test], rows)
+            answers.append(question(preset.model, cells))
             asked.append(split.test[rows])
     return np.concatenate(answers), np.concatenate(asked)
-
-
-def _column_means(comparison: Comparison, values: Floats, rows: Ints) -> ColumnScores:
-    means = np.average(values, axis=0, weights=weights_of(comparison.study.rows)[rows])
-    return ColumnScores(means[comparison.study.used_columns], len(rows))

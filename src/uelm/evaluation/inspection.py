@@ -1,4 +1,8 @@
-"""A first look at a table: its columns, its holes and their randomness, and what is suspect."""
+"""A first look at a table: its columns, its holes and their randomness, and what is suspect.
+
+`inspect_table` gathers what ``uelm inspect`` prints. `little_test` asks whether the holes in the
+numeric columns could be missing completely at random.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,13 +24,18 @@ from uelm.files.reading import Scan, numbers_of
 
 _PATTERNS_SHOWN = 5
 _PATTERNS_KEPT = 100_000  # between parts, so that a table of any length needs bounded memory
-_MOST_TESTED_ROWS, _MOST_TESTED_COLUMNS = 10_000, 200
+_MOST_TESTED_ROWS = 10_000
+_MOST_TESTED_COLUMNS = 200
 _FLOOR = 1e-9  # of each column's variance; it lets one column follow from others
-_MOST_STEPS, _TOLERANCE = 200, 1e-8  # the statistic assumes maximum likelihood
+# EM is run to convergence, since the statistic assumes maximum likelihood.
+_MOST_STEPS = 200
+_TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True)
 class LittleTest:
+    """The result of Little's test. A small p-value says the holes are not completely random."""
+
     statistic: float
     degrees_of_freedom: int
     p_value: float
@@ -35,6 +44,8 @@ class LittleTest:
 
 @dataclass(frozen=True)
 class ColumnFacts:
+    """A column's kind, and how many of its cells are missing or censored."""
+
     name: str
     kind: Kind
     missing: int
@@ -43,7 +54,7 @@ class ColumnFacts:
 
 @dataclass(frozen=True)
 class Pattern:
-    """The columns that some rows lack."""
+    """A set of columns, and the number of rows that lack exactly those."""
 
     missing: list[str]
     rows: int
@@ -51,7 +62,10 @@ class Pattern:
 
 @dataclass(frozen=True)
 class Inspection:
-    """Counts cover every row. The test and the suspicions come from a sample of a large table."""
+    """What a first look at a table finds.
+
+    Counts cover every row. The test and the suspicions come from a sample of a large table.
+    """
 
     rows: int
     columns: list[ColumnFacts]
@@ -66,36 +80,44 @@ class Inspection:
 def inspect_table(
     table: Scan, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> Inspection:
+    """Count the holes part by part, and examine the table's sample."""
     names = table.used
-    n_rows, complete, missing, patterns = 0, 0, np.zeros(len(names), int), Counter[bytes]()
-    limited = np.zeros(len(names), int)
+    n_rows = 0
+    n_complete = 0
+    missing = np.zeros(len(names), int)
+    censored = np.zeros(len(names), int)
+    patterns = Counter[bytes]()  # a key is a row's holes, packed into bits
     for done, part in enumerate(table.parts):
         progress(done, len(table.parts))
-        holes = _holes(frame := part.load()[names])
-        limited += [int(are_limits(column).sum()) for column in frame]
+        frame = part.load()[names]
+        holes = _holes(frame)
+        censored += [int(are_limits(column).sum()) for column in frame]
         n_rows += len(holes)
-        complete += int((~holes.any(axis=1)).sum())
+        n_complete += int((~holes.any(axis=1)).sum())
         missing += holes.sum(axis=0)
         patterns.update(row.tobytes() for row in np.packbits(holes, axis=1))
         if len(patterns) > 2 * _PATTERNS_KEPT:
             patterns = Counter(dict(patterns.most_common(_PATTERNS_KEPT)))
+
     sample = table.sample[names]
     quantities = numbers_of(sample)
-    keys = suspected_ids(quantities)
-    ids = [name for name in names if name in keys or table.kinds[name] == "text"]
+    numeric_ids = suspected_ids(quantities)
+    ids = [name for name in names if name in numeric_ids or table.kinds[name] == "text"]
     numbers = [name for name in names if table.kinds[name] == "number" and name not in ids]
+    columns = [
+        ColumnFacts(name, table.kinds[name], int(missing[j]), int(censored[j]))
+        for j, name in enumerate(names)
+    ]
+    commonest = patterns.most_common(_PATTERNS_SHOWN)
     return Inspection(
-        n_rows,
-        [
-            ColumnFacts(name, table.kinds[name], *counts)
-            for name, *counts in zip(names, missing.tolist(), limited.tolist(), strict=True)
-        ],
-        int(missing.sum()),
-        complete,
-        [Pattern(_unpack(key, names), n) for key, n in patterns.most_common(_PATTERNS_SHOWN)],
-        _test_randomness(sample[numbers]) if numbers else None,
-        suspected_sentinels(quantities),
-        ids,
+        rows=n_rows,
+        columns=columns,
+        missing_cells=int(missing.sum()),
+        complete_rows=n_complete,
+        patterns=[Pattern(_unpack(bits, names), count) for bits, count in commonest],
+        little=_test_randomness(sample[numbers]) if numbers else None,
+        suspected_sentinels=suspected_sentinels(quantities),
+        suspected_ids=ids,
     )
 
 
@@ -104,10 +126,12 @@ def _holes(frame: pl.DataFrame) -> Mask:
 
 
 def _unpack(pattern: bytes, names: Sequence[str]) -> list[str]:
+    """Return the names of the columns whose bits are set in a packed pattern of holes."""
     return list(compress(names, np.unpackbits(np.frombuffer(pattern, np.uint8))))
 
 
 def _test_randomness(numbers: pl.DataFrame) -> LittleTest | None:
+    """Run Little's test on a sample of the rows, unless the table is too wide for it."""
     if numbers.width > _MOST_TESTED_COLUMNS:
         return None
     if numbers.height > _MOST_TESTED_ROWS:
@@ -118,15 +142,17 @@ def _test_randomness(numbers: pl.DataFrame) -> LittleTest | None:
 def little_test(X: Floats) -> LittleTest | None:
     """Little's (1988) test: compare the means in each pattern of holes with those of all rows.
 
+    ``X`` has the shape (rows, p), with NaN for a hole. The statistic is
     d² = Σ n_j (x̄_j - μ_j)ᵀ Σ_j⁻¹ (x̄_j - μ_j) over patterns j and their observed columns, where μ
     and Σ are maximum-likelihood estimates. If the holes are completely at random, it is
     chi-square with Σ p_j - p degrees of freedom.
 
     Returns None where there is nothing to compare, or no more rows than columns.
     """
-    X = X[:, np.fmax.reduce(X, axis=0) > np.fmin.reduce(X, axis=0)]
+    varies = np.fmax.reduce(X, axis=0) > np.fmin.reduce(X, axis=0)
+    X = X[:, varies]
     X = X[~np.isnan(X).all(axis=1)]
-    patterns, which, counts = np.unique(
+    patterns, pattern_of_row, counts = np.unique(
         ~np.isnan(X), axis=0, return_inverse=True, return_counts=True
     )
     freedom = int(patterns.sum()) - X.shape[1]
@@ -135,8 +161,8 @@ def little_test(X: Floats) -> LittleTest | None:
     X = X / np.nanmax(np.abs(X), axis=0)  # so that squares cannot overflow
     X = (X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0)
     mean, covariance = _fit_gaussian(X)
-    sums = np.zeros(patterns.shape)
-    np.add.at(sums, which.ravel(), np.nan_to_num(X - mean))
+    sums = np.zeros(patterns.shape)  # n_j (x̄_j - μ_j), for each pattern
+    np.add.at(sums, pattern_of_row.ravel(), np.nan_to_num(X - mean))
     statistic = sum(
         total[seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], total[seen]) / count
         for seen, total, count in zip(patterns, sums, counts, strict=True)
@@ -145,6 +171,7 @@ def little_test(X: Floats) -> LittleTest | None:
 
 
 def _fit_gaussian(X: Floats) -> tuple[Floats, Floats]:
+    """Return the maximum-likelihood mean and covariance of standardised rows with holes, by EM."""
     start = standard_normal(X.shape[1])
     chunks = split_rows(X, np.ones(len(X)), n_components=1)
     mixture = run_em(start, chunks, Prior(floor=_FLOOR), _MOST_STEPS, _TOLERANCE).mixture

@@ -1,4 +1,9 @@
-"""The methods that are compared: our presets, and what one would do without them."""
+"""The methods that are compared: our presets, and what one would do without them.
+
+A `Method` is fitted to a fold's training rows and gives a `Predictor`. The presets come first
+here, then the baselines: boosted trees, mean-filling, deletion and a constant. `methods_for` lists
+those that a comparison runs.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -29,80 +34,17 @@ _SPARED = 10  # one row in this many tells the trees when to stop, and it takes 
 _FEWEST_CELLS_FOR_THREADS = 500_000
 
 
-def fit_trees(study: Study, train: Batch) -> Callable[[Table], Floats]:
-    schema = study.schema_of(train)
-    features = list(_features(schema, schema.read(train.X)))
-    if not features:
-        raise ValueError("no column has values to learn from")
-    categories = np.array([schema.columns[f.source].kind == "category" for f in features])
-
-    def encode(X: Table) -> Floats:
-        cells = at_limits(schema.read(X))
-        matrix = np.column_stack([feature(cells[:, feature.source], 0) for feature in features])
-        return np.where(categories, np.minimum(matrix, _MOST_LEVELS - 1), matrix)
-
-    settings = {"categorical_features": categories, "random_state": study.options.seed}
-    matrix, weights, classes = encode(train.X), weights_of(train), study.target.classes
-    with _suitable_threads(train.X):
-        if len(classes):
-            models = [_fit_classifier(matrix, study.target.strata(train.y), weights, settings)]
-        else:
-            models = [
-                HistGradientBoostingRegressor(study.target.loss, **settings).fit(
-                    matrix, y, train.weights
-                )
-                for y in study.target.truth(train.y).T
-            ]
-
-    def predict(X: Table) -> Floats:
-        with _suitable_threads(X):
-            if not len(classes):
-                return np.column_stack([model.predict(encode(X)) for model in models])
-            known = classes[models[0].classes_]
-            return study.over_all_classes(models[0].predict_proba(encode(X)), known)
-
-    return predict
-
-
-def _features(schema: Schema, cells: Floats) -> Iterator[Feature]:
-    """Each used column itself and, for dates and times, the calendar that our presets get."""
-    for j, column in enumerate(schema.columns):
-        if column.is_used:
-            yield Feature(j, "plain")
-        if column.kind in ("date", "time"):
-            kinds = calendar_features(column.kind, cells[:, j])
-            yield from (Feature(j, kind) for kind in kinds if kind in CALENDAR)
-
-
-def _fit_classifier(X: Floats, codes: Ints, weights: Floats, settings: dict[str, Any]) -> Any:
-    """Stop early where a tenth of the rows can be spared, which by default only large tables do.
-
-    Otherwise the trees grow so sure of themselves that their log loss flatters every other method.
-    """
-    counts = np.bincount(codes)
-    stops = len(codes) >= _SPARED * max(_SPARED, len(counts))
-    # Rows are spared class by class, which needs two of each; a lone row enters as two halves.
-    copies = np.where(counts[codes] == 1, 2, 1)
-    rows = np.repeat(np.arange(len(codes)), copies)
-    trees = HistGradientBoostingClassifier(early_stopping=stops, **settings)
-    return trees.fit(X[rows], codes[rows], (weights / copies)[rows])
-
-
-def _suitable_threads(X: Table) -> AbstractContextManager[Any]:
-    """On a small table, OpenMP's threads spend longer waiting for each other than working."""
-    is_small = len(X) * len(X.columns) < _FEWEST_CELLS_FOR_THREADS
-    count = 1 if is_small else allowed_threads()
-    limit: AbstractContextManager[Any] = threadpool_limits(count, "openmp")
-    return limit
-
-
 class Predictor(Protocol):
+    """A method that has been fitted."""
+
     def __call__(self, X: Table, /) -> Floats:
-        """A column for each target, or for the probability of each of the study's classes."""
+        """Return a column for each target, or for each of the study's classes' probability."""
 
 
 @dataclass(frozen=True)
 class Method:
+    """A way to predict. ``fit`` takes the study and one fold's training rows."""
+
     name: str
     description: str
     fit: Callable[[Study, Batch], Predictor]
@@ -114,12 +56,16 @@ class Method:
 
 @dataclass(frozen=True)
 class FittedPreset:
+    """A preset's predictor. It keeps its model, which the report asks further questions."""
+
     study: Study
     model: Model
     later: Table | None = None  # a log's unlabelled rows that the model has not seen
 
     def read(self, X: Table, rows: Ints) -> Floats:
-        return self.model.read(X.concatenate([X, self.later]) if self.later else X, rows)
+        """Return the model's cells for some rows of X. A log's unlabelled rows add history."""
+        table = X.concatenate([X, self.later]) if self.later else X
+        return self.model.read(table, rows)
 
     def __call__(self, X: Table) -> Floats:
         answers = self.model.ensemble.predict(self.read(X, np.arange(len(X))))
@@ -127,36 +73,149 @@ class FittedPreset:
 
 
 def fit_preset(preset: str, study: Study, train: Batch) -> FittedPreset:
-    """The calibration holds out later rows or whole groups, as the study's own folds do."""
+    """Fit a preset that takes each row by itself, without a log's history.
+
+    Its calibration holds out later rows or whole groups, as the study's own folds do.
+    """
     splitter = None if train.times is None else split_by_time
     options = replace(row_by_row(study.options), preset=preset, splitter=splitter)
-    return FittedPreset(study, fit_model(MemoryRows(train), options)[0])
+    model = fit_model(MemoryRows(train), options)[0]
+    return FittedPreset(study, model)
 
 
 def fit_with_history(preset: str, study: Study, train: Batch) -> FittedPreset:
-    """The model is told no later label."""
-    is_earlier, rest = study.precede(train), study.unlabelled
-    log = Batch.concatenate([train, rest[np.flatnonzero(is_earlier)]])
+    """Fit a preset to a log: the training rows, and the unlabelled rows that go with them.
+
+    The other unlabelled rows serve as the test rows' history. The model never gets a later label.
+    """
+    is_earlier = study.unlabelled_with(train)
+    log = Batch.concatenate([train, study.unlabelled[np.flatnonzero(is_earlier)]])
     model = fit_model(MemoryRows(log), replace(study.options, preset=preset))[0]
-    return FittedPreset(study, model, rest.X[np.flatnonzero(~is_earlier)])
+    return FittedPreset(study, model, later=study.unlabelled.X[np.flatnonzero(~is_earlier)])
+
+
+def fit_trees(study: Study, train: Batch) -> Predictor:
+    """Fit scikit-learn's boosted trees: one classifier, or one regressor for each target."""
+    schema = study.schema_of(train)
+    features = list(_tree_features(schema, schema.read(train.X)))
+    if not features:
+        raise ValueError("no column has values to learn from")
+    is_category = np.array(
+        [schema.columns[feature.source].kind == "category" for feature in features]
+    )
+
+    def encode(X: Table) -> Floats:
+        cells = at_limits(schema.read(X))
+        matrix = np.column_stack([feature(cells[:, feature.source], 0) for feature in features])
+        return np.where(is_category, np.minimum(matrix, _MOST_LEVELS - 1), matrix)
+
+    settings = {"categorical_features": is_category, "random_state": study.options.seed}
+    matrix = encode(train.X)
+    classes = study.target.classes
+    models = []
+    with _suitable_threads(train.X):
+        if len(classes):
+            codes = study.target.strata(train.y)
+            models.append(_fit_classifier(matrix, codes, weights_of(train), settings))
+        else:
+            for y in study.target.truth(train.y).T:
+                regressor = HistGradientBoostingRegressor(study.target.loss, **settings)
+                models.append(regressor.fit(matrix, y, train.weights))
+
+    def predict(X: Table) -> Floats:
+        with _suitable_threads(X):
+            if not len(classes):
+                return np.column_stack([model.predict(encode(X)) for model in models])
+            (classifier,) = models
+            known = classes[classifier.classes_]
+            return study.over_all_classes(classifier.predict_proba(encode(X)), known)
+
+    return predict
+
+
+def _tree_features(schema: Schema, cells: Floats) -> Iterator[Feature]:
+    """Yield each used column itself and, for dates and times, the calendar that our presets get."""
+    for j, column in enumerate(schema.columns):
+        if column.is_used:
+            yield Feature(j, "plain")
+        if column.kind in ("date", "time"):
+            kinds = calendar_features(column.kind, cells[:, j])
+            yield from (Feature(j, kind) for kind in kinds if kind in CALENDAR)
+
+
+def _fit_classifier(X: Floats, codes: Ints, weights: Floats, settings: dict[str, Any]) -> Any:
+    """Fit trees to classes, and stop early wherever a tenth of the rows can be spared.
+
+    By default only large tables stop early. On others the trees then grow so sure of themselves
+    that their log loss flatters every other method.
+    """
+    counts = np.bincount(codes)
+    stops_early = len(codes) >= _SPARED * max(_SPARED, len(counts))
+    # Rows are spared class by class, which needs two of each; a lone row enters as two halves.
+    copies = np.where(counts[codes] == 1, 2, 1)
+    rows = np.repeat(np.arange(len(codes)), copies)
+    trees = HistGradientBoostingClassifier(early_stopping=stops_early, **settings)
+    return trees.fit(X[rows], codes[rows], (weights / copies)[rows])
+
+
+def _suitable_threads(X: Table) -> AbstractContextManager[Any]:
+    """Limit OpenMP's threads, which on a small table wait for each other longer than they work."""
+    is_small = len(X) * len(X.columns) < _FEWEST_CELLS_FOR_THREADS
+    count = 1 if is_small else allowed_threads()
+    limit: AbstractContextManager[Any] = threadpool_limits(count, "openmp")
+    return limit
 
 
 def fit_mean_filling(study: Study, train: Batch) -> Predictor:
-    fill = _fit_filler(study.schema_of(train), train.X)
+    """Fit the fast preset to rows whose holes hold their column's typical training value."""
+    schema = study.schema_of(train)
+    fillings = list(map(_typical_value, schema.columns, train.X.columns))
+
+    def fill(X: Table) -> Table:
+        return replace(X, columns=tuple(map(_fill_column, X.columns, fillings)))
+
     predict = fit_preset("fast", study, replace(train, X=fill(train.X)))
     return lambda X: predict(fill(X))
 
 
+def _typical_value(column: Column, values: NDArray[Any]) -> NDArray[Any] | None:
+    """Return the mean of numbers, the commonest label or boolean, or the median date or time.
+
+    The value is in the form of the column's own values. An unused column has none.
+    """
+    if not column.is_used:
+        return None
+    cells = column.read(values)
+    if column.kind == "number":
+        return np.asarray(np.nanmean(cells))
+    # A category's code 0 is its commonest label, and the median of two values is the commoner.
+    typical = 0 if column.kind == "category" else np.nanquantile(cells, 0.5, method="lower")
+    return values[np.flatnonzero(cells == typical)[:1]]
+
+
+def _fill_column(values: NDArray[Any], filling: NDArray[Any] | None) -> NDArray[Any]:
+    """Put the filling in a column's holes, but not in its censored cells.
+
+    A label that training never saw is no hole: the commonest one would mislead in its place.
+    """
+    if filling is None:
+        return values
+    return np.where(are_holes(values) & ~is_censored(values), filling, values)
+
+
 def fit_deletion(study: Study, train: Batch) -> Predictor:
+    """Fit the fast preset to the complete training rows. Test rows are mean-filled."""
     schema = study.schema_of(train)
     used = [column.is_used for column in schema.columns]
-    complete = np.flatnonzero(~is_missing(schema.read(train.X))[:, used].any(axis=1))
+    holes = is_missing(schema.read(train.X))[:, used]
+    complete = np.flatnonzero(~holes.any(axis=1))
     if len(complete) < 2:
         raise ValueError(f"{'only one' if len(complete) else 'no'} training row is complete")
     return fit_mean_filling(study, train[complete])
 
 
 def fit_constant(study: Study, train: Batch) -> Predictor:
+    """Predict the training rows' mean target, or their class shares, for every row."""
     answer = np.average(study.target.truth(train.y), axis=0, weights=weights_of(train))
     return lambda X: np.tile(answer, (len(X), 1))
 
@@ -170,34 +229,13 @@ BASELINES = (
 
 
 def methods_for(presets: Sequence[str], is_log: bool = False) -> list[Method]:
+    """List each preset once, for a log the first one again without history, then the baselines."""
     fit = fit_with_history if is_log else fit_preset
-    own = {p: Method(p, PRESETS[p].description, partial(fit, p)) for p in presets}.values()
-    without = f"the {presets[0]} preset without history; those below have none"
-    by_rows = [Method("row by row", without, partial(fit_preset, presets[0]))] * is_log
-    return [*own, *by_rows, *BASELINES]
-
-
-def _fit_filler(schema: Schema, train: Table) -> Callable[[Table], Table]:
-    fillings = list(map(_filling, schema.columns, train.columns))
-    return lambda X: replace(X, columns=tuple(map(_fill, X.columns, fillings)))
-
-
-def _fill(values: NDArray[Any], filling: NDArray[Any] | None) -> NDArray[Any]:
-    """A label that training never saw is no hole: the commonest one would mislead in its place."""
-    return (
-        values
-        if filling is None
-        else np.where(are_holes(values) & ~is_censored(values), filling, values)
-    )
-
-
-def _filling(column: Column, values: NDArray[Any]) -> NDArray[Any] | None:
-    """A number's mean, a category's or boolean's commonest value, a date's or time's median."""
-    if not column.is_used:
-        return None
-    cells = column.read(values)
-    if column.kind == "number":
-        return np.asarray(np.nanmean(cells))
-    # A category's code 0 is its commonest label, and the median of two values is the commoner.
-    typical = 0 if column.kind == "category" else np.nanquantile(cells, 0.5, method="lower")
-    return values[np.flatnonzero(cells == typical)[:1]]
+    methods = [
+        Method(preset, PRESETS[preset].description, partial(fit, preset))
+        for preset in dict.fromkeys(presets)
+    ]
+    if is_log:
+        description = f"the {presets[0]} preset without history; those below have none"
+        methods.append(Method("row by row", description, partial(fit_preset, presets[0])))
+    return [*methods, *BASELINES]

@@ -1,4 +1,8 @@
-"""Errors with their standard errors, overall and by number of holes, and laid out for reading."""
+"""Errors with their standard errors, overall and by number of holes, and laid out for reading.
+
+`score` turns a comparison into a flat list of `Score` records. The functions that end in
+``_table`` arrange such a list as text, for the terminal and the report alike.
+"""
 
 from collections.abc import Sequence
 from itertools import groupby, product
@@ -14,10 +18,13 @@ from uelm.evaluation.study import independent_units
 from uelm.uncertainty.measures import NAMES
 
 ALL_ROWS = "all"
-_MOST_BANDS, _SMALLEST_BAND = 4, 10  # columns that fit a terminal; rows for a standard error
+_MOST_BANDS = 4  # of rows with holes; more columns would not fit a terminal
+_SMALLEST_BAND = 10  # rows, for a standard error
 
 
 class Score(NamedTuple):
+    """One method's error, by one metric of one target, on one band of the tested rows."""
+
     target: str
     metric: str
     holes: str  # ALL_ROWS, or a band such as "0" or "3 to 5"
@@ -29,54 +36,117 @@ class Score(NamedTuple):
     difference_se: float
 
 
+class TextTable(NamedTuple):
+    """A table whose cells are ready to be shown."""
+
+    header: list[str]
+    lines: list[list[str]]  # each starts with a method's name
+
+
 def score(comparison: Comparison) -> list[Score]:
-    """For each target, the main metric and then the others; each overall, and then by band."""
-    study, tested = comparison.study, comparison.tested
-    weights, units = weights_of(study.rows)[tested], independent_units(study, tested)
-    y, bands = study.rows.y[tested], hole_bands(study.holes[tested].sum(axis=1))
-    answers = [outcome.answers for outcome in comparison.outcomes.values()]
-    measured = {
-        band: [study.target.measure(own[rows], y[rows], weights[rows]) for own in answers]
-        for band, rows in bands.items()
-    }
-    scores, targets = [], enumerate(study.target_names)
-    for (t, target), metric, band in product(targets, measured[ALL_ROWS][0], bands):
-        estimates, rows = [own[metric][t] for own in measured[band]], bands[band]
-        if np.isnan(estimates[0].value):  # rows of one class cannot be ranked
+    """Score every method that ran.
+
+    The list is ordered by target, then by metric with the main one first, then by band with all
+    rows first, and then by method.
+    """
+    study = comparison.study
+    tested = comparison.tested
+    y = study.rows.y[tested]
+    weights = weights_of(study.rows)[tested]
+    units = independent_units(study, tested)
+    bands = hole_bands(study.holes[tested].sum(axis=1))
+    # measured[band][method][metric][target] is an estimate with each row's influence on it.
+    measured = {}
+    for band, rows in bands.items():
+        measured[band] = [
+            study.target.measure(outcome.answers[rows], y[rows], weights[rows])
+            for outcome in comparison.outcomes.values()
+        ]
+    metrics = list(measured[ALL_ROWS][0])
+
+    scores = []
+    for (t, target), metric, band in product(enumerate(study.target_names), metrics, bands):
+        rows = bands[band]
+        estimates = [measures[metric][t] for measures in measured[band]]
+        reference = estimates[0]
+        if np.isnan(reference.value):  # rows of one class cannot be ranked
             continue
-        for method, own in zip(comparison.outcomes, estimates, strict=True):
-            place = target, metric, band, int(rows.sum()), method
-            error = own.value, _standard_error(own.influence, units[rows])
-            paired = _standard_error(own.influence - estimates[0].influence, units[rows])
-            scores.append(Score(*place, *error, own.value - estimates[0].value, paired))
+        for method, estimate in zip(comparison.outcomes, estimates, strict=True):
+            paired_influence = estimate.influence - reference.influence
+            scores.append(
+                Score(
+                    target=target,
+                    metric=metric,
+                    holes=band,
+                    rows=int(rows.sum()),
+                    method=method,
+                    error=estimate.value,
+                    error_se=_standard_error(estimate.influence, units[rows]),
+                    difference=estimate.value - reference.value,
+                    difference_se=_standard_error(paired_influence, units[rows]),
+                )
+            )
     return scores
 
 
 def score_frame(comparison: Comparison) -> pl.DataFrame:
-    return pl.DataFrame([own._asdict() for own in score(comparison)])
+    """Return the scores as a frame, with a column for each field of `Score`."""
+    return pl.DataFrame([record._asdict() for record in score(comparison)])
+
+
+def _standard_error(influence: Floats, units: Ints) -> float:
+    """Return an estimate's cluster-robust standard error, from each row's influence on it.
+
+    Rows of one unit may err together, so their terms are added before they are squared. With the
+    sum s_g for each of G units, the variance is G / (G - 1) Σ s_g². One unit alone gives NaN.
+    """
+    codes = np.unique(units, return_inverse=True)[1]
+    sums = np.bincount(codes, influence)
+    if len(sums) < 2:
+        return np.nan
+    return float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)))
 
 
 def hole_bands(n_holes: Ints) -> dict[str, Mask]:
-    """All rows, and then a few bands of rows with about equally many holes.
+    """Return named masks: all rows, and then a few bands of rows with about equally many holes.
 
-    Complete rows get a band of their own, if there are enough of them to score.
+    Complete rows get a band of their own, if there are enough of them to score. A single band
+    would only repeat all rows, and is left out.
     """
-    starts, holed = [int(n_holes.min())], n_holes[n_holes > 0]
-    quantiles = np.arange(_MOST_BANDS) / _MOST_BANDS
-    marks = np.quantile(holed, quantiles, method="lower") if len(holed) else holed
+    starts = _band_starts(n_holes)
+    bands = {ALL_ROWS: np.ones(len(n_holes), bool)}
+    if len(starts) > 1:
+        band_of_row = np.searchsorted(starts, n_holes, side="right") - 1
+        for band in range(len(starts)):
+            rows = band_of_row == band
+            bands[_band_name(n_holes[rows])] = rows
+    return bands
+
+
+def _band_starts(n_holes: Ints) -> list[int]:
+    """Return the least number of holes of each band, cut at quantiles of the incomplete rows."""
+    starts = [int(n_holes.min())]
+    incomplete = n_holes[n_holes > 0]
+    if not len(incomplete):
+        return starts
+    quantiles = np.quantile(incomplete, np.arange(_MOST_BANDS) / _MOST_BANDS, method="lower")
     # Where most rows have one hole, every quantile is 1; the rows with more still get a band.
-    for mark in np.unique([*marks, *marks[:1] + 1]).tolist():
-        below, above = (n_holes >= starts[-1]) & (n_holes < mark), n_holes >= mark
-        if min(below.sum(), above.sum()) >= _SMALLEST_BAND and len(starts) <= _MOST_BANDS:
-            starts.append(mark)
-    band = np.searchsorted(starts, n_holes, side="right") - 1
-    masks = [band == b for b in range(len(starts))] if len(starts) > 1 else []
-    everything = {ALL_ROWS: np.ones(len(n_holes), bool)}
-    return everything | {_span(n_holes[rows]): rows for rows in masks}
+    for cut in np.unique([*quantiles, quantiles[0] + 1]).tolist():
+        n_below = ((n_holes >= starts[-1]) & (n_holes < cut)).sum()
+        n_above = (n_holes >= cut).sum()
+        if min(n_below, n_above) >= _SMALLEST_BAND and len(starts) <= _MOST_BANDS:
+            starts.append(cut)
+    return starts
+
+
+def _band_name(n_holes: Ints) -> str:
+    low = n_holes.min()
+    high = n_holes.max()
+    return f"{low}" if low == high else f"{low} to {high}"
 
 
 def with_error(value: float, standard_error: float, sign: str = "") -> str:
-    """Both to the digits that the standard error leaves meaningful.
+    """Write a value and its standard error, to the digits that the error leaves meaningful.
 
     >>> with_error(3.14159, 0.0271), with_error(-1234.5, 150.0, "+"), with_error(2.0, np.nan)
     ('3.142 ± 0.027', '-1,234 ± 150', '2')
@@ -89,68 +159,61 @@ def with_error(value: float, standard_error: float, sign: str = "") -> str:
     return f"{value:{sign},.{decimals}f} ± {standard_error:,.{decimals}f}"
 
 
-def _span(n_holes: Ints) -> str:
-    low, high = n_holes.min(), n_holes.max()
-    return f"{low}" if low == high else f"{low} to {high}"
-
-
-def _standard_error(influence: Floats, units: Ints) -> float:
-    """Rows of one unit may err together, so their terms are added before they are squared."""
-    sums = np.bincount(np.unique(units, return_inverse=True)[1], influence)
-    return float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1))) if len(sums) > 1 else np.nan
-
-
-class TextTable(NamedTuple):
-    header: list[str]
-    lines: list[list[str]]  # each starts with a method's name
-
-
 def overall_table(scores: Sequence[Score], target: str) -> TextTable:
-    """The first two metrics, and the main one's paired difference from the first method."""
-    main, second, *_ = _by_metric(scores, target)
-    first = main[0]
-    header = [NAMES[first.metric], f"against {first.method}", NAMES[second[0].metric]]
-    lines = [
-        [a.method, _error(a), "" if a is first else _difference(a), _error(b)]
-        for a, b in zip(main, second, strict=True)
+    """Lay out the first two metrics, and the main one's paired difference from the first method."""
+    main_scores, second_scores, *_ = _by_metric(scores, target)
+    reference = main_scores[0]
+    header = [
+        "method",
+        NAMES[reference.metric],
+        f"against {reference.method}",
+        NAMES[second_scores[0].metric],
     ]
-    return TextTable(["method", *header], lines)
+    lines = []
+    for main, second in zip(main_scores, second_scores, strict=True):
+        difference = "" if main is reference else _difference_text(main)
+        lines.append([main.method, _error_text(main), difference, _error_text(second)])
+    return TextTable(header, lines)
 
 
 def further_table(scores: Sequence[Score], target: str) -> TextTable | None:
-    """The other metrics, if there are any."""
-    others = _by_metric(scores, target)[2:]
-    lines = [[own[0].method, *map(_error, own)] for own in zip(*others, strict=True)]
-    return (
-        TextTable(["method", *(NAMES[own[0].metric] for own in others)], lines) if others else None
-    )
-
-
-def _by_metric(scores: Sequence[Score], target: str) -> list[list[Score]]:
-    overall = [s for s in scores if s.target == target and s.holes == ALL_ROWS]
-    return [list(own) for _, own in groupby(overall, lambda s: s.metric)]
+    """Lay out the metrics after the first two, or return None if there are none."""
+    columns = _by_metric(scores, target)[2:]
+    if not columns:
+        return None
+    header = ["method", *(NAMES[column[0].metric] for column in columns)]
+    lines = [[line[0].method, *map(_error_text, line)] for line in zip(*columns, strict=True)]
+    return TextTable(header, lines)
 
 
 def holes_table(scores: Sequence[Score], target: str) -> TextTable | None:
-    """The main metric in each band, or None if the rows make up one band only."""
+    """Lay out the main metric in each band, or return None if the rows make up one band only.
+
+    The last line counts each band's rows.
+    """
     metric = scores[0].metric
-    own = [s for s in scores if (s.target, s.metric) == (target, metric) and s.holes != ALL_ROWS]
-    if not own:
+    banded = [s for s in scores if (s.target, s.metric) == (target, metric) and s.holes != ALL_ROWS]
+    if not banded:
         return None
-    sizes = {s.holes: s.rows for s in own}
-    lines = [
-        [method, *(_error(s) for s in own if s.method == method)]
-        for method in dict.fromkeys(s.method for s in own)
-    ]
-    header = [f"{band} hole{'s' * (band != '1')}" for band in sizes]
-    return TextTable(
-        [NAMES[metric], *header], [*lines, ["rows", *map("{:,}".format, sizes.values())]]
-    )
+    sizes = {s.holes: s.rows for s in banded}
+    header = [NAMES[metric], *("1 hole" if band == "1" else f"{band} holes" for band in sizes)]
+    lines = []
+    for method in dict.fromkeys(s.method for s in banded):
+        errors = [_error_text(s) for s in banded if s.method == method]
+        lines.append([method, *errors])
+    lines.append(["rows", *(f"{size:,}" for size in sizes.values())])
+    return TextTable(header, lines)
 
 
-def _error(score: Score) -> str:
+def _by_metric(scores: Sequence[Score], target: str) -> list[list[Score]]:
+    """Return, for each metric in turn, every method's score of one target on all rows."""
+    overall = [s for s in scores if s.target == target and s.holes == ALL_ROWS]
+    return [list(group) for _, group in groupby(overall, lambda s: s.metric)]
+
+
+def _error_text(score: Score) -> str:
     return with_error(score.error, score.error_se)
 
 
-def _difference(score: Score) -> str:
+def _difference_text(score: Score) -> str:
     return with_error(score.difference, score.difference_se, "+")

@@ -1,4 +1,8 @@
-"""A table made ready for comparing methods on it, and folds that do not leak."""
+"""A table made ready for comparing methods on it, and folds that do not leak.
+
+A `Study` holds the rows that can be scored. `make_splits` cuts it into folds that respect its
+times, its groups or its copied rows, and `independent_units` gives standard errors the same care.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,13 +31,13 @@ _PERIODS = 20  # long enough to be nearly independent, and enough of them to tel
 
 @dataclass(frozen=True)
 class Study:
-    """Rows, and what is asked of them.
+    """The rows on which methods are compared, and what is to be predicted from them.
 
     ``schema`` and ``target`` describe all rows. They serve to score and to present results: a
     method gets its own training rows, and learns its encoding from those.
     """
 
-    rows: Batch
+    rows: Batch  # those with a target and a weight above zero
     originals: Ints  # one code for the rows that may be copies of each other
     target_names: tuple[str, ...]
     target: Target
@@ -44,34 +48,39 @@ class Study:
 
     @classmethod
     def of(cls, rows: Batch, target_names: tuple[str, ...], options: Options) -> Self:
-        """Raise as a fit would, while messages can still count the whole table's rows."""
+        """Make a study of a table or of a log.
+
+        It raises and warns as a fit would. That happens here, before any fold is cut, while
+        messages can still count the whole table's rows.
+        """
         make = cls._of_log if options.is_log else cls._of_table
         return make(rows, target_names, options)
 
     @classmethod
-    def _of_log(cls, rows: Batch, names: tuple[str, ...], options: Options) -> Self:
+    def _of_log(cls, rows: Batch, target_names: tuple[str, ...], options: Options) -> Self:
+        """Make a study of the labelled rows, and keep the others as their history."""
         log = gather_log(MemoryRows(rows), options)
         is_labelled = has_label(rows.y) & (weights_of(rows) > 0)
         labelled = np.flatnonzero(is_labelled)
-        with naming("", lambda row: int(labelled[row])):
-            study = cls._of_table(rows[labelled], names, options)
-        findings = [own.within("", lambda row: int(labelled[row])) for own in study.warnings]
-        findings += shared_time_warnings(log.stamps)
-        return replace(study, warnings=findings, unlabelled=rows[np.flatnonzero(~is_labelled)])
+
+        def row_in_log(row: int) -> int:
+            return int(labelled[row])
+
+        with naming("", row_in_log):
+            study = cls._of_table(rows[labelled], target_names, options)
+        warnings = [warning.within("", row_in_log) for warning in study.warnings]
+        warnings += shared_time_warnings(log.stamps)
+        return replace(study, warnings=warnings, unlabelled=rows[np.flatnonzero(~is_labelled)])
 
     @classmethod
-    def _of_table(
-        cls,
-        rows: Batch,
-        target_names: tuple[str, ...],
-        options: Options,
-    ) -> Self:
+    def _of_table(cls, rows: Batch, target_names: tuple[str, ...], options: Options) -> Self:
         indices = np.arange(len(rows))
         whole = survey(MemoryRows(rows), target_for(options))
         if np.count_nonzero(weights_of(rows)) < 2:
             raise InputError("Comparing methods needs two rows or more whose weight is not zero.")
         reader = fit_reader(rows, indices, whole, row_by_row(options))
-        reader = replace(reader, copies=None) if options.is_log else reader
+        if options.is_log:
+            reader = replace(reader, copies=None)
         if not any(column.is_used for column in reader.schema.columns):
             raise InputError("No column is left to predict from: all are empty, ids or free text.")
         examples, typos = reader.read(rows, indices)
@@ -88,27 +97,32 @@ class Study:
             unlabelled=rows[:0],
         )
 
-    def precede(self, train: Batch) -> Mask:
-        """Which unlabelled rows go with these: the earlier ones, or those of their groups."""
+    def unlabelled_with(self, train: Batch) -> Mask:
+        """Mark the unlabelled rows that go with training rows: none later, or in their groups."""
         if train.times is not None:
             return np.asarray(self.unlabelled.times <= train.times.max())
         groups = set(labels(train.groups))
-        return np.array([own in groups for own in labels(self.unlabelled.groups)], bool)
+        return np.array([group in groups for group in labels(self.unlabelled.groups)], bool)
 
     def schema_of(self, train: Batch) -> Schema:
+        """Infer the columns from training rows alone, so that no test row leaks into a method."""
         return infer_schema(train.X, row_by_row(self.options))
 
     @cached_property
     def used_columns(self) -> Ints:
+        """The positions of the columns that serve as inputs."""
         return np.flatnonzero([column.is_used for column in self.schema.columns])
 
     @cached_property
     def holes(self) -> Mask:
-        """Of shape (rows, used columns)."""
+        """Which cells are missing, of shape (rows, used columns). A censored cell is not."""
         return is_missing(self.schema.read(self.rows.X))[:, self.used_columns]
 
     def over_all_classes(self, answers: Floats, known: NDArray[Any]) -> Floats:
-        """Widen the probabilities of a model that was not trained on every class."""
+        """Widen the probabilities of the ``known`` classes with zeros for the study's other ones.
+
+        A fold's training rows may lack a class. Without classes, the answers stay as they are.
+        """
         if not len(known):
             return answers
         widened = np.zeros((len(answers), len(self.target.classes)))
@@ -116,7 +130,7 @@ class Study:
         return widened
 
     def at_most(self, n_rows: int) -> Self:
-        """A random sample of the rows, in their order. A log keeps its latest rows, or groups."""
+        """Keep a random sample of the rows, in order. A log keeps its latest rows, or groups."""
         if not self.options.is_log:
             chosen = np.random.default_rng(self.options.seed).permutation(len(self.rows))[:n_rows]
             return self._only(np.sort(chosen))
@@ -132,17 +146,22 @@ class Study:
 
 
 def row_by_row(options: Options) -> Options:
-    """The same options, for a fit that does not use a log's history."""
+    """Return the options for a fit that does not use a log's history."""
     return replace(options, time=None, series=None)
 
 
 class Split(NamedTuple):
+    """The positions of one fold's training rows and test rows in the study."""
+
     train: Ints
     test: Ints
 
 
 def make_splits(study: Study, n_folds: int) -> list[Split]:
-    """Each row is tested once; with times, only the last two thirds of the rows are."""
+    """Cut a study into periods if it has times, else into whole groups, else into random folds.
+
+    Each row is tested once; with times, only the last two thirds of the rows are.
+    """
     rows = study.rows
     if len(rows) < 2 * n_folds:
         raise InputError(f"{len(rows)} rows are too few for {n_folds} folds. Ask for fewer folds.")
@@ -150,27 +169,22 @@ def make_splits(study: Study, n_folds: int) -> list[Split]:
         return [Split(*sides) for sides in forward_splits(rows.times, n_folds)]
     if rows.groups is not None:
         return _by_group(_group_codes(study), n_folds, study.options.seed)
+    return _at_random(study, n_folds)
+
+
+def _at_random(study: Study, n_folds: int) -> list[Split]:
+    """Make stratified random folds, in which the copies of a row follow their original."""
     _, firsts, codes = np.unique(study.originals, return_index=True, return_inverse=True)
     if len(firsts) < 2 * n_folds:
         problem = f"{len(firsts)} different rows are too few for {n_folds} folds."
         raise InputError(f"{problem} Ask for fewer folds.")
     order = np.random.default_rng(study.options.seed).permutation(len(firsts))
-    # Dealt out in turn, each fold gets its share of a class. Copies follow their original.
-    order = order[np.argsort(study.target.strata(rows.y[firsts])[order], kind="stable")]
-    folds = (np.argsort(order) % n_folds)[codes]
+    # Sorted by class and dealt out in turn, each fold gets its share of every class.
+    strata = study.target.strata(study.rows.y[firsts])
+    order = order[np.argsort(strata[order], kind="stable")]
+    fold_of_original = np.argsort(order) % n_folds
+    folds = fold_of_original[codes]
     return [Split(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
-
-
-def independent_units(study: Study, tested: Ints) -> Ints:
-    """For standard errors: each tested row's group, its period, or else its original."""
-    if study.rows.times is not None:
-        ranks = np.unique(study.rows.times[tested], return_inverse=True)[1]
-        return np.asarray(ranks * _PERIODS // (ranks.max() + 1))
-    return (study.originals if study.rows.groups is None else _group_codes(study))[tested]
-
-
-def _group_codes(study: Study) -> Ints:
-    return np.unique(np.array(labels(study.rows.groups), dtype=object), return_inverse=True)[1]
 
 
 def _by_group(groups: Ints, n_folds: int, seed: int) -> list[Split]:
@@ -182,3 +196,21 @@ def _by_group(groups: Ints, n_folds: int, seed: int) -> list[Split]:
         )
     splitter = GroupKFold(n_folds, shuffle=True, random_state=seed)
     return [Split(*sides) for sides in splitter.split(groups, groups=groups)]
+
+
+def independent_units(study: Study, tested: Ints) -> Ints:
+    """Give each tested row the code of a unit whose errors are independent of other units'.
+
+    The unit is the row's span of time, else its group, else the row together with its copies.
+    """
+    if study.rows.times is not None:
+        ranks = np.unique(study.rows.times[tested], return_inverse=True)[1]
+        return np.asarray(ranks * _PERIODS // (ranks.max() + 1))
+    if study.rows.groups is not None:
+        return _group_codes(study)[tested]
+    return study.originals[tested]
+
+
+def _group_codes(study: Study) -> Ints:
+    """Number each row's group from 0, in the order of the groups' labels."""
+    return np.unique(np.array(labels(study.rows.groups), dtype=object), return_inverse=True)[1]
