@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
+import uelm
 from uelm import ampute
 from uelm.estimators.arguments import make_batch
 from uelm.evaluation.comparison import cross_validate
@@ -115,8 +116,10 @@ def test_the_rarest_of_many_classes_are_pooled():
     assert counts.sum(axis=1).tolist() == [38, *[8] * 10, 32]
 
 
-def test_a_tiny_complete_table_with_a_constant_target_says_what_is_lacking():
-    text = page_of(compare(FULL[:12], np.ones(12))).text
+def test_a_tiny_complete_table_with_a_constant_target_says_what_is_lacking(tmp_path):
+    report = uelm.study(FULL[:12], np.ones(12), task="regression", presets=["fast"], folds=2)
+    report.save(tmp_path / "page.html")
+    text = Page((tmp_path / "page.html").read_text(encoding="utf-8")).text
     assert "have no holes" in text
     assert "too few rows for 90% intervals" in text
     assert "nan" not in text.split()

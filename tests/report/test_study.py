@@ -36,7 +36,9 @@ def study(loans):
 
 
 def test_the_scores_are_the_commands(loans, study, tmp_path):
-    loans[0].assign(outcome=loans[1]).to_csv(path := tmp_path / "t.csv", index=False)
+    X, y = loans
+    path = tmp_path / "t.csv"
+    X.assign(outcome=y).to_csv(path, index=False)
     flags = "--target outcome --preset fast --folds 2 -o -"
     assert_frame_equal(study.scores, run("evaluate", path, *flags.split()).table)
     assert {"auc", "average_precision", "brier"} < set(study.scores["metric"])
@@ -74,7 +76,8 @@ def test_bad_arguments_are_refused(arguments, message):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (driver := shutil.which("chromedriver")):
+    driver = shutil.which("chromedriver")
+    if not driver:
         assert not os.environ.get("UELM_BROWSER"), "chromedriver is not on the PATH"
         pytest.skip("needs Chromium and chromedriver (see docs/development.md)")
     options = webdriver.ChromeOptions()
@@ -88,11 +91,12 @@ def browser():
 
 @pytest.mark.parametrize("width", [1200, 500])
 def test_the_page_in_a_browser(study, browser, tmp_path, width):
-    study.save(page := tmp_path / "page.html")
+    page = tmp_path / "page.html"
+    study.save(page)
     browser.set_window_size(width, 900)
     browser.get(page.as_uri())
     pictures = browser.find_elements(By.TAG_NAME, "img")
-    assert [own.get_property("naturalWidth") > 100 for own in pictures] == [True] * 3
+    assert [picture.get_property("naturalWidth") > 100 for picture in pictures] == [True] * 3
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
     assert HOSTILE in browser.find_element(By.CSS_SELECTOR, ".bars tbody th").text
     [tell] = browser.find_elements(By.CSS_SELECTOR, ".tells tbody tr")
@@ -107,9 +111,8 @@ def test_the_page_in_a_browser(study, browser, tmp_path, width):
 
 
 def test_a_notebook_shows_the_page_apart_from_its_own_styles(study, browser, tmp_path):
-    (page := tmp_path / "notebook.html").write_text(
-        f"<meta charset=utf-8><p>cell</p>{study._repr_html_()}", encoding="utf-8"
-    )
+    page = tmp_path / "notebook.html"
+    page.write_text(f"<meta charset=utf-8><p>cell</p>{study._repr_html_()}", encoding="utf-8")
     browser.get(page.as_uri())
     assert browser.find_element(By.TAG_NAME, "p").value_of_css_property("font-size") == "16px"
     browser.switch_to.frame(0)

@@ -1,1 +1,1 @@
-"""The report on a table, as one HTML page."""
+"""The HTML pages of ``uelm report`` and ``uelm impute --report``, and `uelm.study`."""

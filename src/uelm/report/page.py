@@ -1,6 +1,8 @@
 """The report: one page that needs no other file and no network.
 
-A log's backtest as a picture: one series in time, with its gaps, predictions and intervals.
+`render_report` gathers each target's contents from `sections` and fills ``report.html``. For a log
+they include the `backtest`, a picture of one series in time with its holes, predictions and
+intervals. `templates` sets up Jinja, for the page of the imputer's draws too.
 """
 
 from collections.abc import Callable
@@ -12,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 from uelm._version import __version__
 from uelm.columns.table import labels
 from uelm.evaluation import insight
@@ -25,80 +27,41 @@ from uelm.report.plots import BLUE, INK, ORANGE, WIDTH, shortened, spread_out, s
 from uelm.report.sections import embedded
 from uelm.uncertainty.measures import NAMES
 
-_MOST_ROWS, _CLOSE_UP = 1500, 150  # in the whole series' panel, and in the last rows'
+_MOST_ROWS = 1500  # in the backtest's panel of the whole series
+_CLOSE_UP = 150  # the last rows, which a long series shows again in a second panel
 _PAUSE = 10  # times the usual step between labels, past which the lines break
 
 
 class Backtest(NamedTuple):
+    """The picture of one series of a log, and that series' name."""
+
     picture: str
     series: str  # empty if the log has only one
 
 
 class _Series(NamedTuple):
+    """What the backtest plots. Each field has an entry for each row, in order of time."""
+
     seconds: Floats
     actual: Floats
     predicted: Floats
-    lower: Floats
+    lower: Floats  # NaN where there are no intervals
     upper: Floats
     hole_shares: Floats
 
+    def take(self, rows: Ints) -> "_Series":
+        return _Series(*(values[rows] for values in self))
 
-def backtest(comparison: Comparison, bounds: Floats | None, target: int) -> Backtest:
-    """The series with the most tested rows. Of classes, the last one's probability is shown."""
-    study, rows = comparison.study, comparison.study.rows[comparison.tested]
-    model = cast(FittedPreset, comparison.outcomes[comparison.methods[0].name].predictors[0]).model
-    clock, stamps = model.require_memory().dynamics.clock, model.stamps(rows.X)
-    own = np.flatnonzero(stamps.series == (longest := np.bincount(stamps.series).argmax()))
-    own, classes = (
-        own[np.argsort(stamps.instants[own], kind="stable")],
-        labels(study.target.classes),
-    )
-    shown = -1 if classes else target
-    lower, upper = np.full((2, len(own)), np.nan) if bounds is None else bounds[own, :, target].T
-    series = _Series(
-        clock.seconds(model.schema.read(rows.X[own])),
-        study.target.truth(rows.y)[own, shown],
-        comparison.answers[own, shown],
-        lower,
-        upper,
-        study.holes[comparison.tested[own]].mean(axis=1),
-    )
-    name = f"probability of {classes[-1]}" if classes else study.target_names[target]
-    time = model.schema.columns[clock.time]
-    figure = _plot(series, shortened(name), shortened(time.name), time.kind == "date")
-    return Backtest(embedded(figure), stamps.names[longest])
-
-
-def _plot(series: _Series, name: str, time: str, is_dated: bool) -> Figure:
-    every = np.arange(len(series.seconds))
-    views = [spread_out(every, _MOST_ROWS)] + [every[-_CLOSE_UP:]] * (len(every) > 2 * _CLOSE_UP)
-    figure = Figure((WIDTH, 2.9 * len(views)))
-    panels = figure.subplots(2 * len(views), height_ratios=[6, 1] * len(views)).reshape(-1, 2)
-    for rows, (axes, strip) in zip(views, panels, strict=True):
-        strip.sharex(axes)
-        _panel(axes, strip, _Series(*(own[rows] for own in series)), is_dated)
-        axes.set_ylabel(name)
-    panels[-1, 1].set_xlabel(f"{time}: the last {_CLOSE_UP} rows, close up" if views[1:] else time)
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    return figure
-
-
-def _panel(axes: Axes, strip: Axes, series: _Series, is_dated: bool) -> None:
-    steps = np.diff(series.seconds)
-    breaks = np.flatnonzero(steps > _PAUSE * np.median(steps if len(steps) else 0)) + 1
-    seconds = np.insert(series.seconds, breaks, series.seconds[breaks])
-    actual, predicted, lower, upper, shares = (np.insert(own, breaks, np.nan) for own in series[1:])
-    times = (1e6 * seconds).astype("datetime64[us]") if is_dated else seconds
-    if not np.isnan(lower).all():
-        axes.fill_between(times, lower, upper, color=BLUE, alpha=0.2, lw=0, label="interval")
-    axes.plot(times, predicted, color=BLUE, lw=0.9, label="predicted")
-    axes.plot(times, actual, ".", color=INK, ms=2.5, label="actual", rasterized=True)
-    axes.tick_params(axis="x", bottom=False, labelbottom=False)
-    axes.margins(x=0.005)
-    strip.fill_between(times, shares, color=ORANGE, lw=0, step="mid")
-    strip.set(yticks=[], ylim=(0, None), ylabel="holes")
-    if is_dated:
-        strip.xaxis.set_major_formatter(ConciseDateFormatter(strip.xaxis.get_major_locator()))
+    def broken_at_pauses(self) -> "_Series":
+        """Insert a row of NaN at each long pause, so that no line is drawn across it."""
+        seconds, *curves = self
+        steps = np.diff(seconds)
+        usual_step = np.median(steps if len(steps) else 0)
+        breaks = np.flatnonzero(steps > _PAUSE * usual_step) + 1
+        return _Series(
+            np.insert(seconds, breaks, seconds[breaks]),
+            *(np.insert(values, breaks, np.nan) for values in curves),
+        )
 
 
 def render_report(
@@ -107,36 +70,42 @@ def render_report(
     n_rows: int,
     progress: Callable[[str], None] = lambda step: None,
 ) -> str:
-    """``source`` names the table, and ``n_rows`` counts its rows before any were left out."""
+    """Return the report as HTML.
+
+    ``source`` names the table, and ``n_rows`` counts its rows before any were left out.
+    """
     study = comparison.study
     with styled():
-        targets = _targets(comparison, progress)
-        hole_map = study.holes.any() and sections.embedded(
-            plots.hole_map(study.holes, sections.column_names(study))
-        )
-    return (
-        templates()
-        .get_template("report.html")
-        .render(
-            source=source,
-            n_rows=n_rows,
-            study=study,
-            comparison=comparison,
-            unused=[column.name for column in study.schema.columns if not column.is_used],
-            hole_map=hole_map,
-            targets=targets,
-        )
+        targets = _target_contents(comparison, progress)
+        hole_map = None
+        if study.holes.any():
+            hole_map = embedded(plots.hole_map(study.holes, sections.column_names(study)))
+    template = templates().get_template("report.html")
+    return template.render(
+        source=source,
+        n_rows=n_rows,
+        study=study,
+        comparison=comparison,
+        unused=[column.name for column in study.schema.columns if not column.is_used],
+        hole_map=hole_map,
+        targets=targets,
     )
 
 
-def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[dict[str, Any]]:
-    study, scores = comparison.study, score(comparison)
+def _target_contents(
+    comparison: Comparison, progress: Callable[[str], None]
+) -> list[dict[str, Any]]:
+    """Return what the template shows for each target. A section that does not apply is None."""
+    study = comparison.study
+    classifies = study.target.task == "classification"
+    scores = score(comparison)
     progress("Explaining predictions")
     importance = insight.importance(comparison)
     progress("Valuing the holes")
-    costs, effects = insight.cost_of_holes(comparison), insight.effect_of_holes(comparison)
+    costs = insight.cost_of_holes(comparison)
+    effects = insight.effect_of_holes(comparison)
     progress("Drawing")
-    bounds = None if study.target.task == "classification" else insight.intervals(comparison)
+    bounds = None if classifies else insight.intervals(comparison)
     return [
         {
             "name": name,
@@ -144,14 +113,13 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
             "overall": overall_table(scores, name),
             "further": further_table(scores, name),
             "by_holes": holes_table(scores, name),
-            "predictions": sections.confusion(comparison)
-            if study.target.task == "classification"
-            else sections.fit(comparison, bounds, t),
-            "curves": study.target.task == "classification" and sections.curves(comparison),
-            "backtest": study.options.is_log and backtest(comparison, bounds, t),
+            "confusion": sections.confusion(comparison) if classifies else None,
+            "predictions": None if classifies else sections.predictions(comparison, bounds, t),
+            "curves": sections.curves(comparison) if classifies else None,
+            "backtest": backtest(comparison, bounds, t) if study.options.is_log else None,
             "importance": sections.importance_bars(study, importance, t),
             "n_explained": importance.n_rows,
-            "tells": sections.tell_bars(study, effects, importance, t),
+            "hole_effects": sections.hole_effect_bars(study, effects, importance, t),
             "costs": sections.cost_bars(comparison, costs, t),
             "n_valued": costs.n_rows,
         }
@@ -159,7 +127,76 @@ def _targets(comparison: Comparison, progress: Callable[[str], None]) -> list[di
     ]
 
 
+def backtest(comparison: Comparison, bounds: Floats | None, target: int) -> Backtest:
+    """Plot the series with the most tested rows. Of classes, the last one's probability is shown.
+
+    ``bounds`` are the intervals, of shape (tested rows, 2, targets).
+    """
+    study = comparison.study
+    tested = study.rows[comparison.tested]
+    first_fold = comparison.outcomes[comparison.methods[0].name].predictors[0]
+    model = cast(FittedPreset, first_fold).model
+    clock = model.require_memory().dynamics.clock
+    stamps = model.stamps(tested.X)
+    longest = np.bincount(stamps.series).argmax()
+    rows = np.flatnonzero(stamps.series == longest)
+    rows = rows[np.argsort(stamps.instants[rows], kind="stable")]
+
+    classes = labels(study.target.classes)
+    shown = -1 if classes else target
+    lower, upper = np.full((2, len(rows)), np.nan) if bounds is None else bounds[rows, :, target].T
+    series = _Series(
+        seconds=clock.seconds(model.schema.read(tested.X[rows])),
+        actual=study.target.truth(tested.y)[rows, shown],
+        predicted=comparison.answers[rows, shown],
+        lower=lower,
+        upper=upper,
+        hole_shares=study.holes[comparison.tested[rows]].mean(axis=1),
+    )
+    name = f"probability of {classes[-1]}" if classes else study.target_names[target]
+    time = model.schema.columns[clock.time]
+    figure = _backtest_figure(series, shortened(name), shortened(time.name), time.kind == "date")
+    return Backtest(embedded(figure), stamps.names[longest])
+
+
+def _backtest_figure(series: _Series, name: str, time_name: str, is_dated: bool) -> Figure:
+    """Plot the whole series and, if it is long, its last rows close up."""
+    all_rows = np.arange(len(series.seconds))
+    views = [spread_out(all_rows, _MOST_ROWS)]
+    x_label = time_name
+    if len(all_rows) > 2 * _CLOSE_UP:
+        views.append(all_rows[-_CLOSE_UP:])
+        x_label = f"{time_name}: the last {_CLOSE_UP} rows, close up"
+    figure = Figure((WIDTH, 2.9 * len(views)))
+    stack = figure.subplots(2 * len(views), height_ratios=[6, 1] * len(views))
+    for rows, (axes, strip) in zip(views, stack.reshape(-1, 2), strict=True):
+        strip.sharex(axes)
+        _backtest_panel(axes, strip, series.take(rows).broken_at_pauses(), is_dated)
+        axes.set_ylabel(name)
+    stack[-1].set_xlabel(x_label)
+    figure.legend(*stack[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
+
+
+def _backtest_panel(axes: Axes, strip: Axes, series: _Series, is_dated: bool) -> None:
+    """Draw the predictions on ``axes``, and each row's share of holes on the ``strip`` below."""
+    times = (1e6 * series.seconds).astype("datetime64[us]") if is_dated else series.seconds
+    if not np.isnan(series.lower).all():
+        axes.fill_between(
+            times, series.lower, series.upper, color=BLUE, alpha=0.2, lw=0, label="interval"
+        )
+    axes.plot(times, series.predicted, color=BLUE, lw=0.9, label="predicted")
+    axes.plot(times, series.actual, ".", color=INK, ms=2.5, label="actual", rasterized=True)
+    axes.tick_params(axis="x", bottom=False, labelbottom=False)
+    axes.margins(x=0.005)
+    strip.fill_between(times, series.hole_shares, color=ORANGE, lw=0, step="mid")
+    strip.set(yticks=[], ylim=(0, None), ylabel="holes")
+    if is_dated:
+        strip.xaxis.set_major_formatter(ConciseDateFormatter(strip.xaxis.get_major_locator()))
+
+
 def templates() -> Environment:
+    """Return the pages' Jinja environment, which escapes HTML and control characters in text."""
     environment = Environment(
         loader=PackageLoader("uelm.report"),
         autoescape=True,
@@ -172,7 +209,7 @@ def templates() -> Environment:
         "whole": "{:,}".format,
         "percent": _percent,
         "number": _number,
-        "shortened": plots.shortened,
+        "shortened": shortened,
     }
     environment.globals |= {
         "version": __version__,
@@ -184,7 +221,8 @@ def templates() -> Environment:
 
 
 def _percent(share: float) -> str:
-    """
+    """Write a share in percent, with a decimal where it is near none or all.
+
     >>> [_percent(share) for share in (0, 0.0002, 0.034, 0.9, 0.998, 1)]
     ['0%', '<0.1%', '3.4%', '90%', '99.8%', '100%']
     """
@@ -194,4 +232,5 @@ def _percent(share: float) -> str:
 
 
 def _number(value: float) -> str:
+    """Write a number to three significant digits, or whole from a hundred to a billion."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}"

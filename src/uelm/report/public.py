@@ -30,13 +30,32 @@ from uelm.training.presets import PRESETS
 from uelm.workflow.problem import holds_classes
 from uelm.workflow.requests import FOLDS, MOST_COMPARED_ROWS, Folding, Listener
 
-_SHELLS = {"regression": UELMRegressor, "classification": UELMClassifier}
+_ESTIMATORS = {"regression": UELMRegressor, "classification": UELMClassifier}
+_REGRESSOR_DEFAULTS = {"loss": "auto", "bounds": None}  # of arguments that the classifier lacks
 _FRAME = '<iframe sandbox title="uelm report" style="width:100%;height:80vh;border:0" srcdoc="{}">'
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Methods compared on one table. A notebook shows its page, which is made on first use."""
+    """Methods compared on one table, as `uelm.study` returns them.
+
+    Printing it shows each method's main error. A notebook shows the whole page of ``uelm report``,
+    which is made on first use.
+
+    Attributes
+    ----------
+    scores : polars.DataFrame
+        Every error with its standard error, overall and by the number of holes in a row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import uelm
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> report = uelm.study(X, X[:, 0] + X[:, 1], presets=["fast"], folds=2)
+    >>> report.scores.filter(metric="rmse", holes="all")["method"].to_list()
+    ['fast', 'HistGradientBoosting', 'mean-filling', 'deletion', 'constant']
+    """
 
     _comparison: Comparison
     _n_rows: int
@@ -44,11 +63,52 @@ class Report:
 
     @cached_property
     def scores(self) -> pl.DataFrame:
-        """What ``uelm evaluate -o`` writes: a row for each target, metric, band and method."""
+        """The scores that ``uelm evaluate -o`` writes.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each target, metric, band of holes and method, with these columns:
+
+            - ``target``, ``metric`` and ``method``. A target's first metric is its main one.
+              Lower is better, except for ``auc`` and ``average_precision``.
+            - ``holes``: ``"all"``, or a band such as ``"2 to 5"`` of the holes in a row.
+            - ``rows``: the number of tested rows in that band.
+            - ``error`` and ``error_se``: the metric on those rows, and its standard error.
+            - ``difference`` and ``difference_se``: the error less the first preset's, and the
+              standard error of that paired difference, by which a gap should be judged.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import uelm
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> scores = uelm.study(X, X[:, 0] + X[:, 1], presets=["fast"], folds=2).scores
+        >>> constant = scores.filter(metric="rmse", holes="all", method="constant")
+        >>> constant["difference"].item() > 2 * constant["difference_se"].item()
+        True
+        """
         return score_frame(self._comparison)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the page of ``uelm report``."""
+        """Write the page of ``uelm report``, as one HTML file that needs no network.
+
+        The page shows column names, class labels and plotted targets, so share it as you would
+        share those.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. An older one is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import uelm
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> report = uelm.study(X, X[:, 0] + X[:, 1], presets=["fast"], folds=2)
+        >>> report.save("report.html")  # doctest: +SKIP
+        """
         with atomic_path(path) as temporary:
             temporary.write_text(self._page, encoding="utf-8")
 
@@ -58,6 +118,7 @@ class Report:
             return render_report(self._comparison, "uelm.study", self._n_rows)
 
     def _repr_html_(self) -> str:
+        """Return the page in an iframe, which keeps its styles apart from the notebook's."""
         return _FRAME.format(escape(self._page)) + "</iframe>"
 
     def __repr__(self) -> str:
@@ -66,8 +127,10 @@ class Report:
 
 
 class _Warner(Listener):
+    """A listener that turns the command's notes into Python warnings."""
+
     def note(self, *notes: Note, file: str = "") -> None:
-        warn_about((InputWarning(own.problem, own.remedy) for own in notes), depth=3)
+        warn_about((InputWarning(note.problem, note.remedy) for note in notes), depth=3)
 
 
 def study(
@@ -85,21 +148,37 @@ def study(
     n_jobs: int | None = -1,
     **arguments: Any,
 ) -> Report:
-    """Cross-validate the presets beside boosted trees, mean-filling and deletion.
+    """Cross-validate the presets beside boosted trees, mean-filling, deletion and a constant.
+
+    Every method gets the same folds. A baseline that cannot run, such as deletion where no row is
+    complete, is left out with a warning.
 
     Parameters
     ----------
-    X, y, sample_weight, groups
-        As in ``fit``. Groups are tested whole.
+    X : array or data frame of shape (n_rows, n_columns)
+        The inputs, which may have holes, as in an estimator's ``fit``.
+    y : array, series or data frame of shape (n_rows,) or (n_rows, n_targets)
+        Classes, or one or more numeric targets.
     task : {"regression", "classification"}, optional
-        By default the target's values decide, as they do for the command.
-    presets : list of str
-        The first is the reference, and the one that the page describes.
+        By default the target's values decide, as they do for the command. A ``loss`` or
+        ``bounds`` among the arguments means regression.
+    sample_weight : array of shape (n_rows,), optional
+        Weights both the fits and the scores. Rows of weight 0 are not scored.
+    groups : array of shape (n_rows,), optional
+        Each row's subject or batch. Groups are tested whole, even where ``time`` is given.
+    presets : list of str, default=("balanced", "fast", "paper")
+        The presets to compare. The first is the reference, and the one that the page describes.
     folds : int, default=5
+        The number of folds or, with ``time``, of periods.
     max_rows : int, default=20_000
-        A larger table is sampled down to this size.
+        A larger table is sampled down to this size, with a warning. A log keeps its last rows.
     history : bool, default=True
-        With ``time``, only later rows are tested. False then keeps the rows independent.
+        With ``time``, only later rows are tested, and each draws on the rows before it. False
+        keeps those folds, but predicts each row by itself.
+    random_state : int, Generator, RandomState or None, default=0
+        Decides the sample, the folds and the models.
+    n_jobs : int or None, default=-1
+        Threads; -1 is the cores that the process may use.
     **arguments
         Those of an estimator, such as ``time``, ``series``, ``loss`` or ``categorical_features``.
 
@@ -107,9 +186,28 @@ def study(
     -------
     Report
         With ``scores``, a polars frame, and ``save(path)``, which writes one HTML page.
+
+    Raises
+    ------
+    ValueError
+        If an argument is invalid, if the rows or groups are too few for the folds, or if the first
+        preset cannot be fitted on some fold.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import uelm
+    >>> complete = np.random.default_rng(0).normal(size=(200, 3))
+    >>> X = uelm.ampute(complete, 0.1, random_state=0)
+    >>> report = uelm.study(X, complete.sum(axis=1), presets=["fast"], folds=2)
+    >>> overall = report.scores.filter(metric="rmse", holes="all")
+    >>> errors = dict(overall.select("method", "error").rows())
+    >>> errors["fast"] < errors["constant"] / 2
+    True
     """
-    presets = [presets] if isinstance(presets, str) else presets
-    if folds < 2 or max_rows < 2 * folds or not presets or task not in (None, *_SHELLS):
+    if isinstance(presets, str):
+        presets = [presets]
+    if folds < 2 or max_rows < 2 * folds or not presets or task not in (None, *_ESTIMATORS):
         raise ValueError(
             "A study needs a preset, two folds or more, two rows for each in max_rows, and a task "
             "that is None, 'regression' or 'classification'."
@@ -117,19 +215,29 @@ def study(
     X, y, sample_weight, groups = map(in_memory, (X, y, sample_weight, groups))
     rows = make_batch(X, y, sample_weight, groups, classify=task == "classification")
     check_not_empty(rows.X)
-    rows = replace(rows, y=rows.y[:, 0]) if rows.y.shape[1:] == (1,) else rows
+    if rows.y.shape[1:] == (1,):
+        rows = replace(rows, y=rows.y[:, 0])
+
     # At their defaults, the regressor's own arguments ask for nothing.
-    defaults = {"loss": "auto", "bounds": None}
-    arguments = {k: v for k, v in arguments.items() if k not in defaults or v != defaults[k]}
-    task = task or ("regression" if defaults.keys() & arguments else _task_of(rows))
+    arguments = {
+        name: value
+        for name, value in arguments.items()
+        if name not in _REGRESSOR_DEFAULTS or value != _REGRESSOR_DEFAULTS[name]
+    }
+    if task is None:
+        asks_for_regression = any(name in arguments for name in _REGRESSOR_DEFAULTS)
+        task = "regression" if asks_for_regression else _task_of(rows)
+    # The estimators are never fitted. They check the arguments and supply the defaults.
     for preset in presets:
-        (shell := _SHELLS[task](preset, n_jobs=n_jobs, **arguments))._validate_params()
-    if shell.time is not None and groups is None:
-        rows = replace(rows, times=_times(rows, shell.time))
+        estimator = _ESTIMATORS[task](preset, n_jobs=n_jobs, **arguments)
+        estimator._validate_params()
+    if estimator.time is not None and groups is None:
+        rows = replace(rows, times=_times(rows, estimator.time))
     folding = Folding(presets=presets, folds=folds, max_rows=max_rows, seed=seed_from(random_state))
-    options = Options.from_arguments(shell.get_params(), task=task, seed=folding.seed)
+    options = Options.from_arguments(estimator.get_params(), task=task, seed=folding.seed)
     if not history:
         options = replace(options, time=None)
+
     with threads(n_jobs):
         whole = Study.of(rows, _target_names(y, rows), options)
         warn_about(whole.warnings)
@@ -140,6 +248,7 @@ def study(
 
 
 def _task_of(rows: Batch) -> Task:
+    """Tell from the target's values whether they are classes or numbers."""
     if rows.y.ndim > 1:
         return "regression"
     known = pl.Series(rows.y[~are_holes(rows.y)].tolist(), strict=False)
@@ -147,7 +256,7 @@ def _task_of(rows: Batch) -> Task:
 
 
 def _times(rows: Batch, time: str | int) -> Any:
-    """As numbers, since dates that are written as text do not sort."""
+    """Read the time column as numbers, since dates that are written as text do not sort."""
     column = position(rows.X, time, "time")
     schema = infer_schema(rows.X, Options())
     if schema.columns[column].kind not in ("date", "time", "number"):
@@ -158,8 +267,10 @@ def _times(rows: Batch, time: str | int) -> Any:
 
 
 def _target_names(y: Any, rows: Batch) -> tuple[str, ...]:
+    """Name the targets as their frame or series does, or else y, or y0, y1 and so on."""
     if hasattr(y, "columns"):
-        return tuple(map(as_table(y).name, range(np.prod(rows.y.shape[1:], dtype=int))))
+        n_targets = np.prod(rows.y.shape[1:], dtype=int)
+        return tuple(map(as_table(y).name, range(n_targets)))
     if rows.y.ndim > 1:
         return tuple(f"y{t}" for t in range(rows.y.shape[1]))
     return (str(getattr(y, "name", None) or "y"),)

@@ -1,4 +1,9 @@
-"""The contents of the report's sections, ready for the template."""
+"""The contents of the report's sections, ready for the template.
+
+Each function turns a comparison, or what `insight` found in it, into the records that one section
+of ``report.html`` shows. They describe the first method. An integer ``target`` is a target's
+position, and a picture is a data URL.
+"""
 
 from base64 import b64encode
 from collections.abc import Sequence
@@ -15,43 +20,46 @@ from uelm.evaluation.insight import ColumnScores
 from uelm.evaluation.scores import ALL_ROWS, Score, hole_bands
 from uelm.evaluation.study import Study
 from uelm.report import plots
-from uelm.report.plots import as_svg
 from uelm.targets.classes import Classes
 
-_MOST_CLASSES = 12
-_LEAST_TELL = 0.02  # of the strongest effect; less is a flag that one network kept by chance
+_MOST_CLASSES = 12  # in the confusion matrix
+_LEAST_HOLE_EFFECT = 0.02  # of the strongest effect; less is a flag that one network kept by chance
 
 
 class Bar(NamedTuple):
+    """One column's line in a bar chart."""
+
     name: str
     length: float  # from 0 to 1
     value: float
     missing: float  # the column's share of holes
 
 
-class Tell(NamedTuple):
-    """A `Bar` for a column's being missing, with the mean target on either side."""
+class HoleEffect(NamedTuple):
+    """A `Bar` for the effect of a column's being missing, with the mean target on either side."""
 
     name: str
     length: float
     value: float
     missing: float
-    label: str  # the class whose share is shown
+    label: str  # the class whose share is shown, or empty for a quantity
     if_missing: float
     if_present: float
 
 
 class Coverage(NamedTuple):
-    holes: str
-    share: float
-    width: float
+    """How the intervals did on one band of rows."""
+
+    holes: str  # the band's name
+    share: float  # of the rows whose interval held the truth
+    width: float  # the intervals' mean
 
 
-class Fit(NamedTuple):
+class Predictions(NamedTuple):
     """Predictions of a quantity against the truth."""
 
     picture: str
-    coverages: list[Coverage]
+    coverages: list[Coverage]  # of all rows and then of each band; empty without intervals
 
 
 class Confusion(NamedTuple):
@@ -59,60 +67,79 @@ class Confusion(NamedTuple):
 
     names: list[str]
     counts: Ints  # (actual, predicted)
-    calibration: str
+    calibration: str  # the picture of the reliability diagram
 
 
 def embedded(figure: Figure) -> str:
-    return "data:image/svg+xml;base64," + b64encode(as_svg(figure)).decode()
+    """Render a figure as a data URL, so that the page needs no other file."""
+    return "data:image/svg+xml;base64," + b64encode(plots.as_svg(figure)).decode()
 
 
 def column_names(study: Study) -> list[str]:
+    """Return the names of the columns that serve as inputs."""
     return [study.schema.columns[j].name for j in study.used_columns]
 
 
 def main_scores(scores: Sequence[Score], target: str) -> list[Score]:
-    """Each method's main metric over all rows."""
+    """Return each method's score by the main metric, over all rows."""
     wanted = target, scores[0].metric, ALL_ROWS
     return [s for s in scores if (s.target, s.metric, s.holes) == wanted]
 
 
-def fit(comparison: Comparison, bounds: Floats | None, target: int) -> Fit:
-    study, tested = comparison.study, comparison.tested
+def predictions(comparison: Comparison, bounds: Floats | None, target: int) -> Predictions:
+    """Plot a quantity's predictions, and measure its intervals by the number of holes in a row.
+
+    ``bounds`` are the intervals, of shape (tested rows, 2, targets).
+    """
+    study = comparison.study
+    tested = comparison.tested
     actual = study.target.truth(study.rows.y[tested])[:, target]
+    predicted = comparison.answers[:, target]
     n_holes = study.holes[tested].sum(axis=1)
-    own = None if bounds is None else bounds[:, :, target]
-    picture = embedded(plots.predictions(actual, comparison.answers[:, target], own, n_holes > 0))
-    if own is None:
-        return Fit(picture, [])
-    measures = np.array([(own[:, 0] <= actual) & (actual <= own[:, 1]), own[:, 1] - own[:, 0]])
+    intervals = None if bounds is None else bounds[:, :, target]
+    picture = embedded(plots.predictions(actual, predicted, intervals, n_holes > 0))
+    if intervals is None:
+        return Predictions(picture, [])
+
+    lower, upper = intervals.T
+    is_inside = (lower <= actual) & (actual <= upper)
+    measures = np.array([is_inside, upper - lower])
     weights = weights_of(study.rows)[tested]
-    coverages = [
-        Coverage(band, *np.average(measures[:, rows], axis=1, weights=weights[rows]))
-        for band, rows in hole_bands(n_holes).items()
-    ]
-    return Fit(picture, coverages)
+    coverages = []
+    for band, rows in hole_bands(n_holes).items():
+        share, width = np.average(measures[:, rows], axis=1, weights=weights[rows])
+        coverages.append(Coverage(band, share, width))
+    return Predictions(picture, coverages)
 
 
 def confusion(comparison: Comparison) -> Confusion:
-    """Beyond a number of classes that a page can show, the rarest are pooled."""
-    rows, target = comparison.study.rows[comparison.tested], cast(Classes, comparison.study.target)
-    actual, names = target.strata(rows.y), [str(label) for label in labels(target.classes)]
+    """Count the confusion matrix, and plot the calibration of the probabilities.
+
+    Beyond the number of classes that a page can show, the rarest are pooled.
+    """
+    rows = comparison.study.rows[comparison.tested]
+    target = cast(Classes, comparison.study.target)
+    actual = target.strata(rows.y)
+    predicted = comparison.answers.argmax(axis=1)
+    names = [str(label) for label in labels(target.classes)]
     picture = embedded(
         plots.calibration(comparison.answers, actual, weights_of(rows), names, target.positive)
     )
-    places = np.arange(len(names))
+    places = np.arange(len(names))  # of each class in the matrix
     if len(names) > _MOST_CLASSES:
         commonest = np.argsort(-np.bincount(actual, minlength=len(names)), kind="stable")
         places = np.minimum(np.argsort(commonest), _MOST_CLASSES - 1)
         kept = [names[code] for code in commonest[: _MOST_CLASSES - 1]]
         names = [*kept, f"{len(names) - len(kept)} others"]
     counts = np.zeros((len(names), len(names)), int)
-    np.add.at(counts, (places[actual], places[comparison.answers.argmax(axis=1)]), 1)
+    np.add.at(counts, (places[actual], places[predicted]), 1)
     return Confusion(names, counts, picture)
 
 
 def curves(comparison: Comparison) -> str | None:
-    rows, target = comparison.study.rows[comparison.tested], cast(Classes, comparison.study.target)
+    """Plot the ROC and precision-recall curves, or return None if one class alone was tested."""
+    rows = comparison.study.rows[comparison.tested]
+    target = cast(Classes, comparison.study.target)
     rankings = target.rankings(comparison.answers, rows.y, weights_of(rows))
     commonest = sorted(rankings, key=lambda code: -target.shares[code])
     named = {str(labels(target.classes)[code]): rankings[code] for code in commonest}
@@ -124,35 +151,56 @@ def importance_bars(study: Study, importance: ColumnScores, target: int) -> list
 
 
 def cost_bars(comparison: Comparison, costs: ColumnScores, target: int) -> list[Bar]:
-    """For each column with holes, their cost as a share of the squared error on unseen rows."""
-    study, rows = comparison.study, comparison.study.rows[comparison.tested]
+    """Give each column with holes their cost, as a share of the squared error on unseen rows."""
+    study = comparison.study
+    rows = study.rows[comparison.tested]
     errors = comparison.answers - study.target.truth(rows.y)
     squares = study.target.per_target(errors**2)[:, target]
-    shares = costs.values[:, target] / (np.average(squares, weights=weights_of(rows)) or 1.0)
+    mean_square = np.average(squares, weights=weights_of(rows))
+    shares = costs.values[:, target] / (mean_square or 1.0)
     return [bar for bar in _bars(study, np.minimum(shares, 1)) if bar.missing]
 
 
-def tell_bars(
+def hole_effect_bars(
     study: Study, effects: ColumnScores, importance: ColumnScores, target: int
-) -> list[Tell]:
-    """The columns whose being missing moves the answer. The bars' scale is that of the columns."""
+) -> list[HoleEffect]:
+    """List the columns whose being missing moves the answer, the strongest first.
+
+    The bars share their scale with those of the columns' importance. For classes, the share shown
+    is that of the positive class, or else of the class that a hole raises most.
+    """
     values = effects.values[:, target]
-    truth, weights = study.target.truth(study.rows.y), weights_of(study.rows)
-    longest, names = max(values.max(), importance.values[:, target].max()), column_names(study)
-    classes, tells = labels(study.target.classes), []
-    for j in np.flatnonzero((values > _LEAST_TELL * longest) & ~study.holes.all(axis=0)):
+    longest = max(values.max(), importance.values[:, target].max())
+    truth = study.target.truth(study.rows.y)
+    weights = weights_of(study.rows)
+    names = column_names(study)
+    classes = labels(study.target.classes)
+    is_shown = (values > _LEAST_HOLE_EFFECT * longest) & ~study.holes.all(axis=0)
+    bars = []
+    for j in np.flatnonzero(is_shown):
         holes = study.holes[:, j]
-        means = np.array([np.average(truth[own], 0, weights[own]) for own in (holes, ~holes)])
-        shown = target
+        if_missing = np.average(truth[holes], axis=0, weights=weights[holes])
+        if_present = np.average(truth[~holes], axis=0, weights=weights[~holes])
+        answer = target
         if isinstance(study.target, Classes):
             positive = study.target.positive
-            shown = int((means[0] - means[1]).argmax()) if positive is None else positive
-        bar = Bar(names[j], values[j] / longest, values[j], holes.mean())
-        tells.append(Tell(*bar, str(classes[shown]) if classes else "", *means[:, shown]))
-    return sorted(tells, key=lambda tell: -tell.value)
+            answer = int((if_missing - if_present).argmax()) if positive is None else positive
+        bars.append(
+            HoleEffect(
+                name=names[j],
+                length=values[j] / longest,
+                value=values[j],
+                missing=holes.mean(),
+                label=str(classes[answer]) if classes else "",
+                if_missing=if_missing[answer],
+                if_present=if_present[answer],
+            )
+        )
+    return sorted(bars, key=lambda bar: -bar.value)
 
 
 def _bars(study: Study, values: Floats) -> list[Bar]:
+    """Make a bar of each used column's value, the longest first."""
     lengths = values / (values.max(initial=0) or 1.0)
     bars = map(Bar, column_names(study), lengths, values, study.holes.mean(axis=0))
     return sorted(bars, key=lambda bar: -bar.value)
