@@ -124,8 +124,8 @@ def test_averages_and_claims_on_runs_worked_by_hand():
     place = {"dataset": "a", "rate": 0.1, "test_rows": "complete"}
     runs = pl.DataFrame(
         place | {"method": m, "round": r, "cutoff": c, "rmse": e * k, "scaled_rmse": e * k / 2}
-        for m, own in errors.items()
-        for r, e in enumerate(own)
+        for m, by_round in errors.items()
+        for r, e in enumerate(by_round)
         for c, k in ((MATLAB, 1.0), ("1e-3", 100.0))
     )
     line = results.armse(runs).filter(method="U-ELM")

@@ -1,4 +1,8 @@
-"""The paper's six data sets, at the sizes of its table I."""
+"""The paper's six data sets, at the sizes of its table I.
+
+Four are real and are read from the user's files. Two are functions of two inputs, sampled afresh
+for each round.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +15,7 @@ from uelm.engine.rows import Batch
 from uelm.files.reading import read_table
 from uelm.messages import InputError
 
+# The numbers of training rows and of test rows.
 REAL_SIZES = {
     "bank": (2999, 1500),
     "stocks": (633, 317),
@@ -27,6 +32,8 @@ WHERE_PUBLISHED = (
 
 @dataclass(frozen=True)
 class RealSet:
+    """A table of measurements, from which each round takes its rows in a new order."""
+
     name: str
     n_train: int
     n_test: int
@@ -38,6 +45,8 @@ class RealSet:
 
 @dataclass(frozen=True)
 class SyntheticSet:
+    """A function without noise, whose two inputs each round draws uniformly."""
+
     name: str
     n_train: int
     n_test: int
@@ -53,12 +62,12 @@ Dataset = RealSet | SyntheticSet
 
 
 def sinc(x: Floats, y: Floats) -> Floats:
-    """sin(r) / r at the distance r from the origin (eq. 19)."""
+    """Return sin(r) / r at the distance r from the origin (the paper's eq. 19)."""
     return np.sinc(np.hypot(x, y) / np.pi)
 
 
 def parity(x: Floats, y: Floats) -> Floats:
-    """A smooth exclusive or (eq. 20)."""
+    """Return sin(2πx) sin(2πy), a smooth exclusive or (the paper's eq. 20)."""
     return np.asarray(np.sin(2 * np.pi * x) * np.sin(2 * np.pi * y))
 
 
@@ -67,7 +76,10 @@ PARITY = SyntheticSet("parity", 294, 127, parity, (0, 1))
 
 
 def load_datasets(folder: Path | None) -> list[Dataset]:
-    """The real sets, from a folder or from the one inside it that has them, and the synthetic."""
+    """Return the real sets and the synthetic ones, or without a folder only the synthetic ones.
+
+    The files may lie in the folder itself, or in one directly inside it.
+    """
     if folder is None:
         return [SINC, PARITY]
     home = _find_home(folder)
@@ -75,12 +87,14 @@ def load_datasets(folder: Path | None) -> list[Dataset]:
 
 
 def draw_split(dataset: Dataset, rng: np.random.Generator) -> tuple[Batch, Batch]:
+    """Draw one round's training rows and test rows."""
     rows = dataset.draw(rng)
     both = Batch(rows[:, :-1], rows[:, -1])
     return both[: dataset.n_train], both[dataset.n_train :]
 
 
 def _find_home(folder: Path) -> Path:
+    """Return the folder or subfolder with all the files, or raise for the one that lacks fewest."""
     if not folder.is_dir():
         raise InputError("is not a folder", "{data} names the folder of the sets", file=str(folder))
 
@@ -95,7 +109,9 @@ def _find_home(folder: Path) -> Path:
 
 
 def _load(name: str, path: Path) -> RealSet:
-    frame, needed = read_table(path), sum(REAL_SIZES[name])
+    """Read a real set, and refuse one that is too small or is not complete and numeric."""
+    frame = read_table(path)
+    needed = sum(REAL_SIZES[name])
     if frame.height < needed or frame.width < 3:
         raise InputError(
             f"has {frame.height} rows and {frame.width} columns; the experiment needs {needed} "

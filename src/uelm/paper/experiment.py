@@ -1,6 +1,14 @@
-"""Run every method on every set, at every rate, for some rounds.
+"""Run every method on every set, at every rate of incomplete rows, for some rounds.
 
-Deletion, CMI, U-ELM and Monte Carlo: one network, and four ways to treat a hole.
+Four methods share one network, the `Setup`, and differ only in their `Treatment` of a hole:
+
+- deletion learns from the complete rows alone;
+- CMI (conditional mean imputation) fills a hole with its mean given the row's other cells;
+- U-ELM, the paper's method, averages the hidden outputs over sigma points;
+- Monte Carlo averages them over random draws.
+
+The `balanced` preset runs beside them. `run_experiment` draws each `Case`, and returns a row for
+each `Run` on it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +41,12 @@ from uelm.training.presets import recipe_for
 from uelm.training.structure import paper_network
 
 MONTE_CARLO_DRAWS = 100
+RATES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # shares of incomplete rows
+MATLAB = "MATLAB"  # names the cutoff of the main results
+CUTOFFS = {"1e-15": 1e-15, MATLAB: None, "1e-9": 1e-9, "1e-6": 1e-6, "1e-3": 1e-3}  # see `solve`
+TEST_ROWS = ("complete", "incomplete")
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -45,35 +59,43 @@ class Setup:
 
     @classmethod
     def fit(cls, X: Floats, y: Floats, rng: np.random.Generator) -> Self:
-        batch, indices = Batch(as_table(X), y), np.arange(len(y))
+        batch = Batch(as_table(X), y)
+        indices = np.arange(len(y))
         options = Options(preset="paper")
-        reader = fit_reader(batch, indices, survey(MemoryRows(batch), target_for(options)), options)
-        rows, recipe = reader.read(batch, indices)[0], recipe_for(options)
+        whole = survey(MemoryRows(batch), target_for(options))
+        reader = fit_reader(batch, indices, whole, options)
+        rows, _ = reader.read(batch, indices)
+        recipe = recipe_for(options)
         network = paper_network(reader, rows, recipe, recipe.n_neurons(len(y)), rng)
         return cls(reader, rows, network)
 
 
 @dataclass(frozen=True)
 class Treatment:
+    """A way to treat holes, given as the belief that the hidden outputs are averaged over."""
+
     believe: Callable[[Network, Floats, np.random.Generator], Belief]  # about rows of z-scores
     deletes: bool = False  # learns from complete rows only, and so needs no EM
 
     def summarise(self, setup: Setup, rng: np.random.Generator) -> QRFactor:
-        """The training rows, reduced to the factor that the pseudoinverse needs."""
-        rows, block = setup.rows, setup.network.blocks["smooth"]
+        """Reduce the training rows to the QR factor that the pseudoinverse needs."""
+        rows = setup.rows
+        block = setup.network.blocks["smooth"]
         if self.deletes:
             rows = rows.where(np.flatnonzero(~np.isnan(rows.cells).any(axis=1)))
-        first, *others = (
-            QRFactor.of(filled(block.design(inputs, 1), rows.Y[piece], rows.weights[piece]), 1)
-            for piece, inputs in self._inputs(setup.network, rows.cells, rng)
-        )
+        factors = []
+        for piece, inputs in self._inputs(setup.network, rows.cells, rng):
+            design = filled(block.design(inputs, 1), rows.Y[piece], rows.weights[piece])
+            factors.append(QRFactor.of(design, 1))
+        first, *others = factors
         return sum(others, first)
 
     def predict(
         self, setup: Setup, readouts: Floats, X: Floats, rng: np.random.Generator
     ) -> Floats:
-        """One column of predictions for each column of ``readouts``."""
-        cells, block = setup.reader.schema.read(as_table(X)), setup.network.blocks["smooth"]
+        """Return one column of predictions for each column of ``readouts``."""
+        cells = setup.reader.schema.read(as_table(X))
+        block = setup.network.blocks["smooth"]
         pieces = self._inputs(setup.network, cells, rng)
         outputs = np.vstack([block.predict(inputs, readouts) for _, inputs in pieces])
         return setup.reader.target.decode(outputs)
@@ -81,35 +103,44 @@ class Treatment:
     def _inputs(
         self, network: Network, cells: Floats, rng: np.random.Generator
     ) -> Iterator[tuple[slice, Inputs]]:
+        """Yield the rows a piece at a time: each piece's place, and the belief about it."""
         for piece in row_slices(len(cells), network.rows_at_once):
             encoded = network.encode(cells[piece])
             yield piece, Inputs(self.believe(network, encoded.Z, rng))
 
 
 def solve(triangle: QRFactor, cutoff: float | None = None) -> Floats:
-    """The pseudoinverse, without singular values below ``cutoff`` times the largest.
+    """Return the readout β = H⁺ y, of shape (neurons + 1, 1). Its last entry, the bias, is zero.
 
-    None is the estimator's cutoff, which is MATLAB's.
+    ``triangle`` is R of the QR factorisation of [H, 1, y], where H holds the hidden outputs. The
+    pseudoinverse drops singular values below ``cutoff`` times the largest. None is the
+    estimator's cutoff, which is MATLAB's.
     """
     if cutoff is None:
         return triangle.solve(0.0, intercept=False)
-    hidden, targets = triangle.factor[:, :-2], triangle.factor[:, -1:]
-    return np.vstack([np.linalg.lstsq(hidden, targets, rcond=cutoff)[0], [0.0]])
+    hidden = triangle.factor[:, :-2]
+    targets = triangle.factor[:, -1:]
+    slopes = np.linalg.lstsq(hidden, targets, rcond=cutoff)[0]
+    return np.vstack([slopes, [0.0]])
 
 
 def random_points(belief: Belief, rng: np.random.Generator) -> Belief:
-    """Equally weighted draws of each row's holes.
+    """Replace a belief of one Gaussian a row by equally weighted draws of each row's holes.
 
     They take the form of sigma points and go through the same kernel, so a draw costs what a sigma
     point costs.
     """
-    holes, n_holes = belief.rows.holes, belief.rows.n_holes
-    shape = len(holes), MONTE_CARLO_DRAWS, n_holes.max()
+    holes = belief.rows.holes
+    n_holes = belief.rows.n_holes
+    n_rows = len(holes)
+    most_holes = n_holes.max()
+    shape = n_rows, MONTE_CARLO_DRAWS, most_holes
+    # A row uses as many places on the last axis as it has holes.
+    used = np.broadcast_to(np.arange(most_holes) < n_holes[:, None, None], shape)
     scores = np.zeros(shape)
-    used = np.broadcast_to(np.arange(shape[2]) < n_holes[:, None, None], shape)
     scores[used] = rng.standard_normal(MONTE_CARLO_DRAWS * n_holes.sum())
-    filled = complete_rows(belief, np.zeros(shape[:2]), scores)
-    draws = np.take_along_axis(filled, holes[:, None, : shape[2]], axis=2)[used]
+    completed = complete_rows(belief, np.zeros((n_rows, MONTE_CARLO_DRAWS)), scores)
+    draws = np.take_along_axis(completed, holes[:, None, :most_holes], axis=2)[used]
     count = np.where(n_holes > 0, MONTE_CARLO_DRAWS, 1)
     return as_points(belief, count, np.repeat(1 / count, count), draws)
 
@@ -121,13 +152,6 @@ METHODS = {
     "U-ELM": Treatment(lambda network, Z, rng: sigma_points(network.source.believe(Z))),
     "Monte Carlo": Treatment(lambda network, Z, rng: random_points(network.source.believe(Z), rng)),
 }
-
-
-RATES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # shares of incomplete rows
-MATLAB = "MATLAB"
-CUTOFFS = {"1e-15": 1e-15, MATLAB: None, "1e-9": 1e-9, "1e-6": 1e-6, "1e-3": 1e-3}
-TEST_ROWS = ("complete", "incomplete")
-Result = TypeVar("Result")
 
 
 class Case(NamedTuple):
@@ -156,20 +180,23 @@ def run_experiment(
     seed: int,
     progress: Callable[[str], None] = lambda step: None,
 ) -> pl.DataFrame:
-    """One row for each `Run` of each case. ``progress`` hears of each case as it starts."""
+    """Return a row for each `Run` of each case. ``progress`` hears of each case as it starts."""
     records: list[dict[str, object]] = []
     for dataset, rate, turn in product(datasets, RATES, range(n_rounds)):
         progress(f"{dataset.name}, {rate:.0%} incomplete")
         case = draw_case(dataset, rate, turn, seed)
         if not records:  # the first calls load or compile the kernels, which is no part of a fit
             _run_case(case)
-        place = {"dataset": dataset.name, "rate": rate, "round": turn + 1}
-        records += [place | _score(run, case) for run in _run_case(case)]
+        keys = {"dataset": dataset.name, "rate": rate, "round": turn + 1}
+        records += [keys | _score(run, case) for run in _run_case(case)]
     return pl.DataFrame(records)
 
 
 def draw_case(dataset: Dataset, rate: float, turn: int, seed: int) -> Case:
-    """A round keeps its split, its hidden weights and its driving column at every rate."""
+    """Draw the rows and the holes of round number ``turn``, counted from 0.
+
+    A round keeps its split, its hidden weights and its driving column at every rate.
+    """
     rng = np.random.default_rng([seed, crc32(dataset.name.encode()), turn])
     train, test = draw_split(dataset, rng)
     hole_seed, network_seed = rng.integers(2**31, size=2).tolist()
@@ -189,15 +216,25 @@ def _run_case(case: Case) -> list[Run]:
 
 
 def _run_paper_methods(case: Case) -> Iterator[Run]:
+    """Fit and time each treatment, and predict both versions of the test rows at every cutoff."""
     setup, setup_seconds = _timed(partial(Setup.fit, case.train.X, case.train.y), case.seed)
     for name, method in METHODS.items():
         (triangle, readout), seconds = _timed(partial(_fit_readout, method, setup), case.seed)
         em_seconds = 0.0 if method.deletes else setup_seconds
-        readouts = np.hstack([solve(triangle, c) if c else readout for c in CUTOFFS.values()])
+        readouts = np.hstack(
+            [readout if cutoff is None else solve(triangle, cutoff) for cutoff in CUTOFFS.values()]
+        )
         for test_rows, X in case.tests.items():
             columns = method.predict(setup, readouts, X, np.random.default_rng(case.seed + 1)).T
             for cutoff, predictions in zip(CUTOFFS, columns, strict=True):
-                yield Run(name, cutoff, test_rows, em_seconds + seconds, em_seconds, predictions)
+                yield Run(
+                    method=name,
+                    cutoff=cutoff,
+                    test_rows=test_rows,
+                    fit_seconds=em_seconds + seconds,
+                    em_seconds=em_seconds,
+                    predictions=predictions,
+                )
 
 
 def _fit_readout(
@@ -208,7 +245,10 @@ def _fit_readout(
 
 
 def _timed(work: Callable[[np.random.Generator], Result], seed: int) -> tuple[Result, float]:
-    """The best of three like runs: these last milliseconds, so any interruption would show."""
+    """Return the work's result, and its least duration in three runs from the same seed.
+
+    A run lasts milliseconds, so any interruption would show in a single one.
+    """
     durations = []
     for _ in range(3):
         start = perf_counter()
@@ -222,10 +262,19 @@ def _run_balanced(case: Case) -> Iterator[Run]:
     model = UELMRegressor(random_state=case.seed).fit(case.train.X, case.train.y)
     seconds = perf_counter() - start
     for test_rows, X in case.tests.items():
-        yield Run("balanced", None, test_rows, seconds, None, model.predict(X))
+        yield Run(
+            method="balanced",
+            cutoff=None,
+            test_rows=test_rows,
+            fit_seconds=seconds,
+            em_seconds=None,
+            predictions=model.predict(X),
+        )
 
 
 def _score(run: Run, case: Case) -> dict[str, object]:
+    """Return a run's fields, with its RMSE in place of its predictions."""
     record = run._asdict()
-    rmse = np.sqrt(np.mean((record.pop("predictions") - case.truth) ** 2))
+    del record["predictions"]
+    rmse = np.sqrt(np.mean((run.predictions - case.truth) ** 2))
     return record | {"rmse": rmse, "scaled_rmse": rmse / case.train.y.std()}
