@@ -1,6 +1,9 @@
-"""A table's cells on their way back out, as near to how they came in as each format allows.
+"""Keeping a table's cells, so that they are written out as near as possible to how they came in.
 
-The form in which a column writes its values, so that a filled cell fits among the seen ones.
+`predict` and `impute` write the user's table again, with columns added or holes filled. An `Echo`
+holds some of its rows twice: as typed values and, where the file had text, as that text. A cell
+that has no text, such as a filled hole, is written in its column's `Form`, so that it fits among
+the seen ones.
 """
 
 from collections import Counter
@@ -17,7 +20,8 @@ from uelm.columns.numbers import are_elapsed
 from uelm.columns.rules import Rule
 from uelm.files.sampling import SampledColumn
 
-_DATES_JUDGED = 100
+_DATES_JUDGED = 100  # the most cells from which a column's date format is found
+# Fields of strftime, each with its variant: a short month name, or no leading zero.
 _SHORT_FIELDS = {"%B": "%b", "%d": "%-d", "%m": "%-m", "%H": "%-H", "%I": "%-I"}
 
 
@@ -33,39 +37,39 @@ class Form:
     has_short_years: bool = False  # of two digits, so that the century is a guess
 
     def spell(self, values: pl.Series) -> pl.Series:
-        """The values as text in this form, but as ISO dates where it would lose some of one."""
+        """Write values as text in this form. A date that the form would cut short stays ISO."""
         if values.dtype == pl.String:
             return values
         is_naive = isinstance(values.dtype, pl.Datetime) and not values.dtype.time_zone
         text = values.dt.to_string("%Y-%m-%d %H:%M:%S%.f") if is_naive else as_text(values)
         if self.date_format:
-            moments = values.cast(pl.Datetime("us"))
-            spelt = moments.dt.to_string(self.date_format)
+            timestamps = values.cast(pl.Datetime("us"))
+            spelt = timestamps.dt.to_string(self.date_format)
             read_back = spelt.str.to_datetime(self.date_format, time_unit="us", strict=False)
-            return spelt.zip_with(read_back.eq_missing(moments), text)
+            return spelt.zip_with(read_back.eq_missing(timestamps), text)
         if self.decimal_comma:
             text = text.str.replace(".", ",", literal=True)
         return text + "%" if self.is_percent else text
 
 
 def form_of(column: SampledColumn, rule: Rule) -> Form:
-    """The form that a column's sample shows."""
-    raw = column.setting.raw
+    """Find from a column's sample how it writes its values."""
+    raw = column.context.raw
     is_fraction = column.position in raw.fractions
     if rule.kind == "number" and column.is_text and not rule.style.elapsed:
-        keeps_points = rule.style.plain_points and column.filled.str.contains("[.]").any()
+        keeps_points = rule.style.plain_points and column.observed.str.contains("[.]").any()
         return Form(
             decimal_comma=rule.style.mark == "," and not keeps_points,
-            shows_comma=column.mark == ",",
-            is_percent=column.filled.str.contains("%").any(),
+            shows_comma=column.decimal_mark == ",",
+            is_percent=column.observed.str.contains("%").any(),
             is_fraction=is_fraction,
         )
     if rule.date_format:
         date_format = None if rule.zone else polars_format(rule.date_format)
         return Form(date_format=date_format, has_short_years="%y" in rule.date_format)
     if rule.kind == "date" and column.is_text:
-        step = len(column.filled) // _DATES_JUDGED + 1
-        seen = column.filled.gather_every(step)
+        step = len(column.observed) // _DATES_JUDGED + 1
+        seen = column.observed.gather_every(step)
         return Form(
             date_format=_format_of_filled_dates(seen, rule),
             has_short_years=any("%y" in template for template in _templates(seen)),
@@ -75,7 +79,7 @@ def form_of(column: SampledColumn, rule: Rule) -> Form:
 
 
 def _format_of_filled_dates(seen: pl.Series, rule: Rule) -> str | None:
-    """The strftime format of most seen dates, or `None` where ISO is the safer form."""
+    """Return the strftime format of most seen dates, or `None` where ISO is the safer form."""
     templates = _templates(seen)
     if not templates:
         return None
@@ -83,21 +87,24 @@ def _format_of_filled_dates(seen: pl.Series, rule: Rule) -> str | None:
     if rule.zone or "%#z" in template or ("{a}" in template and rule.day_first is None):
         return None
     first, second = ("%d", "%m") if rule.day_first else ("%m", "%d")
-    return _as_typed(template.format(a=first, b=second), seen)
+    return _closest_variant(template.format(a=first, b=second), seen)
 
 
 def _templates(seen: pl.Series) -> Counter[str]:
-    """How many cells each format reads. ``{a}`` and ``{b}`` are day and month, in either order."""
+    """Count the cells in each date format.
+
+    In a format, ``{a}`` and ``{b}`` stand for the day and the month, in either order.
+    """
     spellings = filter(None, map(date_spelling, seen))
-    return Counter(template for _, template in spellings)
+    return Counter(template for _pattern, template in spellings)
 
 
-def _as_typed(date_format: str, seen: pl.Series) -> str:
-    """The format with short month names, or without leading zeros, where the cells are so."""
-    moments = seen.str.to_datetime(date_format, strict=False)
+def _closest_variant(date_format: str, seen: pl.Series) -> str:
+    """Shorten a format's month names, or drop its leading zeros, where the seen cells do so."""
+    timestamps = seen.str.to_datetime(date_format, strict=False)
 
     def count_matches(candidate: str) -> int:
-        return int((moments.dt.to_string(candidate) == seen).sum())
+        return int((timestamps.dt.to_string(candidate) == seen).sum())
 
     candidates = [date_format]
     for long, short in _SHORT_FIELDS.items():
@@ -108,7 +115,12 @@ def _as_typed(date_format: str, seen: pl.Series) -> str:
 
 @dataclass(frozen=True)
 class Echo:
-    """Rows to be written. Where a format has no types, a cell's text goes before its value."""
+    """Rows to be written out.
+
+    ``values`` holds every column. ``texts`` holds the original text of those that came as text,
+    with null for a cell that is to be written from its value, in the form that ``forms`` gives. An
+    output format that has no types takes a cell's text before its value.
+    """
 
     values: pl.DataFrame
     texts: Mapping[str, pl.Series] = field(default_factory=dict)
@@ -116,6 +128,7 @@ class Echo:
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
+        """Stack pieces of one table, in order."""
         first = pieces[0]
         texts = {name: pl.concat([piece.texts[name] for piece in pieces]) for name in first.texts}
         return cls(pl.concat([piece.values for piece in pieces]), texts, first.forms)
@@ -124,33 +137,39 @@ class Echo:
         return self.forms.get(name, Form())
 
     def text(self, name: str) -> pl.Series:
-        """Each cell of a column as it came or, failing that, in the column's form."""
+        """Return each cell of a column as it came or, failing that, in the column's form."""
         values = self.values[name].alias("")
         text = self.texts.get(name)
         if text is None:
             return self.form(name).spell(values)
-        unspelt = pl.select(pl.when(text.is_null()).then(values)).to_series()
-        return text.fill_null(self.form(name).spell(unspelt))
+        without_text = pl.select(pl.when(text.is_null()).then(values)).to_series()
+        return text.fill_null(self.form(name).spell(without_text))
 
     def typed(self, name: str) -> pl.Series:
-        """A column for a format that has types. Dates whose century is a guess stay text."""
+        """Return a column for a format that has types. Dates of a guessed century stay text."""
         column = self.text(name) if self.form(name).has_short_years else self.values[name]
         return column.alias(name)
 
     def filled(self, read: pl.DataFrame, complete: pl.DataFrame) -> "Echo":
-        """With each hole, and each limit, of the table as it was ``read`` taken from this one."""
-        values, texts = [], dict(self.texts)
-        for new in complete:
-            limits = are_limits(read[new.name])
-            seen = self.values[new.name].set(limits, None)
-            values.append(_filled(seen, new, self.form(new.name)))
-            if new.name in texts:
-                texts[new.name] = texts[new.name].set(seen.is_null() & new.is_not_null(), None)
-        return Echo(self.values.with_columns(values), texts, self.forms)
+        """Return these rows with their holes and limits filled.
+
+        ``read`` is the frame that the rows were read as, which shows where the limits are.
+        ``complete`` holds some of its columns after imputation.
+        """
+        columns = []
+        texts = dict(self.texts)
+        for completed in complete:
+            name = completed.name
+            seen = self.values[name].set(are_limits(read[name]), None)
+            columns.append(_fill_holes(seen, completed, self.form(name)))
+            if name in texts:
+                was_filled = seen.is_null() & completed.is_not_null()
+                texts[name] = texts[name].set(was_filled, None)
+        return Echo(self.values.with_columns(columns), texts, self.forms)
 
 
 def echo_stored(stored: pl.Series, read: pl.Series, rule: Rule) -> pl.Series:
-    """A column in the type that its file stores, with null for whatever was read as a hole."""
+    """Return a column in the type that its file stores, with null wherever a hole was read."""
     if not rule.carried and read.null_count() > stored.null_count():
         stored = pl.select(pl.when(read.is_not_null()).then(stored)).to_series()
     return stored.alias(read.name)
@@ -159,7 +178,10 @@ def echo_stored(stored: pl.Series, read: pl.Series, rule: Rule) -> pl.Series:
 def echo_text(
     text: pl.Series, read: pl.Series, rule: Rule, form: Form
 ) -> tuple[pl.Series, pl.Series]:
-    """The values of a column of text, and the text that its cells keep."""
+    """Return the values of a column that came as text, and the text that its cells keep.
+
+    ``read`` is what the rule made of ``text``.
+    """
     if rule.carried or rule.kind in ("category", "text"):
         return read, text
     if rule.style.elapsed:
@@ -170,8 +192,13 @@ def echo_text(
     return read, text
 
 
+def limits_as_text(column: pl.Series) -> pl.Series:
+    """Turn a column into text if it holds a limit, which no other program can read from a NaN."""
+    return as_text(column) if are_limits(column).any() else column
+
+
 def _has_misleading_point(text: pl.Series, read: pl.Series, form: Form) -> pl.Series:
-    """Which cells of a column with decimal commas would be read otherwise from the output.
+    """Find the cells of a column with decimal commas that would be misread from the output.
 
     There 1.234 is a fraction unless its own column shows the comma, and then 1.5, which a workbook
     may have stored among the text, is no number.
@@ -182,20 +209,28 @@ def _has_misleading_point(text: pl.Series, read: pl.Series, form: Form) -> pl.Se
     return has_point.fill_null(False)
 
 
-def _filled(column: pl.Series, complete: pl.Series, form: Form) -> pl.Series:
+def _fill_holes(column: pl.Series, complete: pl.Series, form: Form) -> pl.Series:
+    """Fill a column's holes from ``complete``, keeping its type if that can hold the new values."""
     if column.null_count() == complete.null_count():
         return column
-    new = complete.set(column.is_not_null(), None)
-    if column.dtype == pl.String and new.dtype.is_numeric() and are_elapsed(column):
-        new = _as_type(new, pl.Duration("us"))
-    # Dates such as 20240131 may be stored as numbers.
-    if column.dtype == pl.String or (form.date_format and column.dtype.is_numeric()):
-        new = form.spell(new)
-    new = new if column.dtype == pl.String else _as_type(new, column.dtype)
-    return column.cast(new.dtype).zip_with(column.is_not_null(), new).alias(column.name)
+    fillings = complete.set(column.is_not_null(), None)
+    if column.dtype == pl.String:
+        if fillings.dtype.is_numeric() and are_elapsed(column):
+            fillings = _as_type(fillings, pl.Duration("us"))
+        fillings = form.spell(fillings)
+    else:
+        # Dates such as 20240131 may be stored as numbers.
+        if form.date_format and column.dtype.is_numeric():
+            fillings = form.spell(fillings)
+        fillings = _as_type(fillings, column.dtype)
+    return column.cast(fillings.dtype).zip_with(column.is_not_null(), fillings).alias(column.name)
 
 
 def _as_type(read: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Convert values from the reader's type to a stored one, or to text if some would be lost.
+
+    The reader holds a duration as seconds.
+    """
     if dtype == pl.Duration:
         return (read * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")).cast(dtype)
     if isinstance(dtype, IntegerType) and read.dtype == pl.Int64:  # a draw may pass a type's end

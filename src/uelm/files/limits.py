@@ -1,4 +1,7 @@
-"""Sizes past which a file is refused, and the sizes in which a large one is read."""
+"""Sizes past which a file is refused, and the sizes in which a large one is read.
+
+These are limits on resources. For cells such as ``<0.5``, see `uelm.censoring`.
+"""
 
 from uelm.messages import InputError
 
@@ -8,9 +11,10 @@ MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_GRID_CELLS = 100_000_000
 
 GLANCE_BYTES = 2**18  # of a file's start or end: enough to judge it by, and it stays in the cache
+# A large file is read in parts of about this many bytes or cells, as suits its format.
 PART_BYTES = 8 * 2**20
 PART_CELLS = 2_000_000
-# The kinds of a file in parts are settled from the start of this many, spread over the file.
+# The kinds of its columns are settled from the start of this many parts, spread over the file.
 # The sizes are those of the whole sample.
 SAMPLED_PARTS = 16
 SAMPLE_BYTES = 2**19
@@ -18,6 +22,7 @@ SAMPLE_CELLS = 200_000
 
 
 def check_columns(count: int) -> None:
+    """Refuse a table with too many columns."""
     if count > MAX_COLUMNS:
         raise InputError(
             f"has {count:,} columns, and the limit is {MAX_COLUMNS:,}",
@@ -35,6 +40,7 @@ def check_grid(rows: int, columns: int) -> None:
 
 
 def check_unpacked(size: int) -> None:
+    """Refuse a source that would take too many bytes in memory."""
     if size > MAX_UNPACKED_BYTES:
         raise InputError(
             f"unpacks to more than the limit of {MAX_UNPACKED_BYTES / 2**30:g} GiB in memory",

@@ -1,4 +1,8 @@
-"""The options that override what the reader would infer."""
+"""The options that override what the reader would infer.
+
+`ReadOptions` is shared by `read_table`, by the command, whose help is its docstring, and by model
+files, which remember some of the options as JSON.
+"""
 
 import codecs
 import math
@@ -17,9 +21,10 @@ SEPARATORS = {
     "space": " ",
     "aligned": "  ",
 }
-_LISTS = ("na_values", "not_na", "limits", "categorical")
+_LISTS = ("na_values", "not_na", "limits", "categorical")  # the repeatable options
 # The command's help imports this module, which therefore borrows no pattern from a heavier one.
 _NUMBER = "[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?"
+# [COLUMN=]WORD=LIMIT, such as ND=<0.5 or lead=ND=<0.01
 _LIMIT_ENTRY = re.compile(
     r"(?:(?P<column>.*[^<>])=)? *(?P<word>[^=\s].*?) *= *"
     rf"(?P<sign>[<>]=?|[≤≥]) *(?P<bound>{_NUMBER}) *"
@@ -100,34 +105,38 @@ class ReadOptions:
         for name in _LISTS:
             object.__setattr__(self, name, as_texts(getattr(self, name)))
         self._check_types()
-        self._check_text()
+        self._check_separator()
+        self._check_encoding()
         self._check_marks()
         for entry in self.limits:
             _parse_limit(entry)
 
     def to_dict(self) -> dict[str, Any]:
-        """The options that are set, as JSON values."""
+        """Return the options that are set, as JSON values."""
         given = {name: value for name, value in asdict(self).items() if value not in (None, ())}
         return {name: list(value) if name in _LISTS else value for name, value in given.items()}
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """The inverse of `to_dict`."""
-        if unknown := sorted(set(values) - {field.name for field in fields(cls)}):
+        """Build the options from values such as `to_dict` gives, refusing any unknown name."""
+        unknown = sorted(set(values) - {field.name for field in fields(cls)})
+        if unknown:
             raise InputError(f"unknown reading option {unknown[0]!r}")
         return cls(**values)
 
     def over(self, remembered: "ReadOptions") -> Self:
-        """These options laid over those that a model remembers. Lists add up."""
-        mine, theirs = self.to_dict(), remembered.to_dict()
-        if self.decimal_mark:
-            theirs |= {"decimal": None, "thousands": None}
-        lists = {name: getattr(remembered, name) + getattr(self, name) for name in _LISTS}
+        """Lay these options over those that a model remembers. Repeatable options add up."""
+        values = remembered.to_dict()
+        if self.decimal_mark:  # Either of the remembered marks might contradict it.
+            values |= {"decimal": None, "thousands": None}
+        values |= self.to_dict()
+        for name in _LISTS:
+            values[name] = getattr(remembered, name) + getattr(self, name)
         # A word that is now given a limit is no longer the hole that it was in training.
         words = {entry.word for entry in self.limit_entries}
         holes = [hole for hole in remembered.na_values if hole.split("=")[-1].lower() not in words]
-        lists["na_values"] = (*holes, *self.na_values)
-        return self.from_dict(theirs | mine | lists)
+        values["na_values"] = (*holes, *self.na_values)
+        return self.from_dict(values)
 
     @property
     def limit_entries(self) -> list[LimitEntry]:
@@ -148,17 +157,22 @@ class ReadOptions:
     def _check_types(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            is_wrong = field.name not in _LISTS and type(value) not in get_args(field.type)
-            if is_wrong or (isinstance(value, int) and value < 0):
+            has_wrong_type = field.name not in _LISTS and type(value) not in get_args(field.type)
+            is_negative = isinstance(value, int) and value < 0
+            if has_wrong_type or is_negative:
                 raise InputError(f"cannot be {value!r}", option=field.name)
 
-    def _check_text(self) -> None:
+    def _check_separator(self) -> None:
         text = self.separator_text
-        usable = text in (None, *SEPARATORS.values())
-        if not usable and not (text and len(text) == 1 and text.isascii() and text not in '"\r\n'):
+        if text is None or text in SEPARATORS.values():
+            return
+        if len(text) != 1 or not text.isascii() or text in '"\r\n':
             names = ", ".join(SEPARATORS)
             raise InputError(f"takes one character or one of {names}", option="separator")
+
+    def _check_encoding(self) -> None:
         try:
+            # Encoding something also refuses the codecs that are not for text, such as base64.
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             problem = f"{self.encoding!r} is unknown"
@@ -174,6 +188,7 @@ class ReadOptions:
 
 
 def _parse_limit(entry: str) -> LimitEntry:
+    """Parse one entry of the option ``limits``. Its word must not itself be a number."""
     found = _LIMIT_ENTRY.fullmatch(entry)
     if not found or re.fullmatch(_NUMBER, found["word"]) or math.isinf(float(found["bound"])):
         raise InputError(
@@ -185,7 +200,7 @@ def _parse_limit(entry: str) -> LimitEntry:
 
 
 def as_texts(values: object) -> tuple[str, ...]:
-    """One value or several, as distinct strings."""
+    """Turn `None`, one value or several into a tuple of distinct strings, in their order."""
     if values is None:
         return ()
     several = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]

@@ -1,4 +1,8 @@
-"""Consecutive rows of a table, and the rules that turn their raw cells into columns."""
+"""A table in parts, each of which holds consecutive rows and can be loaded alone.
+
+A `StoredPart` is a chunk of raw cells with the `TableRules` that turn it into typed columns. All
+parts of a table share those rules, and so have one schema. A `LoadedPart` is typed already.
+"""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,12 +29,13 @@ class Part(Protocol):
 class TableRules:
     """All that it takes to turn raw cells into the table."""
 
-    present: Sequence[Rule]
+    present: Sequence[Rule]  # the file's columns
     absent: Sequence[Rule]  # a model's columns that the file lacks
     empty: Sequence[int]  # the unnamed columns that were left out because they seemed empty
-    shortcut: Shortcut
+    shortcut: Shortcut  # the columns of numbers that the format may parse itself
 
     def apply(self, cells: Cells) -> pl.DataFrame:
+        """Turn raw cells into typed columns. The absent columns come last, as holes."""
         for position in self.empty:
             _check_empty(cells, position)
         columns = [_typed(cells, rule) for rule in self.present]
@@ -38,15 +43,18 @@ class TableRules:
         return pl.DataFrame(columns + [rule.apply(holes) for rule in self.absent])
 
     def echo(self, cells: Cells, frame: pl.DataFrame, forms: Mapping[str, Form]) -> Echo:
-        """``frame`` is what these cells were read as."""
-        values, texts = [], {}
+        """Prepare raw cells for being written out. ``frame`` is what `apply` made of them."""
+        values = []
+        texts = {}
         for rule in self.present:
-            column, read = (cells.stored or cells.columns)[rule.position], frame[rule.name]
-            if cells.stored or column.dtype != pl.String:
-                values.append(echo_stored(column, read, rule))
+            original = (cells.stored or cells.columns)[rule.position]
+            read = frame[rule.name]
+            if cells.stored or original.dtype != pl.String:
+                values.append(echo_stored(original, read, rule))
             else:
-                value, texts[rule.name] = echo_text(column, read, rule, forms[rule.name])
-                values.append(value)
+                column, text = echo_text(original, read, rule, forms[rule.name])
+                values.append(column)
+                texts[rule.name] = text
         return Echo(pl.DataFrame(values), texts, forms)
 
 
@@ -62,14 +70,15 @@ class StoredPart:
         return self.rules.apply(self.chunk.cells(self.rules.shortcut))
 
     def load_with_echo(self) -> tuple[pl.DataFrame, Echo]:
-        """The rows as they are read, and as they are to be written out again."""
-        frame = self.rules.apply(cells := self.chunk.cells(Shortcut()))
+        """Return the rows as they are read, and as they are to be written out again."""
+        cells = self.chunk.cells(Shortcut())  # A real shortcut would lose the numbers' text.
+        frame = self.rules.apply(cells)
         return frame, self.rules.echo(cells, frame, self.forms)
 
 
 @dataclass(frozen=True)
 class LoadedPart:
-    """Rows in memory."""
+    """Rows that are typed already, and in memory."""
 
     frame: pl.DataFrame
 
@@ -78,9 +87,11 @@ class LoadedPart:
 
 
 def _typed(cells: Cells, rule: Rule) -> pl.Series:
+    """Apply one column's rule, and place any error by its file, row and column."""
     try:
         return rule.apply(cells.columns[rule.position])
     except InputError as error:
+        # In a table with no names, a first row that does not fit may be a header or a title.
         if rule.name == f"column_{rule.position + 1}" and not error.row:
             error.remedy += "; if the row is no data, see {header} and {skip_rows}"
         place = f"row {cells.rows[error.row or 0]}"
@@ -88,7 +99,9 @@ def _typed(cells: Cells, rule: Rule) -> pl.Series:
 
 
 def _check_empty(cells: Cells, position: int) -> None:
-    if len(rows := cells.rows.filter(cells.columns[position].is_not_null())):
+    """Refuse a value in an unnamed column that was empty in the sample."""
+    rows = cells.rows.filter(cells.columns[position].is_not_null())
+    if len(rows):
         raise InputError(
             "a value in a column with no name",
             "name the column, or delete the value",
@@ -98,6 +111,7 @@ def _check_empty(cells: Cells, position: int) -> None:
 
 
 def load_all(parts: Sequence[Part]) -> pl.DataFrame:
+    """Load the parts on several threads, and stack them in order."""
     # polars spreads the parsing over the cores, and threads overlap the steps around it.
     with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_LOADERS)) as pool:
         frames: list[pl.DataFrame] = list(pool.map(lambda part: part.load(), parts))

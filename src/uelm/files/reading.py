@@ -1,24 +1,24 @@
 """Reading a table, whole or in parts.
 
-`read_table`, the library's way into this package.
+`scan` settles from a sample how each column is read, and returns a `Scan`, from which the commands
+load one part at a time. The public `read_table` scans a table and loads all of it.
 """
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any
 
 import polars as pl
 
 from uelm._typing import Floats
 from uelm.columns.kinds import Kind
-from uelm.columns.labels import are_limits, as_text
 from uelm.columns.names import resolve_column
 from uelm.columns.rules import Rule
 from uelm.columns.suspects import suspicions
-from uelm.files.echo import Form, form_of
+from uelm.files.echo import Form, form_of, limits_as_text
 from uelm.files.formats import open_table
 from uelm.files.formats.raw import (
     Cells,
@@ -32,7 +32,7 @@ from uelm.files.formats.raw import (
 from uelm.files.notes import describe_columns
 from uelm.files.options import ReadOptions, as_texts
 from uelm.files.parts import LoadedPart, Part, StoredPart, TableRules, load_all
-from uelm.files.sampling import SampledColumn, Setting
+from uelm.files.sampling import ReadingContext, SampledColumn
 from uelm.files.selection import Selection, check_absent, select_columns
 from uelm.files.settling import doubted_centuries, find_shortcut, remembered_options, settle
 from uelm.files.source import Readable, name_of, open_source
@@ -52,12 +52,13 @@ class Scan:
     carried: list[str]  # the columns that were dropped, or that the model does not know
     sample: pl.DataFrame  # rows from all over the table: every row, where it has one part
     orders: dict[str, list[str]]  # of the columns that the file stores as ordered labels
-    raw: RawTable
+    raw: RawTable  # as the file's format hands it over
     rules: TableRules
     columns: list[SampledColumn]  # one for each of the rules that are present
 
     @cached_property
     def parts(self) -> list[Part]:
+        """The table's parts. Only a large file on disk has several, which stay raw until loaded."""
         if not self.raw.samples:
             return [LoadedPart(self.sample)]
         parts: list[Part] = [StoredPart(chunk, self.rules) for chunk in self.raw.chunks]
@@ -66,6 +67,7 @@ class Scan:
 
     @cached_property
     def frame(self) -> pl.DataFrame:
+        """The whole table in memory."""
         return load_all(self.parts)
 
     @cached_property
@@ -80,17 +82,22 @@ class Scan:
         return [name for name, form in self.forms.items() if form.is_percent]
 
     def echoing_parts(self, most_rows: int | None = None) -> list[StoredPart]:
-        """Parts that can be written out again. ``most_rows`` cuts up those in memory."""
+        """Return parts that can be written out again. ``most_rows`` cuts up those in memory."""
         if self.raw.samples and self.raw.on_disk:
             return [StoredPart(chunk, self.rules, self.forms) for chunk in self.raw.chunks]
-        pieces = (chunk.cells(Shortcut()).slices(most_rows) for chunk in self.raw.chunks)
-        return [StoredPart(cells, self.rules, self.forms) for cells in chain(*pieces)]
+        parts = []
+        for chunk in self.raw.chunks:
+            for cells in chunk.cells(Shortcut()).slices(most_rows):
+                parts.append(StoredPart(cells, self.rules, self.forms))
+        return parts
 
     @property
     def used(self) -> list[str]:
-        if names := [name for name in self.kinds if name not in (*self.carried, *self.raw.aside)]:
-            return names
-        raise InputError("every column is dropped", file=self.name)
+        """The columns that are neither carried through nor set aside by the file's format."""
+        names = [name for name in self.kinds if name not in (*self.carried, *self.raw.aside)]
+        if not names:
+            raise InputError("every column is dropped", file=self.name)
+        return names
 
 
 def scan(
@@ -110,7 +117,9 @@ def scan(
     Parameters
     ----------
     source : path, "-" or binary file
+        Where the table is.
     options : ReadOptions, optional
+        What the user has said about the file. All else is inferred.
     kinds : mapping of str to str, optional
         A model's columns. They are matched in any order and letter case, take the model's spelling
         and are read as these kinds. All other columns are carried through.
@@ -129,11 +138,13 @@ def scan(
         What a saved model knows of its columns. It settles value labels and percentages.
     """
     options = options or ReadOptions()
-    with naming(name := name_of(source)):
+    name = name_of(source)
+    expected = tuple(kinds or ())
+    with naming(name):
         request = Request(
             open_source(source),
             options,
-            expected=tuple(kinds or ()),
+            expected=expected,
             keeps_empty_rows=keeps_empty_rows,
             training=training,
             dropped=drop,
@@ -141,83 +152,117 @@ def scan(
         raw = open_table(request)
         samples = _fetch_samples(raw)
         sampled = joined(samples)
-        sample = sampled.columns
-        selection = select_columns(raw.names, without_empty_rows(sampled).columns, kinds or ())
-        check_absent(selection, kinds or (), allowed=allow_absent)
-        setting = _setting(raw, options, selection, kinds, drop)
-        setting = replace(setting, targets=targets, has_classes=has_classes)
-        columns = [SampledColumn(n, p, sample[p], setting) for n, p in selection.positions.items()]
-        rules = _rules(columns, selection, setting)
-        frame = pl.concat([rules.apply(cells) for cells in samples])
-    used = [frame.get_column(column.name) for column in columns if not column.is_carried]
+        selection = select_columns(raw.names, without_empty_rows(sampled).columns, expected)
+        check_absent(selection, expected, allowed=allow_absent)
+        categorical, carried = _declared_columns(list(selection.positions), options, kinds, drop)
+        context = ReadingContext(
+            raw,
+            options,
+            model_kinds=kinds,
+            categorical=categorical,
+            carried=carried,
+            targets=targets,
+            has_classes=has_classes,
+        )
+        columns = [
+            SampledColumn(column_name, position, sampled.columns[position], context)
+            for column_name, position in selection.positions.items()
+        ]
+        rules = _table_rules(columns, selection, context)
+        sample = pl.concat([rules.apply(cells) for cells in samples])
+
+    used = [sample.get_column(column.name) for column in columns if not column.is_carried]
     empty_rows = sum(cells.empty_rows for cells in samples)
     inferred = describe_columns(columns, rules.present, empty_rows)
-    warnings = [*raw.warnings, *doubted_centuries(columns), *_suspicions(pl.DataFrame(used))]
+    findings = [*raw.warnings, *doubted_centuries(columns), *_suspicions(pl.DataFrame(used))]
     return Scan(
         name=name,
         kinds={rule.name: rule.kind for rule in (*rules.present, *rules.absent)},
         notes=[*raw.notes, *selection.notes, *inferred],
-        warnings=[warning.within(name) for warning in warnings],
+        warnings=[finding.within(name) for finding in findings],
         options=remembered_options(columns, options),
         absent=selection.absent,
         carried=[column.name for column in columns if column.is_carried],
-        sample=frame,
-        orders={
-            column.name: dtype.categories.to_list()
-            for column in columns
-            if isinstance(dtype := column.sample.dtype, pl.Enum)
-        },
+        sample=sample,
+        orders=_label_orders(columns),
         raw=raw,
         rules=rules,
         columns=columns,
     )
 
 
-def numbers_of(frame: pl.DataFrame) -> dict[str, Floats]:
-    return {own.name: own.cast(pl.Float64).to_numpy() for own in frame if own.dtype.is_numeric()}
-
-
-def _suspicions(frame: pl.DataFrame) -> Iterator[InputWarning]:
-    categories = (own for own in frame if own.dtype == pl.Categorical)
-    labels = {own.name: own.alias("").drop_nulls().unique().to_list() for own in categories}
-    return suspicions(numbers_of(frame), labels)
-
-
 def _fetch_samples(raw: RawTable) -> list[Cells]:
-    """The sampled rows of each file."""
+    """Fetch the sampled rows, joined into one piece for each file. A folder has several files."""
     samples = [chunk.cells(Shortcut()) for chunk in raw.samples or raw.chunks]
     if not raw.names or not any(len(cells.rows) for cells in samples):
         raise InputError("has no rows of data", "check the file, {header} and {skip_rows}")
     return [joined(list(pieces)) for _, pieces in groupby(samples, lambda cells: cells.file)]
 
 
-def _setting(
-    raw: RawTable,
+def _declared_columns(
+    names: Sequence[str],
     options: ReadOptions,
-    selection: Selection,
-    kinds: Mapping[str, Kind] | None,
+    model_kinds: Mapping[str, Kind] | None,
     drop: Collection[str],
-) -> Setting:
-    names = list(selection.positions)
-    if kinds is not None:
-        return Setting(raw, options, kinds, (), {name for name in names if name not in kinds})
+) -> tuple[set[str], set[str]]:
+    """Return the columns that are declared categorical, and those that are only carried through.
+
+    An option that names no column of the table is refused, unless the table is read for a model,
+    which may have brought the option along.
+    """
+    if model_kinds is not None:
+        return set(), {name for name in names if name not in model_kinds}
     for option, entries in ("na_values", options.na_values), ("not_na", options.not_na):
         for entry in entries:
-            if column := entry.rpartition("=")[0]:
+            column, _, _ = entry.rpartition("=")
+            if column:
                 resolve_column(column, names, option)
-    categorical = {resolve_column(n, names, "categorical") for n in options.categorical}
+    categorical = {resolve_column(name, names, "categorical") for name in options.categorical}
     carried = {resolve_column(name, names, "drop") for name in drop}
-    return Setting(raw, options, None, categorical, carried)
+    return categorical, carried
 
 
-def _rules(columns: Sequence[SampledColumn], selection: Selection, setting: Setting) -> TableRules:
+def _table_rules(
+    columns: Sequence[SampledColumn], selection: Selection, context: ReadingContext
+) -> TableRules:
+    """Settle the rules for the file's columns, and for a model's columns that the file lacks."""
     present = settle(columns)
-    kinds = setting.imposed or {}
+    kinds = context.model_kinds or {}
     absent = [
-        Rule(name, -1, kinds[name], compact=kinds[name] == "category") for name in selection.absent
+        Rule(name, position=-1, kind=kinds[name], compact=kinds[name] == "category")
+        for name in selection.absent
     ]
-    shortcut = Shortcut() if setting.is_complete else find_shortcut(columns, present)
+    shortcut = Shortcut() if context.is_complete else find_shortcut(columns, present)
     return TableRules(present, absent, selection.empty, shortcut)
+
+
+def _label_orders(columns: Sequence[SampledColumn]) -> dict[str, list[str]]:
+    """Return the labels, in order, of each column that the file stores as ordered labels."""
+    orders = {}
+    for column in columns:
+        dtype = column.sample.dtype
+        if isinstance(dtype, pl.Enum):
+            orders[column.name] = dtype.categories.to_list()
+    return orders
+
+
+def _suspicions(frame: pl.DataFrame) -> Iterator[InputWarning]:
+    """Warn of numbers that seem to stand for holes, and of labels that seem to be one."""
+    labels = {
+        column.name: column.alias("").drop_nulls().unique().to_list()
+        for column in frame
+        if column.dtype == pl.Categorical
+    }
+    return suspicions(numbers_of(frame), labels)
+
+
+def numbers_of(frame: pl.DataFrame) -> dict[str, Floats]:
+    """Return a frame's numeric columns by name, as arrays with NaN for each hole."""
+    return {
+        column.name: column.cast(pl.Float64).to_numpy()
+        for column in frame
+        if column.dtype.is_numeric()
+    }
 
 
 def read_table(
@@ -244,16 +289,49 @@ def read_table(
     r"""Read a table as its owner saved it, with typed columns and null for each hole.
 
     Every option left at `None` is inferred. Where a file can be read in two ways, the error names
-    the option that settles it. A repeatable option takes one value or a list, and ``limits``
-    also a mapping such as ``{"ND": "<0.5", "lead=ND": "<0.01"}``.
+    the option that settles it.
 
     Parameters
     ----------
     source : str, path or binary file
         A file, which may be packed with gzip, bzip2 or xz; a folder of Parquet files; or ``"-"``
         for standard input.
-    {options}
-    drop : str or list of str
+    format : str, optional
+        One of "csv" (any delimited or aligned text), "xlsx", "xls", "parquet", "arff", "jsonl",
+        "dta", "sav", "zsav", "sas7bdat" and "xpt".
+    encoding : str, optional
+        The encoding of a text file: any that Python knows, such as "utf-16" or "cp1251".
+    separator : str, optional
+        What separates the cells: one character, or "comma", "semicolon", "tab", "pipe", "space"
+        (any run of blanks) or "aligned" (two or more blanks).
+    sheet : str or int, optional
+        A workbook's sheet, by name or counted from 1.
+    skip_rows : int, optional
+        The number of lines above the header, blank ones included.
+    skip_footer : int, optional
+        The number of rows below the data, blank ones not included.
+    header : bool, optional
+        Whether the first row holds names. If not, they are column_1, column_2 and so on.
+    units_row : bool, optional
+        Whether a row of units follows the header.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    thousands : {",", ".", " ", "'"}, optional
+        The separator of thousands.
+    day_first : bool, optional
+        Whether 01/02/2024 is the first of February.
+    date_format : str, optional
+        A strftime format for dates that are not recognised, such as "%y/%m/%d %H:%M" or "%Y%m%d".
+    na_values : str, number or list of these, default=()
+        Further spellings of a hole, such as -999. ``"COLUMN=VALUE"`` holds for one column.
+    not_na : str or list of str, default=()
+        Usual spellings of a hole that are labels here. ``"element=Na"`` holds for one column.
+    limits : mapping of str to str, str or list of str, default=()
+        Words among numbers that stand for limits, as in ``{"ND": "<0.5"}`` or ``"ND=<0.5"``.
+        ``{"lead=ND": "<0.01"}`` holds for one column.
+    categorical : str or list of str, default=()
+        Columns whose numbers are labels.
+    drop : str or list of str, default=()
         Columns to leave out, whatever they hold.
 
     Returns
@@ -267,7 +345,10 @@ def read_table(
     Raises
     ------
     ValueError
-        If the file cannot be read. The message names the row, the column and the way out.
+        If the file cannot be read, or an option is invalid. The message names the row, the column
+        and the way out.
+    TypeError
+        If ``source`` is neither a path nor a file opened in binary mode.
 
     Warns
     -----
@@ -280,16 +361,20 @@ def read_table(
     >>> from io import BytesIO
     >>> read_table(BytesIO(b"site;rain\nNorth;1,5\nSouth;n/a\n")).rows()
     [('North', 1.5), ('South', None)]
+
+    Options say what a file cannot: here, that -999 is a hole and that ND is a detection limit.
+
+    >>> results = BytesIO(b"depth,lead\n2,0.7\n-999,ND\n")
+    >>> read_table(results, na_values=-999, limits={"ND": "<0.5"}).rows()
+    [(2, '0.7'), (None, '<0.5')]
     """
-    given: dict[str, Any] = locals() | {"sheet": None if sheet is None else str(sheet)}
+    # Each field of the options is the argument of that name.
+    given: dict[str, Any] = dict(locals())
+    if sheet is not None:
+        given["sheet"] = str(sheet)
     options = ReadOptions(**{field.name: given[field.name] for field in fields(ReadOptions)})
     table = scan(source, options, drop=as_texts(drop))
     for warning in table.warnings:
         warnings.warn(warning, stacklevel=2)
-    columns = (column for column in table.frame if column.name not in table.carried)
-    return pl.DataFrame([as_text(own) if are_limits(own).any() else own for own in columns])
-
-
-# The command's help shows the same lines.
-_OPTIONS = (ReadOptions.__doc__ or "").partition("-\n")[2].strip()
-read_table.__doc__ = (read_table.__doc__ or "").replace("{options}", _OPTIONS)
+    kept = [column for column in table.frame if column.name not in table.carried]
+    return pl.DataFrame([limits_as_text(column) for column in kept])

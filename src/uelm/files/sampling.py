@@ -1,4 +1,9 @@
-"""What the sample of a column shows of its kind and its habits."""
+"""What the sample of one column shows: its kind, its holes, and how it writes numbers and dates.
+
+A `SampledColumn` answers from its own cells and the user's options. Each answer is worked out when
+it is first asked for, and is `None` where the cells do not show it. `settling` then weighs the
+answers of all columns together.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -28,14 +33,14 @@ _Choice = TypeVar("_Choice")
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What holds for all columns of one reading."""
+class ReadingContext:
+    """What holds for all columns in one reading of a table."""
 
     raw: RawTable
     options: ReadOptions
-    imposed: Mapping[str, Kind] | None
-    categorical: Collection[str]
-    carried: Collection[str]
+    model_kinds: Mapping[str, Kind] | None  # by column, if the table is read for a saved model
+    categorical: Collection[str]  # the columns that the user has declared to be labels
+    carried: Collection[str]  # the columns that no model uses, and that are only written out again
     targets: Collection[str] = ()
     has_classes: bool | None = None  # whether the targets hold classes, if the user has said
 
@@ -50,9 +55,9 @@ class SampledColumn:
     """One column of the sample, and what its own cells show."""
 
     name: str
-    position: int
-    sample: pl.Series
-    setting: Setting
+    position: int  # among the file's columns
+    sample: pl.Series  # raw cells: text, or of the type that the file stores
+    context: ReadingContext
 
     @property
     def is_text(self) -> bool:
@@ -60,41 +65,49 @@ class SampledColumn:
 
     @property
     def is_carried(self) -> bool:
-        return self.name in self.setting.carried
+        return self.name in self.context.carried
 
     @property
     def is_target(self) -> bool:
-        return fold(self.name) in map(fold, self.setting.targets)
+        return fold(self.name) in map(fold, self.context.targets)
 
     @cached_property
     def named_holes(self) -> Holes:
-        options = self.setting.options
+        """The markers of holes as the user's options leave them, whatever the column's kind."""
+        options = self.context.options
         extra = () if self.is_carried else _for_column(options.na_values, self.name)
         return Holes(extra, _for_column(options.not_na, self.name))
 
     @cached_property
     def named_limits(self) -> dict[str, str]:
-        """The limit of each word, in lower case. An entry that names this column beats others."""
-        entries = [] if self.is_carried else self.setting.options.limit_entries
+        """The limit for each word in lower case. An entry that names this column beats others."""
+        entries = [] if self.is_carried else self.context.options.limit_entries
         general = [entry for entry in entries if not entry.column]
         specific = [entry for entry in entries if fold(entry.column) == fold(self.name)]
         return {entry.word: entry.limit for entry in (*general, *specific)}
 
     @cached_property
-    def filled(self) -> pl.Series:
-        """The text of the cells that are no holes."""
+    def observed(self) -> pl.Series:
+        """The text of the cells that are not holes. A word for a limit is not a hole."""
         holes = self.named_holes.keeping(self.named_limits)
         return holes.blank(as_text(self.sample)).drop_nulls()
 
     @cached_property
     def without_limit_words(self) -> pl.Series:
+        """The observed cells, less the words for which the user has given a limit."""
         if not self.named_limits:
-            return self.filled
-        return self.filled.filter(~self.filled.str.to_lowercase().is_in(list(self.named_limits)))
+            return self.observed
+        return self.observed.filter(
+            ~self.observed.str.to_lowercase().is_in(list(self.named_limits))
+        )
+
+    @property
+    def has_limit_words(self) -> bool:
+        return len(self.without_limit_words) < len(self.observed)
 
     @cached_property
     def holes(self) -> Holes:
-        """The column's markers, now that its kind is known."""
+        """The markers of holes that the column is read with, now that its kind is known."""
         if self.kind == "number":
             return self.named_holes.keeping(self.named_limits)
         if self.keeps_markers:
@@ -104,115 +117,136 @@ class SampledColumn:
     @property
     def keeps_markers(self) -> bool:
         """Whether these are labels with nulls of their own, so that no text stands for a hole."""
-        has_nulls = self.setting.raw.has_nulls or self.sample.dtype in (pl.Categorical, pl.Enum)
+        has_nulls = self.context.raw.has_nulls or self.sample.dtype in (pl.Categorical, pl.Enum)
         return has_nulls and self.kind in ("category", "text")
 
     @cached_property
     def fits_date_format(self) -> bool:
         """Whether text or whole numbers are in the user's format for dates."""
-        date_format = self.setting.options.date_format
+        date_format = self.context.options.date_format
         if not date_format or self.sample.dtype.is_temporal():
             return False
-        return fits_format(self.filled, date_format)
+        return fits_format(self.observed, date_format)
 
     @cached_property
     def date_format(self) -> str | None:
-        """The user's format, if this column is read with it."""
-        options = self.setting.options
+        """The user's format for dates, if this column is read with it."""
+        options = self.context.options
         if self.kind != "date" or not options.date_format:
             return None
         if self.fits_date_format:
             return options.date_format
         # A later 24/07/22 that fails a model's year-first format must not pass as day first.
         year_first = re.match("%y([-/.])", options.date_format)
-        if year_first and self.setting.imposed is not None and options.day_first is None:
-            is_alike = self.filled.str.contains(f"^[0-9]{{2}}[{year_first[1]}]").any()
-            return options.date_format if is_alike else None
+        if year_first and self.context.model_kinds is not None and options.day_first is None:
+            has_same_start = self.observed.str.contains(f"^[0-9]{{2}}[{year_first[1]}]").any()
+            return options.date_format if has_same_start else None
         return None
 
     @cached_property
     def date_text(self) -> pl.Series:
-        """The filled cells, with those in the user's format rewritten in ISO form."""
-        return as_iso(self.filled, self.date_format) if self.date_format else self.filled
+        """The observed cells, with those in the user's date format rewritten in ISO form."""
+        return as_iso(self.observed, self.date_format) if self.date_format else self.observed
 
     @cached_property
     def declared_kind(self) -> Kind | None:
-        if imposed := (self.setting.imposed or {}).get(self.name):
-            return imposed
-        if self.name in self.setting.categorical:
+        """The kind that a saved model, the user's options or the file declares, in that order."""
+        model_kinds = self.context.model_kinds or {}
+        if self.name in model_kinds:
+            return model_kinds[self.name]
+        if self.name in self.context.categorical:
             return "category"
         if self.fits_date_format:
             return "date"
-        return self.setting.raw.declared.get(self.name) or stored_kind(self.sample.dtype)
+        return self.context.raw.declared.get(self.name) or stored_kind(self.sample.dtype)
 
     @cached_property
     def kind(self) -> Kind:
+        """The declared kind, or else the one that the cells show."""
         if self.declared_kind:
             return self.declared_kind
         kind = self._kind_of_cells()
         return self._as_target(kind) if self.is_target else kind
 
     def _kind_of_cells(self) -> Kind:
-        """A word stands for a limit only among numbers: ND is North Dakota among labels."""
+        """Infer the kind from the cells' text.
+
+        A word stands for a limit only among numbers: ND is North Dakota among labels.
+        """
+        if not self.has_limit_words:
+            return kind_of_text(self.observed)
         others = self.without_limit_words
-        if len(others) == len(self.filled):
-            return kind_of_text(self.filled)
         if len(others) and kind_of_text(others) == "number":
             return "number"
-        return kind_of_text(self.named_holes.blank(self.filled).drop_nulls())
+        return kind_of_text(self.named_holes.blank(self.observed).drop_nulls())
 
     def _as_target(self, kind: Kind) -> Kind:
-        """What is asked of a target settles whether its digits are labels."""
-        if self.setting.has_classes:
-            is_whole = self.filled.str.contains(r"^-?(?:0|[1-9][0-9]*)(?:[.,]0*)?$").all()
+        """Revise a target's inferred kind, since the task settles whether its digits are labels."""
+        if self.context.has_classes:
+            is_whole = self.observed.str.contains(r"^-?(?:0|[1-9][0-9]*)(?:[.,]0*)?$").all()
             return "category" if kind == "number" and not is_whole else kind
-        if self.setting.has_classes is False:
-            return "number" if self.filled.str.contains(PLAIN_NUMBER).any() else kind
-        is_digits = self.filled.str.contains("^[0-9]{1,15}$").all()
-        return "number" if is_digits and self.filled.n_unique() > FEW_LABELS else kind
+        if self.context.has_classes is False:
+            return "number" if self.observed.str.contains(PLAIN_NUMBER).any() else kind
+        is_digits = self.observed.str.contains("^[0-9]{1,15}$").all()
+        return "number" if is_digits and self.observed.n_unique() > FEW_LABELS else kind
 
     @cached_property
     def labels_like_holes(self) -> tuple[str, ...]:
-        """A model remembers these, so a file to predict is never asked."""
-        if self.kind not in ("category", "text") or self.setting.imposed is not None:
+        """The usual markers of holes, such as NA, that are labels in this column.
+
+        A model remembers these, so they are never inferred from a file that is read for one.
+        """
+        if self.kind not in ("category", "text") or self.context.model_kinds is not None:
             return ()
-        declared = self.setting.raw.labels.get(self.name, ())
+        declared = self.context.raw.labels.get(self.name, ())
         found = [label for label in declared if label.lower() in VALUE_MARKERS - {"", "?", "none"}]
         text = as_text(self.sample)
         found += markers_among(text) if self.keeps_markers else markers_that_are_labels(text)
-        return tuple(dict.fromkeys(x for x in found if x not in self.named_holes.extra))
+        return tuple(dict.fromkeys(label for label in found if label not in self.named_holes.extra))
 
     @cached_property
-    def mark(self) -> str | None:
+    def decimal_mark(self) -> str | None:
+        """The decimal mark that a text column of numbers shows."""
         if self.kind != "number" or not self.is_text:
             return None
-        return mark_shown(self.without_limit_words, stored=self.setting.raw.separator is None)
+        return mark_shown(self.without_limit_words, stored=self.context.raw.separator is None)
 
     @cached_property
-    def sure_mark(self) -> str | None:
-        """The mark, if the column is evidence enough for the others."""
-        return None if self.mark == "," and may_be_lists(self.without_limit_words) else self.mark
+    def sure_decimal_mark(self) -> str | None:
+        """The decimal mark, if it is sure enough for other columns to follow: 1,2 may be a list."""
+        if self.decimal_mark == "," and may_be_lists(self.without_limit_words):
+            return None
+        return self.decimal_mark
 
     @cached_property
     def zone(self) -> str | None:
+        """The time zone that the column's type has, or that its text shows."""
         if self.sample.dtype.is_temporal():
             return getattr(self.sample.dtype, "time_zone", None)
         return zone_shown(self.date_text) if self.kind == "date" else None
 
     @cached_property
     def day_first(self) -> bool | None:
+        """Whether the day comes before the month, by the user's format or by the cells."""
         if self.date_format:
             return order_of_format(self.date_format)
-        return order_shown(self.filled) if self.kind == "date" and self.is_text else None
+        return order_shown(self.observed) if self.kind == "date" and self.is_text else None
 
 
 def agreed(choices: Iterable[_Choice | None]) -> _Choice | None:
-    """The one choice that all who made one have made."""
+    """Return the one value that all choices but `None` share, or `None` if there is no such."""
     made = {choice for choice in choices if choice is not None}
     return made.pop() if len(made) == 1 else None
 
 
 def _for_column(entries: Sequence[str], name: str) -> tuple[str, ...]:
-    """Entries hold for every column, or for one where they read COLUMN=VALUE."""
-    split = (entry.rpartition("=") for entry in entries)
-    return tuple(value for column, _, value in split if not column or fold(column) == fold(name))
+    """Return the values of a repeatable option that hold for one column.
+
+    An entry holds for every column, unless it reads COLUMN=VALUE.
+    """
+    values = []
+    for entry in entries:
+        column, _, value = entry.rpartition("=")
+        if not column or fold(column) == fold(name):
+            values.append(value)
+    return tuple(values)

@@ -1,4 +1,8 @@
-"""Where the bytes come from: a file, standard input or an open stream, packed or not."""
+"""Where the bytes come from: a file, standard input or an open stream, packed or not.
+
+`open_source` turns any of these into a `Source`. A plain file stays on disk, so it may have any
+size. A stream or a packed file is read into memory, up to a limit.
+"""
 
 import bz2
 import gzip
@@ -18,7 +22,10 @@ from uelm.messages import InputError, first_line, terminal_safe
 
 Readable = str | os.PathLike[str] | IO[bytes]
 
-_PACKINGS: dict[bytes, Callable[[BinaryIO], io.BufferedIOBase]] = {
+_Unpacker = Callable[[BinaryIO], io.BufferedIOBase]
+
+# The pattern of each kind of archive's first bytes, and what opens it.
+_PACKINGS: dict[bytes, _Unpacker] = {
     rb"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
     rb"BZh\d1AY&SY": bz2.BZ2File,
     rb"\xfd7zXZ\x00": lzma.LZMAFile,
@@ -27,7 +34,10 @@ _PACKINGS: dict[bytes, Callable[[BinaryIO], io.BufferedIOBase]] = {
 
 @dataclass(frozen=True)
 class Source:
-    """Bytes that can be read at any offset: those of a file, or some in memory."""
+    """Bytes that can be read at any offset: those of a file, or some in memory.
+
+    The path may also be that of a folder, whose files a format opens itself.
+    """
 
     name: str
     content: Path | bytes
@@ -55,12 +65,13 @@ class Source:
             return file.read(count)
 
     def read_all(self) -> bytes:
+        """Read every byte, unless they are too many to hold in memory."""
         limits.check_unpacked(self.size)
         return self.read()
 
 
 def name_of(readable: Readable) -> str:
-    """What messages call a source."""
+    """Return the name by which messages call a source."""
     if isinstance(readable, str | os.PathLike):
         name = os.fspath(readable)
         return "standard input" if name == "-" else terminal_safe(name)
@@ -68,6 +79,7 @@ def name_of(readable: Readable) -> str:
 
 
 def open_source(readable: Readable) -> Source:
+    """Open a path, ``"-"`` or a stream. An archive is known by its first bytes, and unpacked."""
     source = Source(name_of(readable), _content(readable))
     if source.is_folder:
         return source
@@ -79,6 +91,7 @@ def open_source(readable: Readable) -> Source:
 
 
 def _content(readable: Readable) -> Path | bytes:
+    """Return the path of a file or a folder, or else all bytes of a stream or a pipe."""
     if not isinstance(readable, str | os.PathLike):
         return _drain(readable)
     if os.fspath(readable) == "-":
@@ -91,6 +104,7 @@ def _content(readable: Readable) -> Path | bytes:
 
 
 def _drain(stream: IO[bytes]) -> bytes:
+    """Read a binary stream to its end, or refuse it once it passes the limit on memory."""
     if isinstance(stream, io.TextIOBase) or not hasattr(stream, "read"):
         raise TypeError("a table is read from a path, '-' or a file opened in binary mode")
     buffer = io.BytesIO()
@@ -100,13 +114,14 @@ def _drain(stream: IO[bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def _unpack(source: Source, unpacker: Callable[[BinaryIO], io.BufferedIOBase]) -> bytes:
+def _unpack(source: Source, unpacker: _Unpacker) -> bytes:
     try:
         with source.open() as file, unpacker(file) as unpacked:
             # Measure first, holding nothing: a small archive can unpack to any size.
             size = 0
             while block := unpacked.read(limits.GLANCE_BYTES):
-                limits.check_unpacked(size := size + len(block))
+                size += len(block)
+                limits.check_unpacked(size)
             unpacked.seek(0)
             return unpacked.read(size)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:

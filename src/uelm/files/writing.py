@@ -1,9 +1,11 @@
-"""Writing a table as CSV, Parquet or a workbook, a frame at a time.
+"""Writing a table as CSV, Parquet or a workbook.
 
-Writing a workbook, in which a cell has a type but few digits.
+`write_table` takes the rows in pieces, and hands them to the writer that the destination's
+extension names. CSV and Parquet are written a piece at a time, so they may have any size. CSV gets
+each cell's text, and Parquet its value. A workbook is gathered in memory. Its cells have types but
+few digits, so a column that they cannot hold is written as text.
 """
 
-import io
 import os
 import sys
 import traceback
@@ -24,10 +26,14 @@ from uelm._output import Destination, atomic_path, check_output, is_stdout
 from uelm.censoring import limit_texts
 from uelm.columns.kinds import LONG_DIGITS
 from uelm.columns.labels import are_limits, as_text, guard
-from uelm.files.echo import Echo, Form
+from uelm.files.echo import Echo, Form, limits_as_text
 from uelm.messages import InputError, first_line, naming, terminal_safe
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+# The most that a workbook's sheet, and one of its cells, can hold.
+_SHEET_ROWS = 1_048_576
+_SHEET_COLUMNS = 16_384
+_CELL_CHARACTERS = 32_767
+
 _CELL_FORMATS: dict[object, str] = {
     pl.Date: "yyyy-mm-dd",
     pl.Datetime: "yyyy-mm-dd hh:mm:ss",
@@ -39,14 +45,123 @@ _COLUMN_WIDTH = 18  # characters: a date with its time
 _TOO_MANY_DIGITS = r"^[-+]?(?:[0-9]{15,}[1-9]|[0.]*[1-9](?:\.?[0-9]){16,}\.?[1-9]0*)$"
 
 
+def write_table(
+    frames: pl.DataFrame | Iterable[pl.DataFrame | Echo], destination: Destination
+) -> None:
+    """Write frames with one schema as one table, in the format that the extension names.
+
+    `None` or ``"-"`` is CSV on standard output. A file appears only once it is complete.
+    """
+    check_destination(destination)
+    frames = [frames] if isinstance(frames, pl.DataFrame) else frames
+    echoes = (piece if isinstance(piece, Echo) else Echo(piece) for piece in frames)
+    if destination is None or is_stdout(destination):
+        _print_csv(echoes)
+        return
+    write = _WRITERS[Path(destination).suffix.lower()]
+    with atomic_path(destination) as path, naming(terminal_safe(os.fspath(destination))):
+        write(echoes, path)
+
+
+def check_destination(destination: Destination, *inputs: Destination) -> None:
+    """Refuse a destination that `check_output` refuses, or whose extension names no format."""
+    check_output(destination, *inputs)
+    if destination and Path(destination).suffix.lower() not in _WRITERS:
+        remedy = "end the name in .csv, .parquet or .xlsx"
+        raise InputError("cannot be written", remedy, file=terminal_safe(os.fspath(destination)))
+
+
+# CSV
+
+
+def _csv_blocks(echoes: Iterator[Echo]) -> Iterator[bytes]:
+    """Encode each piece as CSV. The first block starts with the header."""
+    for index, echo in enumerate(echoes):
+        names = echo.values.columns
+        buffer = BytesIO()
+        if index == 0:
+            header = guard(pl.Series(names, dtype=pl.String))
+            header.to_frame().transpose().write_csv(buffer, include_header=False)
+        columns = {str(position): _for_csv(echo, name) for position, name in enumerate(names)}
+        pl.DataFrame(columns).write_csv(buffer, include_header=False)
+        yield buffer.getvalue()
+
+
+def _for_csv(echo: Echo, name: str) -> pl.Series:
+    """Return a column's text, with a guard on labels that a spreadsheet would take for formulas."""
+    dtype = echo.values[name].dtype
+    return echo.text(name) if dtype.is_numeric() or dtype.is_temporal() else guard(echo.text(name))
+
+
+def _print_csv(echoes: Iterator[Echo]) -> None:
+    """Write CSV to standard output. A terminal gets its control characters spelt out."""
+    sys.stdout.flush()
+    binary: BinaryIO | None = getattr(sys.stdout, "buffer", None)
+    for block in _csv_blocks(echoes):
+        if sys.stdout.isatty():
+            sys.stdout.write("\n".join(map(terminal_safe, block.decode().split("\n"))))
+        elif binary is None:
+            sys.stdout.write(block.decode())
+        else:
+            binary.write(block)
+    sys.stdout.flush()
+
+
+def _write_csv(echoes: Iterator[Echo], path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(_csv_blocks(echoes))
+
+
+# Parquet
+
+
+def _for_parquet(echo: Echo) -> pl.DataFrame:
+    return pl.DataFrame([limits_as_text(echo.typed(name)) for name in echo.values.columns])
+
+
+def _write_parquet(echoes: Iterator[Echo], path: Path) -> None:
+    frames = map(_for_parquet, echoes)
+    first = next(frames, pl.DataFrame())
+    second = next(frames, None)
+    if second is None:
+        with _disk_errors():
+            first.write_parquet(path)
+        return
+    # polars cannot append to a Parquet file, but it can stream many files into one.
+    with TemporaryDirectory(prefix=".uelm-", dir=path.parent) as folder:
+        pieces = []
+        for index, frame in enumerate(chain([first, second], frames)):
+            pieces.append(Path(folder, f"{index}.parquet"))
+            with _disk_errors():
+                frame.write_parquet(pieces[-1], compression="lz4")
+        with _disk_errors():
+            scans = (
+                pl.scan_parquet(piece, glob=False, hive_partitioning=False) for piece in pieces
+            )
+            # A column is text in the pieces in which it has limits, and so becomes text in all.
+            pl.concat(scans, how="vertical_relaxed").sink_parquet(path)
+
+
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    """Raise polars' errors as `OSError`, since it reports a full disk as an error of its own."""
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise OSError(first_line(error)) from None
+
+
+# Workbooks
+
+
 class _EveryDigit(float):
-    """XlsxWriter would format a float to 16 digits, and some need 17."""
+    """A float that is formatted in full. XlsxWriter would write 16 digits, and some need 17."""
 
     def __format__(self, _: str) -> str:
         return float.__repr__(self)
 
 
-def write_workbook(echoes: Iterator[Echo], path: Path) -> None:
+def _write_workbook(echoes: Iterator[Echo], path: Path) -> None:
     echo = _one_sheet(echoes)
     columns = [_for_sheet(echo, name).alias(name) for name in echo.values.columns]
     formats = [_number_format(column, echo.form(column.name)) for column in columns]
@@ -67,16 +182,17 @@ def write_workbook(echoes: Iterator[Echo], path: Path) -> None:
 
 
 def _add_sheet(book: xlsxwriter.Workbook, frame: pl.DataFrame, formats: list[str | None]) -> None:
+    """Add a sheet with a bold, frozen header. ``formats`` has each column's number format."""
     sheet = book.add_worksheet()
     # Left to itself, XlsxWriter takes some strings for formulas or links.
     sheet.add_write_handler(str, type(sheet).write_string)
-    styles = [code and book.add_format({"num_format": code}) for code in formats]
+    styles = [book.add_format({"num_format": code}) if code else None for code in formats]
     sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
     sheet.set_column(0, frame.width - 1, _COLUMN_WIDTH)
     sheet.freeze_panes(1, 0)
     for number, row in enumerate(frame.iter_rows(), 1):
         for position, cell in enumerate(row):
-            if cell != cell:
+            if cell != cell:  # The only NaNs left are limits.
                 sheet.write(number, position, limit_texts(np.array([cell]))[0])
             elif cell is not None:
                 exact = _EveryDigit(cell) if type(cell) is float else cell
@@ -84,16 +200,19 @@ def _add_sheet(book: xlsxwriter.Workbook, frame: pl.DataFrame, formats: list[str
 
 
 def _one_sheet(echoes: Iterator[Echo]) -> Echo:
-    kept, rows = [], 1
+    """Join the pieces, or refuse them as soon as they outgrow a sheet."""
+    kept = []
+    n_rows = 1  # the header
     for echo in echoes:
-        rows += echo.values.height
-        if rows > _SHEET_ROWS or echo.values.width > _SHEET_COLUMNS:
+        n_rows += echo.values.height
+        if n_rows > _SHEET_ROWS or echo.values.width > _SHEET_COLUMNS:
             raise InputError("the table is too large for a sheet", "write .csv or .parquet")
         kept.append(echo)
     return Echo.joined(kept or [Echo(pl.DataFrame())])
 
 
 def _number_format(column: pl.Series, form: Form) -> str | None:
+    """Return the code by which a sheet shows a column, or `None` for the default."""
     if column.dtype.is_numeric() and (form.is_percent or form.is_fraction):
         is_whole = ((column * 100).round(6).fill_nan(0) % 1 == 0).all()
         return "0%" if is_whole else "0.00%"
@@ -101,6 +220,7 @@ def _number_format(column: pl.Series, form: Form) -> str | None:
 
 
 def _for_sheet(echo: Echo, name: str) -> pl.Series:
+    """Return a column as typed values if a sheet holds them without loss, and else as text."""
     column = echo.typed(name).alias("")
     if column.dtype.is_float():
         column = column.zip_with(are_limits(column), column.fill_nan(None))
@@ -115,128 +235,43 @@ def _for_sheet(echo: Echo, name: str) -> pl.Series:
 
 
 def _as_fractions(percentages: pl.Series) -> pl.Series:
-    """What a sheet stores for percentages: the same digits, with the point moved. Limits stay."""
+    """Turn percentages into the fractions that a sheet stores, by moving the point in the text.
+
+    Dividing by 100 could change the last digit. Limits stay as they are.
+    """
     values = percentages.cast(pl.Float64)
     fractions = (values.cast(pl.String) + "e-2").cast(pl.Float64, strict=False)
     return values.zip_with(are_limits(values), fractions.fill_null(values / 100))
 
 
 def _has_cell_type(column: pl.Series) -> bool:
-    """A sheet knows no zone, no day before 1900 and no negative time."""
+    """Whether a sheet has a type for a column.
+
+    It knows no zone, no day before 1900 and no negative time.
+    """
     if column.dtype in (pl.Date, pl.Datetime):
-        return not (getattr(column.dtype, "time_zone", None) or (column.dt.year() <= 1900).any())
+        if getattr(column.dtype, "time_zone", None):
+            return False
+        return not (column.dt.year() <= 1900).any()
     if column.dtype == pl.Duration:
         return not (column.to_physical() < 0).any()
     return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Time)
 
 
 def _is_too_long(column: pl.Series, text: pl.Series | None) -> bool:
+    """Whether some number of a column has more digits than a sheet keeps."""
     if column.dtype.is_integer():
         return (column.cast(pl.Float64).abs() >= LONG_DIGITS).any()
-    text = as_text(column).str.replace(r"\.0*$", "") if column.dtype.is_decimal() else text
+    if column.dtype.is_decimal():
+        text = as_text(column).str.replace(r"\.0*$", "")
     return text is not None and text.str.contains(_TOO_MANY_DIGITS).any()
 
 
-_Frames = Iterator[Echo]
-
-
-def write_table(
-    frames: pl.DataFrame | Iterable[pl.DataFrame | Echo], destination: Destination
-) -> None:
-    """Write frames with one schema as one table, in the format that the extension names.
-
-    `None` or ``"-"`` is CSV on standard output. A file appears only once it is complete.
-    """
-    check_destination(destination)
-    frames = [frames] if isinstance(frames, pl.DataFrame) else frames
-    stream = (own if isinstance(own, Echo) else Echo(own) for own in frames)
-    if destination is None or is_stdout(destination):
-        _print_csv(stream)
-        return
-    with atomic_path(destination) as path, naming(terminal_safe(os.fspath(destination))):
-        _WRITERS[Path(destination).suffix.lower()](stream, path)
-
-
-def check_destination(destination: Destination, *inputs: Destination) -> None:
-    """Like `check_output`, and also refuse an extension that names no format."""
-    check_output(destination, *inputs)
-    if destination and Path(destination).suffix.lower() not in _WRITERS:
-        remedy = "end the name in .csv, .parquet or .xlsx"
-        raise InputError("cannot be written", remedy, file=terminal_safe(os.fspath(destination)))
-
-
-def _csv_blocks(frames: _Frames) -> Iterator[bytes]:
-    for index, echo in enumerate(frames):
-        frame, buffer = echo.values, io.BytesIO()
-        if not index:
-            names = guard(pl.Series(frame.columns, dtype=pl.String))
-            names.to_frame().transpose().write_csv(buffer, include_header=False)
-        columns = {str(p): _for_csv(echo, name) for p, name in enumerate(frame.columns)}
-        pl.DataFrame(columns).write_csv(buffer, include_header=False)
-        yield buffer.getvalue()
-
-
-def _for_csv(echo: Echo, name: str) -> pl.Series:
-    dtype = echo.values[name].dtype
-    return echo.text(name) if dtype.is_numeric() or dtype.is_temporal() else guard(echo.text(name))
-
-
-def _print_csv(frames: _Frames) -> None:
-    sys.stdout.flush()
-    binary: BinaryIO | None = getattr(sys.stdout, "buffer", None)
-    for block in _csv_blocks(frames):
-        if sys.stdout.isatty():
-            sys.stdout.write("\n".join(map(terminal_safe, block.decode().split("\n"))))
-        elif binary is None:
-            sys.stdout.write(block.decode())
-        else:
-            binary.write(block)
-    sys.stdout.flush()
-
-
-def _write_csv(frames: _Frames, path: Path) -> None:
-    with path.open("wb") as file:
-        file.writelines(_csv_blocks(frames))
-
-
-def _for_parquet(echo: Echo) -> pl.DataFrame:
-    columns = map(echo.typed, echo.values.columns)
-    return pl.DataFrame([as_text(c) if are_limits(c).any() else c for c in columns])
-
-
-def _write_parquet(echoes: _Frames, path: Path) -> None:
-    frames = map(_for_parquet, echoes)
-    first, second = next(frames, pl.DataFrame()), next(frames, None)
-    if second is None:
-        with _disk_errors():
-            first.write_parquet(path)
-        return
-    # polars cannot append to a Parquet file, but it can stream many files into one.
-    with TemporaryDirectory(prefix=".uelm-", dir=path.parent) as folder:
-        pieces = []
-        for index, frame in enumerate(chain([first, second], frames)):
-            pieces.append(Path(folder, f"{index}.parquet"))
-            with _disk_errors():
-                frame.write_parquet(pieces[-1], compression="lz4")
-        with _disk_errors():
-            scans = (pl.scan_parquet(own, glob=False, hive_partitioning=False) for own in pieces)
-            # A column is text in the pieces in which it has limits, and so becomes text in all.
-            pl.concat(scans, how="vertical_relaxed").sink_parquet(path)
-
-
-@contextmanager
-def _disk_errors() -> Iterator[None]:
-    """polars reports a full disk as an error of its own."""
-    try:
-        yield
-    except pl.exceptions.PolarsError as error:
-        raise OSError(first_line(error)) from None
-
-
-_WRITERS: dict[str, Callable[[_Frames, Path], None]] = {
+# By the destination's extension.
+_WRITERS: dict[str, Callable[[Iterator[Echo], Path], None]] = {
     ".csv": _write_csv,
     ".txt": _write_csv,
     "": _write_csv,
     ".parquet": _write_parquet,
-    ".xlsx": write_workbook,
+    ".xlsx": _write_workbook,
 }
