@@ -1,9 +1,11 @@
 """The columns that `predict` adds to a table.
 
-Hold what `predict` is asked against what a saved model can answer.
+`check_questions` refuses, before any row is read, what a saved model cannot answer. Then, for each
+part of the table, `answer_columns` gives the predictions with whatever else was asked, and
+`health_columns` names the cells that seem faulty.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple, cast
 
@@ -23,40 +25,46 @@ from uelm.workflow.saved import SavedModel
 
 
 class Threshold(NamedTuple):
-    """One class is predicted from a probability on, and below it the likeliest of the others."""
+    """A rule that predicts one class from a probability on, and below it the likeliest other."""
 
-    code: int
+    code: int  # the class's position among the model's classes
     probability: float
 
     def __call__(self, probabilities: Floats) -> Ints:
+        """Return each row's predicted code, from probabilities of shape (rows, classes)."""
         scores = probabilities.copy()
-        scores[:, self.code] = np.where(scores[:, self.code] >= self.probability, 2, -1)
+        is_reached = scores[:, self.code] >= self.probability
+        scores[:, self.code] = np.where(is_reached, 2, -1)  # above or below every probability
         return np.asarray(scores.argmax(axis=1))
 
 
 def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> None:
-    """Refuse what the model cannot answer, before any row is read."""
+    """Refuse what the model cannot answer, and note how some questions will be taken."""
     if saved.classes and asked.quantiles:
         raise InputError("is for a quantity, and this model predicts classes", option="quantile")
     if not saved.classes and (asked.per_class or asked.threshold):
         option = "per_class" if asked.per_class else "threshold"
         raise InputError("is for classes, and this model predicts a quantity", option=option)
     conformal = saved.model.calibration.conformal
-    # Too few rows may have calibrated it to promise this much.
-    for coverage in filter(None, [asked.coverage, *map(central_coverage, asked.quantiles)]):
-        conformal.thresholds(np.zeros(1, np.intp), coverage)
+    # Asking for a threshold raises if too few rows calibrated the model to promise this coverage.
+    for coverage in [asked.coverage, *map(central_coverage, asked.quantiles)]:
+        if coverage:
+            conformal.thresholds(np.zeros(1, np.intp), coverage)
     if asked.per_class and asked.coverage:
-        limits = conformal.class_thresholds(len(saved.classes), asked.coverage)
-        if rare := list(compress(saved.classes, np.isinf(limits))):
+        class_thresholds = conformal.class_thresholds(len(saved.classes), asked.coverage)
+        rare = list(compress(saved.classes, np.isinf(class_thresholds)))
+        if rare:
             listener.note(Note(f"every set holds {listed(rare)}, whose rows are too few to judge"))
-    if threshold := threshold_of(saved, asked):
+    threshold = _read_threshold(saved, asked)
+    if threshold:
         label = quoted(saved.classes[threshold.code])
         listener.note(
             Note(f"predicting {label} from a probability of {threshold.probability:g} on")
         )
 
 
-def threshold_of(saved: SavedModel, asked: Questions) -> Threshold | None:
+def _read_threshold(saved: SavedModel, asked: Questions) -> Threshold | None:
+    """Parse a threshold of the form CLASS=P, or P alone for the model's positive class."""
     if asked.threshold is None:
         return None
     label, _, number = asked.threshold.rpartition("=")
@@ -77,75 +85,106 @@ def threshold_of(saved: SavedModel, asked: Questions) -> Threshold | None:
 def answer_columns(
     saved: SavedModel, cells: Floats, names: Names, asked: Questions
 ) -> Iterator[pl.Series]:
-    model, answers = saved.model, saved.model.ensemble.predict(cells)
+    """Yield the predictions for some rows, and then the other columns that were asked for.
+
+    ``cells`` is the matrix that the model's questions take, and ``names`` has the file's name for
+    each of the model's columns.
+    """
+    model = saved.model
+    answers = model.ensemble.predict(cells)
     region = model.region(cells, asked.coverage, asked.per_class) if asked.coverage else None
     if saved.classes:
-        threshold = threshold_of(saved, asked)
+        threshold = _read_threshold(saved, asked)
         codes = threshold(answers) if threshold else answers.argmax(axis=1)
-        yield from _about_classes(saved, codes, answers, region)
-        shown = codes[:, None]  # the probability that is explained
+        yield from _class_columns(saved, codes, answers, region)
+        explained = codes[:, None]  # the probability of each row's predicted class
     else:
-        yield from _by_target(saved, ([pl.Series("prediction", own)] for own in answers.T))
+        yield from _quantity_columns(saved, ["prediction"], answers[:, None])
         if region is not None:
-            bounds = (map(pl.Series, ("lower", "upper"), own) for own in region.T)
-            yield from _by_target(saved, bounds)
+            yield from _quantity_columns(saved, ["lower", "upper"], region)
         if asked.quantiles:
             headers = [f"quantile_{level}" for level in asked.quantiles]
-            quantiles = model.quantiles(cells, asked.quantiles)
-            yield from _by_target(saved, (map(pl.Series, headers, own) for own in quantiles.T))
-        shown = np.arange(model.n_targets)[None]
+            yield from _quantity_columns(saved, headers, model.quantiles(cells, asked.quantiles))
+        explained = np.arange(model.n_targets)[None]  # every target, in every row
     if asked.suggest:
-        given = read_costs(asked.costs, list(filter(None, names)))
-        costs = np.array([given.get(name or "", 1.0) for name in names])
-        worths = model.ensemble.value_of_measuring(cells)
-        yield from _by_target(saved, ([_suggestion(names, own.T / costs)] for own in worths.T))
+        yield from _suggestion_columns(saved, cells, names, asked.costs)
     if asked.explain:
-        values, bases = model.ensemble.explain(cells)
-        every = np.concatenate([bases[:, None], values], axis=1)
-        terms = np.take_along_axis(every, shown[:, None], axis=2)
-        yield from _by_target(saved, (_contributions(names, own) for own in terms.T))
+        yield from _contribution_columns(saved, cells, names, explained)
 
 
 def health_columns(names: Names, health: Health) -> list[pl.Series]:
-    """Each row's suspect columns, the worst first, and the values that were expected there."""
-    rows, places = np.nonzero(health.suspect)
-    found: dict[int, list[int]] = {}
-    for k in np.argsort(-health.surprise[rows, places], kind="stable"):
-        found.setdefault(int(rows[k]), []).append(int(places[k]))
-    texts = np.full((2, len(health.suspect)), None)
-    for row, own in found.items():
-        texts[0, row] = "|".join(str(names[j]) for j in own)
-        texts[1, row] = "|".join(f"{health.expected[row, j]:.6g}" for j in own)
-    return [
-        pl.Series("suspect", texts[0].tolist(), pl.String),
-        pl.Series("expected", texts[1].tolist(), pl.String),
-    ]
+    """List each row's suspect columns, the worst first, and the values that were expected there."""
+    rows, columns = np.nonzero(health.suspect)
+    suspects_by_row: dict[int, list[int]] = {}
+    for cell in np.argsort(-health.surprise[rows, columns], kind="stable"):
+        suspects_by_row.setdefault(int(rows[cell]), []).append(int(columns[cell]))
+
+    n_rows = len(health.suspect)
+    suspect: list[str | None] = [None] * n_rows
+    expected: list[str | None] = [None] * n_rows
+    for row, positions in suspects_by_row.items():
+        suspect[row] = "|".join(str(names[j]) for j in positions)
+        expected[row] = "|".join(f"{health.expected[row, j]:.6g}" for j in positions)
+    return [pl.Series("suspect", suspect, pl.String), pl.Series("expected", expected, pl.String)]
 
 
-def _by_target(saved: SavedModel, each: Iterable[Iterable[pl.Series]]) -> Iterator[pl.Series]:
-    for target, columns in zip(saved.targets, each, strict=True):
-        yield from (c.alias(f"{c.name}_{target}") if len(saved.targets) > 1 else c for c in columns)
+def _header(saved: SavedModel, header: str, target: str) -> str:
+    """Append a target's name to a column's header, if the model has several targets."""
+    return f"{header}_{target}" if len(saved.targets) > 1 else header
 
 
-def _about_classes(
-    saved: SavedModel, codes: Ints, probabilities: Floats, held: Mask | None
+def _quantity_columns(
+    saved: SavedModel, headers: Sequence[str | None], values: Floats
 ) -> Iterator[pl.Series]:
+    """Turn an array of shape (rows, headers, targets) into columns, one target after another.
+
+    A header that is `None` gives no column.
+    """
+    for target, target_values in zip(saved.targets, values.T, strict=True):
+        for header, column in zip(headers, target_values, strict=True):
+            if header:
+                yield pl.Series(_header(saved, header, target), column)
+
+
+def _class_columns(
+    saved: SavedModel, codes: Ints, probabilities: Floats, in_set: Mask | None
+) -> Iterator[pl.Series]:
+    """Yield the predicted label, each class's probability and, if given, the prediction set.
+
+    ``probabilities`` and ``in_set`` have the shape (rows, classes).
+    """
     yield pl.Series("prediction", saved.model.target.classes.tolist()).gather(codes)
     for label, column in zip(saved.classes, probabilities.T, strict=True):
         yield pl.Series(f"probability_{label}", column)
-    if held is not None:
-        sets, which = np.unique(held, axis=0, return_inverse=True)
-        spelt = ["|".join(compress(saved.classes, members)) for members in sets]
-        yield pl.Series("prediction_set", spelt).gather(which.ravel())
+    if in_set is not None:
+        distinct_sets, set_of_row = np.unique(in_set, axis=0, return_inverse=True)
+        texts = ["|".join(compress(saved.classes, members)) for members in distinct_sets]
+        yield pl.Series("prediction_set", texts).gather(set_of_row.ravel())
 
 
-def _suggestion(names: Names, values: Floats) -> pl.Series:
-    """Each row's most valuable hole, or nothing where no measurement would help."""
-    best = np.where(values.max(axis=1) > 0, values.argmax(axis=1), -1)
-    return pl.Series("measure_next", [*names, None]).gather(best)
+def _suggestion_columns(
+    saved: SavedModel, cells: Floats, names: Names, cost_flags: Sequence[str]
+) -> Iterator[pl.Series]:
+    """Name each row's hole that is worth most for its cost, or none if no measurement helps."""
+    given_costs = read_costs(cost_flags, [name for name in names if name])
+    costs = np.array([given_costs.get(name or "", 1.0) for name in names])
+    values = saved.model.ensemble.value_of_measuring(cells)  # (rows, columns, targets)
+    for target, target_values in zip(saved.targets, values.T, strict=True):
+        value_per_cost = target_values.T / costs
+        # The position -1 is that of the None after the names.
+        best = np.where(value_per_cost.max(axis=1) > 0, value_per_cost.argmax(axis=1), -1)
+        yield pl.Series(_header(saved, "measure_next", target), [*names, None]).gather(best)
 
 
-def _contributions(names: Names, terms: Floats) -> list[pl.Series]:
-    """``terms`` has a row for the base value, and one for each column."""
-    headers = ["base_value", *(name and f"contribution_{name}" for name in names)]
-    return [pl.Series(name, own) for name, own in zip(headers, terms, strict=True) if name]
+def _contribution_columns(
+    saved: SavedModel, cells: Floats, names: Names, explained: Ints
+) -> Iterator[pl.Series]:
+    """Yield the base value, and the Shapley value of each column that the model uses.
+
+    ``explained`` says which of the model's answers to explain, and broadcasts to (rows, targets).
+    """
+    values, base_values = saved.model.ensemble.explain(cells)
+    terms = np.concatenate([base_values[:, None], values], axis=1)  # (rows, 1 + columns, answers)
+    terms = np.take_along_axis(terms, explained[:, None], axis=2)
+    headers = ["base_value", *(f"contribution_{name}" if name else None for name in names)]
+    yield from _quantity_columns(saved, headers, terms)

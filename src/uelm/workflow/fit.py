@@ -1,6 +1,10 @@
-"""From a file and the roles of its columns to rows, and to a model.
+"""Learning a model from a table in a file.
 
-What `fit` and `impute` share about logs: their series, and the signs that a table is one.
+`fit_file` opens the table, poses the problem, checks every row in one pass, and then hands the
+parts to the library's fit. Rows that lack a target or another required cell are left out; `Kept`
+records which, so that a message can give a row's number in the file.
+
+The other commands share the steps that open a file, and the note that a table looks like a log.
 """
 
 import re
@@ -28,71 +32,41 @@ from uelm.workflow.problem import Problem, pose_problem
 from uelm.workflow.requests import Listener, Roles
 from uelm.workflow.saved import SavedModel, reading_notes
 
+# The signs that a table is a log.
 _TIME_NAME = re.compile(r"(?i)time|date|^t$|step|cycle|tick|second|minute|hour|day|week|month|year")
-_FEWEST_ROWS, _MOST_ROWS = 30, 5000
+_FEWEST_TIMES = 30  # distinct ones
+_MOST_JUDGED_ROWS = 5000
 _MOSTLY_RISING = 0.8  # of the steps; the others start a new series
-_LEAST_LIKENESS = 0.4  # of neighbouring rows in the typical column, where strangers have none
-
-
-def with_series(reading: ReadOptions, series: str | None) -> ReadOptions:
-    """A series' names are labels, however much they look like numbers or ids."""
-    return replace(reading, categorical=(*reading.categorical, series)) if series else reading
-
-
-def note_if_log(sample: pl.DataFrame, listener: Listener, remedy: str) -> None:
-    if time := _likely_time(sample):
-        listener.note(Note(f"the table looks like a log in the order of {quoted(time)}", remedy))
-
-
-def _likely_time(sample: pl.DataFrame) -> str | None:
-    """A column in whose order the rows are much like their neighbours."""
-    numbers = numbers_of(sample := sample[:_MOST_ROWS])
-    dates = [own.name for own in sample if own.dtype in (pl.Date, pl.Datetime, pl.Time)]
-    for name in *dates, *filter(_TIME_NAME.search, numbers):
-        times = sample[name].to_physical().cast(pl.Float64).to_numpy()
-        if len(np.unique(times)) < _FEWEST_ROWS:
-            continue
-        orders = [np.argsort(times, kind="stable")] * (name in dates)
-        orders += [np.arange(len(times))] * int(np.mean(np.diff(times) >= 0) > _MOSTLY_RISING)
-        others = [own for other, own in numbers.items() if other != name]
-        for order in orders if others else ():
-            if np.median([_likeness(own[order]) for own in others]) > _LEAST_LIKENESS:
-                return name
-    return None
-
-
-def _likeness(column: Floats) -> float:
-    """One less the distance between neighbours over that between strangers."""
-    seen = column[~np.isnan(column)]
-    strangers = np.abs(np.diff(np.random.default_rng(0).permutation(seen))).sum()
-    return float(1 - np.abs(np.diff(seen)).sum() / strangers) if strangers else 0.0
+_LEAST_SMOOTHNESS = 0.4  # of the median column; rows in random order have none
 
 
 class Census(NamedTuple):
     """Which rows of a part can be learnt from."""
 
     n_rows: int
-    left_out: Ints
+    left_out: Ints  # the positions in the part of those that cannot
     lacking: set[str]  # the columns that those rows lack
 
 
 @dataclass(frozen=True)
 class Kept:
-    """The rows of a table that the library is given."""
+    """Which rows of a table the library is given, for placing its messages in the file."""
 
-    name: str
-    n_rows: int
-    left_out: Ints
+    name: str  # the file's
+    n_rows: int  # that are kept
+    left_out: Ints  # the positions in the table of the others, rising
 
     def locate(self, row: int) -> int:
-        """A kept row's position in the table."""
+        """Turn a position among the kept rows into a position in the table."""
         kept_before = self.left_out - np.arange(len(self.left_out))
         return row + int(np.searchsorted(kept_before, row, side="right"))
 
     def naming(self) -> AbstractContextManager[None]:
+        """Return a context that places the library's errors at the file's rows."""
         return naming(self.name, self.locate)
 
     def warn(self, findings: Iterable[InputWarning]) -> None:
+        """Issue the library's warnings, placed at the file's rows."""
         warn_about(finding.within(self.name, self.locate) for finding in findings)
 
 
@@ -107,13 +81,16 @@ def fit_file(
     n_jobs: int,
     scheduler: str | None,
 ) -> SavedModel:
-    """Learn from a table that stays in its file."""
+    """Learn a model from a table that stays in its file.
+
+    ``scheduler`` is the address of a Dask cluster to work on. ``n_jobs`` is only recorded among
+    the model's arguments, since the caller sets the number of threads.
+    """
     with workers(scheduler) as pool:
         table, problem = open_problem(data, roles, reading, listener)
         if not problem.time:
-            note_if_log(
-                table.sample[list(problem.inputs)], listener, "to use that, pass {time:...}"
-            )
+            inputs = table.sample[list(problem.inputs)]
+            note_if_log(inputs, listener, "to use that, pass {time:...}")
         elif not problem.history:
             unused = "each row is predicted alone, so the rows' past goes unused"
             listener.note(Note(unused, "to use it, pass {history}"))
@@ -128,18 +105,26 @@ def fit_file(
         with kept.naming():
             model, findings = fit_model(rows, options, listener.step)
     kept.warn(findings)
-    if roles.loss == "auto" and (loss := model.target.loss) in POWERS:
-        chosen = f"loss: {loss}, with a log link, as held-out rows favour it"
+    if roles.loss == "auto" and model.target.loss in POWERS:
+        chosen = f"loss: {model.target.loss}, with a log link, as held-out rows favour it"
         listener.note(Note(chosen, "or pass {loss:squared_error}"))
-    notes = {"targets": list(problem.targets), **reading_notes(table)}
-    notes |= {"group": problem.group, "time": None if problem.history else problem.time}
+    notes = {
+        "targets": list(problem.targets),
+        **reading_notes(table),
+        # What rows were held out by.
+        "group": problem.group,
+        "time": None if problem.history else problem.time,
+    }
     warn_about(model.useless_warnings(problem.targets))
     arguments = {**options.to_arguments(), "preset": preset, "n_jobs": n_jobs}
     return SavedModel(model, arguments, notes=notes)
 
 
 def open_file(data: str, reading: ReadOptions, listener: Listener, **choices: Any) -> Scan:
-    """`scan`, saying what the reader inferred and what it suspects."""
+    """Scan a table, and report what the reader inferred and what it suspects.
+
+    ``choices`` are further keywords for `scan`.
+    """
     listener.step("Reading")
     table = scan(data, reading, **choices)
     listener.note(*table.notes, file=table.name)
@@ -154,15 +139,17 @@ def open_problem(
     # A time that is dropped from the inputs must still be read, to order the rows.
     unread = [name for name in roles.drop if fold(name) != fold(roles.time or "")]
     task = roles.asked_task
-    asked = {"targets": roles.target, "has_classes": task and task == "classification"}
+    has_classes = (task == "classification") if task else None
     reading = with_series(reading, roles.series)
-    table = open_file(data, reading, listener, drop=unread, **asked)
+    table = open_file(
+        data, reading, listener, drop=unread, targets=roles.target, has_classes=has_classes
+    )
     with naming(table.name):
         return table, pose_problem(table, roles, reading.categorical, listener)
 
 
 def load_rows(table: Scan, problem: Problem, listener: Listener) -> tuple[Batch, Kept]:
-    """The whole table in memory, saying which rows were left out."""
+    """Load the whole table into memory, and say how many rows are left out."""
     census = _take_census(problem, LoadedPart(table.frame))
     return problem.batch(table.frame), _count_kept(table.name, problem, [census], listener)
 
@@ -172,26 +159,79 @@ def _load_batch(problem: Problem, part: Part) -> Batch:
 
 
 def _take_census(problem: Problem, part: Part) -> Census:
+    """Load a part, which checks every cell, and find the rows that lack a required one."""
     frame = part.load()
     lacking = {name for name in problem.required if frame[name].has_nulls()}
     return Census(frame.height, np.flatnonzero(~problem.usable(frame)), lacking)
 
 
 def _count_kept(name: str, problem: Problem, parts: Iterable[Census], listener: Listener) -> Kept:
-    """Add up the parts, and say how many rows are left out."""
-    n_rows, positions, lacking = 0, [], set()
+    """Add up the parts' censuses, and say how many rows are left out. A log keeps them all."""
+    n_rows = 0
+    positions = []
+    lacking: set[str] = set()
     for part in parts:
         positions.append(part.left_out + n_rows)
         n_rows += part.n_rows
         lacking |= part.lacking
-    left_out, names = np.concatenate(positions), " or ".join(map(quoted, sorted(lacking)))
+    left_out = np.concatenate(positions)
+    names = " or ".join(map(quoted, sorted(lacking)))
     if len(left_out) == n_rows:
         raise InputError(f"every row lacks {names}, so there is nothing to learn from", file=name)
-    if len(left_out) and problem.history:
-        listener.note(
-            Note(f"{counted(len(left_out), 'row')} with no value in {names} will serve as history")
-        )
-        left_out = left_out[:0]
     if len(left_out):
-        listener.note(Note(f"left out {counted(len(left_out), 'row')} with no value in {names}"))
+        incomplete = f"{counted(len(left_out), 'row')} with no value in {names}"
+        if problem.history:
+            listener.note(Note(f"{incomplete} will serve as history"))
+            left_out = left_out[:0]
+        else:
+            listener.note(Note(f"left out {incomplete}"))
     return Kept(name, n_rows - len(left_out), left_out)
+
+
+def with_series(reading: ReadOptions, series: str | None) -> ReadOptions:
+    """Have a log's series read as labels, however much their names look like numbers or ids."""
+    return replace(reading, categorical=(*reading.categorical, series)) if series else reading
+
+
+def note_if_log(sample: pl.DataFrame, listener: Listener, remedy: str) -> None:
+    """Tell the user if a table that was given no time column looks like a log."""
+    time = _likely_time(sample[:_MOST_JUDGED_ROWS])
+    if time:
+        listener.note(Note(f"the table looks like a log in the order of {quoted(time)}", remedy))
+
+
+def _likely_time(sample: pl.DataFrame) -> str | None:
+    """Find a column in whose order the rows are much like their neighbours.
+
+    The candidates are dates and times, and numbers whose name suggests a time. The rows are tried
+    in the order of a date, and in the file's own order if the candidate mostly rises in it.
+    """
+    numbers = numbers_of(sample)
+    dates = [column.name for column in sample if column.dtype in (pl.Date, pl.Datetime, pl.Time)]
+    for name in *dates, *filter(_TIME_NAME.search, numbers):
+        times = sample[name].to_physical().cast(pl.Float64).to_numpy()
+        others = [column for other_name, column in numbers.items() if other_name != name]
+        if len(np.unique(times)) < _FEWEST_TIMES or not others:
+            continue
+        orders = []
+        if name in dates:
+            orders.append(np.argsort(times, kind="stable"))
+        if np.mean(np.diff(times) >= 0) > _MOSTLY_RISING:
+            orders.append(np.arange(len(times)))
+        for order in orders:
+            if np.median([_smoothness(column[order]) for column in others]) > _LEAST_SMOOTHNESS:
+                return name
+    return None
+
+
+def _smoothness(column: Floats) -> float:
+    """Return 1 - sum |x[i+1] - x[i]| / (the same sum after a shuffle), over the seen values.
+
+    It is near 1 for a column that moves slowly, and near 0 for one in random order.
+    """
+    seen = column[~np.isnan(column)]
+    shuffled = np.random.default_rng(0).permutation(seen)
+    shuffled_variation = np.abs(np.diff(shuffled)).sum()
+    if not shuffled_variation:
+        return 0.0
+    return float(1 - np.abs(np.diff(seen)).sum() / shuffled_variation)

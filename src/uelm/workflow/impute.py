@@ -1,11 +1,12 @@
-"""Fill the holes of a table in a file, part by part.
+"""Filling the holes of a table in a file.
 
-Open a table for imputation, with an imputer that is learnt from it or was saved before.
+`learn_imputer` and `apply_imputer` open the table, with an imputer that is learnt from it or was
+saved before. Either returns an `Imputation`, which `impute_file` carries out part by part. With a
+time or a series, a row's fills depend on other rows, so the whole table is held at once.
 """
 
 import operator
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -38,60 +39,80 @@ from uelm.messages import (
 )
 from uelm.options import Options
 from uelm.workflow.fit import note_if_log, open_file, with_series
-from uelm.workflow.matching import Names, arranged, by_position
-from uelm.workflow.problem import check_weight, read_bounds, read_periods
+from uelm.workflow.matching import Names, arranged, by_position, used_names
+from uelm.workflow.problem import check_weight, read_bounds, read_periods, read_weights
 from uelm.workflow.requests import Filling, Learning, Listener
 from uelm.workflow.saved import SavedImputer, reading_notes
 
-# Each mixture takes its own sample of these, and only a log or subjects need every row.
-_MOST_ROWS, _MOST_CELLS = 100_000, 10_000_000
+# The size of the sample that an imputer is learnt from. Each mixture takes its own sample of that,
+# and only a log or subjects need every row.
+_MOST_ROWS = 100_000
+_MOST_CELLS = 10_000_000
+
+_DRAW_COLUMN = "draw"
+_FLAG_PREFIX = "filled_"
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}  # in each unit of a gap's length
+_GAP = re.compile(rf"\s*(?P<number>[0-9]*\.?[0-9]+)\s*(?P<unit>{'|'.join(_SECONDS)})?\s*")
 
 
 class Overview(NamedTuple):
     """What one pass over a table finds."""
 
     sample: pl.DataFrame  # in the table's order
-    rows: Ints  # of the sample, in the table
+    rows: Ints  # the positions in the table of the sample's rows
     n_rows: int
-    holed: set[str]  # the columns that have holes or limits
+    incomplete: set[str]  # the columns that have holes or limits
 
 
 @dataclass(frozen=True)
 class OpenTable:
+    """A table that is to be filled, with an overview that is taken only if it is needed."""
+
     table: Scan
     ties_rows: bool  # whether a row's answer depends on others, so that all are read at once
     listener: Listener
 
     @cached_property
     def overview(self) -> Overview:
-        parts, rng = self.table.parts, np.random.default_rng(0)
+        """A uniform sample of the rows, and the incomplete columns, from one pass.
+
+        It is a reservoir sample: each row gets a random key, and those with the least keys stay.
+        """
+        parts = self.table.parts
+        rng = np.random.default_rng(0)
         most = None if self.ties_rows else min(_MOST_ROWS, _MOST_CELLS // len(self.table.kinds))
-        sample, rows, keys = self.table.sample.clear(), np.empty(0, np.intp), np.empty(0)
-        n_rows, holed = 0, set()
+        sample = self.table.sample.clear()
+        rows = np.empty(0, np.intp)
+        keys = np.empty(0)
+        n_rows = 0
+        incomplete: set[str] = set()
         for part in self.listener.track("Checking every row", parts, len(parts)):
             frame = part.load()
-            holed |= {own.name for own in frame if lacks_value(own).any()}
-            sample, keys = pl.concat([sample, frame]), np.append(keys, rng.random(frame.height))
-            rows, n_rows = np.append(rows, n_rows + np.arange(frame.height)), n_rows + frame.height
+            incomplete |= {column.name for column in frame if _lacks_value(column).any()}
+            sample = pl.concat([sample, frame])
+            keys = np.append(keys, rng.random(frame.height))
+            rows = np.append(rows, n_rows + np.arange(frame.height))
+            n_rows += frame.height
             if most and len(rows) > most:
                 kept = np.sort(np.argpartition(keys, most)[:most])
-                sample, rows, keys = sample[kept], rows[kept], keys[kept]
-        return Overview(sample, rows, n_rows, holed)
+                sample = sample[kept]
+                rows = rows[kept]
+                keys = keys[kept]
+        return Overview(sample, rows, n_rows, incomplete)
 
 
 @dataclass(frozen=True)
 class Learner:
-    columns: list[str]
+    """Fits an imputer to rows of one table. A report calls it again, with some cells hidden."""
+
+    columns: list[str]  # that the imputer is offered
     weight: str | None
     orders: dict[int, list[str]]  # of the columns that the file stores as ordered labels
     options: Options
 
     def __call__(self, frame: pl.DataFrame) -> tuple[Imputer, list[InputWarning]]:
         table = replace(as_table(frame[self.columns]), orders=self.orders)
-        weights = (
-            frame[self.weight].cast(pl.Float64).fill_null(0).to_numpy() if self.weight else None
-        )
-        return fit_imputer(table, self.options, weights)
+        return fit_imputer(table, self.options, read_weights(frame, self.weight))
 
 
 @dataclass(frozen=True)
@@ -104,27 +125,42 @@ class Imputation:
     learner: Learner | None = None  # None for an imputer that was saved before
 
     def arranged(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The imputer's columns, with labels as plain text."""
-        own = arranged(frame, self.names, self.saved.columns)
-        return own.cast({pl.Categorical: pl.String})
+        """Pick the imputer's columns from a frame, with labels as plain text."""
+        columns = arranged(frame, self.names, self.saved.columns)
+        return columns.cast({pl.Categorical: pl.String})
 
 
-def lacks_value(column: pl.Series) -> pl.Series:
-    return column.is_null() | are_limits(column)
+class _MaxGap(NamedTuple):
+    """The longest gap in a log that is to be filled."""
+
+    length: float
+    in_seconds: bool  # or else in the log's steps
+
+
+@dataclass
+class _Tally:
+    """What the best guess or the first draw has met, added up over the parts."""
+
+    n_holes: int = 0  # that are filled
+    n_limits: int = 0
+    n_in_long_gaps: int = 0
+    # The columns that keep their holes, as an ordered set.
+    unfilled: dict[str, None] = field(default_factory=dict)
+    findings: dict[int, InputWarning] = field(default_factory=dict)  # the first for each column
 
 
 def learn_imputer(
     data: str, reading: ReadOptions, asked: Learning, seed: int, listener: Listener
 ) -> Imputation:
+    """Open a table, and learn an imputer from it or, if it is large, from a sample."""
     reading = with_series(reading, asked.series)
     ties_rows = bool(asked.time or asked.series)  # then a row with neither has no place
     table = open_file(data, reading, listener, drop=asked.drop, keeps_empty_rows=not ties_rows)
     if not ties_rows:
-        note_if_log(
-            table.sample[table.used], listener, "to fill its gaps from both sides, pass {time}"
-        )
+        remedy = "to fill its gaps from both sides, pass {time}"
+        note_if_log(table.sample[table.used], listener, remedy)
     with naming(table.name):
-        learner = _learner(table, reading, asked, seed)
+        learner = _make_learner(table, reading, asked, seed)
     source = OpenTable(table, ties_rows, listener)
     sample, rows, n_rows, _ = source.overview
     if len(rows) < n_rows:
@@ -134,41 +170,17 @@ def learn_imputer(
         imputer, findings = learner(sample)
     warn_about(finding.within(table.name, rows.item) for finding in findings)
     saved = SavedImputer(imputer, learner.options.to_arguments(), notes=reading_notes(table))
-    return Imputation(source, saved, _used(saved, learner.columns), learner)
+    return Imputation(source, saved, used_names(learner.columns, saved.columns), learner)
 
 
-def apply_imputer(
-    data: str, reading: ReadOptions, saved: SavedImputer, listener: Listener
-) -> Imputation:
-    kinds = saved.kinds if saved.has_feature_names else None
-    table = open_file(
-        data,
-        saved.options(reading),
-        listener,
-        kinds=kinds,
-        allow_absent=True,
-        training=saved.training(),
-        keeps_empty_rows=not saved.model.ties_rows,
-    )
-    with naming(table.name):
-        if table.absent:
-            raise InputError(f"lacks {listed(table.absent)}", "add it, even if it is empty")
-        names = (
-            [c.name for c in saved.columns] if kinds else by_position(saved, table, (), listener)
-        )
-    return Imputation(OpenTable(table, saved.model.ties_rows, listener), saved, _used(saved, names))
-
-
-def _used(saved: SavedImputer, names: list[str]) -> Names:
-    return [name if own.is_used else None for name, own in zip(names, saved.columns, strict=True)]
-
-
-def _learner(table: Scan, reading: ReadOptions, asked: Learning, seed: int) -> Learner:
-    weight = asked.weight and resolve_column(asked.weight, table.used, "weight")
+def _make_learner(table: Scan, reading: ReadOptions, asked: Learning, seed: int) -> Learner:
+    """Turn the flags into the columns and the options of an imputer's fit."""
+    weight = resolve_column(asked.weight, table.used, "weight") if asked.weight else None
     check_weight(table, weight)
-    if not (columns := [name for name in table.used if name != weight]):
+    columns = [name for name in table.used if name != weight]
+    if not columns:
         raise InputError("no column is left to fill")
-    declared = {resolve_column(own, table.kinds, "categorical") for own in reading.categorical}
+    declared = {resolve_column(name, table.kinds, "categorical") for name in reading.categorical}
     options = Options(
         seed=seed,
         categorical_features=[name for name in columns if name in declared],
@@ -182,110 +194,168 @@ def _learner(table: Scan, reading: ReadOptions, asked: Learning, seed: int) -> L
     return Learner(columns, weight, orders, options)
 
 
-_DRAW, _FILLED = "draw", "filled_"
-_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
-
-
-@dataclass
-class _Tally:
-    """What the first draw has met."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    unfilled: dict[str, None] = field(default_factory=dict)  # columns, in their order
-    findings: dict[int, InputWarning] = field(default_factory=dict)
+def apply_imputer(
+    data: str, reading: ReadOptions, saved: SavedImputer, listener: Listener
+) -> Imputation:
+    """Open a table for an imputer that was saved before, and find the imputer's columns in it."""
+    kinds = saved.kinds if saved.has_feature_names else None
+    table = open_file(
+        data,
+        saved.options(reading),
+        listener,
+        kinds=kinds,
+        allow_absent=True,
+        training=saved.training(),
+        keeps_empty_rows=not saved.model.ties_rows,
+    )
+    with naming(table.name):
+        if table.absent:
+            raise InputError(f"lacks {listed(table.absent)}", "add it, even if it is empty")
+        if kinds:
+            names = [column.name for column in saved.columns]
+        else:
+            names = by_position(saved, table, (), listener)
+    source = OpenTable(table, saved.model.ties_rows, listener)
+    return Imputation(source, saved, used_names(names, saved.columns))
 
 
 def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
-    """One best guess, or some numbered draws. A large file is read once for each draw."""
-    table, listener, tally = job.source.table, job.source.listener, _Tally()
-    longest, parts = _read_gap(asked, job.saved.model), table.echoing_parts()
-    flagged = [name for name in table.used if asked.flag and name in job.source.overview.holed]
+    """Yield the filled table in pieces: one best guess, or some numbered draws one below another.
+
+    At the end, say what was filled and what was not.
+    """
+    table = job.source.table
+    listener = job.source.listener
+    max_gap = _read_max_gap(asked.max_gap, job.saved.model)
+    parts = table.echoing_parts()
+    flagged = []
+    if asked.flag:
+        flagged = [name for name in table.used if name in job.source.overview.incomplete]
     keys = [DrawKey(asked.seed, draw) for draw in range(asked.draws or 0)]
     with naming(table.name):
-        _check_new_names(table, "draws", [_DRAW] * bool(keys))
-        _check_new_names(table, "flag", [_FILLED + name for name in flagged])
+        if keys:
+            _check_new_names(table, "draws", [_DRAW_COLUMN])
+        _check_new_names(table, "flag", [_FLAG_PREFIX + name for name in flagged])
+
+    # A group's parts are loaded together. One draw must be written whole before the next, so a
+    # table of several groups is read once for each draw.
     groups = [parts] if job.source.ties_rows else [[part] for part in parts]
     passes = [[key] for key in keys] if len(groups) > 1 and keys else [keys]
-    for own in passes:
-        first_row, step = 0, f"Draw {own[0].draw + 1}" if len(passes) > 1 else "Filling holes"
+    tally = _Tally()
+    for pass_keys in passes:
+        step = f"Draw {pass_keys[0].draw + 1}" if len(passes) > 1 else "Filling holes"
+        first_row = 0
         for number, group in enumerate(listener.track(step, groups, len(groups))):
             frames, echoes = zip(*(part.load_with_echo() for part in group), strict=True)
-            if (frame := pl.concat(frames)).is_empty():
+            frame = pl.concat(frames)
+            if frame.is_empty():
                 continue
+            group_keys = [key._replace(part=number) for key in pass_keys]
             with naming(table.name, partial(operator.add, first_row)):
-                part_keys = [key._replace(part=number) for key in own]
-                for key, filled in _fill(job, frame, part_keys, longest, tally):
-                    yield _echo(Echo.joined(echoes), frame, filled, flagged, key)
+                for key, filled in _fill(job, frame, group_keys, max_gap, tally):
+                    yield _output_rows(Echo.joined(echoes), frame, filled, flagged, key)
             first_row += frame.height
+
     warn_about(finding.within(table.name) for finding in tally.findings.values())
-    limits = f" and {counted(tally.counts['limits'], 'censored cell')}" * bool(
-        tally.counts["limits"]
-    )
-    left_empty = f", and left {tally.counts['long']:,} in longer gaps" * bool(longest)
-    listener.note(Note(f"filled {counted(tally.counts['holes'], 'hole')}{limits}{left_empty}"))
+    listener.note(_summary(tally, max_gap))
     if tally.unfilled:
-        kept = "ids, free text and empty columns stay as they are"
-        InputWarning(f"holes remain in {listed(list(tally.unfilled))}: {kept}").warn()
+        reason = "ids, free text and empty columns stay as they are"
+        InputWarning(f"holes remain in {listed(list(tally.unfilled))}: {reason}").warn()
+
+
+def _read_max_gap(text: str | None, imputer: Imputer) -> _MaxGap | None:
+    """Parse the longest gap to fill: a number of steps, or a time such as 6h."""
+    if text is None:
+        return None
+    if not imputer.clock:
+        raise InputError("is for a log", "pass {time} too", option="max_gap")
+    found = _GAP.fullmatch(text)
+    if not found:
+        problem = f"takes a number of steps, or a time in {', '.join(_SECONDS)}, such as 6h"
+        raise InputError(f"{problem}; got {quoted(text)}", option="max_gap")
+    number = float(found["number"])
+    if found["unit"]:
+        return _MaxGap(number * _SECONDS[found["unit"]], in_seconds=True)
+    return _MaxGap(number, in_seconds=False)
+
+
+def _check_new_names(table: Scan, option: str, names: Sequence[str]) -> None:
+    """Refuse an option that would add a column under a name that the table has already."""
+    for name in names:
+        if name in table.kinds:
+            raise InputError(f"adds a column {quoted(name)}", "rename the table's", option=option)
 
 
 def _fill(
     job: Imputation,
     frame: pl.DataFrame,
     keys: Sequence[DrawKey],
-    longest: tuple[float, bool] | None,
+    max_gap: _MaxGap | None,
     tally: _Tally,
 ) -> Iterator[tuple[DrawKey | None, pl.DataFrame]]:
-    """The imputer's columns, completed and under the file's names."""
+    """Yield each key with the imputer's columns, completed and under the file's names.
+
+    With no keys, yield `None` with the best guess. That or the first draw adds to the ``tally``.
+    """
     imputer = replace(job.saved.model, specimens=plain_specimens(job.saved.model.schema))
-    cells = as_table(X := job.arranged(frame))
-    too_long = imputer.long_gaps(cells, *longest) if longest else np.zeros(X.shape, bool)
-    names = {str(j): name for j, name in enumerate(job.names) if name}
-    if not keys or not keys[0].draw:
-        used = frame[list(names.values())]
-        tally.counts["holes"] += sum(own.null_count() for own in used) - int(too_long.sum())
-        tally.counts["limits"] += sum(int(are_limits(own).sum()) for own in used)
-        tally.counts["long"] += int(too_long.sum())
+    X = job.arranged(frame)
+    cells = as_table(X)
+    if max_gap:
+        in_long_gap = imputer.long_gaps(cells, max_gap.length, max_gap.in_seconds)
+    else:
+        in_long_gap = np.zeros(X.shape, bool)
+    file_names = {str(j): name for j, name in enumerate(job.names) if name}
+
+    if not keys or keys[0].draw == 0:
+        used = frame[list(file_names.values())]
+        n_in_long_gaps = int(in_long_gap.sum())
+        tally.n_holes += sum(column.null_count() for column in used) - n_in_long_gaps
+        tally.n_limits += sum(int(are_limits(column).sum()) for column in used)
+        tally.n_in_long_gaps += n_in_long_gaps
         offered = job.learner.columns if job.learner else []
-        tally.unfilled |= dict.fromkeys(
-            n for n in offered if n not in used and frame[n].has_nulls()
-        )
+        for name in offered:
+            if name not in used and frame[name].has_nulls():
+                tally.unfilled[name] = None
         tally.findings = imputer.drift_warnings(cells) | tally.findings
-    for key, filled in zip(
-        or_best_guess(keys), imputer.complete(X, cells, keys, ~too_long), strict=True
-    ):
-        yield key, filled[list(names)].rename(names)
+
+    completions = imputer.complete(X, cells, keys, ~in_long_gap)
+    for key, filled in zip(or_best_guess(keys), completions, strict=True):
+        yield key, filled[list(file_names)].rename(file_names)
 
 
-def _echo(
+def _output_rows(
     echo: Echo,
     frame: pl.DataFrame,
     filled: pl.DataFrame,
     flagged: Sequence[str],
     key: DrawKey | None,
 ) -> Echo:
+    """Put the fills into an echo, with a flag for each ``flagged`` column and the draw's number.
+
+    ``frame`` holds the rows as they were read, and ``filled`` the imputer's columns of them.
+    """
     after = frame.with_columns(filled)
-    flags = [(lacks_value(frame[n]) & ~lacks_value(after[n])).alias(_FILLED + n) for n in flagged]
+    flags = []
+    for name in flagged:
+        was_filled = _lacks_value(frame[name]) & ~_lacks_value(after[name])
+        flags.append(was_filled.alias(_FLAG_PREFIX + name))
     echo = echo.filled(frame, filled)
     values = echo.values.hstack(flags)
     if key:
-        values = values.insert_column(0, pl.lit(key.draw + 1).alias(_DRAW))
+        values = values.insert_column(0, pl.lit(key.draw + 1).alias(_DRAW_COLUMN))
     return replace(echo, values=values)
 
 
-def _check_new_names(table: Scan, option: str, names: Sequence[str]) -> None:
-    if taken := [name for name in names if name in table.kinds]:
-        raise InputError(f"adds a column {quoted(taken[0])}", "rename the table's", option=option)
+def _summary(tally: _Tally, max_gap: _MaxGap | None) -> Note:
+    """Say how many cells were filled, and how many were left in long gaps."""
+    text = f"filled {counted(tally.n_holes, 'hole')}"
+    if tally.n_limits:
+        text += f" and {counted(tally.n_limits, 'censored cell')}"
+    if max_gap:
+        text += f", and left {tally.n_in_long_gaps:,} in longer gaps"
+    return Note(text)
 
 
-def _read_gap(asked: Filling, imputer: Imputer) -> tuple[float, bool] | None:
-    """The longest gap to fill, and whether that is in seconds."""
-    if asked.max_gap is None:
-        return None
-    if not imputer.clock:
-        raise InputError("is for a log", "pass {time} too", option="max_gap")
-    if not (
-        found := re.fullmatch(rf"\s*([0-9]*\.?[0-9]+)\s*({'|'.join(_SECONDS)})?\s*", asked.max_gap)
-    ):
-        problem = f"takes a number of steps, or a time in {', '.join(_SECONDS)}, such as 6h"
-        raise InputError(f"{problem}; got {quoted(asked.max_gap)}", option="max_gap")
-    return float(found[1]) * _SECONDS.get(found[2], 1), bool(found[2])
+def _lacks_value(column: pl.Series) -> pl.Series:
+    """Mark the cells that are holes or limits."""
+    return column.is_null() | are_limits(column)

@@ -1,8 +1,13 @@
-"""Stream a table through a saved model."""
+"""Streaming a table through a saved model.
+
+Each part of the table is answered alone, here or on a cluster's workers. A log's rows depend on
+those before them, so its parts are first loaded in order, and each is given the memory that the
+earlier ones leave. The signs of drift are added up over the parts, and warned of at the end.
+"""
 
 import operator
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain, pairwise
@@ -25,104 +30,141 @@ from uelm.workflow.matching import Matcher, ModelColumns
 from uelm.workflow.requests import Questions
 
 _EXPLAINED_AT_ONCE = 512  # rows; explaining is slow enough to deserve a bar that moves
-_LOG_CELLS_AT_ONCE = 4_000_000  # whose rows may come in any order; their past takes 8 times more
+# Within this many cells, a log's rows may come in any order. Their past takes 8 times more.
+_LOG_CELLS_AT_ONCE = 4_000_000
 
 
 class Answered(NamedTuple):
+    """One part of the table with its answers, and what it shows of drift and faulty cells."""
+
     echo: Echo
     signs: Signs
-    faults: Faults | None
+    faults: Faults | None  # None unless the cells were checked
+
+
+class _LoadedRows(NamedTuple):
+    """Consecutive rows of a log, as the model reads them and as they are written out."""
+
+    first_row: int  # in the file's table
+    table: Table
+    echo: Echo
 
 
 def predict_file(
     matcher: Matcher, data: str, asked: Questions, scheduler: str | None
 ) -> Iterator[Echo]:
-    """The table with its answers, part by part. Then warn about rows unlike training's."""
-    model, signs, faults = matcher.saved.model, [], list[Faults]()
+    """Yield the table with its answers, part by part. Then warn about rows unlike training's."""
+    model = matcher.saved.model
     check_questions(matcher.saved, asked, matcher.listener)
     # A log has no place for a row without a time.
     table, columns = matcher.open(data, keeps_empty_rows=not model.memory)
     parts = table.echoing_parts(_EXPLAINED_AT_ONCE if asked.explain else None)
+
+    signs: list[Signs] = []
+    faults: list[Faults] = []
     with workers(scheduler) as pool, naming(table.name):
-        results = (
-            pool.map(partial(_answer_log_part, columns, asked), _log_parts(columns, parts))
-            if model.memory
-            else pool.map(partial(_answer_part, columns, asked), parts)
-        )
-        total = None if model.memory else len(parts)
-        for own in filter(None, matcher.listener.track("Predicting", results, total)):
-            signs.append(own.signs)
-            faults += filter(None, [own.faults])
-            yield own.echo
+        results: Iterable[Answered | None]
+        if model.memory:
+            log_parts = _log_parts(columns, parts)
+            results = pool.map(partial(_answer_log_part, columns, asked), log_parts)
+            total = None
+        else:
+            results = pool.map(partial(_answer_part, columns, asked), parts)
+            total = len(parts)
+        for answered in matcher.listener.track("Predicting", results, total):
+            if answered is None:
+                continue
+            signs.append(answered.signs)
+            if answered.faults:
+                faults.append(answered.faults)
+            yield answered.echo
+
     present = [None if name in table.absent else name for name in columns.names]
     all_faults = reduce(operator.add, faults) if faults else None
     findings = drift_warnings(model.profile, reduce(operator.add, signs), present, all_faults)
     warn_about(finding.within(table.name) for finding in findings)
 
 
-class _Loaded(NamedTuple):
-    first_row: int
-    table: Table
-    echo: Echo
+def _answer_part(columns: ModelColumns, asked: Questions, part: StoredPart) -> Answered | None:
+    """Load and answer a part whose rows stand alone. An empty part gives `None`."""
+    frame, echo = part.load_with_echo()
+    if frame.is_empty():
+        return None
+    table = columns.table(frame)
+    return _answer(columns, asked, table, echo, model=columns.saved.model, rows=slice(None))
 
 
 def _log_parts(
     columns: ModelColumns, parts: Sequence[StoredPart]
 ) -> Iterator[tuple[LogPart, Echo]]:
-    part, loaded = None, _load_log(columns, parts)
-    for own, later in pairwise(chain(loaded, [None])):
-        if own:
-            with naming("", partial(operator.add, own.first_row)):
-                part = next_part(columns.saved.model, part, own.table, later and later.table)
-            yield part, own.echo
+    """Yield a log's parts in order, each with all that it takes to answer it alone."""
+    part = None
+    for current, following in pairwise(chain(_load_log(columns, parts), [None])):
+        if current:
+            following_table = following.table if following else None
+            with naming("", partial(operator.add, current.first_row)):
+                part = next_part(columns.saved.model, part, current.table, following_table)
+            yield part, current.echo
 
 
-def _load_log(columns: ModelColumns, parts: Sequence[StoredPart]) -> Iterator[_Loaded]:
-    first_row, pieces = 0, []
+def _load_log(columns: ModelColumns, parts: Sequence[StoredPart]) -> Iterator[_LoadedRows]:
+    """Load a log's parts, joining them until they have `_LOG_CELLS_AT_ONCE` cells."""
+    first_row = 0
+    pieces = []
     for part in parts:
         pieces.append(part.load_with_echo())
         n_rows = sum(frame.height for frame, _ in pieces)
-        if n_rows and (part is parts[-1] or n_rows * len(columns.names) >= _LOG_CELLS_AT_ONCE):
+        is_enough = n_rows * len(columns.names) >= _LOG_CELLS_AT_ONCE
+        if n_rows and (is_enough or part is parts[-1]):
             frames, echoes = zip(*pieces, strict=True)
             with naming("", partial(operator.add, first_row)):
-                columns.saved.model.stamps(table := columns.table(pl.concat(frames)))
-            yield _Loaded(first_row, table, Echo.joined(echoes))
-            first_row, pieces = first_row + n_rows, []
+                table = columns.table(pl.concat(frames))
+                # Refuse a bad time or series here, where its row's number is known.
+                columns.saved.model.stamps(table)
+            yield _LoadedRows(first_row, table, Echo.joined(echoes))
+            first_row += n_rows
+            pieces = []
 
 
 def _answer_log_part(
     columns: ModelColumns, asked: Questions, given: tuple[LogPart, Echo]
 ) -> Answered:
+    """Answer a part of a log, from the memory that the earlier parts leave."""
     part, echo = given
     model = replace(columns.saved.model, memory=part.memory)
-    return _answer(columns, asked, model, part.table, part.own, echo)
-
-
-def _answer_part(columns: ModelColumns, asked: Questions, part: StoredPart) -> Answered | None:
-    frame, echo = part.load_with_echo()
-    if frame.is_empty():
-        return None
-    return _answer(columns, asked, columns.saved.model, columns.table(frame), slice(None), echo)
+    return _answer(columns, asked, part.table, echo, model=model, rows=part.own)
 
 
 def _answer(
-    columns: ModelColumns, asked: Questions, model: Model, table: Table, own: slice, echo: Echo
+    columns: ModelColumns, asked: Questions, table: Table, echo: Echo, *, model: Model, rows: slice
 ) -> Answered:
-    cells, checks, faults = model.schema.read(table), [], None
-    signs = model.signs(table[own], cells[own])
+    """Add the answers for some ``rows`` of a table to their echo.
+
+    The table's other rows, which only a log has, come from neighbouring parts and share their
+    times with these.
+    """
+    cells = model.schema.read(table)
+    signs = model.signs(table[rows], cells[rows])
+    checks = []
+    faults = None
     if asked.check or asked.mend:
         whole = model.check(table, cells)
-        health = Health(whole.suspect[own], whole.surprise[own], whole.expected[own], [])
-        checks, faults = health_columns(columns.names, health), model.faults(cells[own], health)
-        cells = np.where(whole.suspect & asked.mend, np.nan, cells)
-    answers = answer_columns(
-        columns.saved, model.with_past(table, cells, own), columns.names, asked
-    )
-    added = [new.alias(asked.prefix + new.name) for new in (*answers, *checks)]
-    [(name, count)] = Counter([*echo.values.columns, *(new.name for new in added)]).most_common(1)
+        health = Health(whole.suspect[rows], whole.surprise[rows], whole.expected[rows], [])
+        checks = health_columns(columns.names, health)
+        faults = model.faults(cells[rows], health)
+        is_mended = whole.suspect & asked.mend
+        cells = np.where(is_mended, np.nan, cells)
+    cells = model.with_past(table, cells, rows)
+    answers = answer_columns(columns.saved, cells, columns.names, asked)
+    added = [column.alias(asked.prefix + column.name) for column in (*answers, *checks)]
+    _check_distinct([*echo.values.columns, *(column.name for column in added)])
+    return Answered(replace(echo, values=echo.values.hstack(added)), signs, faults)
+
+
+def _check_distinct(names: Sequence[str]) -> None:
+    [(name, count)] = Counter(names).most_common(1)
     if count > 1:
         raise InputError(
             f"the output would have two columns named {quoted(name)}",
             "set the added ones apart, as with {prefix:new_}",
         )
-    return Answered(replace(echo, values=echo.values.hstack(added)), signs, faults)

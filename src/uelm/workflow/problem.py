@@ -1,8 +1,10 @@
 """What is asked of a table: which columns are inputs, which are targets, and of which task.
 
-Whether a target holds classes or a quantity, where the user does not say.
+`pose_problem` finds the columns that the user's `Roles` name, checks that the roles fit together,
+and returns a `Problem`, which turns any part of the table into a batch for the fit. Where the user
+names no task, `holds_classes` guesses it from the target's values.
 
-Flags that give a column some numbers, such as wind=360 or score=0:100.
+The last functions parse the flags that give a column some numbers, such as wind=360 or score=0:100.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -15,7 +17,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from uelm._typing import Ints, Mask
+from uelm._typing import Floats, Ints, Mask
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import are_limits, as_text
 from uelm.columns.names import resolve_column
@@ -28,95 +30,22 @@ from uelm.targets.base import refuse_censored
 from uelm.workflow.requests import Listener, Roles
 
 _MOST_CODES = 10  # numbers that count up from 0 or 1; more are a count or a score
-# A count's tail fades out, where a list of codes stops short: its greatest value has at most this
-# share of the rows, and the tail's fall leaves the next value at most this many.
-_LAST_SHARE, _NEXT_ROWS = 0.04, 10
+# A count's tail fades out, where a list of codes stops short.
+_LAST_SHARE = 0.04  # the greatest share of the rows that a count's highest value has
+_NEXT_ROWS = 10  # the most rows that the next value would have, if the tail fell on as it does
 _NOISE = 3  # standard deviations, by which the rows of a count may rise again
 
-
-def holds_whole_numbers(values: pl.Series) -> bool:
-    return values.dtype.is_numeric() and (values == values.floor()).all()
-
-
-def holds_classes(values: pl.Series) -> bool:
-    """Labels do. So do two numbers, or a few codes that run up from 0 or 1, if they recur."""
-    if not values.dtype.is_numeric():
-        return not values.dtype.is_temporal()
-    distinct, rows = np.unique(values.cast(pl.Float64).to_numpy(), return_counts=True)
-    if not (
-        2 <= len(distinct) <= min(_MOST_CODES, len(values) / 2) and holds_whole_numbers(values)
-    ):
-        return False
-    runs_up = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
-    return len(distinct) == 2 or (bool(runs_up) and not (distinct[0] == 0 and _fade_out(rows)))
-
-
-def _fade_out(rows: Ints) -> bool:
-    """Whether the rows of 0, 1, 2 and so on fall from one peak to nothing. Zero may be another."""
-    tail = rows[1 + rows[1:].argmax() :]
-    falls = (np.diff(tail) < _NOISE * np.sqrt(tail[1:] + tail[:-1])).all()
-    return bool(
-        falls and rows[-1] <= _LAST_SHARE * rows.sum() and rows[-1] ** 2 <= _NEXT_ROWS * rows[-2]
-    )
-
-
-Value = TypeVar("Value")
-
-
-def read_periods(given: Iterable[str], columns: Collection[str]) -> dict[str, float] | None:
-    return _by_column(given, columns, "periods", "a length, such as wind=360", float) or None
-
-
-def read_costs(given: Iterable[str], columns: Collection[str]) -> dict[str, float]:
-    return _by_column(given, columns, "cost", "a cost above 0, such as mri=400", _positive)
-
-
-def read_bounds(
-    given: Iterable[str], columns: Collection[str]
-) -> dict[str, tuple[float | None, float | None]]:
-    return _by_column(given, columns, "bounds", "a range, such as score=0:100", _range)
-
-
-def _by_column(
-    given: Iterable[str],
-    columns: Collection[str],
-    option: str,
-    wanted: str,
-    read: Callable[[str], Value],
-) -> dict[str, Value]:
-    found = {}
-    for text in given:
-        try:
-            name, written = text.rsplit("=", 1)
-            value = read(written)
-        except ValueError:
-            problem = f"takes a column and {wanted}, not {quoted(text)}"
-            raise InputError(problem, option=option) from None
-        found[resolve_column(name, columns, option)] = value
-    return found
-
-
-def _positive(text: str) -> float:
-    if not float(text) > 0:
-        raise ValueError(text)
-    return float(text)
-
-
-def _range(text: str) -> tuple[float | None, float | None]:
-    low, high = (own.strip() for own in text.split(":"))
-    if not float(low or "-inf") < float(high or "inf"):
-        raise ValueError(text)
-    return float(low) if low else None, float(high) if high else None
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Names of columns, as the table spells them."""
+    """The role of each column, named as the table spells it, and the options for the fit."""
 
     inputs: tuple[str, ...]
     targets: tuple[str, ...]
     options: Options
-    text_labels: bool = False  # the library takes no fraction or date for a class
+    text_labels: bool = False  # pass classes as text, as the library takes no fraction or date
     weight: str | None = None
     group: str | None = None
     time: str | None = None  # orders the rows; the options name it only where history is used
@@ -129,100 +58,126 @@ class Problem:
         return [*self.targets, *filter(None, others)]
 
     def usable(self, frame: pl.DataFrame) -> Mask:
+        """Mark the rows that have a value in every required column."""
         return reduce(and_, (frame[name].is_not_null() for name in self.required)).to_numpy()
 
     def batch(self, frame: pl.DataFrame) -> Batch:
-        """The usable rows, or all of a log's, by role."""
+        """Split the usable rows, or all rows of a log, into the arrays that the fit takes."""
         self.refuse_limits(frame)
-        frame = frame if self.history else frame.filter(self.usable(frame))
+        if not self.history:
+            frame = frame.filter(self.usable(frame))
         targets = [self._target(frame[name]) for name in self.targets]
         y = targets[0] if len(targets) == 1 else np.column_stack(targets)
         return Batch(
             X=as_table(frame[list(self.inputs)]),
             y=np.array(labels(y), dtype=object) if self.text_labels else y,
-            weights=frame[self.weight].cast(pl.Float64).fill_null(0).to_numpy()
-            if self.weight
-            else None,
+            weights=read_weights(frame, self.weight),
             groups=as_array(frame[self.group]) if self.group else None,
             times=as_array(frame[self.time]) if self.time and not self.group else None,
         )
 
     def refuse_limits(self, frame: pl.DataFrame) -> None:
-        """Only an input may be censored."""
+        """Refuse a limit such as <0.5 in a column with a role: only an input may be censored."""
         for name in filter(None, (*self.targets, self.weight, self.group, self.time)):
-            if len(limits := frame[name].filter(are_limits(frame[name]))):
+            limits = frame[name].filter(are_limits(frame[name]))
+            if len(limits):
                 if name in self.targets:
                     refuse_censored(limits.to_numpy(), None, name)
                 problem = f"{quoted(as_text(limits)[0])} is a limit, which only an input can have"
                 raise InputError(problem, "correct it", column=name)
 
     def _target(self, values: pl.Series) -> NDArray[Any]:
-        """A hole must not turn the classes 0 and 1 into 0.0 and 1.0."""
-        has_holes = self.history and self.options.task == "classification"
-        return np.array(values.to_list(), dtype=object) if has_holes else as_array(values)
+        """Return a target's values, as objects for a log's classes.
+
+        Those may have holes, which must not turn the classes 0 and 1 into 0.0 and 1.0.
+        """
+        if self.history and self.options.task == "classification":
+            return np.array(values.to_list(), dtype=object)
+        return as_array(values)
 
 
 def pose_problem(
     table: Scan, roles: Roles, categorical: Sequence[str], listener: Listener
 ) -> Problem:
-    """Find the named columns, pick the task and say which."""
+    """Find the named columns, leave out ids and free text, and settle the task.
+
+    ``categorical`` names the columns that the user has declared to be labels.
+    """
     problem = _find_columns(table, roles, categorical)
-    if ids := [name for name in problem.inputs if table.kinds[name] == "text"]:
+    ids = [name for name in problem.inputs if table.kinds[name] == "text"]
+    if ids:
         listener.note(Note(f"left out {listed(ids)}, as ids or free text", "or pass {categorical}"))
         problem = replace(problem, inputs=tuple(name for name in problem.inputs if name not in ids))
     _check_roles(table, problem)
     problem.refuse_limits(table.sample)
-    first = table.sample[problem.targets[0]].drop_nulls()
-    is_single = len(problem.targets) == 1
-    task = roles.asked_task or (
-        "classification" if is_single and holds_classes(first) else "regression"
-    )
-    _check_task(table, problem.targets, task)
-    is_whole = holds_whole_numbers(first)
-    if not roles.asked_task:
-        if table.kinds[first.name] == "text":
-            fault = f"{quoted(first.name)} looks like ids or free text"
-            remedy = "if it holds classes, pass {task:classification}"
-            raise InputError(fault, remedy, option="target")
-        other = "regression" if task == "classification" else "classification"
-        in_doubt = is_single and is_whole and first.n_unique() <= FEW_LABELS
-        remedy = f"or pass {{task:{other}}}" if in_doubt else ""
-        listener.note(Note(f"task: {task} of {listed(problem.targets)}", remedy))
-    is_plain = first.dtype == pl.Boolean or is_whole
+
+    first_target = table.sample[problem.targets[0]].drop_nulls()
+    task: Task
+    if roles.asked_task:
+        task = roles.asked_task
+        _check_task(table, problem.targets, task)
+    else:
+        task = _guess_task(table, problem.targets, first_target, listener)
+    are_plain_labels = first_target.dtype == pl.Boolean or _holds_whole_numbers(first_target)
     return replace(
         problem,
-        text_labels=task == "classification" and not is_plain,
+        text_labels=task == "classification" and not are_plain_labels,
         options=_with_task(problem.options, roles, problem.targets, task),
     )
 
 
+def _guess_task(
+    table: Scan, targets: Sequence[str], first_target: pl.Series, listener: Listener
+) -> Task:
+    """Pick the task from the first target's sampled values, check it, and tell the user."""
+    is_single = len(targets) == 1
+    task: Task = "classification" if is_single and holds_classes(first_target) else "regression"
+    _check_task(table, targets, task)
+    if table.kinds[first_target.name] == "text":
+        fault = f"{quoted(first_target.name)} looks like ids or free text"
+        remedy = "if it holds classes, pass {task:classification}"
+        raise InputError(fault, remedy, option="target")
+    remedy = ""
+    if is_single and _holds_whole_numbers(first_target) and first_target.n_unique() <= FEW_LABELS:
+        other_task = "regression" if task == "classification" else "classification"
+        remedy = f"or pass {{task:{other_task}}}"
+    listener.note(Note(f"task: {task} of {listed(targets)}", remedy))
+    return task
+
+
 def _with_task(options: Options, roles: Roles, targets: Sequence[str], task: Task) -> Options:
-    """The options with the task, and with the flags that only a regression takes."""
+    """Add the task to the options, with the loss and the bounds that only a regression takes."""
     if task == "classification":
         if roles.bounds or roles.loss != "auto":
             option = "bounds" if roles.bounds else "loss"
             raise InputError("is for a quantity, and not for classes", option=option)
         return replace(options, task=task)
     given = read_bounds(roles.bounds, targets)
-    pairs = [given.get(name, (None, None)) for name in targets]
-    bounds = (pairs if len(pairs) > 1 else pairs[0]) if given else None
+    if not given:
+        return replace(options, task=task, loss=roles.loss, bounds=None)
+    ranges = [given.get(name, (None, None)) for name in targets]
+    bounds = ranges if len(ranges) > 1 else ranges[0]
     return replace(options, task=task, loss=roles.loss, bounds=bounds)
 
 
 def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Problem:
-    def find(option: str, *names: str | None) -> tuple[str, ...]:
-        found = (resolve_column(n, table.kinds, option) for n in names if n is not None)
-        return tuple(dict.fromkeys(found))
+    """Look up the columns that the roles name. All others are inputs; the task stays open."""
+
+    def find(option: str, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(resolve_column(name, table.kinds, option) for name in names))
 
     def find_one(option: str, name: str | None) -> str | None:
-        return next(iter(find(option, name)), None)
+        return None if name is None else resolve_column(name, table.kinds, option)
 
-    targets = find("target", *roles.target)
-    weight, group = find_one("weight", roles.weight), find_one("group", roles.group)
+    targets = find("target", roles.target)
+    weight = find_one("weight", roles.weight)
+    group = find_one("group", roles.group)
     series = find_one("series", roles.series)
-    others = (*targets, weight, None if group == series else group, *find("drop", *roles.drop))
-    inputs = tuple(name for name in table.kinds if name not in (*others, *table.raw.aside))
-    declared = [name for name in find("categorical", *categorical) if name in inputs]
+    not_inputs = {*targets, weight, *find("drop", roles.drop), *table.raw.aside}
+    if group != series:  # A log's series stays an input, even if rows are held out by it.
+        not_inputs.add(group)
+    inputs = tuple(name for name in table.kinds if name not in not_inputs)
+    declared = [name for name in find("categorical", categorical) if name in inputs]
     time = find_one("time", roles.time)
     options = Options(
         categorical_features=declared or None,
@@ -238,11 +193,18 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
 
 
 def check_weight(table: Scan, name: str | None) -> None:
+    """Refuse a column of weights that does not hold numbers."""
     if name and table.kinds[name] != "number":
         raise InputError(f"needs numbers, unlike {quoted(name)}", option="weight")
 
 
+def read_weights(frame: pl.DataFrame, name: str | None) -> Floats | None:
+    """Return the rows' weights, if a column is named for them. A hole weighs nothing."""
+    return frame[name].cast(pl.Float64).fill_null(0).to_numpy() if name else None
+
+
 def _check_roles(table: Scan, problem: Problem) -> None:
+    """Refuse roles that contradict each other, or that their columns' kinds cannot play."""
     series = cast(str | None, problem.options.series)
     for name in problem.targets:
         if name in (problem.weight, problem.group, problem.time, series, *table.carried):
@@ -256,16 +218,17 @@ def _check_roles(table: Scan, problem: Problem) -> None:
         raise InputError("is for a log", "pass {time:...} too", option="series")
     if problem.history and not problem.time:
         raise InputError("needs the column that orders the rows", "pass {time}", option="history")
-    for name in filter(None, (problem.time, series)) if problem.history else ():
-        if name not in problem.inputs:
-            raise InputError(
-                f"needs {quoted(name)}, which can have no other role", option="history"
-            )
+    if problem.history:
+        for name in filter(None, (problem.time, series)):
+            if name not in problem.inputs:
+                fault = f"needs {quoted(name)}, which can have no other role"
+                raise InputError(fault, option="history")
     if problem.time and problem.group and not problem.history:
         raise InputError("rows are held out by time or by group", "pass one of them")
 
 
 def _check_task(table: Scan, targets: Sequence[str], task: Task) -> None:
+    """Refuse several targets for a classifier, and any but numbers for a regression."""
     if task == "classification" and len(targets) > 1:
         raise InputError("a classifier has one target", "it takes one {target}")
     for name in targets:
@@ -274,3 +237,98 @@ def _check_task(table: Scan, targets: Sequence[str], task: Task) -> None:
                 f"regression needs numbers, and {quoted(name)} is a {table.kinds[name]} column",
                 "for classes, make it the only {target} and pass {task:classification}",
             )
+
+
+def holds_classes(values: pl.Series) -> bool:
+    """Guess whether a target's observed values are classes, and not a quantity.
+
+    Labels are classes, and dates are not. Whole numbers are classes if they recur, and are either
+    just two, or a few codes that run up from 0 or 1 without a gap. Numbers from 0 whose
+    frequencies fade out are a count, though.
+    """
+    if not values.dtype.is_numeric():
+        return not values.dtype.is_temporal()
+    distinct, frequencies = np.unique(values.cast(pl.Float64).to_numpy(), return_counts=True)
+    are_few = 2 <= len(distinct) <= min(_MOST_CODES, len(values) / 2)
+    if not (are_few and _holds_whole_numbers(values)):
+        return False
+    if len(distinct) == 2:
+        return True
+    runs_up = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
+    if not runs_up:
+        return False
+    is_count = distinct[0] == 0 and _fade_out(frequencies)
+    return not is_count
+
+
+def _holds_whole_numbers(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() and (values == values.floor()).all()
+
+
+def _fade_out(frequencies: Ints) -> bool:
+    """Whether the frequencies of 0, 1, 2 and so on fall from one peak to nothing.
+
+    Zero may be another peak. A rise from one frequency a to the next, b, is put down to chance
+    while it is small beside sqrt(a + b), the standard deviation of a difference of Poisson counts.
+    """
+    peak = 1 + frequencies[1:].argmax()
+    tail = frequencies[peak:]
+    falls = (np.diff(tail) < _NOISE * np.sqrt(tail[1:] + tail[:-1])).all()
+    before_last, last = frequencies[-2:]
+    last_is_rare = last <= _LAST_SHARE * frequencies.sum()
+    # At the rate of the last fall, the next value would have last**2 / before_last rows.
+    next_is_rare = last**2 <= _NEXT_ROWS * before_last
+    return bool(falls and last_is_rare and next_is_rare)
+
+
+def read_periods(given: Iterable[str], columns: Collection[str]) -> dict[str, float] | None:
+    """Parse flags such as wind=360 into each column's period, or `None` if there are none."""
+    return _by_column(given, columns, "periods", "a length, such as wind=360", float) or None
+
+
+def read_costs(given: Iterable[str], columns: Collection[str]) -> dict[str, float]:
+    """Parse flags such as mri=400 into the cost of measuring each column."""
+    return _by_column(given, columns, "cost", "a cost above 0, such as mri=400", _parse_positive)
+
+
+def read_bounds(
+    given: Iterable[str], columns: Collection[str]
+) -> dict[str, tuple[float | None, float | None]]:
+    """Parse flags such as score=0:100 into each column's range. An empty end is `None`."""
+    return _by_column(given, columns, "bounds", "a range, such as score=0:100", _parse_range)
+
+
+def _by_column(
+    given: Iterable[str],
+    columns: Collection[str],
+    option: str,
+    wanted: str,
+    parse: Callable[[str], _Value],
+) -> dict[str, _Value]:
+    """Parse an option's entries of the form COLUMN=VALUE.
+
+    ``parse`` raises `ValueError` for a bad value, and ``wanted`` describes a good one to the user.
+    """
+    found = {}
+    for text in given:
+        try:
+            name, written = text.rsplit("=", 1)
+            value = parse(written)
+        except ValueError:
+            problem = f"takes a column and {wanted}, not {quoted(text)}"
+            raise InputError(problem, option=option) from None
+        found[resolve_column(name, columns, option)] = value
+    return found
+
+
+def _parse_positive(text: str) -> float:
+    if not float(text) > 0:
+        raise ValueError(text)
+    return float(text)
+
+
+def _parse_range(text: str) -> tuple[float | None, float | None]:
+    low, high = (end.strip() for end in text.split(":"))
+    if not float(low or "-inf") < float(high or "inf"):
+        raise ValueError(text)
+    return float(low) if low else None, float(high) if high else None

@@ -1,4 +1,8 @@
-"""What a caller asks for, and how it hears of the work. The command's help reads this module."""
+"""What a caller asks of the commands, as records, and the `Listener` by which it hears of the work.
+
+The docstrings of `Roles` and `Learning` are the command's help. That imports this module, which
+must therefore import nothing heavy.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +13,7 @@ from uelm.messages import Note
 
 Item = TypeVar("Item")
 
+# The defaults for comparing methods.
 FOLDS = 5
 MOST_COMPARED_ROWS = 20_000  # more would take minutes, and hardly narrow a standard error
 
@@ -67,23 +72,26 @@ class Roles:
 
     @property
     def asked_task(self) -> Literal["regression", "classification"] | None:
-        return self.task or ("regression" if self.bounds or self.loss != "auto" else None)
+        """The task that the user has named, or has implied by giving bounds or a loss."""
+        if self.task:
+            return self.task
+        return "regression" if self.bounds or self.loss != "auto" else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Questions:
     """What `predict` is to add, beside the prediction."""
 
-    coverage: float | None = None
-    per_class: bool = False
-    quantiles: Sequence[float] = ()
-    threshold: str | None = None  # P, or LABEL=P
-    suggest: bool = False
-    costs: Sequence[str] = ()  # each COLUMN=COST
-    explain: bool = False
-    check: bool = False
-    mend: bool = False
-    prefix: str = ""
+    coverage: float | None = None  # of an interval, or of a set of labels
+    per_class: bool = False  # the sets have that coverage within each class
+    quantiles: Sequence[float] = ()  # their levels
+    threshold: str | None = None  # P, or LABEL=P: the probability from which a class is predicted
+    suggest: bool = False  # the hole that is most worth measuring
+    costs: Sequence[str] = ()  # of measuring, each as COLUMN=COST
+    explain: bool = False  # each column's contribution
+    check: bool = False  # the cells that disagree with the others
+    mend: bool = False  # check, and predict as if those cells were holes
+    prefix: str = ""  # for the names of the added columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,37 +130,41 @@ class Learning:
 class Filling:
     """What `impute` is to write, in the terms of its flags."""
 
-    draws: int | None = None
-    flag: bool = False
-    max_gap: str | None = None
+    draws: int | None = None  # how many random completions; None is one best guess
+    flag: bool = False  # add columns that mark the filled cells
+    max_gap: str | None = None  # a log's longest gap to fill: steps, or a time such as 6h
     seed: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Folding:
-    """How methods are compared."""
+    """How methods are compared by cross-validation."""
 
     presets: Sequence[str]
     folds: int
-    max_rows: int
+    max_rows: int  # a larger table is sampled down to this size
     seed: int
 
 
 class Listener:
-    """This one is silent. Warnings take Python's own way."""
+    """Hears of progress and of notes. This base class ignores both; the command shows them.
+
+    Warnings do not pass through a listener, but through Python's `warnings`.
+    """
 
     def note(self, *notes: Note, file: str = "") -> None:
-        pass
+        """Hear what was inferred or done, about a ``file`` if one is named."""
 
     def step(self, description: str, done: int = 0, total: int | None = None) -> None:
-        pass
+        """Hear which work is under way, and how many of its ``total`` items are done."""
 
     def counting(self, total: int) -> Callable[[str], None]:
-        """A function that hears of each of so many steps as it starts."""
+        """Return a function to call with the name of each of ``total`` steps as it starts."""
         done = count()
         return lambda description: self.step(description, next(done), total)
 
     def track(self, description: str, items: Iterable[Item], total: int | None) -> Iterator[Item]:
+        """Yield the items, and report each as one more that is done."""
         self.step(description, 0, total)
         for done, item in enumerate(items, 1):
             self.step(description, done, total)

@@ -1,4 +1,9 @@
-"""A model file, with what it knows about reading a table and about its own error."""
+"""A model file as the commands see it.
+
+Beside the fitted model or imputer, a file that a command wrote holds notes on its training table.
+`Saved` turns these into the options for reading a later table alike. `SavedModel` and
+`SavedImputer` add what is particular to each, and the facts that ``uelm inspect`` shows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,11 +30,13 @@ _LARGEST_FRACTION = 10  # a column that stays below it in size is taken for frac
 
 
 def reading_notes(table: Scan) -> dict[str, Any]:
-    """What a model file keeps about its training table, so as to read later ones alike."""
+    """Return what a model file keeps about its training table, so as to read later ones alike."""
     return {"reading": table.options.to_dict(), "percentages": table.percentages}
 
 
 class HeldOutError(NamedTuple):
+    """One measure of the error on held-out rows, for the model and for a constant prediction."""
+
     target: str
     measure: str
     model: float
@@ -37,7 +44,7 @@ class HeldOutError(NamedTuple):
 
 
 class Saved(ModelFile[Fitted]):
-    """One that was saved from Python has no notes."""
+    """What the files of models and of imputers share. One that Python saved has no notes."""
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -45,24 +52,34 @@ class Saved(ModelFile[Fitted]):
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        """How to read each column that the model uses. A file may do without the others."""
+        """The kind of each column that the model uses. A file may do without the others."""
         return {column.name: column.kind for column in self.columns if column.is_used}
 
     @property
     def reading(self) -> ReadOptions:
+        """The reading options that were remembered from the training table."""
         return ReadOptions.from_dict(self.notes.get("reading", {}))
 
     def options(self, given: ReadOptions) -> ReadOptions:
-        """The given options over the remembered ones. A label such as NA stays a label."""
-        levels = [(column.name, level) for column in self.columns for level in column.levels]
-        kept = tuple(f"{name}={text}" for name, text in levels if text and text.lower() in MARKERS)
-        habits = [column.spelling for column in self.columns if column.spelling]
-        decimal, day_first = agreed(s.decimal for s in habits), agreed(s.day_first for s in habits)
-        shown = ReadOptions(not_na=kept, decimal=decimal, day_first=day_first)
+        """Lay the given options over the remembered ones, and those over what the columns show.
+
+        So even for a model that was saved from Python, a label such as NA stays a label.
+        """
+        marker_labels = []
+        for column in self.columns:
+            for level in column.levels:
+                if level and level.lower() in MARKERS:
+                    marker_labels.append(f"{column.name}={level}")
+        spellings = [column.spelling for column in self.columns if column.spelling]
+        shown = ReadOptions(
+            not_na=tuple(marker_labels),
+            decimal=agreed(spelling.decimal for spelling in spellings),
+            day_first=agreed(spelling.day_first for spelling in spellings),
+        )
         return given.over(self.reading.over(shown))
 
     def _trained_inputs(self, sizes: Floats) -> list[TrainedColumn]:
-        """``sizes`` are each column's greatest absolute value in training."""
+        """Describe the inputs. ``sizes`` has each one's greatest absolute value in training."""
         return [
             self._trained(column.name, column.kind, column.levels, size)
             for column, size in zip(self.columns, sizes, strict=True)
@@ -70,47 +87,54 @@ class Saved(ModelFile[Fitted]):
         ]
 
     def _trained(self, name: str, kind: Kind, levels: Sequence[str], size: float) -> TrainedColumn:
+        """Describe one column for the reader, judging whether 80% was 80 or 0.8 in training."""
         if kind == "number":
-            had_signs = name in self.notes.get("percentages", ())
-            is_percent = had_signs or size >= _LARGEST_FRACTION
+            had_percent_signs = name in self.notes.get("percentages", ())
+            is_percent = had_percent_signs or size >= _LARGEST_FRACTION
         else:
             is_percent = any("%" in level for level in levels)
         return TrainedColumn(name, kind, levels, holds_fractions=not is_percent)
 
 
 class SavedImputer(Saved[Imputer]):
+    """A model file that holds an imputer."""
+
     def training(self) -> Training:
-        """What a file's reader needs to know of the columns."""
+        """Return what a file's reader needs to know of the columns."""
         ensemble = self.model.ensemble
         encoder = ensemble.members[0].encoder
-        # A column that varies has knots from its least value to its greatest.
         values: dict[int, Floats] = {j: domain.grades for j, domain in ensemble.domains.items()}
-        values |= zip(encoder.numbers.tolist(), encoder.warp.knots, strict=False)
+        # A column that varies has knots from its least value to its greatest.
+        values.update(zip(encoder.numbers.tolist(), encoder.warp.knots, strict=False))
         positions = range(len(self.columns))
         sizes = np.array([np.abs(values.get(j, ())).max(initial=0) for j in positions])
         return Training(self._trained_inputs(sizes), has_names=self.has_feature_names)
 
     def facts(self) -> dict[str, Any]:
-        """The imputer in JSON values."""
-        imputer, names = self.model, [column.name for column in self.columns]
+        """Describe the imputer in JSON values. An infinite bound is null."""
+        imputer = self.model
+        names = [column.name for column in self.columns]
         bounds = np.where(np.isfinite(imputer.bounds), imputer.bounds, np.array(None)).T.tolist()
         return {
             "task": "imputation",
             "rows": imputer.n_rows,
             "columns": [
-                {"name": c.name, "kind": c.kind, "used": c.is_used, "bounds": ends}
-                for c, ends in zip(self.columns, bounds, strict=True)
+                {"name": column.name, "kind": column.kind, "used": column.is_used, "bounds": ends}
+                for column, ends in zip(self.columns, bounds, strict=True)
             ],
             "reading": self.reading.to_dict(),
             "time": names[imputer.clock.time] if imputer.clock else None,
             "series": names[imputer.traits.series] if imputer.traits else None,
-            "identities": [[names[j] for j in own.columns] for own in imputer.identities],
+            "identities": [[names[j] for j in identity.columns] for identity in imputer.identities],
         }
 
 
 class SavedModel(Saved[Model]):
+    """A model file that holds a model that predicts."""
+
     @property
     def target_names(self) -> tuple[str, ...]:
+        """The targets' names, or none if the file has no note of them."""
         return tuple(self.notes.get("targets", ()))
 
     @property
@@ -131,44 +155,61 @@ class SavedModel(Saved[Model]):
 
     @property
     def target_kind(self) -> Kind:
-        values = self.model.target.classes.tolist() or [0.0]
-        if isinstance(values[0], str):
+        """The kind of column that the targets are read as."""
+        classes = self.model.target.classes.tolist()
+        if classes and isinstance(classes[0], str):
             return "category"
-        return "boolean" if isinstance(values[0], bool) else "number"
+        if classes and isinstance(classes[0], bool):
+            return "boolean"
+        return "number"
 
     def training(self, target_names: Sequence[str] = ()) -> Training:
-        """What a file's reader needs to know of the columns. The file may name the targets."""
-        profile, target = self.model.profile, self.model.target
+        """Return what a file's reader needs to know of the columns.
+
+        ``target_names`` are the file's names for the targets, where the user has given them.
+        """
+        profile = self.model.profile
         inputs = self._trained_inputs(np.fmax(np.abs(profile.lows), np.abs(profile.highs)))
-        if isinstance(target, Quantities):  # It keeps no range, so take three deviations.
-            sizes = np.abs(target.means) + 3 * target.scales
-        else:
-            sizes = np.zeros(1) if self.target_kind != "number" else np.abs(target.classes)[-1:]
-        targets = [
-            replace(self._trained(trained, self.target_kind, self.classes, size), name=name)
-            for name, trained, size in zip(
-                target_names or self.target_names, self.targets, sizes, strict=False
-            )
-        ]
+        file_names = target_names or self.target_names
+        sizes = self._target_sizes()
+        targets = []
+        for file_name, trained_name, size in zip(file_names, self.targets, sizes, strict=False):
+            trained = self._trained(trained_name, self.target_kind, self.classes, size)
+            targets.append(replace(trained, name=file_name))
         return Training(inputs, targets, self.has_feature_names)
+
+    def _target_sizes(self) -> Floats:
+        """Estimate each target's greatest absolute value in training."""
+        target = self.model.target
+        if isinstance(target, Quantities):  # It keeps no range, so take three deviations.
+            return np.abs(target.means) + 3 * target.scales
+        if self.target_kind == "number":
+            return np.asarray(np.abs(target.classes)[-1:])
+        return np.zeros(1)
 
     @property
     def measured(self) -> list[str]:
         """The columns that the model uses, but for those of a log's clock."""
         clock = self.model.clock_columns
-        return [own.name for j, own in enumerate(self.columns) if own.is_used and j not in clock]
+        return [
+            column.name
+            for j, column in enumerate(self.columns)
+            if column.is_used and j not in clock
+        ]
 
     @property
     def errors(self) -> list[HeldOutError]:
-        return [
-            HeldOutError(name, measure, *pair)
-            for measure, both in self.model.held_out_errors.items()
-            for name, pair in zip(self.targets, both.T.tolist(), strict=True)
-        ]
+        """The held-out errors, for each measure and each target."""
+        errors = []
+        for measure, values in self.model.held_out_errors.items():
+            for name, (model, constant) in zip(self.targets, values.T.tolist(), strict=True):
+                errors.append(HeldOutError(name, measure, model, constant))
+        return errors
 
     def facts(self) -> dict[str, Any]:
-        """The model in JSON values."""
-        profile, holdout = self.model.profile, self.model.calibration.holdout
+        """Describe the model in JSON values."""
+        profile = self.model.profile
+        holdout = self.model.calibration.holdout
         shares = zip(self.columns, profile.hole_shares.tolist(), strict=True)
         return {
             "task": self.model.target.task,
@@ -179,25 +220,32 @@ class SavedModel(Saved[Model]):
             "classes": self.classes,
             "columns": [
                 {
-                    "name": c.name,
-                    "kind": c.kind,
-                    "used": c.is_used,
-                    "missing_share": share if c.is_used else None,
+                    "name": column.name,
+                    "kind": column.kind,
+                    "used": column.is_used,
+                    "missing_share": share if column.is_used else None,
                 }
-                for c, share in shares
+                for column, share in shares
             ],
             "reading": self.reading.to_dict(),
-            "held_out": {"rows": holdout.n_rows, "left_out": holdout.n_left_out}
-            | {key: self.notes.get(key) for key in ("group", "time")},
+            "held_out": {
+                "rows": holdout.n_rows,
+                "left_out": holdout.n_left_out,
+                "group": self.notes.get("group"),
+                "time": self.notes.get("time"),
+            },
             "errors": [error._asdict() for error in self.errors],
             "history": self._history(),
         }
 
     def _history(self) -> dict[str, Any] | None:
-        memory, layout = self.model.memory, self.model.ensemble.layout
+        """Describe a log's clock, memory and inputs from the past. Other models give `None`."""
+        memory = self.model.memory
+        layout = self.model.ensemble.layout
         if not (memory and layout):
             return None
-        clock, history = memory.dynamics.clock, memory.history
+        clock = memory.dynamics.clock
+        history = memory.history
         inputs = zip(
             layout.history_sources,
             history.spans.tolist(),
@@ -210,32 +258,39 @@ class SavedModel(Saved[Model]):
             "series": None if clock.series is None else self.columns[clock.series].name,
             "step": clock.step,
             "remembered_rows": sum(
-                len(page.moments) for own in memory.series.values() for page in own
+                len(page.moments) for pages in memory.series.values() for page in pages
             ),
             "inputs": [
                 {
                     "column": self.columns[j].name,
                     "span": span,
                     "delay": delay,
-                    "of_other_series": bool(other),
+                    "of_other_series": bool(of_other_series),
                 }
-                for j, span, delay, other in inputs
+                for j, span, delay, of_other_series in inputs
             ],
         }
 
 
 def load_saved(path: str) -> SavedModel | SavedImputer:
+    """Load a model file, whichever of the two it holds."""
     file = ModelFile[Any].load(path)
-    return (SavedModel if isinstance(file.model, Model) else SavedImputer)(**vars(file))
+    if isinstance(file.model, Model):
+        return SavedModel(**vars(file))
+    return SavedImputer(**vars(file))
 
 
 def load_model(path: str) -> SavedModel:
-    if isinstance(saved := load_saved(path), SavedImputer):
+    """Load a model that predicts, and refuse an imputer."""
+    saved = load_saved(path)
+    if isinstance(saved, SavedImputer):
         raise InputError("holds an imputer", "apply it with {MixtureImputer} {imputer}", file=path)
     return saved
 
 
 def load_imputer(path: str) -> SavedImputer:
-    if isinstance(saved := load_saved(path), SavedModel):
+    """Load an imputer, and refuse a model that predicts."""
+    saved = load_saved(path)
+    if isinstance(saved, SavedModel):
         raise InputError("holds a model that predicts", "save an imputer with {save}", file=path)
     return saved

@@ -1,4 +1,8 @@
-"""Bring a saved model up to date from a table. Its file stays as it is."""
+"""Bringing a saved model up to date from a table.
+
+Any model can be recalibrated on labelled rows, and a log's model can also take in new rows and late
+labels. Both functions return a new model, and leave the old one's file as it is.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,9 +20,15 @@ from uelm.workflow.saved import SavedModel
 
 
 def recalibrate_file(matcher: Matcher, labelled: str, targets: Sequence[str]) -> SavedModel:
-    saved, listener = matcher.saved, matcher.listener
-    table, columns = matcher.open(labelled, targets := _all_targets(saved, targets))
-    problem = _labels_of(saved, table, targets)
+    """Calibrate a model anew on a table of labelled rows.
+
+    ``targets`` may be empty if the model knows its targets' names.
+    """
+    saved = matcher.saved
+    listener = matcher.listener
+    targets = _all_targets(saved, targets)
+    table, columns = matcher.open(labelled, targets)
+    problem = _problem_for_labels(saved, table, targets)
     rows, kept = load_rows(table, problem, listener)
     listener.step("Recalibrating")
     with naming(table.name):
@@ -31,14 +41,20 @@ def recalibrate_file(matcher: Matcher, labelled: str, targets: Sequence[str]) ->
 
 
 def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedModel:
-    """The table need not hold the targets, unless they are named."""
-    saved, listener, are_named = matcher.saved, matcher.listener, bool(targets)
+    """Add a table's rows to the memory of a log's model, and learn from any labels among them.
+
+    The table need not hold the targets, unless ``targets`` names them.
+    """
+    saved = matcher.saved
+    listener = matcher.listener
+    are_named = bool(targets)
     saved.model.require_memory()
-    targets = _all_targets(saved, targets) if targets or saved.target_names else ()
+    targets = _all_targets(saved, targets) if are_named or saved.target_names else ()
     table, columns = matcher.open(data, targets, may_lack_targets=True)
     listener.step("Updating")
     with naming(table.name):
-        if lacking := [name for name in targets if name in table.absent]:
+        lacking = [name for name in targets if name in table.absent]
+        if lacking:
             if are_named:
                 raise InputError(f"lacks {listed(lacking)}", "check {target}")
             listener.note(
@@ -46,23 +62,27 @@ def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedMod
             )
         if not targets:
             listener.note(Note("the model does not know its target's name", "pass {target}"))
-        problem = replace(_labels_of(saved, table, targets), history=True)
+        problem = replace(_problem_for_labels(saved, table, targets), history=True)
         y = problem.batch(table.frame).y if targets else None
         update = saved.model.updated(columns.table(table.frame), y)
     warn_about(finding.within(table.name) for finding in update.warnings)
-    rows, labels = counted(table.frame.height, "row"), counted(update.n_labels, "new label")
+    rows = counted(table.frame.height, "row")
+    labels = counted(update.n_labels, "new label")
     listener.note(Note(f"read {rows}, and learnt from {labels}"))
     return saved.holding(update.model)
 
 
 def _all_targets(saved: SavedModel, given: Sequence[str]) -> Sequence[str]:
-    if len(targets := given or saved.target_names) != len(saved.targets):
+    """Return a name for each of the model's targets: those given, or else those it remembers."""
+    targets = given or saved.target_names
+    if len(targets) != len(saved.targets):
         count = counted(len(saved.targets), "target")
         raise InputError(f"the model has {count}", "it must be named with {target}")
     return targets
 
 
-def _labels_of(saved: SavedModel, table: Scan, targets: Sequence[str]) -> Problem:
+def _problem_for_labels(saved: SavedModel, table: Scan, targets: Sequence[str]) -> Problem:
+    """Pose a problem whose batches serve only for their labels. The targets stand in as inputs."""
     found = tuple(resolve_column(name, table.kinds, "target") for name in targets)
     options = Options(task=saved.model.target.task)
     return Problem(found, found, options, text_labels=saved.target_kind == "category")
