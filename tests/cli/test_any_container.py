@@ -43,8 +43,8 @@ def table(request, workspace):
     names = rng.permutation(list(COLUMNS))[: len(COLUMNS) // 2 + 1].tolist()
     draws, holes = rng.integers(1000, size=(len(names), N_ROWS)), rng.random(N_ROWS)
     columns = {
-        name: [None if rng.random() < 0.1 else COLUMNS[name](n) for n in own.tolist()]
-        for name, own in zip(names, draws, strict=True)
+        name: [None if rng.random() < 0.1 else COLUMNS[name](n) for n in numbers.tolist()]
+        for name, numbers in zip(names, draws, strict=True)
     }
     frame = pl.DataFrame(columns | {"y": (draws[0] % 12 + holes).round(6)})
     frame.write_csv("rows.csv")
@@ -64,12 +64,12 @@ def test_kinds_values_and_predictions_are_the_same(table):
     X, y = table.drop("y"), table["y"].to_numpy()
     frames = [X, X.to_pandas(), pd.DataFrame(X.to_dicts(), dtype=object)]
     frames += [uelm.read_table(name, drop="y") for name in FILES]
-    models = (uelm.UELMRegressor("fast", random_state=0).fit(own, y) for own in frames)
+    models = (uelm.UELMRegressor("fast", random_state=0).fit(frame, y) for frame in frames)
     (kinds, cells, predictions), *others = map(seen_by, models, frames)
-    for own_kinds, own_cells, own_predictions in others:
-        assert own_kinds == kinds
-        assert_allclose(own_cells, cells, rtol=1e-15)
-        assert_allclose(own_predictions, predictions, atol=1e-4)
+    for other_kinds, other_cells, other_predictions in others:
+        assert other_kinds == kinds
+        assert_allclose(other_cells, cells, rtol=1e-15)
+        assert_allclose(other_predictions, predictions, atol=1e-4)
 
 
 def test_the_command_predicts_as_python_does_from_every_file(table, succeed):
@@ -98,7 +98,8 @@ def test_the_imputer_hands_back_the_observed_cells_of_a_frame(table):
     for frame in table, table.to_pandas():
         filled = uelm.MixtureImputer(n_estimators=2, random_state=0).fit_transform(frame)
         before, after = (
-            np.array([list(own[n]) for n in own.columns], object) for own in (frame, filled)
+            np.array([list(version[name]) for name in version.columns], object)
+            for version in (frame, filled)
         )
         assert_array_equal(after.T[~holes], before.T[~holes])
         assert list(filled.dtypes) == list(frame.dtypes)

@@ -26,8 +26,8 @@ def predict(succeed):
 @pytest.mark.parametrize("mean", [0.05, 0.3, 1.0, 2.0])
 @pytest.mark.parametrize("n", [500, 5000])
 def test_counts_are_seldom_taken_for_classes(mean, n):
-    each = [np.random.default_rng(seed).poisson(mean, n) for seed in range(20)]
-    assert sum(holds_classes(pl.Series(own)) for own in each if own.max() > 1) <= 1
+    samples = [np.random.default_rng(seed).poisson(mean, n) for seed in range(20)]
+    assert sum(holds_classes(pl.Series(counts)) for counts in samples if counts.max() > 1) <= 1
 
 
 @pytest.mark.parametrize(

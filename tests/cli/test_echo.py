@@ -108,7 +108,8 @@ STORED = {
 
 
 def test_parquet_keeps_its_types(fit_fast, succeed):
-    table = BASE.with_columns(**{n: own.gather(np.arange(N_ROWS) % 2) for n, own in STORED.items()})
+    alternating = np.arange(N_ROWS) % 2
+    table = BASE.with_columns(**{name: pair.gather(alternating) for name, pair in STORED.items()})
     table = table.with_columns(pl.when(~HOLE).then(pl.exclude("y")))
     table.write_parquet("rows.parquet")
     fit_fast("rows.parquet", "--target", "y")

@@ -16,10 +16,10 @@ def inputs_of(path="m.uelm"):
 
 def test_error_is_printed_beside_that_of_the_mean(fit_fast, sensors):
     result = fit_fast("sensors.csv", "--target", "yield")
-    own, constant = map(float, result.out.splitlines()[-1].split()[-2:])
+    error, constant = map(float, result.out.splitlines()[-1].split()[-2:])
     assert "predicting the mean" in result.out
     assert constant == pytest.approx(sensors["yield"].std(), rel=0.1)
-    assert 1 < own < constant / 2  # The simulation's noise is 1.
+    assert 1 < error < constant / 2  # The simulation's noise is 1.
 
 
 def test_a_model_that_loses_to_the_mean_is_called_out(fit_fast):

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 import uelm
 from uelm.evaluation.comparison import compare_file
 from uelm.files.options import ReadOptions
-from uelm.workflow import predict
 from uelm.workflow.requests import Folding, Listener, Roles
 
 DRYER = Path(__file__).parents[2] / "examples" / "dryer"
@@ -63,7 +62,7 @@ def test_a_late_label_needs_only_its_time(succeed):
     succeed("update", "m.uelm", "both.csv", "-o", "prompt.uelm")
     assert "only remembered" in succeed("update", "m.uelm", "hour.csv", "-o", "m.uelm").err
     assert not succeed("update", "m.uelm", "lab.csv", "-o", "m.uelm").warnings
-    late, prompt = (succeed("predict", own, "fault.csv").out for own in ("m.uelm", "prompt.uelm"))
+    late, prompt = (succeed("predict", path, "fault.csv").out for path in ("m.uelm", "prompt.uelm"))
     assert late == prompt
 
 
@@ -96,12 +95,14 @@ def test_a_model_without_history_saves_its_recalibration(succeed, refuse):
 def test_check_names_the_sensor_and_mend_makes_it_a_hole(succeed):
     succeed("update", "m.uelm", "week.csv", "-o", "m.uelm")
     checked, mended, plain = (
-        succeed("predict", "m.uelm", "fault.csv", *own) for own in (["--check"], ["--mend"], [])
+        succeed("predict", "m.uelm", "fault.csv", *flags) for flags in (["--check"], ["--mend"], [])
     )
     table = checked.table
     assert table["suspect"].to_list() == [None] * 12 + ["drum_temperature"] * 12
     assert_allclose((table["drum_temperature"] - table["expected"])[12:], 15, atol=2.5)
-    assert ["'drum_temperature' seems to have drifted" in own for own in checked.warnings] == [True]
+    assert ["'drum_temperature' seems to have drifted" in line for line in checked.warnings] == [
+        True
+    ]
     assert table["prediction"].equals(plain.table["prediction"])
     faulty = pl.read_csv("fault.csv")
     faulty.with_columns(faulty["drum_temperature"].scatter(range(12, 24), None)).write_csv(
@@ -122,7 +123,7 @@ def test_a_log_in_parts_gets_the_answers_of_a_whole_one(succeed, refuse, log, mo
     later.reverse().write_csv("reversed.csv")
     whole = succeed("predict", "m.uelm", "later.csv").table
     assert succeed("predict", "m.uelm", "reversed.csv").table.height == log.height
-    monkeypatch.setattr(predict, "_LOG_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("uelm.workflow.predict._LOG_CELLS_AT_ONCE", 1)
     assert_allclose(
         succeed("predict", "m.uelm", "later.csv").table["prediction"],
         whole["prediction"],
@@ -238,10 +239,10 @@ def test_a_backtest_is_told_no_label_of_its_period(log):
     roles = Roles(target=("moisture",), time="time", history=True)
     folding = Folding(presets=["fast"], folds=2, max_rows=10_000, seed=0)
     both = (
-        compare_file(own, roles, ReadOptions(), folding, Listener())[0]
-        for own in ("log.csv", "shifted.csv")
+        compare_file(path, roles, ReadOptions(), folding, Listener())[0]
+        for path in ("log.csv", "shifted.csv")
     )
-    assert_allclose(*(own.answers for own in both))
+    assert_allclose(*(comparison.answers for comparison in both))
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_meanings_carry_over_but_not_the_layout(parse):
     assert frame.rows() == [(1.234, date(2024, 2, 1), "NA"), (None, None, None)]
 
 
-def test_a_later_file_may_show_other_habits(parse):
+def test_a_later_file_may_show_other_conventions(parse):
     training = parse("x;y;day\n1,5;2;13/02/2024\n")
     assert later(training, "x;y;day\n1.234;2.5;02/13/2024\n").row(0) == (
         1.234,

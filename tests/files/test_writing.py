@@ -6,8 +6,8 @@ import openpyxl
 import polars as pl
 import pytest
 
+from uelm import read_table
 from uelm._output import atomic_path
-from uelm.files.reading import read_table
 from uelm.files.writing import write_table
 from uelm.messages import InputError, terminal_safe
 
