@@ -35,7 +35,7 @@ _TINY = 1e-12  # keeps a component that no row chose from dividing by zero
 _CHUNK_WORK = 4096  # rows times components: enough to pay for a chunk's calls, and to share out
 _FEWEST_CHUNK_ROWS = 1024
 _QUEUED_ROWS = 128  # whose outer products become one matrix product, within the cache
-ROWS_FOR_OWN_KERNEL = 10_000  # fewer would never repay compiling `OneGaussianStep`
+ONE_GAUSSIAN_STEP_ROWS = 10_000  # fewer would never repay compiling `OneGaussianStep`
 
 Parameters = TypeVar("Parameters")
 
@@ -169,7 +169,7 @@ def _choose_e_step(
     chunks: list[WeightedRows], n_components: int, cutoff: float
 ) -> Callable[[Mixture], Statistics]:
     """Prepare the chunks once, and return the function that takes an E-step over all of them."""
-    is_long = sum(len(chunk.weights) for chunk in chunks) >= ROWS_FOR_OWN_KERNEL
+    is_long = sum(len(chunk.weights) for chunk in chunks) >= ONE_GAUSSIAN_STEP_ROWS
     has_ranges = any(chunk.rows.ranges.size for chunk in chunks)
     if n_components == 1 and is_long and not has_ranges:
         return OneGaussianStep(chunks)

@@ -6,7 +6,7 @@ categories the mean target of their combination. Its `Warp` then brings those to
 
 Mean targets are cross-fitted: a training row reads them from the folds that it is not in. They are
 means of the *guide*, a few centred columns that stand for the target. `fit_encoder` makes the
-features, and `telling_pairs` finds the pairs.
+features, and `informative_pairs` finds the pairs.
 """
 
 from collections.abc import Callable, Sequence
@@ -167,7 +167,7 @@ def fit_encoder(
     """Make the features of every used column, drop the constant ones, and fit a warp to the rest.
 
     ``guide`` holds a few centred target columns; a category becomes its mean of each.
-    ``find_pairs`` takes the arguments of `telling_pairs`.
+    ``find_pairs`` takes the arguments of `informative_pairs`.
     """
     features: list[Feature] = []
     for j, column in enumerate(schema.columns):
@@ -249,7 +249,7 @@ def _category_means(slots: Ints, target: Floats, weights: Floats, n_levels: int)
     return np.where(counts[-1] >= _COMMON, means[-1], means)
 
 
-def telling_pairs(
+def informative_pairs(
     schema: Schema,
     features: list[Feature],
     cells: Floats,

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from uelm._typing import Floats
-from uelm.density.em import ROWS_FOR_OWN_KERNEL
+from uelm.density.em import ONE_GAUSSIAN_STEP_ROWS
 from uelm.estimators.imputer import MixtureImputer
 from uelm.estimators.mixture import IncompleteGaussianMixture
 from uelm.estimators.regressor import UELMRegressor
@@ -57,7 +57,7 @@ def _logs() -> None:
 
 
 def _mixtures() -> None:
-    X, _ = _sensors(ROWS_FOR_OWN_KERNEL)
+    X, _ = _sensors(ONE_GAUSSIAN_STEP_ROWS)
     IncompleteGaussianMixture(max_iter=1).fit(X).predict(X[:3])
 
 

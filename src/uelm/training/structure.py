@@ -24,7 +24,7 @@ from uelm.density.belief import Inputs
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import split_gaussian, standard_normal
 from uelm.density.sources import SOURCES, BeliefSource, MixtureSource
-from uelm.encoding.encoder import Encoder, fit_encoder, telling_pairs
+from uelm.encoding.encoder import Encoder, fit_encoder, informative_pairs
 from uelm.encoding.flags import HoleFlags, informative_flags
 from uelm.encoding.indicators import choose_indicators
 from uelm.encoding.warp import fit_warp, z_scores
@@ -193,7 +193,7 @@ def _encode(
     folds = encoding_folds(rows.originals)
     warp_fitter = partial(fit_warp, strength=warp)
     encoder = fit_encoder(
-        reader.schema, rows.cells, rows.Y, rows.weights, folds, warp_fitter, telling_pairs
+        reader.schema, rows.cells, rows.Y, rows.weights, folds, warp_fitter, informative_pairs
     )
     Z = encoder(rows.cells, folds)
     kept = useful_inputs(Z, rows.Y)
