@@ -49,7 +49,7 @@ PARTS = {
         structure, "informative_flags", lambda holes, *_: HoleFlags.none(holes.shape[1])
     ),
     "Indicators": patch.object(structure, "_INDICATOR_SHARE", 0.0),
-    "Pairs of categories": patch.object(structure, "informative_pairs", lambda *_: []),
+    "Pairs of categories": patch.object(structure, "informative_pairs", lambda *_, **__: []),
     "The choice of a log link": patch("uelm.training.losses._LEAST_SKEW", np.inf),
     "More than one network": recipe(networks=(1, 1)),
 }

@@ -73,7 +73,7 @@ class Independent(BeliefSource):
     rows_at_once = 100
 
     @classmethod
-    def fit(cls, *_):
+    def fit(cls, *rows, **choices):
         return cls()
 
     def believe(self, Z, evidence):

@@ -13,7 +13,9 @@ def test_a_rare_category_does_not_carry_its_own_rows_target():
     schema = Schema((Column("town", "category", tuple(map(str, range(500)))),))
     cells, noise = rng.integers(500, size=(2000, 1)).astype(float), rng.normal(size=(2000, 1))
     folds = encoding_folds(np.arange(2000))
-    encoder = fit_encoder(schema, cells, noise, np.ones(2000), folds, z_scores)
+    encoder = fit_encoder(
+        schema, cells, noise, weights=np.ones(2000), folds=folds, fit_warp=z_scores
+    )
     assert np.corrcoef(encoder(cells).T, noise.T)[0, 1] > 0.4
     assert_allclose(np.corrcoef(encoder(cells, folds).T, noise.T)[0, 1], 0, atol=0.08)
 

@@ -158,7 +158,7 @@ class _Scratch(NamedTuple):
 
 
 @kernel
-def _condition(
+def _condition(  # noqa: PLR0917
     means: Floats,
     precisions: Floats,
     log_priors: Floats,
@@ -249,7 +249,7 @@ def _condition(
 
 
 @inlined
-def _take_rows(
+def _take_rows(  # noqa: PLR0917
     values: Floats,
     holes: Ints,
     order: Ints,
@@ -289,7 +289,7 @@ def _take_rows(
 
 
 @inlined
-def _project(x: Floats, means: Floats, precisions: Floats, k: int, z: Floats, g: Floats) -> Lanes:
+def _project(x: Floats, means: Floats, precisions: Floats, k: int, z: Floats, g: Floats) -> Lanes:  # noqa: PLR0917
     """For component k, fill z = x - μ (zero at the holes) and g = Λz, and return z·g."""
     p = len(x)
     for j in range(p):

@@ -217,7 +217,7 @@ def summarise(
 
 
 @kernel
-def _add_moments(
+def _add_moments(  # noqa: PLR0917
     belief: Belief,
     means: Floats,
     weights: Floats,
@@ -364,7 +364,7 @@ def _sums_of_holes(
 
 
 @kernel
-def _add_holes(
+def _add_holes(  # noqa: PLR0917
     rows: _SortedRows,
     precision: Floats,
     precision_mean: Floats,

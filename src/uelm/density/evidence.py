@@ -154,7 +154,7 @@ def truncate(belief: Belief, cutoff: float) -> Floats:
 
 
 @inlined
-def _set_marginal(
+def _set_marginal(  # noqa: PLR0917
     moments: Floats, start: int, d: int, a: int, mean: float, variance: float, column: Floats
 ) -> None:
     """Give hole ``a`` of the atom at ``moments[start]`` this mean and variance.

@@ -51,6 +51,7 @@ class BeliefSource(ABC):
         Z: Floats,
         guide: Floats,
         weights: Floats,
+        *,
         size: int,
         joint: bool,
         rng: np.random.Generator,
@@ -99,6 +100,7 @@ class MixtureSource(BeliefSource):
         Z: Floats,
         guide: Floats,
         weights: Floats,
+        *,
         size: int,
         joint: bool,
         rng: np.random.Generator,
@@ -189,7 +191,7 @@ def leave_out(mixture: Mixture, Z: Floats) -> LeftOut:
 
 
 @reduction
-def _leave_out(
+def _leave_out(  # noqa: PLR0917
     means: Floats,
     precisions: Floats,
     log_scales: Floats,

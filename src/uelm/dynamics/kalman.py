@@ -167,7 +167,7 @@ def _run(
 
 
 @inlined
-def _set_up(
+def _set_up(  # noqa: PLR0917
     recursion: Recursion,
     lags: Floats,
     row: Floats,
@@ -239,7 +239,7 @@ def _invert_corner(upper: Floats, start: int, size: int, inverse: Floats) -> Non
 
 
 @inlined
-def _judge(
+def _judge(  # noqa: PLR0917
     recursion: Recursion,
     row: Floats,
     noise: Floats,
@@ -271,7 +271,7 @@ def _judge(
 
 
 @inlined
-def _keep(factor: Factor, hole: int, upper: Floats, a: int, x: Floats, holes: Ints) -> None:
+def _keep(factor: Factor, hole: int, upper: Floats, a: int, x: Floats, holes: Ints) -> None:  # noqa: PLR0917
     centre, end = x[holes[a]], factor.ends[hole]
     for b in range(a + 1, len(holes)):
         factor.slopes[end] = upper[a, b] / upper[a, a]

@@ -113,7 +113,7 @@ class Dynamics:
 
     def log(self, cells: Floats, stamps: Stamps, moments: Moments) -> Log:
         Z = moments.merged(self.channels(cells))
-        return _assemble(Z, cells, stamps, moments, self.clock, self.neighbours)
+        return _assemble(Z, cells, stamps, moments, clock=self.clock, neighbours=self.neighbours)
 
     def stretches(self, log: Log) -> Iterator[tuple[slice, Stretch]]:
         """Each run of moments that starts afresh."""
@@ -148,7 +148,13 @@ class Dynamics:
 
 
 def _assemble(
-    Z: Floats, cells: Floats, stamps: Stamps, moments: Moments, clock: Clock, neighbours: Neighbours
+    Z: Floats,
+    cells: Floats,
+    stamps: Stamps,
+    moments: Moments,
+    *,
+    clock: Clock,
+    neighbours: Neighbours,
 ) -> Log:
     if len(neighbours.channels):
         centred = neighbours.centred(Z, stamps.names, moments.series)
@@ -162,13 +168,14 @@ def fit_dynamics(
     stamps: Stamps,
     clock: Clock,
     channels: Encoder,
+    *,
     backwards: bool = False,
 ) -> Dynamics:
     moments, rows = Moments.of(stamps), channels(cells)
     Z = moments.merged(rows)
     repeats = _repeat_variances(rows, Z, moments)
     neighbours = fit_neighbours(Z, moments, stamps.names)
-    log = _assemble(Z, cells, stamps, moments, clock, neighbours)
+    log = _assemble(Z, cells, stamps, moments, clock=clock, neighbours=neighbours)
     is_dated = schema.columns[clock.time].kind == "date"
     log = log.reversed() if backwards else log
     cycles = fit_cycles(log.Z, log.seconds, clock.step) if is_dated else no_cycles(log.Z.shape[1])

@@ -114,7 +114,7 @@ def _filter(rows: Labelled, memories: Floats, noises: Floats, filters: Floats) -
 
 
 @kernel
-def _blend(
+def _blend(  # noqa: PLR0917
     rows: Labelled, known: Floats, first: Floats, shares: Floats, habits: Floats, state: Tracked
 ) -> tuple[Floats, Floats, Floats]:
     (n, q, _, bank), size = known.shape, len(first)

@@ -159,10 +159,11 @@ def fit_encoder(
     schema: Schema,
     cells: Floats,
     guide: Floats,
+    *,
     weights: Floats,
     folds: Ints,
     fit_warp: Callable[[Floats], Warp],
-    find_pairs: Callable[..., Sequence[Pair]] = lambda *_: (),
+    find_pairs: Callable[..., Sequence[Pair]] = lambda *_, **__: (),
 ) -> Encoder:
     """Make the features of every used column, drop the constant ones, and fit a warp to the rest.
 
@@ -180,7 +181,7 @@ def fit_encoder(
             features += [Feature(j, "category", table) for table in tables]
         else:
             features += measured_features(j, column)
-    features += find_pairs(schema, features, cells, guide, weights, folds)
+    features += find_pairs(schema, features, cells, guide, weights=weights, folds=folds)
 
     raw = extract(tuple(features), cells, folds)
     values = at_limits(raw)
@@ -254,6 +255,7 @@ def informative_pairs(
     features: list[Feature],
     cells: Floats,
     guide: Floats,
+    *,
     weights: Floats,
     folds: Ints,
 ) -> list[Pair]:

@@ -111,7 +111,7 @@ class _Candidates(NamedTuple):
 
 
 def choose_indicators(
-    schema: Schema, encoder: Encoder, cells: Floats, Z: Floats, errors: Floats, most: int
+    schema: Schema, encoder: Encoder, cells: Floats, Z: Floats, *, errors: Floats, most: int
 ) -> Indicators:
     """Choose at most ``most`` indicators, from the errors of a model that has none.
 

@@ -252,7 +252,7 @@ def _assemble(maps: list[Map], reach: float) -> Warp:
 
 
 @kernel
-def _apply(
+def _apply(  # noqa: PLR0917
     X: Floats, knots: Floats, images: Floats, slopes: Floats, reach: float, out: Floats
 ) -> None:
     """Write the image of each cell of X to ``out``.

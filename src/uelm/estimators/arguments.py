@@ -39,6 +39,7 @@ def make_batch(
 
 
 def check_has_target(y: Any) -> None:
+    """Refuse a fit without a target, in the words that scikit-learn's checks expect."""
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
 
@@ -57,6 +58,7 @@ def check_weights(weights: Any, n_rows: int) -> Floats:
 
 
 def check_not_empty(table: Table) -> Table:
+    """Return the table, unless it has no rows."""
     if not len(table):
         raise ValueError("X has no rows: found 0 sample(s), while a minimum of 1 is required.")
     return table

@@ -39,15 +39,18 @@ Convert = Callable[[Any], NDArray[Any]]
 
 
 def is_dask(value: object) -> bool:
+    """Whether this is a Dask array, frame or series. Asking does not import Dask."""
     modules = (kind.__module__ for kind in type(value).__mro__)
     return any(module.startswith(("dask.array.", "dask.dataframe.")) for module in modules)
 
 
 def in_memory(value: Any) -> Any:
+    """The computed value of a Dask collection; anything else as it is."""
     return value.compute() if is_dask(value) else value
 
 
 def is_frame(collection: Any) -> bool:
+    """Whether a Dask collection is a frame or a series, and not an array."""
     return type(collection).__module__.startswith("dask.dataframe.")
 
 

@@ -183,9 +183,9 @@ class Chain:
             predictive.probabilities,
             predictive.means,
             predictive.spreads,
-            warp.of_column(place, unrounded),
-            has_limit,
-            rng.random((2, len(cells))),
+            ranges=warp.of_column(place, unrounded),
+            has_limit=has_limit,
+            levels=rng.random((2, len(cells))),
         )
         return domain.nearest(warp.undo(place, z), ranges)
 
@@ -321,6 +321,7 @@ def quantiles_within(
     probabilities: Floats,
     means: Floats,
     spreads: Floats,
+    *,
     ranges: Floats,
     has_limit: Mask,
     levels: Floats,

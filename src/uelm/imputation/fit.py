@@ -173,7 +173,9 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
         refit = partial(_refit_mixtures, wide, ensemble)
         without_traits = reduce(Schema.without, traits.columns.tolist() if traits else [], wide)
         uncensored = ensemble.within_limits(cells)
-        gaps = fit_gap_filler(without_traits, uncensored, stamps, clock, refit, rng)
+        gaps = fit_gap_filler(
+            without_traits, uncensored, stamps, clock, fit_mixtures=refit, rng=rng
+        )
         findings += shared_time_warnings(stamps)
     imputer = Imputer(
         schema=schema,

@@ -49,6 +49,7 @@ def fit_gap_filler(
     cells: Floats,
     stamps: Stamps,
     clock: Clock,
+    *,
     fit_mixtures: FitMixtures,
     rng: np.random.Generator,
 ) -> GapFiller | None:
@@ -63,7 +64,8 @@ def fit_gap_filler(
 
     def fit_both(cells: Floats, stamps: Stamps) -> list[Dynamics]:
         return [
-            fit_dynamics(schema, cells, stamps, clock, own, own is channels[1]) for own in channels
+            fit_dynamics(schema, cells, stamps, clock, own, backwards=own is channels[1])
+            for own in channels
         ]
 
     def try_on(rows: Ints, rng: np.random.Generator) -> tuple[Trial, Ints]:

@@ -83,7 +83,12 @@ class GapFiller:
 
         def draw(rows: Ints) -> Floats:
             return self._draw(
-                cells[rows], filled[rows], stamps.where(rows), places[rows], key, domains
+                cells[rows],
+                filled[rows],
+                stamps.where(rows),
+                places=places[rows],
+                key=key,
+                domains=domains,
             )
 
         return self._by_windows(cells, stamps, draw)
@@ -119,6 +124,7 @@ class GapFiller:
         cells: Floats,
         filled: Floats,
         stamps: Stamps,
+        *,
         places: Ints,
         key: np.uint64,
         domains: Domains,
@@ -152,9 +158,9 @@ class GapFiller:
                     np.ones((len(z), 1)),
                     centres[holes, k, None],
                     spreads[:, None] + 1e-12,
-                    warp.of_column(k, domains[j].ranges(cells[holes, j])),
-                    np.zeros(len(z), bool),
-                    np.array([0 * z, ndtr(scores)]),
+                    ranges=warp.of_column(k, domains[j].ranges(cells[holes, j])),
+                    has_limit=np.zeros(len(z), bool),
+                    levels=np.array([0 * z, ndtr(scores)]),
                 )
             cells[holes, j] = warp.undo(k, z)
         for j in self.lasting:

@@ -149,7 +149,7 @@ class Projections:
 
 
 @kernel
-def _expected_of_projections(
+def _expected_of_projections(  # noqa: PLR0917
     belief: Belief, values: Floats, moments: Floats, blocks: Floats, activation: int, out: Floats
 ) -> None:
     """Write each neuron's expected output to ``out``, of shape (n, at least blocks · lanes).
@@ -199,7 +199,7 @@ def _expected_of_projections(
 
 
 @kernel
-def _expected_along_paths(
+def _expected_along_paths(  # noqa: PLR0917
     prior_means: Floats,
     slopes: Floats,
     innovations: Floats,
@@ -288,7 +288,7 @@ class Boxes:
 
 
 @kernel
-def _expected_of_boxes(
+def _expected_of_boxes(  # noqa: PLR0917
     means: Floats,
     variances: Floats,
     splits: tuple[Ints, Ints, Floats, Floats],

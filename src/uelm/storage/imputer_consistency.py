@@ -26,6 +26,7 @@ def check_imputer(imputer: Imputer) -> None:
     require([own.shape for own in imputer.specimens] == sizes, "the specimens")
     _check_columns(angles.columns, len(columns))
     finite(angles, (len(angles.domains),), "columns", "periods")
+    require((angles.periods > 0).all(), "an angle's period")
     wide = angles.widen(imputer.schema)
     shaped(ensemble, (2, len(wide.columns)), "fences")
     _check_columns(np.array(list(ensemble.domains), int), len(wide.columns))

@@ -203,7 +203,7 @@ def _bin(X: Floats, edges: Floats, bins: Ints) -> None:
 
 
 @kernel
-def _grow(
+def _grow(  # noqa: PLR0917
     binned: _Binned,
     errors: Floats,
     weights: Floats,
@@ -354,7 +354,7 @@ def _find_split(binned: _Binned, box: int, n_tried: int, scratch: _Scratch) -> N
 
 
 @inlined
-def _partition(
+def _partition(  # noqa: PLR0917
     rows: Ints, start: np.uint64, end: np.uint64, bins: Ints, column: np.uint64, edge: int
 ) -> np.uint64:
     """Move a box's rows at or below the edge to its front, and return where they end."""

@@ -137,7 +137,9 @@ def fit_reader(sample: Batch, indices: Ints, whole: Survey, options: Options) ->
     """Learn how to read a table from a sample, whose rows have these ``indices`` in it."""
     schema = infer_schema(sample.X, options)
     cells = schema.read(sample.X, indices)
-    reader = fit_limits(schema, cells, sample.y, weights_of(sample), whole.targets, options)
+    reader = fit_limits(
+        schema, cells, sample.y, weights_of(sample), summary=whole.targets, options=options
+    )
     if recipe_for(options).as_published:
         return reader
     return reader.with_copies_among(cells, sample, indices)
@@ -148,6 +150,7 @@ def fit_limits(
     cells: Floats,
     y: NDArray[Any],
     weights: Floats,
+    *,
     summary: NDArray[Any],
     options: Options,
 ) -> ExampleReader:

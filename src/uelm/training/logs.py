@@ -61,7 +61,9 @@ def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, li
     choices: list[Ints]
     history, choices = History.of([]), [np.empty(0, np.intp)]
     if not recipe_for(options).as_published:
-        history, choices = _choose_history(log, cells, labelled, memory, reader, blocks, rng)
+        history, choices = _choose_history(
+            log, cells, labelled, memory=memory, reader=reader, blocks=blocks, rng=rng
+        )
     memory = replace(memory, history=history)
     wide_reader = replace(reader, offer=_offer(memory, choices))
     wide = memory.extend(cells, log.stamps, labelled)[:, : -3 * memory.n_outputs]
@@ -70,11 +72,15 @@ def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, li
     sample = Sample(len(batch), batch, wide_reader.read(batch, np.arange(len(batch)))[0])
     if given := options.splitter:
         options = replace(options, splitter=lambda _: _among(given, log, labelled))
-    model, held, typos = fit_sample(MemoryRows(batch), sample, wide_reader, options, rng, progress)
+    model, held, typos = fit_sample(
+        MemoryRows(batch), sample, wide_reader, options, rng=rng, progress=progress
+    )
     progress("Remembering the last rows")
     memory = replace(memory, tracker=_fit_tracker(model, held, stamps, blocks, log.clock.step))
     model = replace(model, schema=schema, profile=fit_profile(cells, len(labelled)))
-    memory = _remember(model, memory, cells, log.stamps, labelled, sample.examples)
+    memory = _remember(
+        model, memory, cells, log.stamps, labelled=labelled, examples=sample.examples
+    )
     alarms = replace(model.alarms, steps=fit_step_limits(memory, schema, cells, log.stamps))
     places = [(labelled[i], j) for i, j in typos] + list(map(tuple, np.argwhere(bad)))
     typos = [(int(log.indices[i]), int(j)) for i, j in places]
@@ -109,7 +115,9 @@ def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, options: Options) -
     own = log.batch[labelled]
     with naming("", lambda row: int(log.indices[labelled[row]])):
         summary = target_for(options).summarise(own.y, 0)
-    reader = fit_limits(log.schema, cells[labelled], own.y, weights_of(own), summary, options)
+    reader = fit_limits(
+        log.schema, cells[labelled], own.y, weights_of(own), summary=summary, options=options
+    )
     judged = log.schema.numbers.copy()
     judged[log.clock.columns] = False
     return replace(reader, fences=widened(reader.fences, fit_fences(cells, judged)))
@@ -141,6 +149,7 @@ def _choose_history(
     log: LogRows,
     cells: Floats,
     labelled: Ints,
+    *,
     memory: Memory,
     reader: ExampleReader,
     blocks: Blocks,
@@ -157,7 +166,9 @@ def _choose_history(
     )
     rows, y = labelled[tried], log.batch.y[labelled[tried]]
     Y, folds = principal(reader.target.encode(y), _GUIDES), encoding_folds(rows)
-    encoder = fit_encoder(reader.schema, cells[rows], Y, np.ones(len(rows)), folds, z_scores)
+    encoder = fit_encoder(
+        reader.schema, cells[rows], Y, weights=np.ones(len(rows)), folds=folds, fit_warp=z_scores
+    )
     plain = encoder(cells[rows], folds)[:, ~np.isin(encoder.sources, dynamics.channels.sources)]
     splits = [
         (a[tried], b[tried]) for a, b in blocks.splits if a[tried].sum() > 1 and b[tried].any()
@@ -203,7 +214,13 @@ def _fit_tracker(
 
 
 def _remember(
-    model: Model, memory: Memory, cells: Floats, stamps: Stamps, labelled: Ints, examples: Examples
+    model: Model,
+    memory: Memory,
+    cells: Floats,
+    stamps: Stamps,
+    *,
+    labelled: Ints,
+    examples: Examples,
 ) -> Memory:
     """The errors on these rows were learnt from, so they tell nothing about the next ones' size."""
     counts = np.flatnonzero(examples.weights > 0)

@@ -101,7 +101,9 @@ def paper_network(
     """Build the paper's network: z-scores, EM on the inputs alone, weights uniform on [-1, 1]."""
     folds = encoding_folds(rows.originals)
     guide = principal(rows.Y, _GUIDES_FOR_DENSITY)
-    encoder = fit_encoder(reader.schema, rows.cells, guide, rows.weights, folds, z_scores)
+    encoder = fit_encoder(
+        reader.schema, rows.cells, guide, weights=rows.weights, folds=folds, fit_warp=z_scores
+    )
     Z = encoder(rows.cells, folds)
     n_inputs = Z.shape[1]
     weights = rng.uniform(-1, 1, (n_inputs, n_neurons))
@@ -145,7 +147,12 @@ def adapted_network(
     most_indicators = int(_INDICATOR_SHARE * n_neurons)
     piloted = slice(len(pilot.errors))
     indicators = choose_indicators(
-        reader.schema, encoder, rows.cells[piloted], Z[piloted], pilot.errors, most_indicators
+        reader.schema,
+        encoder,
+        rows.cells[piloted],
+        Z[piloted],
+        errors=pilot.errors,
+        most=most_indicators,
     )
     filled_rows = _FilledRows(
         X=np.vstack([piece.moments[0] for piece in pieces]),
@@ -193,7 +200,13 @@ def _encode(
     folds = encoding_folds(rows.originals)
     warp_fitter = partial(fit_warp, strength=warp)
     encoder = fit_encoder(
-        reader.schema, rows.cells, rows.Y, rows.weights, folds, warp_fitter, informative_pairs
+        reader.schema,
+        rows.cells,
+        rows.Y,
+        weights=rows.weights,
+        folds=folds,
+        fit_warp=warp_fitter,
+        find_pairs=informative_pairs,
     )
     Z = encoder(rows.cells, folds)
     kept = useful_inputs(Z, rows.Y)
@@ -213,7 +226,12 @@ def _fit_source(
     n_components = max(1, round(variation.component_share * min(recipe.n_components, affordable)))
     kind = SOURCES[recipe.source]
     return kind.fit(
-        Z[used], rows.Y[used], rows.weights[used], n_components, variation.is_joint, rng
+        Z[used],
+        rows.Y[used],
+        rows.weights[used],
+        size=n_components,
+        joint=variation.is_joint,
+        rng=rng,
     )
 
 

@@ -53,7 +53,7 @@ def fit_table(rows: Rows, options: Options, progress: Progress) -> tuple[Model, 
         examples, _ = reader.read(batch, indices)
         sample = sample._replace(examples=examples)
 
-    model, _, typos = fit_sample(rows, sample, reader, options, rng, progress)
+    model, _, typos = fit_sample(rows, sample, reader, options, rng=rng, progress=progress)
     findings = reader.warnings(typos, batch, examples)
     return model, findings + vetting_warnings(reader.schema, batch.X, options)
 
@@ -63,6 +63,7 @@ def fit_sample(
     sample: Sample,
     reader: ExampleReader,
     options: Options,
+    *,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Model, HeldOutAnswers, Typos]:
