@@ -9,9 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import uelm
-from uelm.evaluation.comparison import compare_file
-from uelm.files.options import ReadOptions
-from uelm.workflow.requests import Folding, Listener, Roles
 
 DRYER = Path(__file__).parents[2] / "examples" / "dryer"
 ROLES = ("--target", "moisture", "--time", "time", "--history", "--preset", "fast")
@@ -233,16 +230,17 @@ def test_evaluate_backtests_with_history(succeed):
     assert errors["fast"] < 0.75 * errors["row by row"] < errors["constant"]
 
 
-def test_a_backtest_is_told_no_label_of_its_period(log):
-    last = pl.int_range(pl.len()) > 1100
-    log.with_columns(moisture=pl.col("moisture") + 2 * last).write_csv("shifted.csv")
-    roles = Roles(target=("moisture",), time="time", history=True)
-    folding = Folding(presets=["fast"], folds=2, max_rows=10_000, seed=0)
-    both = (
-        compare_file(path, roles, ReadOptions(), folding, Listener())[0]
-        for path in ("log.csv", "shifted.csv")
-    )
-    assert_allclose(*(comparison.answers for comparison in both))
+def test_a_backtest_is_told_no_label_of_its_period(succeed, log):
+    """Labels that lie above their predictions add to the absolute error all that they rise."""
+    is_late = pl.int_range(pl.len()) > 1100
+    errors = []
+    for shift in 2, 3:
+        log.with_columns(pl.col("moisture") + shift * is_late).write_csv("shifted.csv")
+        scores = succeed("evaluate", "shifted.csv", *ROLES, "--folds", 2, "-o", "-").table
+        score = scores.filter(metric="mae", holes="all", method="fast")
+        errors.append(score["error"].item())
+    share_late = log.filter(is_late)["moisture"].count() / score["rows"].item()
+    assert errors[1] - errors[0] == pytest.approx(share_late, rel=1e-9)
 
 
 @pytest.mark.parametrize(

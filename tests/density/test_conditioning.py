@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import multivariate_normal
 
 from tests import reference
 from uelm.density.belief import Mixture, cell_moments, find_holes, responsibilities
 from uelm.density.conditioning import condition
+from uelm.density.sources import leave_out
 
 
 def assert_literal(mixture, X, error, evidence=None):
@@ -75,3 +77,26 @@ def test_a_singular_covariance_names_the_remedy():
     singular = Mixture(np.ones(1), np.zeros((1, 2)), np.ones((1, 2, 2)))
     with pytest.raises(ValueError, match="reg_covar"):
         condition(singular, find_holes(np.zeros((1, 2))))
+
+
+def test_leaving_a_cell_out_agrees_with_dense_densities():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(2, 4, 6))
+    mixture = Mixture(np.array([0.3, 0.7]), rng.normal(size=(2, 4)), roots @ roots.mT)
+    row = np.array([0.5, np.nan, -1.0, 2.0])
+
+    def density(columns, value=row[0]):
+        point = np.r_[value, row[1:]][columns]
+        block = np.ix_(columns, columns)
+        components = zip(mixture.weights, mixture.means, mixture.covariances, strict=True)
+        return sum(
+            weight * multivariate_normal.pdf(point, mean[columns], covariance[block])
+            for weight, mean, covariance in components
+        )
+
+    found = leave_out(mixture, row[None])
+    given = density([0, 2, 3]) / density([2, 3])
+    assert found.surprises[0, 0] == pytest.approx(-np.log(given * np.sqrt(2 * np.pi)))
+    grid = np.linspace(-25, 25, 201)
+    mean = np.average(grid, weights=[density([0, 2, 3], value) for value in grid])
+    assert found.means[0, 0] == pytest.approx(mean)

@@ -4,14 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import multivariate_normal
 
 import uelm
 from tests.model_files.make import FOLDER, plant_log
 from tests.tables import hours, wandering
 from uelm import UELMClassifier, UELMRegressor
-from uelm.density.belief import Mixture
-from uelm.density.sources import leave_out
 
 N = 2000
 
@@ -88,25 +85,3 @@ def test_a_model_of_the_first_format_can_check():
         for own in (X, X.with_columns(heat=X["heat"] + 6))
     ]
     assert shares[0] < 0.03 < 0.9 < shares[1]
-
-
-def test_leaving_a_cell_out_agrees_with_dense_densities():
-    rng = np.random.default_rng(0)
-    roots = rng.normal(size=(2, 4, 6))
-    mixture = Mixture(
-        np.array([0.3, 0.7]), rng.normal(size=(2, 4)), roots @ roots.transpose(0, 2, 1)
-    )
-    row = np.array([0.5, np.nan, -1.0, 2.0])
-
-    def density(own, value=row[0]):
-        point = np.r_[value, row[1:]][own]
-        each = zip(mixture.weights, mixture.means, mixture.covariances, strict=True)
-        return sum(
-            w * multivariate_normal.pdf(point, m[own], c[np.ix_(own, own)]) for w, m, c in each
-        )
-
-    found, grid = leave_out(mixture, row[None]), np.linspace(-25, 25, 201)
-    given = density([0, 2, 3]) / density([2, 3])
-    assert found.surprises[0, 0] == pytest.approx(-np.log(given * np.sqrt(2 * np.pi)))
-    mean = np.average(grid, weights=[density([0, 2, 3], value) for value in grid])
-    assert found.means[0, 0] == pytest.approx(mean)

@@ -1,5 +1,6 @@
 """The regressor and the classifier on logs."""
 
+import json
 import pickle
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.model_selection import TimeSeriesSplit
 import uelm
 from tests.tables import hours, plant, rmse, wandering
 from uelm import UELMClassifier, UELMRegressor
+from uelm.cli import main
 from uelm.training import log_rows
 
 N = 1000  # rows to learn from
@@ -33,11 +35,24 @@ def model(log):
     return fit(log[0][:N], log[1][:N])
 
 
-def test_a_delay_is_found(log, model):
+@pytest.fixture
+def history_of(tmp_path, capsys):
+    """What `uelm inspect` tells of a model's past."""
+
+    def history_of(model):
+        model.save(tmp_path / "inspected.uelm")
+        assert main(["inspect", str(tmp_path / "inspected.uelm"), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)["history"]
+
+    return history_of
+
+
+def test_a_delay_is_found(log, model, history_of):
     X, y = log
     by_rows = fit(X[:N], y[:N], time=None)
     assert rmse(model.predict(X[N:]), y[N:]) < 0.3 < 0.8 < rmse(by_rows.predict(X[N:]), y[N:])
-    assert 7 in model._model.memory.history.delays
+    delayed = {entry["column"] for entry in history_of(model)["inputs"] if entry["delay"] == 7}
+    assert delayed & {"c", "d"}
 
 
 def test_a_slow_average_is_found():
@@ -46,10 +61,11 @@ def test_a_slow_average_is_found():
     assert rmse(fit(X[:N], y[:N]).predict(X[N:]), y[N:]) < 0.3 * y.std()
 
 
-def test_history_that_does_not_help_is_left_out():
+def test_history_that_does_not_help_is_left_out(history_of):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(N, 4)), columns=list("abcd")).assign(time=hours(N))
-    assert not len(fit(X, X["a"] * X["b"] + X["c"] + rng.normal(0, 0.3, N))._model.memory.history)
+    y = X["a"] * X["b"] + X["c"] + rng.normal(0, 0.3, N)
+    assert history_of(fit(X, y))["inputs"] == []
 
 
 def test_no_later_row_changes_an_answer(log, model):
@@ -139,15 +155,17 @@ def test_parallel_logs_without_a_series_draw_a_warning(log):
             call()
 
 
-def test_a_change_of_the_clocks_is_no_gap_and_no_repeat(log):
+def test_a_change_of_the_clocks_is_no_gap_and_no_repeat(log, history_of):
     X, y = log
     utc = pd.Series(hours(len(X), "2024-09-10")).dt.tz_localize("UTC")
     local = X.assign(time=utc.dt.tz_convert("Europe/Berlin"))
     model = fit(local[:N], y[:N])
     assert_allclose(model.predict(local[N:]), model.predict(X.assign(time=utc)[N:]))
     assert np.abs(model.predict(local[N:]) - y[N:])[125:145].mean() < 0.3
-    instants = model.update(local[N:])._model.memory.series[""]
-    assert set(np.diff(np.concatenate([page.moments[:, 0] for page in instants]))) == {3600}
+    history = history_of(model.update(local[N:]))
+    assert (history["step"], history["remembered_rows"]) == (3600, len(X))
+    # In UTC the rows are an hour apart, and each of them is one that the model already has.
+    assert history_of(model.update(X.assign(time=utc))) == history
 
 
 def test_a_date_and_a_time_of_day_make_one_clock(log):

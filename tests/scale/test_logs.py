@@ -39,8 +39,16 @@ def test_a_cluster_fits_and_answers_as_memory_does(log, model):
         fit(dd.from_pandas(X[:N], npartitions=4), y[:N]),
         dd.from_pandas(X[N:], chunksize=100),
     )
-    assert len(model._model.memory.dynamics.neighbours.channels)
     assert_allclose(lazy.predict(later).compute(), model.predict(X[N:]), atol=1e-4)
+
+
+def test_the_stations_draw_on_each_other(log, model):
+    """Without this, the other tests would not show that partitions share their neighbours."""
+    X = log[0][N:]
+    is_first = (X["site"] == "x").to_numpy()
+    among_others = model.predict(X)[is_first]
+    alone = model.predict(X[is_first])
+    assert np.abs(among_others - alone).mean() > 0.01
 
 
 def test_empty_partitions_and_answers_in_pairs(log, model):
