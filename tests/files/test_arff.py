@@ -4,7 +4,7 @@ from datetime import date, datetime, time
 
 import pytest
 
-from uelm.messages import InputError
+from tests.files.conftest import read, refused
 
 HEADER = "@relation r\n@attribute x real\n@attribute c {a, 'b c', 5%}\n@data\n"
 
@@ -28,14 +28,14 @@ HEADER = "@relation r\n@attribute x real\n@attribute c {a, 'b c', 5%}\n@data\n"
         ("", "2024-01-02T03:04:05", datetime(2024, 1, 2, 3, 4, 5)),
     ],
 )
-def test_declared_dates(parse, declared, cell, value):
-    frame = parse(f"@relation r\n@attribute d date {declared}\n@data\n{cell}\n?\nNA\n").frame
+def test_declared_dates(declared, cell, value):
+    frame = read(f"@relation r\n@attribute d date {declared}\n@data\n{cell}\n?\nNA\n")
     assert frame["d"].to_list() == [value, None, None]
 
 
-def test_a_date_in_another_format_is_named(parse):
-    with pytest.raises(InputError, match=r"line 4, column 'd': '12/31/2024'.*'dd/MM/yyyy'"):
-        parse("@relation r\n@attribute d date dd/MM/yyyy\n@data\n12/31/2024\n")
+def test_a_date_in_another_format_is_named():
+    with refused(r"line 4, column 'd': '12/31/2024'.*'dd/MM/yyyy'"):
+        read("@relation r\n@attribute d date dd/MM/yyyy\n@data\n12/31/2024\n")
 
 
 @pytest.mark.parametrize(
@@ -53,9 +53,9 @@ def test_comments_and_separators(parse, rows):
     assert (found.frame.rows(), found.warnings) == ([(1, "a"), (2, "b c"), (3, "5%")], [])
 
 
-def test_comments_in_the_header_and_signs_in_text(parse):
+def test_comments_in_the_header_and_signs_in_text():
     header = "@relation r % r\n@attribute c {a, b} % {c}\n@attribute s string % s\n@data % d\n"
-    frame = parse(header + "a,'5 % off'\nb,a%20b\na,O'Brien % it's he\nb,{1}\n").frame
+    frame = read(header + "a,'5 % off'\nb,a%20b\na,O'Brien % it's he\nb,{1}\n")
     assert frame["s"].to_list() == ["5 % off", "a%20b", "O'Brien", "{1}"]
 
 

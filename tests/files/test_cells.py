@@ -5,8 +5,7 @@ from datetime import UTC, date, datetime, time
 import polars as pl
 import pytest
 
-from tests.files.conftest import noted
-from uelm.messages import InputError
+from tests.files.conftest import noted, read, refused
 
 
 @pytest.mark.parametrize(
@@ -33,16 +32,16 @@ def test_numbers(column, cells, values):
 
 
 def test_ambiguous_comma_needs_an_option(column):
-    with pytest.raises(InputError, match=r"row 3, column 'x'.*'1,234'.*decimal.*thousands"):
+    with refused(r"row 3, column 'x'.*'1,234'.*decimal.*thousands"):
         column("5", "1,234")
     assert column("5", "1,234", decimal=",") == [5, 1.234]
     assert column("5", "1,234", thousands=",") == [5, 1234]
     assert column("5", "1.234", thousands=".") == [5, 1234]
 
 
-def test_other_columns_settle_an_ambiguous_one(parse):
-    assert parse("a;b;c\n1,5;1,234;1.234\n").frame.row(0) == (1.5, 1.234, 1234)
-    assert parse("a;b\n1.5;1,234\n").frame.row(0) == (1.5, 1234)
+def test_other_columns_settle_an_ambiguous_one():
+    assert read("a;b;c\n1,5;1,234;1.234\n").row(0) == (1.5, 1.234, 1234)
+    assert read("a;b\n1.5;1,234\n").row(0) == (1.5, 1234)
 
 
 def test_guesses_about_numbers_are_noted(parse):
@@ -52,7 +51,7 @@ def test_guesses_about_numbers_are_noted(parse):
 
 @pytest.mark.parametrize("stray", ["<<0.5", "12..3", "about 3", "7,5", "2\u00b2", "1 2", "inf"])
 def test_a_stray_among_numbers_is_an_error(column, stray):
-    with pytest.raises(InputError, match=r"row 4, column 'x'.*na_values.*categorical"):
+    with refused(r"row 4, column 'x'.*na_values.*categorical"):
         column("1.5", "2.5", stray, "4.5")
     assert column("1.5", "2.5", stray, "4.5", na_values=stray) == [1.5, 2.5, None, 4.5]
     assert len(column("1.5", "2.5", stray, "4.5", categorical="X")) == 4
@@ -62,7 +61,7 @@ def test_a_stray_among_numbers_is_an_error(column, stray):
     "cells", [["~0.5", "~0.1", "~0.2", "~1", "3"], ["ND"] * 30 + [f"{n}.5" for n in range(12)]]
 )
 def test_many_strays_do_not_make_categories(column, cells):
-    with pytest.raises(InputError, match="is not a number"):
+    with refused("is not a number"):
         column("1", *cells)
 
 
@@ -85,12 +84,12 @@ def test_markers_that_are_labels(column):
     assert column("Iron", "Na", not_na="x=Na") == ["Iron", "Na"]
 
 
-def test_sentinels_match_by_value_and_by_column(parse, column):
+def test_sentinels_match_by_value_and_by_column(column):
     assert column("-200", "-200,0", "1,5", na_values=-200) == [None, None, 1.5]
     assert column("-9.0", "1", na_values=-9, categorical="x") == [None, "1"]
-    assert parse("a,b\n0,0\n1,2\n", na_values="B=0").frame.rows() == [(0, None), (1, 2)]
-    with pytest.raises(InputError, match="na_values 'c' is not a column"):
-        parse("a,b\n0,0\n", na_values="c=0")
+    assert read("a,b\n0,0\n1,2\n", na_values="B=0").rows() == [(0, None), (1, 2)]
+    with refused("na_values 'c' is not a column"):
+        read("a,b\n0,0\n", na_values="c=0")
 
 
 @pytest.mark.parametrize(
@@ -126,18 +125,18 @@ def test_times_and_months(column):
     assert column("2024-03", "Mar 2024") == [date(2024, 3, 1)] * 2
 
 
-def test_day_and_month_that_could_swap(parse, column):
-    with pytest.raises(InputError, match=r"'01/02/2024'.*day_first"):
+def test_day_and_month_that_could_swap(column):
+    with refused(r"'01/02/2024'.*day_first"):
         column("01/02/2024")
     assert column("01/02/2024", day_first=True) == [date(2024, 2, 1)]
     assert column("01/02/2024", day_first=False) == [date(2024, 1, 2)]
     assert column("01/02/2024", "13/02/2024")[0] == date(2024, 2, 1)
-    assert parse("a,b\n01/02/2024,02/13/2024\n").frame[0, "a"] == date(2024, 1, 2)
+    assert read("a,b\n01/02/2024,02/13/2024\n")[0, "a"] == date(2024, 1, 2)
 
 
 @pytest.mark.parametrize("stray", ["02/13/2024", "30/02/2024", "soon"])
 def test_a_stray_among_dates_is_an_error(column, stray):
-    with pytest.raises(InputError, match=f"row 4, column 'x': '{stray}' is not a date"):
+    with refused(f"row 4, column 'x': '{stray}' is not a date"):
         column("13/02/2024", "14/02/2024", stray)
 
 

@@ -6,8 +6,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from tests.files.conftest import noted
-from uelm.messages import InputError
+from tests.files.conftest import noted, read, refused
 
 PH = [7.586, 7.551, 7.263]
 
@@ -26,14 +25,14 @@ def test_a_dropped_column_sways_no_mark(parse, separator, cells):
 
 
 def test_a_dropped_column_sways_no_order_of_dates(parse):
-    with pytest.raises(InputError, match="day and month could swap"):
+    with refused("day and month could swap"):
         parse("a,b\n01/02/2024,31/01/2024\n", drop=["b"])
 
 
-def test_a_column_that_may_hold_lists_rescales_no_other(parse):
-    assert parse(beside_ph("1,2", "2,3", "1", separator=",")).frame["ph"].to_list() == PH
-    with pytest.raises(InputError, match=r"the point in '7\.586' could be.*decimal='\.'"):
-        parse(beside_ph("1,2", "2,3", "1", separator=";"))
+def test_a_column_that_may_hold_lists_rescales_no_other():
+    assert read(beside_ph("1,2", "2,3", "1", separator=","))["ph"].to_list() == PH
+    with refused(r"the point in '7\.586' could be.*decimal='\.'"):
+        read(beside_ph("1,2", "2,3", "1", separator=";"))
 
 
 def test_sure_decimal_commas_make_points_thousands(parse):
@@ -66,37 +65,37 @@ def test_grades_with_a_word_that_recurs_are_labels(parse):
 
 @pytest.mark.parametrize("strays", [["12..3"], ["other"], ["other", "other", "12..3"]])
 def test_a_lone_stray_among_grades_is_an_error(column, strays):
-    with pytest.raises(InputError, match="is not a number"):
+    with refused("is not a number"):
         column(*GRADES, *strays)
 
 
 def test_a_word_that_recurs_among_many_values_is_an_error(column):
-    with pytest.raises(InputError, match="'error' is not a number"):
+    with refused("'error' is not a number"):
         column(*map(str, range(100)), "error", "error")
 
 
-def test_a_target_is_read_as_what_is_asked_of_it(column):
+def test_a_target_is_read_as_what_is_asked_of_it(column, scanned_column):
     padded = [f"{n:03}" for n in range(1, 31)]
     assert column(*padded) == padded
-    assert column(*padded, targets=["x"]) == list(range(1, 31))
-    assert column("1.10", "1.1", targets=["x"], has_classes=True) == ["1.10", "1.1"]
-    with pytest.raises(InputError, match="'other' is not a number"):
-        column(*GRADES, "other", "other", targets=["x"], has_classes=False)
+    assert scanned_column(*padded, targets=["x"]) == list(range(1, 31))
+    assert scanned_column("1.10", "1.1", targets=["x"], has_classes=True) == ["1.10", "1.1"]
+    with refused("'other' is not a number"):
+        scanned_column(*GRADES, "other", "other", targets=["x"], has_classes=False)
 
 
-def test_elapsed_time_is_seconds(column):
+def test_elapsed_time_is_seconds(column, scanned_column):
     assert column("25:30", "3:15:01.5", "-0:30", "NA") == [91_800, 11_701.5, -1800, None]
-    assert column("3:15", kinds={"x": "number"}) == [11_700]
-    with pytest.raises(InputError, match="'3:15' is not a number"):
-        column("1", "2", "3:15", kinds={"x": "number"})
+    assert scanned_column("3:15", kinds={"x": "number"}) == [11_700]
+    with refused("'3:15' is not a number"):
+        scanned_column("1", "2", "3:15", kinds={"x": "number"})
 
 
 def test_a_spreadsheets_newer_errors_are_holes(column):
     assert column("1", "#SPILL!", "#CALC!") == [1, None, None]
 
 
-def test_a_stored_day_beyond_the_calendar_is_an_error(parse):
+def test_a_stored_day_beyond_the_calendar_is_an_error():
     data = io.BytesIO()
     pl.DataFrame({"day": pl.Series([0, 2**31 - 1]).cast(pl.Date)}).write_parquet(data)
-    with pytest.raises(InputError, match="row 2, column 'day'"):
-        parse(data.getvalue())
+    with refused("row 2, column 'day'"):
+        read(data.getvalue())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from uelm.messages import InputError
+from tests.files.conftest import read, refused
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 WESTERN = ["é", "Süd", "°C", "µg/m³", "±½¼", "€", "São Paulo"]
@@ -62,6 +62,6 @@ def test_every_text_format_warns(parse, text):
     assert (found.frame.rows(), len(found.warnings)) == ([("Süd",)], 1)
 
 
-def test_a_late_change_of_encoding_is_named(parse):
-    with pytest.raises(InputError, match=r"line 302: the text is not utf-8.*encoding"):
-        parse(table("Süd", 300).encode() + "1;2;Süd\n".encode("cp1252"))
+def test_a_late_change_of_encoding_is_named():
+    with refused(r"line 302: the text is not utf-8.*encoding"):
+        read(table("Süd", 300).encode() + "1;2;Süd\n".encode("cp1252"))

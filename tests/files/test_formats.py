@@ -12,7 +12,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from tests.files.conftest import noted
+from tests.files.conftest import noted, read
 from uelm import read_table
 from uelm.files import limits
 from uelm.files.options import ReadOptions
@@ -36,18 +36,18 @@ def parquet(frame):
     return buffer.getvalue()
 
 
-def test_workbook_keeps_types_and_digits(parse):
+def test_workbook_keeps_types_and_digits():
     rows = [
         (0.1234567890123456, date(2024, 1, 2), datetime(2024, 1, 2, 3, 4), time(3, 4), True, "007"),
         (1.5e-12, date(2024, 2, 1), datetime(2024, 1, 3), time(0, 0), False, "008"),
     ]
     data = workbook(data=[["Title"], [], list("abcdef"), rows[0], [], rows[1]])
-    assert parse(data).frame.rows() == rows
+    assert read(data).rows() == rows
 
 
-def test_workbook_with_typed_in_numbers(parse):
+def test_workbook_with_typed_in_numbers():
     data = workbook(data=[["a", "b"], [1.234, "2,5"], ["1.234,5", "#DIV/0!"], ["n/a", 3]])
-    assert parse(data).frame.rows() == [(1.234, 2.5), (1234.5, None), (None, 3)]
+    assert read(data).rows() == [(1.234, 2.5), (1234.5, None), (None, 3)]
 
 
 def test_late_text_in_a_workbook_is_an_error(parse):
@@ -59,7 +59,7 @@ def test_late_text_in_a_workbook_is_an_error(parse):
 def test_choice_of_sheet(parse):
     data = workbook(Notes=[["Read me"]], First=[["a", "b"], [1, 2]], Last=[["c", "d"], [3, 5]])
     assert "sheet 'First' of 3 (sheet)" in noted(parse(data))
-    assert parse(data, sheet="last").frame.columns == ["c", "d"]
+    assert read(data, sheet="last").columns == ["c", "d"]
     assert read_table(io.BytesIO(data), sheet=3).columns == ["c", "d"]
     with pytest.raises(InputError, match="sheet 'Other' is none of 'Notes', 'First', 'Last'"):
         parse(data, sheet="Other")
@@ -98,9 +98,9 @@ def test_arff(parse):
 
 
 @pytest.mark.parametrize("template", ["{}\n\n{}\n", "[{},\n{}]"])
-def test_json(parse, template):
+def test_json(template):
     text = template.format('{"x": 1.234, "id": 12345678901234567891}', '{"ok": true, "x": null}')
-    assert parse(text).frame.rows() == [(1.234, "12345678901234567891", None), (None, None, True)]
+    assert read(text).rows() == [(1.234, "12345678901234567891", None), (None, None, True)]
 
 
 def zipped(name, content):

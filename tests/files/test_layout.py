@@ -6,8 +6,7 @@ import lzma
 
 import pytest
 
-from tests.files.conftest import noted
-from uelm.messages import InputError
+from tests.files.conftest import noted, read, refused
 
 NAMES = ["site", "temp", "load"]
 ROWS = [("North", 12.5, 1250), ("Süd", -3.25, None), ("East", 7.0, 980), ("North", 0.5, 15)]
@@ -72,8 +71,8 @@ SAME_TABLE = {
 
 
 @pytest.mark.parametrize("form", SAME_TABLE)
-def test_same_table(parse, form):
-    frame = parse(SAME_TABLE[form]).frame
+def test_same_table(form):
+    frame = read(SAME_TABLE[form])
     assert (frame.columns, frame.rows()) == (NAMES, ROWS)
 
 
@@ -125,8 +124,8 @@ def test_inferences_are_noted(parse, form, note):
         ("tags,n\na;b,1\nc;d,2\n", ["tags", "n"], 2),
     ],
 )
-def test_header_and_columns(parse, text, names, height):
-    frame = parse(text).frame
+def test_header_and_columns(text, names, height):
+    frame = read(text)
     assert (frame.columns, frame.height) == (names, height)
 
 
@@ -149,14 +148,14 @@ def test_options_override_inference(parse, text, options, rows):
     assert parse(text, **options).frame.rows() == rows
 
 
-def test_wavelengths_are_a_header(parse):
+def test_wavelengths_are_a_header():
     names = [f"{900.5 + 1.25 * step}" for step in range(12)]
     readings = ",".join(["0.5", "0.25"] * 6)
-    assert parse(f"{','.join(names)}\n{readings}\n{readings}\n").frame.columns == names
+    assert read(f"{','.join(names)}\n{readings}\n{readings}\n").columns == names
 
 
-def test_stray_quotes_are_text(parse):
-    frame = parse('size,n\n5" pipe,1\n"a" b,2\n7" pipe,3\n').frame
+def test_stray_quotes_are_text():
+    frame = read('size,n\n5" pipe,1\n"a" b,2\n7" pipe,3\n')
     assert frame["size"].to_list() == ['5" pipe', '"a" b', '7" pipe']
 
 
@@ -185,13 +184,12 @@ def test_stray_quotes_are_text(parse):
         (gzip.compress(PLAIN.encode(), mtime=0)[:-12], "damaged archive"),
     ],
 )
-def test_faults_are_named(parse, text, message):
-    with pytest.raises(InputError, match=message) as caught:
-        parse(text)
-    assert str(caught.value).startswith("the stream")
+def test_faults_are_named(text, message):
+    with refused(message) as caught:
+        read(text)
     assert "\n" not in str(caught.value)
 
 
-def test_a_given_encoding_is_strict(parse):
-    with pytest.raises(InputError, match=r"line 3.*encoding"):
-        parse(PLAIN.encode("cp1252"), encoding="utf-8")
+def test_a_given_encoding_is_strict():
+    with refused(r"line 3.*encoding"):
+        read(PLAIN.encode("cp1252"), encoding="utf-8")

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.files.conftest import noted
+from tests.files.conftest import noted, read
 from tests.files.test_formats import parquet
 from tests.files.test_workbooks import raw_columns
 from uelm import read_table
@@ -41,28 +41,28 @@ def test_only_an_index_with_a_name_is_a_column(parse, names, kept):
     assert "skipped the index" in noted(found)
 
 
-def test_the_metadata_name_the_index(parse):
+def test_the_metadata_name_the_index():
     about = {"index_columns": ["idx"], "columns": [{"name": None, "field_name": "idx"}]}
     table = pa.table({"x": [1], "idx": [5]}, metadata={"pandas": json.dumps(about)})
-    assert parse(arrow(table)).frame.columns == ["x"]
-    assert parse(arrow(table.replace_schema_metadata({"pandas": "{"}))).frame.width == 2
+    assert read(arrow(table)).columns == ["x"]
+    assert read(arrow(table.replace_schema_metadata({"pandas": "{"}))).width == 2
 
 
 @pytest.mark.parametrize(
     "frequency", ["Y", "Y-JUN", "Q", "Q-MAR", "M", "2M", "W", "W-WED", "D", "h", "15min", "s"]
 )
 @pytest.mark.parametrize("start", ["1955-03-09", "2024-11-30"])
-def test_a_period_is_its_start(parse, frequency, start):
+def test_a_period_is_its_start(frequency, start):
     periods = pd.period_range(start, periods=5, freq=frequency)
-    frame = parse(pd.DataFrame({"when": [*periods, None]}).to_parquet()).frame
+    frame = read(pd.DataFrame({"when": [*periods, None]}).to_parquet())
     assert frame["when"].cast(pl.Datetime).to_list() == [*periods.start_time, None]
 
 
-def test_other_extensions_are_what_they_store(parse, capfd):
+def test_other_extensions_are_what_they_store(capfd):
     table = pa.Table.from_pandas(pd.DataFrame({"range": pd.interval_range(0, 1)}))
     table = table.append_column("json", pa.array(['{"a": 1}'], pa.json_()))
     table = table.append_column("flag", pa.array([1], pa.bool8()))
-    assert parse(arrow(table)).frame.rows() == [('{"left": 0, "right": 1}', '{"a": 1}', True)]
+    assert read(arrow(table)).rows() == [('{"left": 0, "right": 1}', '{"a": 1}', True)]
     assert capfd.readouterr().err == ""
 
 
@@ -82,10 +82,10 @@ def test_a_zone_that_polars_lacks_keeps_its_instants(tmp_path, capfd, zone):
     assert (capfd.readouterr().err, dict(os.environ)) == ("", before)
 
 
-def test_wide_integers(parse):
+def test_wide_integers():
     columns = {"small": [1, 2], "id": [1, 2**100]}
     frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.Int128))
-    assert parse(parquet(frame)).frame.rows() == [(1, "1"), (2, str(2**100))]
+    assert read(parquet(frame)).rows() == [(1, "1"), (2, str(2**100))]
 
 
 TYPED = pl.DataFrame(

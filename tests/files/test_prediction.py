@@ -72,17 +72,21 @@ def test_a_models_names_show_where_the_header_is(parse):
         ["12E3", "5%"],
     ],
 )
-def test_extra_and_dropped_columns_keep_their_text(column, cells):
-    assert column(*cells, kinds={"n": "number"}) == cells
-    assert column(*cells, drop=["X"]) == cells
+def test_extra_and_dropped_columns_keep_their_text(cells, scanned_column):
+    assert scanned_column(*cells, kinds={"n": "number"}) == cells
+    assert scanned_column(*cells, drop=["X"]) == cells
 
 
-def test_plain_extra_numbers_are_numbers(column):
-    assert column("1.5", "-200", "", kinds={"n": "number"}, na_values=-200) == [1.5, -200, None]
+def test_plain_extra_numbers_are_numbers(scanned_column):
+    assert scanned_column("1.5", "-200", "", kinds={"n": "number"}, na_values=-200) == [
+        1.5,
+        -200,
+        None,
+    ]
 
 
-def test_a_models_target_is_a_number_however_it_is_spelt(column):
-    assert column("1,50", "2", kinds={"n": "number"}, targets=["X"]) == [1.5, 2]
+def test_a_models_target_is_a_number_however_it_is_spelt(scanned_column):
+    assert scanned_column("1,50", "2", kinds={"n": "number"}, targets=["X"]) == [1.5, 2]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])

@@ -10,9 +10,8 @@ import polars as pl
 import pyreadstat
 import pytest
 
-from tests.files.conftest import noted
+from tests.files.conftest import noted, read, refused
 from uelm import read_table
-from uelm.messages import InputError
 
 WRITERS = {
     "dta": pyreadstat.write_dta,
@@ -82,7 +81,7 @@ def test_labels_of_missing_codes_do_not_make_a_scale_labels(saved):
     assert read_table(io.BytesIO(data))["mood"].to_list() == [1, 2, 3, 4, 5, None]
 
 
-def test_missing_codes_of_spss(parse, saved):
+def test_missing_codes_of_spss(saved):
     data = saved(
         "sav",
         {"age": [30, 98, -1, 41], "vote": [1, 9, 2, 1], "town": ["a", "zz", "b", "a"]},
@@ -90,10 +89,10 @@ def test_missing_codes_of_spss(parse, saved):
         variable_value_labels={"age": {98: "refused"}, "vote": {1: "yes", 2: "no", 9: "refused"}},
     )
     rows = [(30, "yes", "a"), (None, None, None), (None, "no", "b"), (41, "yes", "a")]
-    assert parse(data).frame.rows() == rows
+    assert read(data).rows() == rows
 
 
-def test_missing_codes_of_stata(parse, saved):
+def test_missing_codes_of_stata(saved):
     labels = {"age": {"a": "refused"}}
     data = saved(
         "dta",
@@ -101,7 +100,7 @@ def test_missing_codes_of_stata(parse, saved):
         missing_user_values={"age": ["a"]},
         variable_value_labels=labels,
     )
-    assert parse(data).frame["age"].to_list() == [30, None, 41]
+    assert read(data)["age"].to_list() == [30, None, 41]
 
 
 @pytest.mark.parametrize(
@@ -118,33 +117,33 @@ def test_missing_codes_of_stata(parse, saved):
         ("xpt", "DOLLAR8.", 23_376, 23_376),
     ],
 )
-def test_display_formats_mark_dates(parse, saved, format, display, stored, value):
+def test_display_formats_mark_dates(saved, format, display, stored, value):
     data = saved(format, {"x": [float(stored)]}, variable_format={"x": display})
-    assert parse(data).frame.rows() == [(value,)]
+    assert read(data).rows() == [(value,)]
 
 
 @pytest.mark.parametrize("version", [114, 117, 118])
-def test_stata_files_from_pandas(parse, tmp_path, version):
+def test_stata_files_from_pandas(tmp_path, version):
     frame = pd.DataFrame({"x": [1.5, None], "c": pd.Categorical(["Süd", "b"])})
     frame.astype({"x": "float32"}).to_stata(tmp_path / "t", write_index=False, version=version)
-    assert parse((tmp_path / "t").read_bytes()).frame.rows() == [(1.5, "Süd"), (None, "b")]
+    assert read((tmp_path / "t").read_bytes()).rows() == [(1.5, "Süd"), (None, "b")]
 
 
 @pytest.mark.parametrize("format", ["dta", "sav", "zsav"])
-def test_a_file_cut_short_is_named(parse, saved, format):
+def test_a_file_cut_short_is_named(saved, format):
     data = saved(format, {"x": [n / 7 for n in range(500)]})
-    with pytest.raises(InputError, match="cannot be read as S"):
-        parse(data[: len(data) // 2])
+    with refused("cannot be read as S"):
+        read(data[: len(data) // 2])
 
 
-def test_a_sas_table_is_known_by_its_content(parse):
+def test_a_sas_table_is_known_by_its_content():
     start = bytes(12) + bytes.fromhex("c2ea8160b31411cfbd92080009c7318c181f1011")
-    with pytest.raises(InputError, match="cannot be read as SAS"):
-        parse(start + bytes(100))
+    with refused("cannot be read as SAS"):
+        read(start + bytes(100))
 
 
-def test_the_missing_extra_is_named(parse, saved, monkeypatch):
+def test_the_missing_extra_is_named(saved, monkeypatch):
     data = saved("sav", {"x": [1]})
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(InputError, match=r"SPSS.*uelm\[stats\]"):
-        parse(data)
+    with refused(r"SPSS.*uelm\[stats\]"):
+        read(data)

@@ -6,10 +6,9 @@ from datetime import date, datetime
 
 import pytest
 
-from tests.files.conftest import noted
+from tests.files.conftest import noted, read, refused
 from tests.files.test_formats import workbook
 from uelm import read_table
-from uelm.messages import InputError
 
 
 @pytest.fixture(params=["commas", "quoted", "tabs", "workbook"])
@@ -90,15 +89,15 @@ def test_units_among_dashes_and_blanks(saved, units, repeats):
         *(["West", "oops", "-"], ["West", "$1..5", ""], ["", "unknown", "-"]),
     ],
 )
-def test_stray_words_in_the_first_row_are_an_error(parse, saved, units, first):
-    with pytest.raises(InputError, match=f"row {2 + len(units)}, column 'temp'"):
-        parse(saved([["site", "temp", "load"], *units, first, *DATA * 5]))
+def test_stray_words_in_the_first_row_are_an_error(saved, units, first):
+    with refused(f"row {2 + len(units)}, column 'temp'"):
+        read(saved([["site", "temp", "load"], *units, first, *DATA * 5]))
 
 
 @pytest.mark.parametrize("units", [[], [["", "°C", "kW"]]])
 @pytest.mark.parametrize("hole", ["", "NA"])
-def test_holes_in_the_first_row_are_data(parse, saved, units, hole):
-    frame = parse(saved([["site", "temp", "load"], *units, ["West", hole, hole], *DATA])).frame
+def test_holes_in_the_first_row_are_data(saved, units, hole):
+    frame = read(saved([["site", "temp", "load"], *units, ["West", hole, hole], *DATA]))
     assert (frame.height, frame.row(0)) == (5, ("West", None, None))
 
 
@@ -115,14 +114,14 @@ def test_a_doubtful_row_is_skipped_with_a_warning(parse, saved, rows, place):
     assert [warning.place for warning in found.warnings] == [place]
 
 
-def test_a_row_with_an_id_like_the_others_is_data(parse):
-    with pytest.raises(InputError, match="row 3, column 'a': 'broken'"):
-        parse("id,a,b\n,m,kg\nP1,broken,stuck\n" + "".join(f"P{n},1,2\n" for n in range(2, 30)))
+def test_a_row_with_an_id_like_the_others_is_data():
+    with refused("row 3, column 'a': 'broken'"):
+        read("id,a,b\n,m,kg\nP1,broken,stuck\n" + "".join(f"P{n},1,2\n" for n in range(2, 30)))
 
 
-def test_a_short_row_below_the_units_is_an_error(parse):
-    with pytest.raises(InputError, match="line 3: 1 cell where"):
-        parse("a,b\nm,kg\nlost\n1,2\n5,7\n8,1\n")
+def test_a_short_row_below_the_units_is_an_error():
+    with refused("line 3: 1 cell where"):
+        read("a,b\nm,kg\nlost\n1,2\n5,7\n8,1\n")
 
 
 def test_no_row_is_skipped_when_told(parse):
@@ -161,13 +160,13 @@ def test_any_number_of_remarks(parse, remarks, height, table):
     ],
 )
 @pytest.mark.parametrize("title", ["", "# Readings\n"])
-def test_what_follows_many_remarks(parse, title, table, names, rows):
-    frame = parse(title + "# one more remark here\n" * 300 + table).frame
+def test_what_follows_many_remarks(title, table, names, rows):
+    frame = read(title + "# one more remark here\n" * 300 + table)
     assert (frame.columns, frame.rows()) == (names, rows)
 
 
 @pytest.mark.parametrize("labels", [["#1", "#2", "#3"], ["#ff0000", "#00ff00"], ["#cat", "#dog"]])
 @pytest.mark.parametrize("header", ["tag,n\n", ""])
-def test_data_that_start_with_a_hash(parse, labels, header):
+def test_data_that_start_with_a_hash(labels, header):
     rows = [(label, 5) for label in labels * 150] + [("plain", 7)]
-    assert parse(header + "".join(f"{a},{b}\n" for a, b in rows)).frame.rows() == rows
+    assert read(header + "".join(f"{a},{b}\n" for a, b in rows)).rows() == rows

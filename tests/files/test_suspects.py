@@ -6,10 +6,9 @@ import json
 import polars as pl
 import pytest
 
+from tests.files.conftest import read, refused
 from uelm import MixtureImputer, read_table
 from uelm.cli import main
-from uelm.columns.names import resolve_column
-from uelm.messages import InputError
 
 
 @pytest.fixture
@@ -96,10 +95,10 @@ def test_read_table_leaves_out_dropped_columns():
 
 
 def test_column_names_resolve():
-    assert resolve_column("a", ["A", "a"], "target") == "a"
-    with pytest.raises(InputError, match=r"target 'yeild'.*did you mean 'yield'"):
-        resolve_column("yeild", ["rain", "yield"], "target")
-    with pytest.raises(InputError, match="the columns are 'rain'"):
-        resolve_column("zzz", ["rain"], "drop")
-    with pytest.raises(InputError, match="could be 'Ab', 'AB'"):
-        resolve_column("ab", ["Ab", "AB"], "drop")
+    assert read("A,a\n1,2\n", drop="a").columns == ["A"]
+    with refused(r"drop 'yeild'.*did you mean 'yield'"):
+        read("rain,yield\n1,2\n", drop="yeild")
+    with refused("the columns are 'rain'"):
+        read("rain\n1\n", drop="zzz")
+    with refused("could be 'Ab', 'AB'"):
+        read("Ab,AB\n1,2\n", drop="ab")

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from tests.files.conftest import read
 from tests.files.test_formats import workbook
 from uelm import read_table
 from uelm.files import limits
@@ -59,29 +60,29 @@ def test_stored_numbers_differ_from_text(form, cells, dtype, expected):
     assert (column.dtype, column.to_list()) == (dtype, expected)
 
 
-def test_a_stored_number_stays_whatever_the_marks(parse):
+def test_a_stored_number_stays_whatever_the_marks():
     data = workbook(data=[["a", "b"], [1.234, 1.234], [2.867, "11,84"]])
-    assert parse(data, thousands=".").frame.rows() == [(1.234, 1.234), (2.867, 11.84)]
+    assert read(data, thousands=".").rows() == [(1.234, 1.234), (2.867, 11.84)]
 
 
 @pytest.mark.parametrize("date_1904", [False, True])
 @pytest.mark.parametrize("code", ["[h]:mm", "[hh]:mm:ss", "hh:mm"])
-def test_elapsed_time(parse, date_1904, code):
+def test_elapsed_time(date_1904, code):
     days = [25.5 / 24, 3.25 / 24, 1]
     data = written(
         lambda sheet, style: sheet.write_column(1, 1, days, style(code)), date_1904=date_1904
     )
-    assert parse(data).frame["x"].to_list() == [25.5 * 3600, 3.25 * 3600, 24 * 3600]
+    assert read(data)["x"].to_list() == [25.5 * 3600, 3.25 * 3600, 24 * 3600]
 
 
-def test_long_negative_and_fine_durations(parse):
+def test_long_negative_and_fine_durations():
     days = [100, -0.125, 1.25 / 86_400]
     data = written(lambda sheet, style: sheet.write_column(1, 1, days, style("[h]:mm:ss")))
-    assert parse(data).frame["x"].to_list() == [2400 * 3600, -3 * 3600, 1.25]
+    assert read(data)["x"].to_list() == [2400 * 3600, -3 * 3600, 1.25]
 
 
 @pytest.mark.parametrize("date_1904", [False, True])
-def test_either_calendar(parse, date_1904):
+def test_either_calendar(date_1904):
     days = [date(2024, 1, 2), date(1999, 12, 31), date(2024, 2, 29)]
     timestamps = [
         datetime(2024, 1, 2, 3, 4, 5, 250_000),
@@ -94,26 +95,26 @@ def test_either_calendar(parse, date_1904):
         sheet.write_column(0, 2, ["day", *days], style("yyyy-mm-dd"))
         sheet.write_column(0, 3, ["timestamp", *timestamps], style("yyyy-mm-dd hh:mm"))
 
-    frame = parse(written(fill, date_1904=date_1904)).frame
+    frame = read(written(fill, date_1904=date_1904))
     assert frame["x"].to_list() == [time(18), time(0), time(3)]
     assert (frame["day"].to_list(), frame["timestamp"].to_list()) == (days, timestamps)
 
 
 @pytest.mark.parametrize("error", ["#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#GETTING_DATA"])
-def test_any_error_is_a_hole(parse, error):
+def test_any_error_is_a_hole(error):
     book = openpyxl.load_workbook(io.BytesIO(workbook(data=[["n", "x"], [1, 1.5], [2, error]])))
     book.active["B3"].data_type = "e"
     book.save(buffer := io.BytesIO())
-    assert parse(buffer.getvalue()).frame.rows() == [(1, 1.5), (2, None)]
+    assert read(buffer.getvalue()).rows() == [(1, 1.5), (2, None)]
 
 
 @pytest.mark.parametrize("column", [0, 200, 16_383])
-def test_a_formatted_cell_in_the_last_row_is_ignored(parse, column):
+def test_a_formatted_cell_in_the_last_row_is_ignored(column):
     def fill(sheet, style):
         sheet.write_column(1, 1, [4, 5, 7])
         sheet.write_blank(1_048_575, column, None, style("0.0"))
 
-    assert parse(written(fill)).frame.rows() == [(1, 4), (2, 5), (3, 7)]
+    assert read(written(fill)).rows() == [(1, 4), (2, 5), (3, 7)]
 
 
 def test_merged_cells_in_the_data_draw_a_warning(parse):
