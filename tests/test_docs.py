@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from uelm.cli import main
-from uelm.cli.app import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -66,11 +65,14 @@ def test_tutorial_shows_what_inspect_prints(capsys):
     assert ("text", capsys.readouterr().out) in blocks(ROOT / "docs" / "tutorial.md")
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_every_flag_is_in_the_manual(command, capsys, monkeypatch):
+def test_every_flag_is_in_the_manual(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-    main([command, "--help"])
+    main(["--help"])
+    commands = re.findall(r"^\W ([a-z]+)  ", capsys.readouterr().out, re.MULTILINE)
+    assert {"inspect", "fit", "predict", "warmup"} <= set(commands)
     flag = re.compile(r"--[a-z][a-z-]+")
     pages = (ROOT / "docs" / name for name in ("commands.md", "files.md"))
     documented = flag.findall(" ".join(page.read_text(encoding="utf-8") for page in pages))
-    assert set(flag.findall(capsys.readouterr().out)) <= set(documented)
+    for command in commands:
+        assert main([command, "--help"]) == 0
+        assert set(flag.findall(capsys.readouterr().out)) <= set(documented), command

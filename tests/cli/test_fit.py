@@ -75,10 +75,10 @@ def test_rows_without_a_target_are_counted_and_shift_no_row_number(fit_fast, sen
     assert warning.endswith(": data row 1201 in 'flow'; if they are true, pass --keep-outliers")
 
 
-def test_a_part_with_no_target_at_all_is_passed_over(fit_fast, sensors, small_parts):
+def test_a_part_with_no_target_at_all_is_passed_over(succeed, fit_fast, sensors, small_parts):
     holed = sensors["yield"].clone().scatter(range(800), None)
     fit_fast(sensors.with_columns(holed), "--target", "yield")
-    assert uelm.load("m.uelm")._model.profile.n_rows == 700
+    assert json.loads(succeed("inspect", "m.uelm", "--json").out)["rows"] == 700
 
 
 def test_columns_with_a_role_are_not_inputs(fit_fast, sensors):

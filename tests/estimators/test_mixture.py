@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,7 +15,6 @@ from sklearn.utils import estimator_checks
 
 from tests import reference
 from uelm import IncompleteGaussianMixture, ampute
-from uelm.density.belief import Mixture
 
 PARAMETERS = ("weights_", "means_", "covariances_")
 
@@ -58,7 +59,9 @@ def test_complete_rows_give_scikit_learns_mixture():
 def test_scores_are_densities_of_the_observed_cells():
     X = clusters(60, rate=0.4)[0] * [1, 100, 0.01]
     model = fit(X)
-    mixture = Mixture(model.weights_, model.means_, model.covariances_)
+    mixture = SimpleNamespace(
+        weights=model.weights_, means=model.means_, covariances=model.covariances_
+    )
     expected = [reference.posterior(mixture, row) for row in X]
     assert_allclose(model.score_samples(X), [e.log_likelihood for e in expected], atol=1e-9)
     assert_allclose(model.predict_proba(X), [e.weights for e in expected], atol=1e-9)

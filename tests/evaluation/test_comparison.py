@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
+import uelm
 from uelm import UELMRegressor, ampute
 from uelm.columns.table import as_table
 from uelm.engine.threads import threads
@@ -58,9 +59,9 @@ def test_training_rows_come_before_test_rows():
 
 def test_too_few_groups_or_rows_are_refused():
     with pytest.raises(ValueError, match=r"Too few groups \(3\) for 5 folds"):
-        make_splits(study_of(groups=np.arange(N) % 3), 5)
+        uelm.study(X, Y, groups=np.arange(N) % 3, folds=5)
     with pytest.raises(ValueError, match="8 rows are too few for 5 folds"):
-        make_splits(study_of(X[:8], Y[:8]), 5)
+        uelm.study(X[:8], Y[:8], folds=5)
 
 
 def test_the_calibration_inside_a_fold_predicts_later_rows(monkeypatch):
@@ -120,7 +121,7 @@ def test_filling_gives_a_hole_the_commonest_label_and_leaves_a_new_label():
 
 def test_a_table_without_a_usable_column_is_refused():
     with pytest.raises(ValueError, match="No col"):
-        study_of(np.full((N, 1), np.nan))
+        uelm.study(np.full((N, 1), np.nan), Y)
 
 
 def test_the_trees_are_scikit_learns_with_the_rows_weights():

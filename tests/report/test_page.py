@@ -1,5 +1,6 @@
 import re
 from base64 import b64decode
+from html import unescape
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -11,17 +12,14 @@ from numpy.testing import assert_allclose
 
 import uelm
 from uelm import ampute
-from uelm.estimators.arguments import make_batch
-from uelm.evaluation.comparison import cross_validate
-from uelm.evaluation.methods import methods_for
-from uelm.evaluation.study import Study, make_splits
-from uelm.options import Options
-from uelm.report import plots, sections
-from uelm.report.page import render_report
+from uelm.cli import main
+from uelm.report import plots
 
 NAMES = ["<b>bold</b>", "$x^{$", '" onload="x', "温度\x07"]
 FULL = np.random.default_rng(0).normal(size=(150, len(NAMES)))
 HOLED = ampute(FULL, 0.15, random_state=0)
+QUANTITIES = {"<i>first</i>": 5 * FULL[:, 0], "second": 2 * FULL[:, 1]}
+FILE_NAME = "&lt;plant.parquet"  # markup that every system allows in a file's name
 
 
 class Page(HTMLParser):
@@ -44,25 +42,38 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
-def compare(X, y, targets=("y",), classify=False):
+def report(folder, X, targets, *flags):
+    """The HTML that `uelm report` writes for these inputs and named targets."""
     frame = pl.DataFrame(X, NAMES, orient="row", nan_to_null=True)
-    task = "classification" if classify else "regression"
-    study = Study.of(make_batch(frame, y, classify=classify), targets, Options(task=task))
-    return cross_validate(study, make_splits(study, 2), methods_for(["fast"]))
+    frame.hstack(pl.DataFrame(targets)).write_parquet(folder / FILE_NAME)
+    arguments = ["report", str(folder / FILE_NAME), "-o", str(folder / "page.html"), *flags]
+    for name in targets:
+        arguments += ["--target", name]
+    assert main([*arguments, "--preset", "fast", "--folds", "2"]) == 0
+    return (folder / "page.html").read_text(encoding="utf-8")
 
 
-def page_of(comparison):
-    return Page(render_report(comparison, "<u>plant</u>.csv", len(comparison.study.rows)))
+def confusion_in(html):
+    """The names of the classes, and the counts, in the page's confusion matrix."""
+    table = re.search(r'<table class="confusion.*?</table>', html, re.DOTALL)[0]
+    names = re.findall(r'<th scope="row"[^>]*>(.*?)</th>', table)
+    counts = np.array(re.findall(r"<td[^>]*>(\d+)</td>", table), int)
+    return list(map(unescape, names)), counts.reshape(len(names), len(names))
 
 
 @pytest.fixture(scope="module")
-def regression():
-    return compare(HOLED, FULL[:, :2] * [5, 2], ("<i>first</i>", "second"))
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("reports")
+
+
+@pytest.fixture(scope="module")
+def regression(folder):
+    return report(folder, HOLED, QUANTITIES)
 
 
 @pytest.fixture(scope="module")
 def page(regression):
-    return page_of(regression)
+    return Page(regression)
 
 
 def test_each_target_has_its_sections(page):
@@ -77,7 +88,8 @@ def test_each_target_has_its_sections(page):
 
 
 def test_a_users_text_stays_text(page):
-    assert not page.tags & {"b", "i", "u", "script"}
+    assert not page.tags & {"b", "i", "script"}
+    assert FILE_NAME in page.text
     assert "onload" not in dict(page.attributes)
     assert all(name in page.text for name in NAMES[:3])
     assert "\x07" not in page.text
@@ -91,27 +103,26 @@ def test_the_page_refers_to_nothing_outside(page):
     assert not re.search(r"url\(|@import", page.text)
 
 
-def test_the_page_repeats_itself_whatever_matplotlibs_settings(regression):
-    plain = render_report(regression, "a.csv", 150)
+def test_the_page_repeats_itself_whatever_matplotlibs_settings(regression, folder):
     with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
-        assert render_report(regression, "a.csv", 150) == plain
+        assert report(folder, HOLED, QUANTITIES) == regression
         assert matplotlib.rcParams["font.size"] == 30
 
 
-def test_classes_get_confusion_and_calibration():
+def test_classes_get_confusion_and_calibration(folder):
     y = np.array(["$a$", "<b>", "_low"])[np.digitize(FULL[:, 0], [-0.5, 0.5])]
-    comparison = compare(HOLED, y, classify=True)
-    counts = sections.confusion(comparison).counts
+    html = report(folder, HOLED, {"y": y})
+    _, counts = confusion_in(html)
     assert counts.sum(axis=1).tolist() == np.unique(y, return_counts=True)[1].tolist()
     assert np.trace(counts) > 100
-    page = page_of(comparison)
+    page = Page(html)
     assert f"<b> {' '.join(map(str, counts[1]))} _low" in page.text
     assert page.drawn >= {"$a$", "<b>", "_low", "Probability given"}
 
 
-def test_the_rarest_of_many_classes_are_pooled():
-    comparison = compare(FULL, np.r_[np.arange(120) % 15, [14] * 30], classify=True)
-    names, counts, _ = sections.confusion(comparison)
+def test_the_rarest_of_many_classes_are_pooled(folder):
+    y = np.r_[np.arange(120) % 15, [14] * 30]
+    names, counts = confusion_in(report(folder, FULL, {"y": y}, "--task", "classification"))
     assert (names[0], names[-1]) == ("14", "4 others")
     assert counts.sum(axis=1).tolist() == [38, *[8] * 10, 32]
 
