@@ -82,9 +82,6 @@ class Independent(BeliefSource):
     def leave_out(self, Z):
         return leave_out(standard_normal(Z.shape[1]), Z)
 
-    def check(self, n_inputs):
-        pass
-
 
 def test_a_source_of_belief_is_fitted_asked_and_saved(tmp_path, monkeypatch):
     monkeypatch.setitem(SOURCES, "independent", Independent)

@@ -167,7 +167,7 @@ def array_at(header, *end):
     ("field", "change", "reason"),
     [
         (("boxes", "parents"), lambda a: a + 1, "a box's parent"),
-        (("boxes", "columns"), lambda a: a - 1000, "a box's input"),
+        (("boxes", "columns"), lambda a: a - 1000, "Boxes.columns"),
         (("boxes", "columns"), lambda a: a.astype(float), "wrong type"),
         (("hole_flags", "groups"), lambda a: a[1:], "HoleFlags.groups"),
         (("projections", "weights"), lambda a: a[1:], "Projections.weights"),
@@ -193,7 +193,7 @@ def test_parts_that_do_not_fit_each_other_are_refused(good, path, field, change,
         (("filter_state", "holes"), lambda a: a + 1000, "a remembered hole"),
         (("tracked", "doubts"), lambda a: a[:, 1:], "Tracked.doubts"),
         (("history", "delays"), lambda a: a - 1000, "a delay"),
-        (("recall", "anchors"), lambda a: a + 1000, "an input of the history"),
+        (("recall", "anchors"), lambda a: a + 1000, "Recall.anchors"),
         (("autoregression", "noise"), np.negative, "the noise"),
     ],
 )

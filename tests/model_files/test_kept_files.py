@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose
 
 import uelm
 from tests.model_files import make
+from uelm._shapes import field_names
 from uelm.cli import main
 from uelm.columns.schema import Spelling
-from uelm.storage.records import field_names, record_classes
+from uelm.storage.records import record_classes
 from uelm.storage.upgrades import FORMAT_VERSION
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))

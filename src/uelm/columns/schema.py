@@ -20,13 +20,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import SIGN, is_censored, limit_texts
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
 from uelm.columns.names import LabelCodes, resolve_column
 from uelm.columns.spellings import ISO_DAY, LIMIT, frame_advice, is_limit_word
 from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
-from uelm.columns.zones import check_zones, zone_name
+from uelm.columns.zones import check_zones, is_zone_name, zone_name
 from uelm.messages import InputError, InputWarning, quoted
 from uelm.options import Options
 
@@ -109,6 +110,10 @@ class Column:
             raise _misplaced_limit(str(names[row]), "a category", row)
         codes = np.fromiter(map(known.__getitem__, names), float, len(names))
         return np.where(codes < 0, np.nan, codes)
+
+    def validate(self, sizes: Sizes) -> None:
+        require(not self.zone or is_zone_name(self.zone), "a column's time zone")
+        require(self.period is None or 0 < self.period < np.inf, "a period")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ Calendar features follow one clock: that of the zone in which a model was traine
 import datetime as dt
 import re
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,15 @@ def zone_name(zone: dt.tzinfo | None) -> str:
     if not zone:
         return ""
     return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
+
+
+def is_zone_name(name: str) -> bool:
+    """Whether zoneinfo knows a zone by this name."""
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return True
 
 
 def zone_of_cells(column: NDArray[Any]) -> dt.tzinfo | None:

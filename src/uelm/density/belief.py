@@ -14,25 +14,27 @@ cast indices to `np.uint64` because numba tests a signed index for a negative va
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Finite, Positive, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.censoring import any_censored, ranges_of
 from uelm.kernels.compiler import kernel
 from uelm.kernels.lanes import as_lanes
+from uelm.kernels.lapack import is_definite
 
 _NO_RANGES = np.empty((2, 0, 0))
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """A mixture of K Gaussians over p columns."""
+    """A mixture of K Gaussians, its components, over p features."""
 
-    weights: Floats  # (K,)
-    means: Floats  # (K, p)
-    covariances: Floats  # (K, p, p)
+    weights: Annotated[Floats, Positive("components")]
+    means: Annotated[Floats, Finite("components", "features")]
+    covariances: Annotated[Floats, Finite("components", "features", "features")]
 
     @cached_property
     def precisions_cholesky(self) -> Floats:
@@ -65,6 +67,11 @@ class Mixture:
     def leading(self, n_columns: int) -> "Mixture":
         """Return the marginal distribution of the first ``n_columns`` columns."""
         return self.only(np.arange(n_columns))
+
+    def validate(self, sizes: Sizes) -> None:
+        require(sizes["components"], "a weight")
+        for covariance in self.covariances:
+            require(is_definite(covariance, 0.0), "a covariance matrix")
 
 
 class HoledRows(NamedTuple):

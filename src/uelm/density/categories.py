@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Shape, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.density.belief import (
     Belief,
@@ -101,6 +102,11 @@ class MixedMixture:
             _, log_likelihoods = self.condition(chunk.rows, chunk.codes, cutoff=1.0)
             parts.append(log_likelihoods)
         return np.concatenate(parts)
+
+    def validate(self, sizes: Sizes) -> None:
+        shares = Shape("levels", self.gaussians.weights.size)
+        for table in self.level_shares:
+            require(shares.fits(table, {}) and (table > 0).all(), "the levels' shares")
 
 
 def independent_categories(gaussian: Mixture, data: MixedRows, n_levels: Ints) -> MixedMixture:

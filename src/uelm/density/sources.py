@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from uelm._shapes import finite, require
+from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, Inputs, Mixture, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
@@ -25,7 +25,6 @@ from uelm.density.evidence import Evidence
 from uelm.density.fitting import fit_shrunk_mixture, pairwise_start
 from uelm.density.points import certain, packed_cholesky
 from uelm.kernels.compiler import reduction
-from uelm.kernels.lapack import is_definite
 
 _CUTOFF = 0.02  # lighter components cost as much as the others, and hardly move a prediction
 _HUGE_CORNER = 1e300  # keeps a covariance positive definite, whatever it is bordered with
@@ -82,10 +81,6 @@ class BeliefSource(ABC):
     def rows_at_once(self) -> int:
         """How many rows a belief may hold within bounded memory."""
 
-    @abstractmethod
-    def check(self, n_inputs: int) -> None:
-        """Raise a ValueError unless the kernels can safely run on these fields."""
-
 
 @dataclass(frozen=True)
 class MixtureSource(BeliefSource):
@@ -134,16 +129,8 @@ class MixtureSource(BeliefSource):
         n_components, n_columns = self.mixture.means.shape
         return rows_per_belief(n_columns, n_components)
 
-    def check(self, n_inputs: int) -> None:
-        mixture = self.mixture
-        n_components = mixture.weights.size
-        finite(mixture, (n_components,), "weights")
-        finite(mixture, (n_components, n_inputs), "means")
-        finite(mixture, (n_components, n_inputs, n_inputs), "covariances")
-        has_weights = n_components > 0 and mixture.weights.min() > 0
-        require(has_weights and 0 <= self.cutoff <= 1, "a weight")
-        for covariance in mixture.covariances:
-            require(is_definite(covariance, 0.0), "a covariance matrix")
+    def validate(self, sizes: Sizes) -> None:
+        require(0 <= self.cutoff <= 1, "a weight")
 
 
 SOURCES: dict[str, type[BeliefSource]] = {"mixture_source": MixtureSource}

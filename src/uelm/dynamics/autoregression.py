@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from uelm._shapes import finite, require
+from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Mixture
 from uelm.density.fitting import pairwise_start
@@ -31,9 +32,10 @@ _PERSISTENCES = 1 - np.geomspace(1, 1e-4, 25)  # tried for the start
 class Autoregression:
     """row = coefficients @ [earlier rows, their running average, the series' level] + noise."""
 
-    coefficients: Floats  # (p, (order + 2) p), from the oldest row to the level
-    noise: Floats  # (p, p)
-    lag_covariance: Floats  # (order p, order p), of the rows before a series starts
+    # From the oldest row to the level.
+    coefficients: Annotated[Floats, Finite("all_channels", "lags + 2 * all_channels")]
+    noise: Annotated[Floats, Finite("all_channels", "all_channels")]
+    lag_covariance: Annotated[Floats, Finite("lags", "lags")]  # of the rows before a series starts
     average_rate: float = _AVERAGE_RATE
     level_rate: float = _LEVEL_RATE
 
@@ -62,11 +64,8 @@ class Autoregression:
         p = len(self.noise)
         return Mixture(np.ones(1), np.zeros((1, p)), self.lag_covariance[None, -p:, -p:])
 
-    def check(self, p: int) -> None:
-        finite(self, (p, p), "noise")
-        require(p and self.order, "the order of the dynamics")
-        finite(self, (self.order * p,) * 2, "lag_covariance")
-        finite(self, (p, (self.order + 2) * p), "coefficients")
+    def validate(self, sizes: Sizes) -> None:
+        require(self.order, "the order of the dynamics")
         require(is_definite(self.noise, 0.0) and is_definite(self.lag_covariance, 0.0), "the noise")
         require(0 < self.average_rate <= 1 and 0 < self.level_rate <= 1, "the dynamics' rates")
 

@@ -1,11 +1,12 @@
 """A log's clock: which series each row belongs to, its order, and the steps between its rows."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from uelm._shapes import Indices
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, position
 from uelm.columns.table import Table, are_holes, labels
@@ -82,9 +83,10 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Clock:
-    time: int  # the columns
-    series: int | None
-    time_of_day: int | None = None  # where the time's own column holds whole days
+    time: Annotated[int, Indices(into="columns")]
+    series: Annotated[int | None, Indices(into="columns")]
+    # Where the time's own column holds whole days.
+    time_of_day: Annotated[int | None, Indices(into="columns")] = None
     step: float = 1.0
     longest_pause: int = LONGEST_PAUSES[0]
     restart: int = _RESTART

@@ -1,9 +1,11 @@
 """What the hour, the weekday and the season add to each column."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from uelm._shapes import Finite, Positive
 from uelm._typing import Floats, Ints
 from uelm.columns.zones import DAY, YEAR
 
@@ -16,8 +18,8 @@ _EVIDENCE = 3.0  # times the variance that chance gives a wave, below which it c
 
 @dataclass(frozen=True)
 class Cycles:
-    lengths: Floats  # of the waves, in seconds
-    weights: Floats  # (2 waves, p): of the sines, and then the cosines
+    lengths: Annotated[Floats, Positive("waves")]  # in seconds
+    weights: Annotated[Floats, Finite("2 * waves", "all_channels")]  # the sines', then the cosines'
 
     def __call__(self, seconds: Floats) -> Floats:
         return _waves(seconds, self.lengths) @ self.weights

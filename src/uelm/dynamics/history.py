@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Finite, Indices, Shape, Sizes, require, within
 from uelm._typing import Floats, Ints
 from uelm.kernels.compiler import kernel
 
@@ -15,18 +16,22 @@ LONGEST_DELAY = 256  # steps
 class Recalled(NamedTuple):
     """What the next rows' inputs need of the earlier rows."""
 
-    averages: Floats
+    averages: Annotated[Floats, Finite("history")]
     n_rows: int
-    trail: Floats  # (longest delay, delayed inputs): their latest averages
+    trail: Annotated[Floats, Finite("longest_delay", "delayed_inputs")]  # their latest averages
+
+    def validate(self, sizes: Sizes) -> None:
+        require(self.n_rows >= 0, "the age of a series")
 
 
 @dataclass(frozen=True)
 class History:
     """An entry for each input."""
 
-    channels: Ints
-    spans: Floats  # of an exponential average, in steps; 1 is the value itself
-    delays: Ints
+    channels: Annotated[Ints, Indices("history", into="all_channels")]
+    # Of an exponential average, in steps; 1 is the value itself.
+    spans: Annotated[Floats, Finite("history")]
+    delays: Annotated[Ints, Shape("history")]
 
     @classmethod
     def of(cls, inputs: Sequence[tuple[int, float, int]]) -> "History":
@@ -47,6 +52,10 @@ class History:
         rows = np.arange(reach, len(both))[:, None] - self.delays[late]
         inputs[:, late] = np.take_along_axis(both, rows, axis=0)
         return inputs, recalled
+
+    def validate(self, sizes: Sizes) -> None:
+        require(within(self.delays, 0, LONGEST_DELAY + 1), "a delay")
+        require((self.spans >= 1).all(), "an average's span")
 
 
 @kernel

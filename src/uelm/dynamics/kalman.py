@@ -6,10 +6,11 @@ is a banded Cholesky factorisation, a row at a time, and the smoother is its bac
 row costs the cube of the holes near it, and not that of the columns times the lags.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Finite, Shape, Sizes, require, within
 from uelm._typing import Floats, Ints
 from uelm.kernels.compiler import inlined, kernel, reduction
 
@@ -30,11 +31,16 @@ class Recursion(NamedTuple):
 class State(NamedTuple):
     """All that the rows so far tell about the next one."""
 
-    lags: Floats  # the last rows, oldest first, with means at the holes
-    holes: Ints  # their positions in ``lags``
-    precision: Floats  # of the holes; only the upper triangle counts
+    lags: Annotated[Floats, Finite("lags")]  # the last rows, oldest first, with means at the holes
+    holes: Annotated[Ints, Shape("holes")]  # their positions in ``lags``
+    precision: Annotated[Floats, Finite("holes", "holes")]  # only the upper triangle counts
     # The two regressors that no hole makes uncertain, each as sums and their weights:
-    slow: Floats  # (2, 2p): a running average of the filtered rows, and a level of observed cells
+    # a running average of the filtered rows, and a level of observed cells.
+    slow: Annotated[Floats, Finite(2, "2 * all_channels")]
+
+    def validate(self, sizes: Sizes) -> None:
+        next_holes = np.append(self.holes[1:], self.lags.size)
+        require(within(self.holes, 0, next_holes), "a remembered hole")
 
 
 class Factor(NamedTuple):

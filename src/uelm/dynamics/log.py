@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema
 from uelm.density.belief import Mixture, cell_moments, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.evidence import Evidence, settled
 from uelm.dynamics.autoregression import Autoregression, fit_autoregression
-from uelm.dynamics.clock import Clock, Moments, Stamps, on_grid, runs
+from uelm.dynamics.clock import LONGEST_PAUSES, Clock, Moments, Stamps, on_grid, runs
 from uelm.dynamics.cycles import Cycles, fit_cycles, no_cycles
 from uelm.dynamics.kalman import Smoothed, run_smoother
 from uelm.dynamics.neighbours import Neighbours, fit_neighbours, mean_of_others
@@ -92,7 +93,7 @@ class Dynamics:
     channels: Encoder
     neighbours: Neighbours
     cycles: Cycles
-    repeat_variances: Floats  # of each channel, among the rows of one moment
+    repeat_variances: Annotated[Floats, Finite("channels")]  # among the rows of one moment
     autoregression: Autoregression
 
     @property
@@ -145,6 +146,21 @@ class Dynamics:
         one = self.autoregression.without_history
         waves = self.cycles.weights.T @ self.cycles.weights / 2
         return replace(one, covariances=one.covariances + waves).leading(self.n_channels)
+
+    def dimensions(self) -> Sizes:
+        n_all = self.n_channels + self.neighbours.channels.size
+        return {
+            "channels": self.n_channels,
+            "all_channels": n_all,  # with the neighbours'
+            "lags": self.autoregression.order * n_all,
+        }
+
+    def validate(self, sizes: Sizes) -> None:
+        clock = self.clock
+        require(
+            0 < clock.step < np.inf and clock.longest_pause in LONGEST_PAUSES, "the clock's step"
+        )
+        require(self.n_channels and clock.restart > 0, "the dynamics")
 
 
 def _assemble(

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from uelm._shapes import Finite, Indices, Sizes
 from uelm._typing import Floats, Ints
 from uelm.dynamics.clock import Moments
 
@@ -14,15 +16,18 @@ _STANDARD_ERRORS = 4  # that the correlation must also lie above zero
 
 @dataclass(frozen=True)
 class Neighbours:
-    channels: Ints  # those in which the series move together
+    channels: Annotated[Ints, Indices("shared", into="channels")]  # in which series move together
     names: tuple[str, ...]
-    # (series, channels), which are taken off, or the mean would jump when one series has a hole
-    levels: Floats
+    # These are taken off, or the mean would jump when one series has a hole.
+    levels: Annotated[Floats, Finite("series", "shared")]
 
     def centred(self, Z: Floats, names: Sequence[str], series: Ints) -> Floats:
         known = dict(zip(self.names, self.levels, strict=True))
         levels = np.array([known.get(name, np.zeros(len(self.channels))) for name in names])
         return np.asarray(Z[:, self.channels] - levels[series])
+
+    def dimensions(self) -> Sizes:
+        return {"series": len(self.names)}
 
 
 def mean_of_others(values: Floats, instants: Floats) -> Floats:

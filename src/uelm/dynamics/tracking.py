@@ -8,12 +8,12 @@ go on learning. A running mean of what error is left stretches the intervals.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import scipy
 
-from uelm._shapes import finite, require
+from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats
 from uelm.kernels.compiler import kernel
 
@@ -44,11 +44,14 @@ class Labelled(NamedTuple):
 class Tracked(NamedTuple):
     """Each has a first axis of outputs."""
 
-    filters: Floats  # (4, bank): the levels of errors, outputs and ones, and their variances
-    weights: Floats
-    doubts: Floats  # their covariance
-    sizes: Floats  # of recent errors, over those of training
-    tested: Floats  # the share of the variance that was expected of them
+    # The levels of errors, outputs and ones, and their variances.
+    filters: Annotated[Floats, Finite("outputs", 4, "filters")]
+    weights: Annotated[Floats, Finite("outputs", "2 * filters + 1")]
+    # The weights' covariance.
+    doubts: Annotated[Floats, Finite("outputs", "2 * filters + 1", "2 * filters + 1")]
+    sizes: Annotated[Floats, Finite("outputs")]  # of recent errors, over those of training
+    # The share of the variance that was expected of them.
+    tested: Annotated[Floats, Finite("outputs")]
 
 
 class Correction(NamedTuple):
@@ -61,12 +64,16 @@ class Correction(NamedTuple):
 
 @dataclass(frozen=True)
 class Tracker:
-    weights: Floats = field(default_factory=lambda: np.zeros(2 * len(_MEMORIES) + 1))
+    weights: Annotated[Floats, Finite("2 * filters + 1")] = field(
+        default_factory=lambda: np.zeros(2 * len(_MEMORIES) + 1)
+    )
     # Of the error's variance, that each filter's variance stands for; the last is the noise's.
-    shares: Floats = field(default_factory=lambda: np.eye(len(_MEMORIES) + 1)[-1])
+    shares: Annotated[Floats, Finite("filters + 1")] = field(
+        default_factory=lambda: np.eye(len(_MEMORIES) + 1)[-1]
+    )
     usual: float = 1.0  # the mean size of an error, in standard deviations
-    memories: Floats = field(default_factory=_MEMORIES.copy)
-    noises: Floats = field(default_factory=_NOISES.copy)
+    memories: Annotated[Floats, Finite("filters")] = field(default_factory=_MEMORIES.copy)
+    noises: Annotated[Floats, Finite("filters")] = field(default_factory=_NOISES.copy)
     habits: tuple[float, ...] = (_DOUBT, _FORGETTING, _SIZE_RATE)
 
     def start(self, n_outputs: int) -> Tracked:
@@ -85,11 +92,7 @@ class Tracker:
         habits = np.array([*self.habits, self.usual], float)
         return Correction(*_blend(rows, known, self.weights, self.shares, habits, state)), state
 
-    def check(self) -> None:
-        size = self.memories.size
-        finite(self, (size,), "memories", "noises")
-        finite(self, (2 * size + 1,), "weights")
-        finite(self, (size + 1,), "shares")
+    def validate(self, sizes: Sizes) -> None:
         require(len(self.habits) == 3 and self.usual > 0, "the tracking of errors")
 
 

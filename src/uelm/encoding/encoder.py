@@ -13,10 +13,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, compress
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
+from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import at_limits
 from uelm.columns.schema import Column, Schema
@@ -83,13 +84,19 @@ class Feature:
         """Compute the feature from the whole matrix of cells."""
         return self(cells[:, self.source], folds)
 
+    def validate(self, sizes: Sizes) -> None:
+        require(self.kind in ("plain", "category", "era", *CALENDAR, *WAVES), "an input's kind")
+        require(self.kind != "era" or Finite(2).fits(self.table, sizes), "Feature.table")
+
 
 @dataclass(frozen=True)
 class Pair(Feature):
     """The mean target of each combination of two columns' labels, and 0 for a new one."""
 
+    table: Annotated[Floats, Finite(1, "keys")] = field(default_factory=lambda: np.empty(0))
     partner: int = 0  # the other column
-    keys: Floats = field(default_factory=lambda: np.empty(0))  # of the combinations, rising
+    # The combinations, rising.
+    keys: Annotated[Floats, Finite("keys")] = field(default_factory=lambda: np.empty(0))
 
     def read(self, cells: Floats, folds: Ints | int) -> Floats:
         keys = _pair_keys(cells[:, self.source], cells[:, self.partner])
@@ -98,6 +105,11 @@ class Pair(Feature):
         means = self.table[folds if has_folds else 0, codes]
         zero_or_hole = 0 * keys
         return np.where(self.keys[codes] == keys, means, zero_or_hole)
+
+    def validate(self, sizes: Sizes) -> None:
+        require(self.kind == "pair", "an input's kind")
+        require(0 <= self.partner < sizes["columns"], "an input's column")
+        require(sizes["keys"], "Pair.keys")
 
 
 def _pair_keys(first: Floats, second: Floats) -> Floats:
@@ -144,6 +156,21 @@ class Encoder:
             if isinstance(feature, Pair):
                 features[j] = replace(feature, table=feature.table[-1:].astype(np.float32))
         return Encoder(tuple(features), self.warp)
+
+    def dimensions(self) -> Sizes:
+        return {"features": len(self.features)}
+
+    def validate_against(self, schema: Schema) -> None:
+        """Require that each feature reads a column of this schema, and suits that column."""
+        for feature in self.features:
+            require(0 <= feature.source < len(schema.columns), "an input's column")
+            column = schema.columns[feature.source]
+            if feature.kind == "category":
+                require(column.kind == "category" and column.levels, "an input's column")
+                means = Finite(N_FOLDS + 1, len(column.levels))
+                require(means.fits(feature.table, {}), "Feature.table")
+            elif feature.kind in WAVES:
+                require(feature.table.tolist() == [column.period], "an input's period")
 
 
 def extract(features: tuple[Feature, ...], cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:

@@ -6,11 +6,12 @@ told in training holds only for holes that have the same cause. So `fit_patterns
 """
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from scipy.special import chdtri, softmax
 
-from uelm._shapes import finite, require
+from uelm._shapes import Finite, Positive, Sizes, require
 from uelm._typing import Floats, Mask
 
 _FEWEST_ROWS = 5  # with a flag up, and with it down, for a test to mean anything
@@ -29,9 +30,9 @@ _MOST_LOG_ODDS = 100.0  # cut off before they overflow
 class HolePatterns:
     """Training's patterns of holes, as a mixture of products of Bernoulli distributions."""
 
-    weights: Floats  # of the components
-    chances: Floats  # (components, columns): that the cell is a hole
-    other_cause: float = _OTHER_CAUSE  # its prior odds
+    weights: Annotated[Floats, Positive("components")]
+    chances: Annotated[Floats, Positive("components", "columns")]  # that the cell is a hole
+    other_cause: Annotated[float, Positive()] = _OTHER_CAUSE  # its prior odds
 
     def log_joint(self, holes: Floats) -> Floats:
         """The log-probability of each row's holes and each component, as (rows, components)."""
@@ -48,12 +49,16 @@ class HolePatterns:
         log_odds = self.log_joint(holes.astype(float)) - log_other
         return np.asarray(1 / (1 + np.exp(np.minimum(log_odds, _MOST_LOG_ODDS)).sum(axis=1)))
 
+    def validate(self, sizes: Sizes) -> None:
+        require(sizes["components"] and self.chances.max() < 1 and self.other_cause < 1, "a chance")
+
 
 @dataclass(frozen=True)
 class Trust:
     """Turns a row's flags into the chance that each is up for training's reason."""
 
-    shares: Floats  # the level at which each flag says nothing; about its share of training's rows
+    # The level at which each flag says nothing; about its share of training's rows.
+    shares: Annotated[Floats, Finite("flags")]
     patterns: HolePatterns | None  # None believes no flag, up or down
 
     def __call__(self, flags: Floats, holes: Mask) -> Floats:
@@ -65,15 +70,6 @@ class Trust:
         up_anyway = self.shares / (self.shares + (1 - self.shares) * hole_share + 1e-12)
         return np.asarray(flags * (1 - other_cause * (1 - up_anyway)))
 
-    def check(self, n_columns: int, n_flags: int) -> None:
-        finite(self, (n_flags,), "shares")
-        patterns = self.patterns
-        if patterns:
-            finite(patterns, (patterns.weights.size, n_columns), "chances")
-            chances = np.r_[patterns.chances.ravel(), patterns.other_cause]
-            are_chances = ((chances > 0) & (chances < 1)).all()
-            require(patterns.weights.min() > 0 and are_chances, "a chance")
-
 
 @dataclass(frozen=True)
 class HoleFlags:
@@ -84,7 +80,7 @@ class HoleFlags:
     about that case.
     """
 
-    groups: Floats  # (columns, flags) of zeros and ones
+    groups: Annotated[Floats, Finite("columns", "flags")]  # zeros and ones
     trust: Trust | None = None  # None during training, whose rows are believed
 
     @classmethod
@@ -103,12 +99,6 @@ class HoleFlags:
         if not self.groups.size:
             return self
         return replace(self, trust=Trust(self(holes).mean(axis=0), patterns))
-
-    def check(self, n_columns: int) -> None:
-        n_flags = self.groups.shape[-1]
-        finite(self, (n_columns, n_flags), "groups")
-        if self.trust:
-            self.trust.check(n_columns, n_flags)
 
 
 def informative_flags(holes: Mask, fitted: Floats, errors: Floats) -> HoleFlags:

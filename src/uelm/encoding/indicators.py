@@ -6,12 +6,12 @@ hole gives the chance that the cell holds the value.
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from uelm._shapes import finite, require, shaped, within
+from uelm._shapes import Finite, Indices, Shape, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Schema
 from uelm.encoding.encoder import Encoder
@@ -33,10 +33,19 @@ class Indicators:
     The bands cut a standard normal into the values' shares, in the order of that input.
     """
 
-    sources: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # columns of cells, rising
-    values: Floats = field(default_factory=lambda: np.empty(0))
-    features: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # those columns' inputs
-    bands: Floats = field(default_factory=lambda: np.empty((2, 0)))  # lower ends; upper ends
+    # The columns of cells, rising.
+    sources: Annotated[Ints, Indices("indicators", into="columns")] = field(
+        default_factory=lambda: np.empty(0, np.int64)
+    )
+    values: Annotated[Floats, Finite("indicators")] = field(default_factory=lambda: np.empty(0))
+    # Those columns' inputs.
+    features: Annotated[Ints, Indices("indicators", into="features")] = field(
+        default_factory=lambda: np.empty(0, np.int64)
+    )
+    # The lower ends, and the upper ends.
+    bands: Annotated[Floats, Shape(2, "indicators")] = field(
+        default_factory=lambda: np.empty((2, 0))
+    )
 
     def __call__(self, cells: Floats) -> Floats:
         """The indicators as booleans, of shape (indicators, rows). They are false at holes."""
@@ -63,11 +72,7 @@ class Indicators:
     def _distinct_sources(self) -> tuple[Ints, Ints]:
         return np.unique(self.sources, return_inverse=True)
 
-    def check(self, n_columns: int, n_features: int) -> None:
-        finite(self, (self.sources.size,), "sources", "values", "features")
-        shaped(self, (2, self.sources.size), "bands")
-        within(self.sources, 0, n_columns, "an indicator's column")
-        within(self.features, 0, n_features, "an indicator's input")
+    def validate(self, sizes: Sizes) -> None:
         require((self.bands[0] <= self.bands[1]).all(), "an indicator's band")
 
 

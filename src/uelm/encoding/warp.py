@@ -8,12 +8,12 @@ cells gets its map from a Tobit fit.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from uelm._shapes import shaped
+from uelm._shapes import Shape
 from uelm._typing import Floats, Mask
 from uelm.censoring import at_limits, is_censored, is_missing, ranges_of, rescaled
 from uelm.density.evidence import truncated_moments
@@ -47,9 +47,9 @@ class Warp:
     logarithm.
     """
 
-    knots: Floats  # (p, 32), rising, padded with copies of the last
-    images: Floats  # (p, 32)
-    slopes: Floats  # (p, 33): before each knot, and after the last
+    knots: Annotated[Floats, Shape("features", KNOTS)]  # rising, padded with copies of the last
+    images: Annotated[Floats, Shape("features", KNOTS)]
+    slopes: Annotated[Floats, Shape("features", KNOTS + 1)]  # before each knot, and after the last
     reach: float
 
     def __call__(self, X: Floats) -> Floats:
@@ -97,10 +97,6 @@ class Warp:
     def only(self, kept: Mask) -> "Warp":
         """A warp of the kept columns alone."""
         return Warp(self.knots[kept], self.images[kept], self.slopes[kept], self.reach)
-
-    def check(self, n_columns: int) -> None:
-        shaped(self, (n_columns, KNOTS), "knots", "images")
-        shaped(self, (n_columns, KNOTS + 1), "slopes")
 
 
 def z_scores(X: Floats) -> Warp:

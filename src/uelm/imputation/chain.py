@@ -23,8 +23,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_censored
+from uelm.columns.schema import Schema
 from uelm.density.belief import Mixture, cell_moments
 from uelm.density.evidence import truncated_moments, truncated_quantiles
 from uelm.encoding.warp import Warp
@@ -37,6 +39,7 @@ from uelm.imputation.equations import (
     Step,
     Variable,
     residuals_and_slopes,
+    term_owners,
 )
 from uelm.imputation.mixtures import Domains, ImputationModel, pick
 from uelm.imputation.subjects import Subjects
@@ -280,6 +283,31 @@ class Chain:
                 domain=domains[j],
             )
         return guesses
+
+    def dimensions(self) -> Sizes:
+        return {"components": self.model.mixture.gaussians.weights.size}
+
+    def validate(self, sizes: Sizes) -> None:
+        are_categories = [variable.is_category for variable in self.variables]
+        require(are_categories == sorted(are_categories), "the equations' order")
+        encoder = self.model.encoder
+        for variable in self.variables:
+            columns = encoder.categories if variable.is_category else encoder.numbers
+            is_placed = 0 <= variable.place < len(columns)
+            require(
+                is_placed and columns[variable.place] == variable.column, "an equation's column"
+            )
+
+    def validate_against(self, schema: Schema, domains: Domains, has_subjects: bool) -> None:
+        """Require that the mixture and the equations suit the imputer's columns and subjects."""
+        encoder = self.model.encoder
+        require({*encoder.numbers, *encoder.categories} <= domains.keys(), "a mixture's column")
+        n_levels = [len(schema.columns[j].levels) for j in encoder.categories]
+        require(self.model.mixture.n_levels.tolist() == n_levels, "the levels' shares")
+        n_terms = len(term_owners(self.variables, has_subjects))
+        for step in self.steps:
+            for equation in step.equations.values():
+                require(len(equation.coefficients) == n_terms, "Equation.coefficients")
 
 
 def _reweighted(variable: Variable, probabilities: Floats, change: Floats) -> Floats:

@@ -10,10 +10,11 @@ average to 0.
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from uelm._shapes import Indices, Positive, Shape, Sizes
 from uelm._typing import Floats, Ints
 from uelm.censoring import at_limits, is_censored, limit_texts, ranges_of
 from uelm.columns.schema import Schema, position
@@ -37,7 +38,7 @@ class Domain:
     low: float
     high: float
     step: float  # every value is a multiple of this; 0 if there is no such rule
-    grades: Floats  # all possible values, rising, if they are few; otherwise empty
+    grades: Annotated[Floats, Shape("grades")]  # all possible values, rising, if few; else empty
     # Wider ends, which hold where low and high give way, as beyond a detection limit. Each is the
     # user's bound, or else only keeps the sign.
     floor: float = -np.inf
@@ -201,8 +202,8 @@ class Angles:
     follow the other columns.
     """
 
-    columns: Ints
-    periods: Floats
+    columns: Annotated[Ints, Indices("angles", into="given_columns")]
+    periods: Annotated[Floats, Positive("angles")]
     domains: tuple[Domain, ...]  # of the angles themselves
 
     def widen(self, schema: Schema) -> Schema:
@@ -233,6 +234,9 @@ class Angles:
             angles = (angles - start) % period + start
             cells[:, j] = domain.nearest(angles) if is_drawn else angles
         return cells
+
+    def dimensions(self) -> Sizes:
+        return {"angles": len(self.domains)}
 
 
 def find_angles(schema: Schema, cells: Floats) -> Angles:

@@ -13,10 +13,11 @@ the row. It changes its sign only if one of the row's cells has.
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Shape, Sizes, require, within
 from uelm._typing import Floats, Ints
 from uelm.censoring import is_censored, is_missing
 from uelm.columns.schema import Schema
@@ -54,7 +55,8 @@ class ImputationEnsemble:
 
     chains: tuple[Chain, ...]
     domains: dict[int, Domain]  # of every column that can be filled
-    fences: Floats  # (2, p): a cell outside is an outlier, and tells nothing about its row
+    # A cell outside is an outlier, and tells nothing about its row.
+    fences: Annotated[Floats, Shape(2, "columns")]
 
     @cached_property
     def members(self) -> list[ImputationModel]:
@@ -151,6 +153,10 @@ class ImputationEnsemble:
             ranges = domain.ranges(result[holes, j])
             result[holes, j] = np.full(holes.sum(), domain.low).clip(*ranges)
         return result
+
+    def validate(self, sizes: Sizes) -> None:
+        require(self.chains, "the number of mixtures")
+        require(within(list(self.domains), 0, sizes["columns"]), "a column")
 
 
 def follow_rows(

@@ -20,11 +20,12 @@ Numbers are on the scale of the member's warp. n counts rows, and K the mixture'
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
+from uelm._shapes import Finite, Shape, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_censored
 from uelm.columns.schema import Schema
@@ -58,8 +59,10 @@ class Variable:
     column: int
     place: int  # among the mixture's numbers, or among its categories
     is_category: bool
-    points: Floats  # rising: a number's grades or point masses, or the commonest labels' codes
-    ranks: Floats  # of the points, standardised, if they are ordered and there is no rest
+    # Rising: a number's grades or point masses, or the commonest labels' codes.
+    points: Annotated[Floats, Shape("points")]
+    # Of the points, standardised, if they are ordered and there is no rest.
+    ranks: Annotated[Floats, Shape("ranks")]
     has_rest: bool  # whether values other than the points are possible
     rest: Domain | None = None  # of those other values, for a number that has point masses
     bends: bool = False  # a second term lets its effect curve, and go on straight in the tails
@@ -335,10 +338,10 @@ class CompletedRows:
 class Equation:
     """A fitted regression. It has one output for a number, and one for each bin for a choice."""
 
-    coefficients: Floats  # (terms, outputs)
+    coefficients: Annotated[Floats, Finite("terms", "outputs")]
     reliance: float  # the coefficient of the offset, which is the mixture's prediction
     trust: float  # a shrinkage factor: the share of its departure from the mixture that is no noise
-    level_variances: Floats  # of a subject's random intercept, in each output
+    level_variances: Annotated[Floats, Finite("outputs")]  # of a subject's random intercept
     dispersion: float = 1.0  # a number's residual variance, within subjects
     scale: float = 1.0  # the standard deviation of a number's draws, over the mixture's
     is_damped: bool = True  # a best guess then moves less where its row or a limit pins it down
@@ -379,13 +382,16 @@ class Equation:
         means = predicted + centred - (tilted * centred).sum(axis=1, keepdims=True)
         return Conditional(log_weights, tilted, means, spreads)
 
+    def validate(self, sizes: Sizes) -> None:
+        require(0 < self.scale * self.dispersion < np.inf, "an equation's spread")
+
 
 @dataclass(frozen=True)
 class Step:
     """One variable's equations, and what turns the mixture's prediction into their offsets."""
 
     variable: Variable
-    bin_shares: Floats  # (bins, K): each bin's probability in each component
+    bin_shares: Annotated[Floats, Finite("bins", "components")]  # each bin's probability in each
     equations: dict[Role, Equation]
 
     @property
@@ -422,6 +428,15 @@ class Step:
         column = cells[:, self.variable.column]
         probabilities = responsibilities @ self.bin_shares.T
         return np.where(np.isnan(column)[:, None], probabilities, self.variable.indicators(column))
+
+    def dimensions(self) -> Sizes:
+        return {"bins": self.variable.n_bins}
+
+    def validate(self, sizes: Sizes) -> None:
+        require(set(self.equations) == set(self.roles), "a column's equations")
+        for role, equation in self.equations.items():
+            n_outputs = sizes["bins"] if role == "choice" else 1
+            require(equation.coefficients.shape[1] == n_outputs, "Equation.coefficients")
 
 
 def residuals_and_slopes(

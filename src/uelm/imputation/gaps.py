@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.dynamics.clock import Moments, Stamps, nearest_seen
 from uelm.dynamics.log import Dynamics
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.imputation.chain import inside, quantiles_within
-from uelm.imputation.guesses import guess, interpolate
+from uelm.imputation.guesses import N_GUESSES, guess, interpolate
 from uelm.imputation.mixtures import Domains, ImputationModel
 
 DISTANCES = np.array([0.5, 1, 3, 24])  # steps, at which weights are set; a half is the same moment
@@ -57,9 +58,11 @@ def nearness(distances: Floats) -> Floats:
 class GapFiller:
     forward: Dynamics
     backward: Dynamics
-    weights: Floats  # (channels, distances, guesses), which add up to one
-    widths: Floats  # (channels, distances): of the draws, over the smoother's own
-    lasting: Ints  # the category columns whose label the neighbouring rows tell best
+    weights: Annotated[Floats, Finite("channels", len(DISTANCES), N_GUESSES)]  # adding up to one
+    # Of the draws, over the smoother's own.
+    widths: Annotated[Floats, Finite("channels", len(DISTANCES))]
+    # The category columns whose label the neighbouring rows tell best.
+    lasting: Annotated[Ints, Indices("lasting", into="columns")]
 
     def fill(
         self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps, domains: Domains
@@ -166,6 +169,13 @@ class GapFiller:
         for j in self.lasting:
             cells[:, j] = nearest_labels(cells[:, j], stamps, rng)
         return cells
+
+    def dimensions(self) -> Sizes:
+        return {"channels": self.forward.n_channels}
+
+    def validate(self, sizes: Sizes) -> None:
+        sources = self.forward.channels.sources
+        require(np.array_equal(sources, self.backward.channels.sources), "the channels")
 
 
 def _uniform(key: np.uint64, counters: Ints) -> Floats:

@@ -10,11 +10,12 @@ value. The identities give way in a row where they would lead outside it.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import scipy
 
+from uelm._shapes import Finite, Indices, Shape
 from uelm._typing import Floats, Ints, Mask
 from uelm.imputation.mixtures import Domains
 
@@ -33,11 +34,12 @@ _MOBILITY = 1e3  # how much more readily a total moves than a part, and a part t
 class Identities:
     """``coefficients @ values = constants``, for columns that these identities tie together."""
 
-    columns: Ints
-    coefficients: Floats  # (identities, columns)
-    constants: Floats
-    spreads: Floats  # the columns' standard deviations
-    totals: Ints  # for each identity, the column that is taken to follow from the others
+    columns: Annotated[Ints, Indices("tied", into="columns")]
+    coefficients: Annotated[Floats, Finite("identities", "tied")]
+    constants: Annotated[Floats, Finite("identities")]
+    spreads: Annotated[Floats, Finite("tied")]  # the columns' standard deviations
+    # For each identity, the column that is taken to follow from the others.
+    totals: Annotated[Ints, Shape("identities")]
 
     def deduce(self, cells: Floats, domains: Domains, reach: Floats) -> None:
         """Fill, in place, the holes that the row's other cells leave no choice about."""

@@ -13,10 +13,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import numpy as np
 
+from uelm._shapes import Indices, Shape, Sizes, require, within
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_censored, is_missing, ranges_of
 from uelm.columns.schema import Schema, zone_warning
@@ -38,8 +39,8 @@ class Imputer:
 
     schema: Schema
     n_rows: int  # that it has learnt from
-    bounds: Floats  # (2, columns), as they were given
-    limited: Ints  # the columns that had censored cells
+    bounds: Annotated[Floats, Shape(2, "given_columns")]  # as they were given
+    limited: Annotated[Ints, Indices("limited", into="given_columns")]  # that had censored cells
     specimens: Specimens  # cells of training, whose types the filled ones take
     angles: Angles
     ensemble: ImputationEnsemble  # this and all below are over the columns as `angles` widens them
@@ -194,3 +195,27 @@ class Imputer:
                 values = cells[new, j]
                 cells[new, j] = domain.nearest(values) if key or j in exact else domain.clip(values)
         return ensemble.draw(cells, key, subjects) if key else ensemble.fill(cells, exact, subjects)
+
+    def dimensions(self) -> Sizes:
+        """Size the table that was given, and the wide one, whose columns the parts index."""
+        n_given = len(self.schema.columns)
+        return {"given_columns": n_given, "columns": n_given + self.angles.columns.size}
+
+    def validate(self, sizes: Sizes) -> None:
+        columns = self.schema.columns
+        shapes = [(len(column.levels) or 1,) for column in columns]
+        require([specimens.shape for specimens in self.specimens] == shapes, "the specimens")
+        wide = self.angles.widen(self.schema)
+        domains = self.ensemble.domains
+        for chain in self.ensemble.chains:
+            chain.validate_against(wide, domains, has_subjects=bool(self.traits and not self.clock))
+        for identities in self.identities:
+            require(set(identities.columns) <= domains.keys(), "an identity's column")
+        if self.traits:
+            n_subjects = len(columns[self.traits.series].levels)
+            require(len(self.traits.values) == n_subjects, "Traits.values")
+        if self.clock:
+            require(within(self.clock.columns, 0, len(columns)), "a column")
+        if self.gaps:
+            self.gaps.forward.channels.validate_against(wide)
+            self.gaps.backward.channels.validate_against(wide)

@@ -7,9 +7,11 @@ scale, and `ImputationModel` conditions the mixture on each row's observed cells
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from uelm._shapes import Indices, Sizes
 from uelm._typing import Floats, Ints
 from uelm.censoring import is_censored
 from uelm.density.belief import Belief, cell_moments, find_holes
@@ -32,8 +34,9 @@ class MixedEncoder:
     A column's *place* is its position in ``numbers`` or in ``categories``.
     """
 
-    numbers: Ints  # the columns of the Gaussians; two-valued ones count, to keep their correlations
-    categories: Ints
+    # The columns of the Gaussians; two-valued ones count, to keep their correlations.
+    numbers: Annotated[Ints, Indices("numbers", into="columns")]
+    categories: Annotated[Ints, Indices("categories", into="columns")]
     warp: Warp
 
     def __call__(self, cells: Floats, weights: Floats | None = None) -> MixedRows:
@@ -118,6 +121,9 @@ class ImputationModel:
             holed = holes[:, j]
             drawn[holed, j] = pick(level_shares.T[components[holed]], rng.random(holed.sum()))
         return drawn
+
+    def dimensions(self) -> Sizes:
+        return {"features": max(self.encoder.numbers.size, 1)}
 
 
 def pick(weights: Floats, quantiles: Floats) -> Ints:

@@ -7,10 +7,11 @@ variables of a multilevel model. Their holes are copied from the subject's other
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
+from uelm._shapes import Indices, Shape
 from uelm._typing import Floats, Ints
 from uelm.censoring import is_missing
 from uelm.columns.schema import Schema
@@ -60,9 +61,9 @@ class Traits:
     The methods' ``subjects`` hold each row's code, in any order.
     """
 
-    series: int  # the column that names the subjects
-    columns: Ints
-    values: Floats  # (training's subjects, traits), with NaN where none was seen
+    series: Annotated[int, Indices(into="given_columns")]  # the column that names the subjects
+    columns: Annotated[Ints, Indices("traits", into="columns")]
+    values: Annotated[Floats, Shape("subjects", "traits")]  # with NaN where none was seen
 
     def subjects(self, schema: Schema, table: Table) -> Ints:
         """Each row's subject, as a code. Subjects that training never saw get codes too."""

@@ -7,10 +7,11 @@ A model keeps a `Profile` of its training cells. `find_signs` compares new rows 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
+from uelm._shapes import Shape
 from uelm._typing import Floats, Ints
 from uelm.censoring import at_limits, is_missing
 from uelm.columns.schema import Schema, zone_warning
@@ -36,15 +37,15 @@ _MANY_HOLES = -1  # the entry of `Signs.unusual` that follows those of the colum
 class Profile:
     """A summary of a sample of the training cells.
 
-    Each array has an entry for each column. The range and the mode's share are NaN for a column
-    that had no value.
+    The range and the mode's share are NaN for a column that had no value.
     """
 
     n_rows: int  # of the whole table
-    lows: Floats
-    highs: Floats
-    hole_shares: Floats
-    mode_shares: Floats  # the commonest value's share of the observed cells
+    lows: Annotated[Floats, Shape("columns")]
+    highs: Annotated[Floats, Shape("columns")]
+    hole_shares: Annotated[Floats, Shape("columns")]
+    # The commonest value's share of the observed cells.
+    mode_shares: Annotated[Floats, Shape("columns")]
     most_holes: int  # in a row, leaving out the worst hundredth of the rows
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import any_censored, is_missing
 from uelm.density.belief import Inputs
@@ -211,6 +212,15 @@ class Ensemble:
         rows_at_once = min(member.network.rows_at_once for member in self.members)
         slices = row_slices(n_rows, max(rows_at_once // run_length, 1) * run_length)
         return np.concatenate(list(ordered_map(average, slices)))
+
+    def dimensions(self) -> Sizes:
+        """Count the linear models beside each network: one or none."""
+        return {"linear_models": int(any("linear" in member.readouts for member in self.members))}
+
+    def validate(self, sizes: Sizes) -> None:
+        require(self.members, "the number of networks")
+        for member in self.members:
+            require(("linear" in member.readouts) == sizes["linear_models"], "the set of blocks")
 
 
 def column_importances(ensemble: Ensemble, cells: Floats, rng: np.random.Generator) -> Floats:

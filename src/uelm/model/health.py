@@ -11,10 +11,11 @@ A cell's *surprise* is its negative log density, which is z² / 2 for a standard
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self, TypeVar
+from typing import Annotated, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from uelm._shapes import Shape
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema
 from uelm.dynamics.clock import Stamps
@@ -96,7 +97,7 @@ class Alarms:
 
     surprise: float = _UNMEASURED_LIMIT
     # For each channel of a log, the distance from the filter's belief, in standard deviations.
-    steps: Floats = field(default_factory=lambda: np.empty(0))
+    steps: Annotated[Floats, Shape("all_channels")] = field(default_factory=lambda: np.empty(0))
 
 
 def fit_alarms(greatest_surprises: Floats) -> Alarms:

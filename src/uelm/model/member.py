@@ -10,10 +10,11 @@ blend, and so can predict. An ensemble averages several members.
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_missing
 from uelm.density.belief import Belief, Inputs
@@ -28,6 +29,7 @@ from uelm.network.block import Blend, Block
 from uelm.targets.base import Target
 from uelm.uncertainty.spread import VarianceParts
 
+_MOST_INPUTS = 2**16 - 1  # the position of a hole has 16 bits
 _MOST_ROWS = 2048  # hidden outputs for this many still fit the last-level cache
 POINTS_FOR_VARIANCE = 8  # in each network; the ensemble's mean steadies them
 _POINTS_FOR_MEASURING = 16
@@ -64,7 +66,8 @@ class Network:
     expectation: str  # the name of a rule in `RULES`
     blocks: dict[BlockName, Block]
     indicators: Indicators = field(default_factory=Indicators)
-    hole_shifts: Floats | None = None  # of the outputs, for a unit of variance in each input
+    # Of the outputs, for a unit of variance in each input.
+    hole_shifts: Annotated[Floats | None, Finite("inputs")] = None
     recall: Recall | None = None  # in a log
 
     @property
@@ -148,6 +151,21 @@ class Network:
         flags = self.hole_flags.trained(holes, patterns)
         return replace(self, encoder=self.encoder.trained(), hole_flags=flags)
 
+    def dimensions(self) -> Sizes:
+        """Size the inputs, which are the features, the hole flags and a log's history."""
+        n_features = len(self.encoder.features)
+        n_flags = self.hole_flags.groups.shape[-1]
+        n_recalled = self.recall.kept.size if self.recall else 0
+        return {
+            "features": n_features,
+            "inputs": n_features + n_flags + n_recalled,
+            "indicators": self.indicators.sources.size,
+        }
+
+    def validate(self, sizes: Sizes) -> None:
+        require(sizes["features"] and sizes["inputs"] <= _MOST_INPUTS, "the number of inputs")
+        require(self.expectation in RULES, "the expectation rule")
+
 
 @dataclass(frozen=True)
 class Member:
@@ -158,7 +176,7 @@ class Member:
     """
 
     network: Network
-    readouts: ByBlock
+    readouts: ByBlock  # each of shape (neurons + linear terms + 1, outputs)
     blend: Blend
 
     def outputs(self, encoded: Encoded) -> Floats:
@@ -218,3 +236,10 @@ class Member:
         n_rows, n_points, n_inputs = points.shape
         variants = encoded.variants(points.reshape(-1, n_inputs), rows.repeat(n_points))
         return self.outputs(variants).reshape(n_rows, n_points, -1)
+
+    def validate(self, sizes: Sizes) -> None:
+        blocks = self.network.blocks
+        require("smooth" in blocks and blocks.keys() == self.readouts.keys(), "the set of blocks")
+        for name, block in blocks.items():
+            n_terms = block.neurons.size + len(block.linear_scales) + 1
+            require(Finite(n_terms, "outputs").fits(self.readouts[name], sizes), "a readout")

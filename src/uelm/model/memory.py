@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.columns.names import LabelCodes
 from uelm.columns.schema import Schema
@@ -254,6 +255,24 @@ class Memory:
                 )
                 instants.append(old[:, 0])
         return mean_of_others(np.vstack(values), np.concatenate(instants))[: len(Z)]
+
+    def dimensions(self) -> Sizes:
+        delays = self.history.delays
+        return self.dynamics.dimensions() | {
+            "history": len(self.history),
+            "longest_delay": int(delays.max(initial=0)),
+            "delayed_inputs": int(np.count_nonzero(delays)),
+            "filters": self.tracker.memories.size,
+            "page_width": self.fields.width,
+        }
+
+    def validate(self, sizes: Sizes) -> None:
+        widths = sizes["columns"], sizes["outputs"]
+        require((self.n_columns, self.n_outputs) == widths, "the width of the memory")
+        for pages in self.series.values():
+            require(pages, "a series' memory")
+            instants = np.concatenate([page.moments[:, 0] for page in pages])
+            require((np.diff(instants) > 0).all(), "the order of the remembered rows")
 
 
 def _joined(pieces: Sequence[Beliefs], rows: Ints | slice) -> Beliefs:

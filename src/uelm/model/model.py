@@ -8,11 +8,12 @@ changes: `recalibrated` and `updated` return a new one.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self, cast
+from typing import Annotated, Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_missing
 from uelm.columns.schema import Schema
@@ -49,7 +50,7 @@ class Model:
     calibration: Calibration
     alarms: Alarms = field(default_factory=Alarms)
     memory: Memory | None = None  # of a log
-    importances: Floats | None = None  # of the columns; format 1 has none
+    importances: Annotated[Floats | None, Finite("columns")] = None  # format 1 has none
 
     @property
     def target(self) -> Target:
@@ -201,6 +202,24 @@ class Model:
             remedy = "use {recalibrate} to renew its intervals, or fit with {time:...}"
             raise InputError(problem, remedy)
         return self.memory
+
+    def dimensions(self) -> Sizes:
+        target = self.target
+        sizes = {
+            "columns": len(self.schema.columns),
+            "outputs": target.n_outputs,
+            "targets": target.per_target(np.zeros(target.n_outputs)).size,
+            "classes": len(target.classes),
+            "measures": len(target.measures),
+        }
+        return sizes | (self.memory.dimensions() if self.memory else {"all_channels": 0})
+
+    def validate(self, sizes: Sizes) -> None:
+        for member in self.ensemble.members:
+            member.network.encoder.validate_against(self.schema)
+            require(bool(member.network.recall) == bool(self.memory), "a network's history")
+        if self.memory:
+            self.memory.dynamics.channels.validate_against(self.schema)
 
 
 class Update(NamedTuple):

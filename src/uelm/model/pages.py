@@ -3,10 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Shape, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.dynamics.history import Recalled
 from uelm.dynamics.kalman import State
@@ -47,8 +48,12 @@ BLANK = Checkpoint(-np.inf, None, None, None)
 
 @dataclass(frozen=True)
 class Page:
-    moments: Floats  # a row for each, laid out as `Fields` says
+    moments: Annotated[Floats, Shape("moments", "page_width")]  # laid out as `Fields` says
     start: Checkpoint
+
+    def validate(self, sizes: Sizes) -> None:
+        require(sizes["moments"] and np.isfinite(self.moments[:, :2]).all(), "a remembered time")
+        require(self.start.instant < self.moments[0, 0], "a remembered time")
 
 
 def pages_before(pages: Sequence[Page], instant: float) -> int:

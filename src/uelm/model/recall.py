@@ -7,10 +7,11 @@ That comes as further columns of the matrix of cells, so that whatever takes row
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from uelm._shapes import Finite, Indices, Positive, Shape, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.censoring import is_missing
 from uelm.density.belief import Inputs
@@ -27,7 +28,8 @@ _LEAST_SCALE = 0.1  # of a channel's; an average that training found steady may 
 class PastLayout:
     n_columns: int
     n_channels: int
-    history_sources: Ints  # the column behind each input of the history
+    # The column behind each input of the history.
+    history_sources: Annotated[Ints, Indices("history", into="columns")]
 
     def readings(self, cells: Floats) -> Evidence:
         both = cells[:, self.n_columns : self.n_columns + 2 * self.n_channels]
@@ -48,6 +50,10 @@ class PastLayout:
         self.history(result)[hidden[:, self.history_sources]] = np.nan
         return result
 
+    def validate(self, sizes: Sizes) -> None:
+        widths = sizes["columns"], sizes["channels"]
+        require((self.n_columns, self.n_channels) == widths, "the layout of the past")
+
 
 class Past(NamedTuple):
     evidence: Evidence  # about a network's own inputs
@@ -62,12 +68,13 @@ class Recall:
     """One network's share of the past."""
 
     layout: PastLayout
-    channels: Ints  # of each of the network's features, or -1
-    kept: Ints  # of the history's inputs
-    anchors: Ints  # for each of those, the feature that stands in for it when it is hidden
-    centres: Floats
-    scales: Floats
-    ranges: Floats  # (2, kept), within which each is held
+    channels: Annotated[Ints, Indices("features", into="channels", least=-1)]  # -1 is none
+    kept: Annotated[Ints, Indices("kept", into="history")]  # of the history's inputs
+    # For each of those, the feature that stands in for it when it is hidden.
+    anchors: Annotated[Ints, Indices("kept", into="features")]
+    centres: Annotated[Floats, Finite("kept")]
+    scales: Annotated[Floats, Positive("kept")]
+    ranges: Annotated[Floats, Shape(2, "kept")]  # within which each is held
 
     def read(self, cells: Floats, warp: Warp) -> Past:
         # The last column, which -1 picks, says nothing.

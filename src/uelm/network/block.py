@@ -6,10 +6,12 @@ box block.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from uelm._shapes import Finite, Positive, Sizes, require
 from uelm._typing import Floats
 from uelm.density.belief import Inputs
 from uelm.kernels.compiler import reduction
@@ -27,7 +29,8 @@ class Block:
     """Hidden neurons, beside the inputs themselves as linear terms."""
 
     neurons: Projections | Boxes
-    linear_scales: Floats  # one for each input, or empty; a larger scale means a weaker penalty
+    # One for each input, or empty; a larger scale means a weaker penalty.
+    linear_scales: Annotated[Floats, Finite("linear_terms")]
 
     @classmethod
     def linear(cls, scales: Floats, n_inputs: int) -> "Block":
@@ -61,6 +64,10 @@ class Block:
             slopes = coefficients[n_neurons:-1] * self.linear_scales[:, None]
             result += _product(means.T[: len(inputs)], slopes)
         return np.asarray(result)
+
+    def validate(self, sizes: Sizes) -> None:
+        n_inputs = sizes["inputs"] + sizes["indicators"]
+        require(sizes["linear_terms"] in (0, n_inputs), "Block.linear_scales")
 
 
 def filled(design: Floats, Y: Floats, weights: Floats) -> Floats:
@@ -121,11 +128,14 @@ class Blend:
     """
 
     share: float  # of the smooth block
-    reach: Floats  # (targets,): the gap at which that share is halved
+    reach: Annotated[Floats, Positive("outputs")]  # the gap at which that share is halved
 
     def __call__(self, smooth: Floats, boxes: Floats) -> Floats:
         gap = smooth - boxes
         return np.asarray(boxes + self.share * gap / (1 + (gap / self.reach) ** _FALL_OFF))
+
+    def validate(self, sizes: Sizes) -> None:
+        require(0 <= self.share <= 1, "the blend")
 
 
 def fit_blend(smooth: Floats, boxes: Floats, Y: Floats, weights: Floats) -> Blend:

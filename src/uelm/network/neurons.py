@@ -10,9 +10,11 @@ vector lane, and that of boxes a row.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
+from uelm._shapes import Finite, Indices, Positive, Shape, Sizes, require, within
 from uelm._typing import Floats, Ints
 from uelm.density.belief import Belief, Inputs
 from uelm.density.sources import Revealed
@@ -84,8 +86,8 @@ def expect(activation: int, mean: Lanes, variance: Lanes) -> Lanes:
 class Projections:
     """Neurons activation(x · weights + biases), computed in the weights' precision."""
 
-    weights: Floats  # (p, neurons)
-    biases: Floats  # (neurons,)
+    weights: Annotated[Floats, Finite("inputs", "neurons")]
+    biases: Annotated[Floats, Finite("neurons")]
     activation: str  # a key of `ACTIVATIONS`
 
     @property
@@ -146,6 +148,9 @@ class Projections:
             out,
         )
         return out.reshape(len(inputs), -1)
+
+    def validate(self, sizes: Sizes) -> None:
+        require(self.activation in ACTIVATIONS, "the activation")
 
 
 @kernel
@@ -253,11 +258,11 @@ class Boxes:
     that is zero or one is below the threshold with the probability that it is zero.
     """
 
-    parents: Ints  # (neurons,): the box that each neuron splits
-    columns: Ints  # (neurons,): the input that it splits on
-    thresholds: Floats  # (neurons,)
-    shares: Floats  # (neurons,): of the parent's training rows, those below the threshold
-    softness: float  # the standard deviation that blurs each step
+    parents: Annotated[Ints, Shape("neurons")]  # the box that each neuron splits
+    columns: Annotated[Ints, Indices("neurons", into="inputs + indicators")]  # that it splits on
+    thresholds: Annotated[Floats, Finite("neurons")]
+    shares: Annotated[Floats, Finite("neurons")]  # of the parent's training rows, those below
+    softness: Annotated[float, Positive()]  # the standard deviation that blurs each step
 
     @property
     def size(self) -> int:
@@ -285,6 +290,9 @@ class Boxes:
         normals = aligned_lanes((2 * len(variances),), np.float32)
         _expected_of_boxes(means, variances, splits, float(self.softness), ring, normals, out)
         return out.T[: len(inputs)]
+
+    def validate(self, sizes: Sizes) -> None:
+        require(within(self.parents, 0, 2 * np.arange(self.size) + 1), "a box's parent")
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 `ModelFile` joins the other modules of this package. To load, `archive` unpacks the header and the
 arrays, `records` decodes them, `upgrades` brings them to the current format, and `records` builds
-the objects. The consistency checks then make sure that the kernels can safely run on those.
+the objects. `check_record` then makes sure that the kernels can safely run on those.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,12 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._output import atomic_path
+from uelm._shapes import check_record
 from uelm._version import __version__
 from uelm.imputation.imputer import Imputer
 from uelm.model.model import Model
 from uelm.storage.archive import Archive, RefusedError, damaged, pack
-from uelm.storage.consistency import check_model
-from uelm.storage.imputer_consistency import check_imputer
 from uelm.storage.records import build, decode, encode
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
 
@@ -42,7 +41,7 @@ class ModelFile(Generic[Fitted]):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the file, which replaces an old one only once it is whole."""
-        _check(self.model)  # `load` must not refuse what was written
+        check_record(self.model, {})  # `load` must not refuse what was written
         arrays: list[NDArray[Any]] = []
         header = {
             "format": FORMAT_VERSION,
@@ -81,21 +80,13 @@ class ModelFile(Generic[Fitted]):
             lacks_preset = isinstance(model, Model) and "preset" not in arguments
             if estimator_of(model) != header["estimator"] or lacks_preset:
                 raise TypeError(f"its model is not a {header['estimator']}'s")
-            _check(model)
+            check_record(model, {})
             return cls(cast(Fitted, model), arguments, header["has_feature_names"], header["notes"])
 
 
 def estimator_of(model: Model | Imputer) -> str:
     """Name the model's kind of estimator: "regressor", "classifier" or "imputer"."""
     return _ESTIMATORS[model.target.task] if isinstance(model, Model) else "imputer"
-
-
-def _check(model: Model | Imputer) -> None:
-    """Raise an error unless the model's parts fit each other."""
-    if isinstance(model, Model):
-        check_model(model)
-    else:
-        check_imputer(model)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ each field against its annotation. So the classes are bound to no format but the
 import datetime as dt
 import math
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from decimal import Decimal
 from functools import cache
 from types import UnionType
@@ -22,6 +22,7 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_ty
 import numpy as np
 from numpy.typing import NDArray
 
+from uelm._shapes import field_names
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Column, Schema, Spelling
 from uelm.density.belief import Mixture
@@ -179,13 +180,6 @@ class Plain(NamedTuple):
 def record_classes() -> dict[str, type]:
     """Return every class that a file may hold, by its tag."""
     return {**RECORDS, **LOG_RECORDS, **IMPUTER_RECORDS, **TARGETS, **SOURCES}
-
-
-def field_names(record: Any) -> list[str]:
-    """List the fields of a dataclass or a named tuple. Anything else has none."""
-    if is_dataclass(record):
-        return [field.name for field in fields(record)]
-    return list(getattr(record, "_fields", ()))
 
 
 def _tag(record: Any) -> str:

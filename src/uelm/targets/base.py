@@ -98,10 +98,6 @@ class Target(ABC):
     ) -> NDArray[Any]:
         """The targets whose conformal score stays under each row's threshold."""
 
-    @abstractmethod
-    def check(self, calibration: Calibration, has_linear_model: bool) -> None:
-        """Raise a ValueError unless the fields fit each other."""
-
     @property
     @abstractmethod
     def n_outputs(self) -> int:

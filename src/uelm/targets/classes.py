@@ -8,14 +8,14 @@ true probabilities.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Self, cast
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
-from uelm._shapes import finite, require, shaped
+from uelm._shapes import Finite, Positive, Shape, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.names import LabelCodes
 from uelm.columns.table import are_holes
@@ -49,10 +49,11 @@ class Link:
     Estimates have the shape (n, models, classes): the network's and then, if any, a linear model's.
     """
 
-    slopes: Floats  # a, b and, with a linear model, c
-    biases: Floats
-    shares: Floats  # of the classes in training
-    softness: float = _SOFTNESS  # the width of the bend in s⁺, over the root of the class's share
+    slopes: Annotated[Floats, Finite("2 + linear_models")]  # a, b and, with a linear model, c
+    biases: Annotated[Floats, Finite("classes")]
+    shares: Annotated[Floats, Positive("classes")]  # of the classes in training
+    # The width of the bend in s⁺, over the root of the class's share.
+    softness: Annotated[float, Positive()] = _SOFTNESS
 
     def __call__(self, estimates: Floats) -> Floats:
         logits = _terms(estimates, self.shares, self.softness) @ self.slopes + self.biases
@@ -119,9 +120,9 @@ class Classes(Target):
     needs_variance = False
     needs_linear_model = True
 
-    labels: NDArray[Any]  # sorted
-    shares: Floats  # of the classes in training
-    class_weights: Floats | None = None
+    labels: Annotated[NDArray[Any], Shape("classes")]  # sorted
+    shares: Annotated[Floats, Shape("classes")]  # of the classes in training
+    class_weights: Annotated[Floats | None, Shape("classes")] = None
     link: Link | None = None  # once tuned
 
     @staticmethod
@@ -275,14 +276,8 @@ class Classes(Target):
         least = np.minimum(-thresholds, probabilities.max(axis=1, keepdims=True))
         return np.asarray(probabilities >= least)
 
-    def check(self, calibration: Calibration, has_linear_model: bool) -> None:
-        n_classes = self.labels.size
-        link = self.link
-        shaped(self, (n_classes,), "labels", "shares")
-        require(n_classes > 1 and link and link.softness > 0, "the link to probabilities")
-        finite(link, (n_classes,), "biases", "shares")
-        finite(link, (3 if has_linear_model else 2,), "slopes")
-        require(link and link.shares.min() > 0, "a class's share")
+    def validate(self, sizes: Sizes) -> None:
+        require(sizes["classes"] > 1 and self.link, "the link to probabilities")
 
 
 def _mean_over_classes(estimates: list[Estimate], weights: Floats) -> Estimate:

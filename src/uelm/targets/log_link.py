@@ -5,19 +5,19 @@ to the power 1 (Poisson) or 2 (gamma). An output z stands for μ = exp(z · unit
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import exprel, xlogy
 
-from uelm._shapes import finite, require
+from uelm._shapes import Finite, Positive, Sizes, require
 from uelm._typing import Floats
 from uelm.messages import InputError
 from uelm.options import Options
 from uelm.targets.base import TargetSample
 from uelm.targets.quantities import Quantities, quantities
-from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
+from uelm.uncertainty.calibration import HeldOutAnswers
 from uelm.uncertainty.measures import Estimate, mean_of
 
 POWERS = {"poisson": 1, "gamma": 2}  # of the mean, as which the variance grows
@@ -44,7 +44,7 @@ class LogLink(Quantities):
     offset: float  # added to the target before its logarithm is taken
     centre: float  # the mean of those logarithms
     unit: float  # their standard deviation
-    reach: Floats  # the least and the greatest logarithm of a prediction
+    reach: Annotated[Floats, Finite(2)]  # the least and the greatest logarithm of a prediction
     was_asked: bool = False  # by the user; a link that the fit chose takes any later label
     lift: float = 0.0  # of the logarithms, by which the predictions of unseen rows add up
 
@@ -195,11 +195,10 @@ class LogLink(Quantities):
         deviance = mean_of(self.deviances(answers, y), weights)
         return {"deviance": [deviance], **super().measure(answers, y, weights)}
 
-    def check(self, calibration: Calibration, has_linear_model: bool) -> None:
-        super().check(calibration, has_linear_model)
-        finite(self, (2,), "reach")
-        sizes = np.array([self.offset, self.unit, np.exp(self.centre + self.lift)])
-        is_sound = self.power in POWERS.values() and ((sizes > 0) & (sizes < np.inf)).all()
+    def validate(self, sizes: Sizes) -> None:
+        super().validate(sizes)
+        scales = [self.offset, self.unit, np.exp(self.centre + self.lift)]
+        is_sound = self.power in POWERS.values() and Positive(3).fits(scales, sizes)
         require(is_sound and self.n_outputs == 1, "the log link")
 
 

@@ -11,12 +11,12 @@ on the size of that score. `Quantities.quantiles` takes those steps backwards.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, cast
+from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm._shapes import finite, require, shaped, within
+from uelm._shapes import Finite, Indices, Shape, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.table import numbers
 from uelm.encoding.outliers import TAIL_VALUES, fences, outside, widened
@@ -43,10 +43,7 @@ _LEAST_VARIANCE_LEFT = 0.6  # of one network's squared error, however much the n
 
 @dataclass(frozen=True)
 class Quantities(Target):
-    """A target of q numbers, whose working response is their z-scores.
-
-    Every array has one entry for each of the q targets.
-    """
+    """A target of q numbers, whose working response is their z-scores."""
 
     task = "regression"
     measures: ClassVar[tuple[str, ...]] = ("rmse",)
@@ -54,12 +51,15 @@ class Quantities(Target):
     needs_variance = True
     needs_linear_model = False
 
-    means: Floats
-    scales: Floats  # standard deviations
-    fences: Floats  # (2, q): a training target outside is an error
-    bounds: Floats  # (2, q): no prediction lies outside
+    means: Annotated[Floats, Finite("targets")]
+    scales: Annotated[Floats, Finite("targets")]  # standard deviations
+    fences: Annotated[Floats, Shape(2, "targets")]  # a training target outside is an error
+    bounds: Annotated[Floats, Shape(2, "targets")]  # no prediction lies outside
     is_vector: bool  # whether training's y had one dimension
-    counts: tuple[int, ...] = field(default=(), kw_only=True)  # targets of whole numbers from 0 on
+    # The targets that are whole numbers from 0 on.
+    counts: Annotated[tuple[int, ...], Indices("counts", into="targets")] = field(
+        default=(), kw_only=True
+    )
 
     @staticmethod
     def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
@@ -235,20 +235,10 @@ class Quantities(Target):
         values = np.stack([quantile_at(level) for level in rising.tolist()], axis=1)
         return np.asarray(np.maximum.accumulate(values, axis=1)[:, places])
 
-    def check(self, calibration: Calibration, has_linear_model: bool) -> None:
-        n_targets = self.means.size
-        spread = calibration.spread
-        finite(self, (n_targets,), "means", "scales")
-        shaped(self, (2, n_targets), "fences", "bounds")
+    def validate(self, sizes: Sizes) -> None:
+        n_targets = sizes["targets"]
         require(n_targets == 1 or (n_targets and not self.is_vector), "the number of targets")
-        within(np.array(self.counts), 0, n_targets, "a target of counts")
-        require(spread and not has_linear_model, "the spread of the errors")
-        n_knots = spread.knots.shape[-1] if spread else 0
-        shaped(spread, (n_targets, n_knots), "knots")
-        shaped(spread, (n_targets, n_knots + 2), "weights")
-        require(len(calibration.skews) in (0, n_targets), "the errors' skew")
-        for skew in calibration.skews:
-            skew.check()
+        require(not sizes["linear_models"], "the set of blocks")
 
 
 def quantities(y: NDArray[Any], start: int = 0) -> Floats:

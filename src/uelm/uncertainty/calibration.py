@@ -9,11 +9,12 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uelm._shapes import Indices, Shape, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.messages import InputError
 from uelm.uncertainty.spread import Skew, Spread, VarianceParts
@@ -31,10 +32,10 @@ _N_GROUPS = 3  # rows with few, some and many holes
 class Conformal:
     """How badly the model did on each row that it had not seen, and those rows' hole counts."""
 
-    scores: Floats  # (rows, targets)
-    n_holes: Ints
+    scores: Annotated[Floats, Shape("rows", "targets")]
+    n_holes: Annotated[Ints, Shape("rows")]
     n_arrived: int = 0  # of the last rows, which are a log's labels in the order that they came
-    strata: Ints | None = None  # the rows' classes
+    strata: Annotated[Ints | None, Indices("rows", into="classes")] = None  # the rows' classes
 
     def thresholds(self, n_holes: Ints, coverage: float) -> Floats:
         """For each new row, the score that it stays under with this probability, as (n, targets).
@@ -174,8 +175,8 @@ class Holdout:
     """
 
     n_rows: int
-    errors: Floats
-    baselines: Floats
+    errors: Annotated[Floats, Shape("measures * targets")]
+    baselines: Annotated[Floats, Shape("measures * targets")]
     n_left_out: int = 0  # rows whose target was taken for an error
 
 
@@ -187,3 +188,8 @@ class Calibration:
     conformal: Conformal
     holdout: Holdout
     skews: tuple[Skew, ...] = ()  # of each quantity; without them, errors are taken as symmetric
+
+    def validate(self, sizes: Sizes) -> None:
+        if not sizes["classes"]:
+            require(self.spread, "the spread of the errors")
+            require(len(self.skews) in (0, sizes["targets"]), "the errors' skew")

@@ -7,13 +7,13 @@ that the network has not seen.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import scipy
 from scipy.special import ndtr
 
-from uelm._shapes import finite, require
+from uelm._shapes import Finite, Shape, Sizes, require
 from uelm._typing import Floats, Mask
 
 _KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)  # of the outputs
@@ -52,8 +52,8 @@ class Spread:
     The noise is piecewise linear in the output, and level beyond its outer knots.
     """
 
-    knots: Floats  # (targets, knots): outputs
-    weights: Floats  # (targets, knots + 2): the noise at each knot, then a and b
+    knots: Annotated[Floats, Shape("targets", "knots")]  # outputs
+    weights: Annotated[Floats, Shape("targets", "knots + 2")]  # each knot's noise, then a and b
 
     def variance(self, parts: VarianceParts) -> Floats:
         """The variance of each row's error, of shape (n, targets)."""
@@ -137,12 +137,13 @@ class Skew:
     is given at a few outputs, and is interpolated between them.
     """
 
-    knots: Floats  # outputs
-    errors: Floats  # (knots, scores): the standardised error that has each score
-    pile_knots: Floats  # the outputs at which the point masses are given
-    piles: Floats  # (2, pile knots): the chance that the target lies on its floor; on its ceiling
+    knots: Annotated[Floats, Shape("knots")]  # outputs
+    errors: Annotated[Floats, Finite("knots", "scores")]  # the standardised error of each score
+    pile_knots: Annotated[Floats, Shape("pile_knots")]  # the outputs at which piles are given
+    # The chance that the target lies on its floor, and on its ceiling.
+    piles: Annotated[Floats, Finite(2, "pile_knots")]
     std_ratio: float  # of the target's own standard deviation, to the one that the errors imply
-    scores: Floats = field(default_factory=_SCORES.copy)
+    scores: Annotated[Floats, Shape("scores")] = field(default_factory=_SCORES.copy)
 
     @classmethod
     def fit(
@@ -191,11 +192,9 @@ class Skew:
         """Each row's own map, as the errors of shape (rows, scores)."""
         return np.column_stack([np.interp(outputs, self.knots, column) for column in self.errors.T])
 
-    def check(self) -> None:
-        finite(self, (self.knots.size, self.scores.size), "errors")
-        finite(self, (2, self.pile_knots.size), "piles")
+    def validate(self, sizes: Sizes) -> None:
         rise = np.diff(np.vstack([self.errors, self.scores]))
-        require(self.knots.size and self.pile_knots.size and rise.min() > 0, "the errors' skew")
+        require(sizes["knots"] and sizes["pile_knots"] and rise.min() > 0, "the errors' skew")
 
 
 def _with_tails(inner: Floats) -> Floats:
