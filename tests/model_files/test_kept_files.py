@@ -13,8 +13,9 @@ from tests.model_files import make
 from uelm._shapes import field_names
 from uelm.cli import main
 from uelm.columns.schema import Spelling
-from uelm.storage.records import record_classes
-from uelm.storage.upgrades import FORMAT_VERSION
+from uelm.storage.archive import Archive
+from uelm.storage.records import decode, record_classes, transform
+from uelm.storage.upgrades import FORMAT_VERSION, upgrade
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
 BY_PYTHON = sorted(set(make.FOLDER.glob("format_*.json")) - set(BY_COMMAND))
@@ -93,3 +94,26 @@ def test_the_script_refuses_to_overwrite(tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="never replaced"):
         make.main()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize("path", sorted(make.FOLDER.glob("*.uelm")), ids=lambda path: path.stem)
+def test_an_upgrade_leaves_no_field_to_a_default(path):
+    """A default may change with the code, and an old file's answers must not."""
+
+    def assert_whole(record):
+        assert set(record.fields) == set(field_names(record_classes()[record.tag]))
+        return record
+
+    archive = Archive(path)
+    header = archive.header()
+    transform(upgrade(decode(header["model"], archive.arrays()), header["format"]), assert_whole)
+
+
+def test_the_skew_of_a_format_1_model_changes_no_error():
+    model = uelm.load(make.FOLDER / "format_1_regressor.uelm")._model
+    outputs, errors = np.random.default_rng(0).standard_cauchy((2, 100))
+    assert len(model.calibration.skews) == model.n_targets
+    for skew in model.calibration.skews:
+        assert skew.to_scores(outputs, errors).tolist() == errors.tolist()
+        assert skew.to_errors(outputs, errors).tolist() == errors.tolist()
+        assert not np.any(skew.chances_on_bounds(outputs))

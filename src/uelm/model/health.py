@@ -95,7 +95,7 @@ class Health(NamedTuple):
 class Alarms:
     """The limits past which a cell is suspect, and which healthy rows seldom pass."""
 
-    surprise: float = _UNMEASURED_LIMIT
+    surprise: float
     # For each channel of a log, the distance from the filter's belief, in standard deviations.
     steps: Annotated[Floats, Shape("all_channels")] = field(default_factory=lambda: np.empty(0))
 

@@ -7,7 +7,7 @@ changes: `recalibrated` and `updated` return a new one.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -40,7 +40,7 @@ from uelm.uncertainty.calibration import Calibration, check_levels
 from uelm.uncertainty.spread import VarianceParts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Model:
     """An ensemble, with all that reads its rows, calibrates its answers and watches its inputs."""
 
@@ -48,9 +48,9 @@ class Model:
     profile: Profile  # of the training cells, to tell drift by
     ensemble: Ensemble
     calibration: Calibration
-    alarms: Alarms = field(default_factory=Alarms)
+    alarms: Alarms
     memory: Memory | None = None  # of a log
-    importances: Annotated[Floats | None, Finite("columns")] = None  # format 1 has none
+    importances: Annotated[Floats | None, Finite("columns")]  # format 1 has none
 
     @property
     def target(self) -> Target:

@@ -1,7 +1,8 @@
 """Bring the plain records of an older model file to the current format, one format at a time.
 
 Each step changes one record in place, and is applied to the innermost records first. A step
-describes two formats that are fixed for good, so it uses no class or constant of the live code.
+describes two formats that are fixed for good, so it uses no class or constant of the live code,
+and leaves no field to a default there.
 """
 
 from typing import Any
@@ -16,6 +17,8 @@ _FORMAT_1_BLOCKS = ("smooth", "boxes", "linear")  # which it told apart by their
 def _from_format_1(record: Plain) -> Plain:
     """Name the blocks, and write down the numbers that were constants of the code in format 1."""
     tag, fields = record
+    for name, value in _absent_from_format_1(tag).items():
+        fields.setdefault(name, value)
     if tag == "network":
         mixture = fields.pop("mixture")
         fields["source"] = Plain("mixture_source", {"mixture": mixture, "cutoff": 0.02})
@@ -23,8 +26,6 @@ def _from_format_1(record: Plain) -> Plain:
         del fields["harm"]  # which only weighted training rows
     elif tag == "member":
         fields["readouts"] = _by_block(fields["readouts"])
-    elif tag == "column":
-        fields["zone"] = None
     elif tag == "link":
         fields["softness"] = 0.06
     elif tag == "ensemble":
@@ -38,15 +39,69 @@ def _from_format_1(record: Plain) -> Plain:
     return record
 
 
+def _absent_from_format_1(tag: str) -> dict[str, Any]:
+    """The fields that format 2 added to a record, with the values under which they do nothing."""
+    no_indicators = {
+        "sources": np.empty(0, np.int64),
+        "values": np.empty(0),
+        "features": np.empty(0, np.int64),
+        "bands": np.empty((2, 0)),
+    }
+    unmeasured_alarms = {"surprise": 8.0, "steps": np.empty(0)}
+    added: dict[str, dict[str, Any]] = {
+        "calibration": {"skews": ()},
+        "classes": {"class_weights": None},
+        "column": {"spelling": None, "zone": None, "period": None, "ranks": ()},
+        "conformal": {"n_arrived": 0, "strata": None},
+        "holdout": {"n_left_out": 0},
+        "hole_flags": {"trust": None},
+        "model": {
+            "alarms": Plain("alarms", unmeasured_alarms),
+            "memory": None,
+            "importances": None,
+        },
+        "network": {
+            "indicators": Plain("indicators", no_indicators),
+            "hole_shifts": None,
+            "recall": None,
+        },
+        "quantities": {"counts": ()},
+    }
+    return added.get(tag, {})
+
+
 def _by_block(items: tuple[Any, ...]) -> dict[str, Any]:
     return dict(zip(_FORMAT_1_BLOCKS[: len(items)], items, strict=True))
 
 
 def _from_format_2(record: Plain) -> Plain:
-    """Mark every equation of an imputer as damped, which all were in format 2."""
-    if record.tag == "equation":
-        record.fields["is_damped"] = True
+    """Mark every equation of an imputer as damped, and give every quantity a skew.
+
+    In format 2 all equations were damped, and a model that came from format 1 had no skews.
+    """
+    tag, fields = record
+    if tag == "equation":
+        fields["is_damped"] = True
+    elif tag == "calibration" and fields["spread"] and not fields["skews"]:
+        n_targets = len(fields["spread"].fields["knots"])
+        fields["skews"] = tuple(_symmetric_skew() for _ in range(n_targets))
     return record
+
+
+def _symmetric_skew() -> Plain:
+    """A skew under which an error is its own score, and no target lies on a bound.
+
+    The map has one piece, which starts at zero with a slope of one, so it rounds nothing.
+    """
+    fields = {
+        "knots": np.zeros(1),
+        "errors": np.array([[0.0, 1.0]]),
+        "pile_knots": np.zeros(1),
+        "piles": np.zeros((2, 1)),
+        "std_ratio": 1.0,
+        "scores": np.array([0.0, 1.0]),
+    }
+    return Plain("skew", fields)
 
 
 _UPGRADES = [_from_format_1, _from_format_2]

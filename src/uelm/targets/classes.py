@@ -256,7 +256,7 @@ class Classes(Target):
         scores = self.scores(held.parts, held.y)
         conformal = Conformal(scores, held.n_holes, strata=self.strata(held.y))
         holdout = self.holdout(held, self.shares)
-        return Calibration(spread=None, conformal=conformal, holdout=holdout)
+        return Calibration(spread=None, conformal=conformal, holdout=holdout, skews=())
 
     def scores(
         self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration | None = None

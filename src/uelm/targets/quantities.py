@@ -10,7 +10,7 @@ on the size of that score. `Quantities.quantiles` takes those steps backwards.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
@@ -57,9 +57,7 @@ class Quantities(Target):
     bounds: Annotated[Floats, Shape(2, "targets")]  # no prediction lies outside
     is_vector: bool  # whether training's y had one dimension
     # The targets that are whole numbers from 0 on.
-    counts: Annotated[tuple[int, ...], Indices("counts", into="targets")] = field(
-        default=(), kw_only=True
-    )
+    counts: Annotated[tuple[int, ...], Indices("counts", into="targets")]
 
     @staticmethod
     def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
@@ -186,7 +184,7 @@ class Quantities(Target):
     def deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
         """The standard deviations of the answers' errors, in the targets' own units."""
         units = self.error_units(self.decode(parts.outputs))
-        ratios = np.array([skew.std_ratio for skew in calibration.skews] or 1.0)
+        ratios = np.array([skew.std_ratio for skew in calibration.skews])
         return np.asarray(self.working_deviations(parts, calibration) * units * ratios)
 
     def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
@@ -219,8 +217,7 @@ class Quantities(Target):
             coverage = central_coverage(level)
             if coverage:
                 scores += np.sign(level - 0.5) * calibration.conformal.thresholds(n_holes, coverage)
-            errors = scores.copy()  # as they stay where there are no skews
-            chance_of_floor, chance_of_ceiling = np.zeros((2, *answers.shape))
+            errors, chance_of_floor, chance_of_ceiling = np.empty((3, *answers.shape))
             for t, skew in enumerate(calibration.skews):
                 outputs = parts.outputs[:, t]
                 errors[:, t] = skew.to_errors(outputs, scores[:, t])
@@ -265,9 +262,7 @@ def _means_and_deviations(values: Floats, weights: Floats) -> tuple[Floats, Floa
 
 
 def _conformal_scores(skews: Sequence[Skew], parts: VarianceParts, errors: Floats) -> Floats:
-    """The sizes of standardised errors, as normal scores if there are skews to map them by."""
-    if not skews:
-        return np.abs(errors)
+    """The sizes of standardised errors, as normal scores."""
     normal_scores = [
         skew.to_scores(parts.outputs[:, t], errors[:, t]) for t, skew in enumerate(skews)
     ]

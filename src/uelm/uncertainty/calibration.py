@@ -35,7 +35,8 @@ class Conformal:
     scores: Annotated[Floats, Shape("rows", "targets")]
     n_holes: Annotated[Ints, Shape("rows")]
     n_arrived: int = 0  # of the last rows, which are a log's labels in the order that they came
-    strata: Annotated[Ints | None, Indices("rows", into="classes")] = None  # the rows' classes
+    # The rows' classes. None for quantities, and in a model from format 1, which did not keep them.
+    strata: Annotated[Ints | None, Indices("rows", into="classes")] = None
 
     def thresholds(self, n_holes: Ints, coverage: float) -> Floats:
         """For each new row, the score that it stays under with this probability, as (n, targets).
@@ -187,9 +188,9 @@ class Calibration:
     spread: Spread | None  # for quantities
     conformal: Conformal
     holdout: Holdout
-    skews: tuple[Skew, ...] = ()  # of each quantity; without them, errors are taken as symmetric
+    skews: tuple[Skew, ...]  # one for each quantity
 
     def validate(self, sizes: Sizes) -> None:
         if not sizes["classes"]:
             require(self.spread, "the spread of the errors")
-            require(len(self.skews) in (0, sizes["targets"]), "the errors' skew")
+            require(len(self.skews) == sizes["targets"], "the errors' skew")
