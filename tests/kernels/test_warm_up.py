@@ -52,6 +52,6 @@ def test_it_reaches_every_kernel_and_later_work_needs_no_other(tmp_path):
     subprocess.run([sys.executable, "-c", SCRIPT, tmp_path], cwd=ROOT, check=True)
     warm, later = json.loads((tmp_path / "kernels.json").read_text())
     assert len(warm) > 25
-    within_others = {"uelm.dynamics.kalman._dot"}
+    within_others = {"uelm.logs.kalman._dot"}
     assert {name for name, count in warm.items() if not count} <= within_others
     assert later == warm

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 from tests.tables import wandering
-from uelm.dynamics.autoregression import Autoregression, fit_autoregression
-from uelm.dynamics.kalman import run_filter, run_smoother
+from uelm.logs.autoregression import Autoregression, fit_autoregression
+from uelm.logs.kalman import run_filter, run_smoother
 
 N_ROWS, P = 14, 3
 

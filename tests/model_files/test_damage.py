@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 import uelm
 from tests.model_files.make import fitted_estimators, inputs_for
 from uelm.columns.table import as_table
-from uelm.dynamics.clock import Stamps
 from uelm.imputation.ensemble import DrawKey
 from uelm.imputation.imputer import Imputer
+from uelm.logs.clock import Stamps
 from uelm.messages import InputError
 from uelm.storage import archive
 from uelm.storage.archive import Archive, pack

@@ -31,9 +31,9 @@ from uelm.engine.dask_rows import (
     task,
 )
 from uelm.estimators.arguments import check_has_target, check_targets, make_batch
+from uelm.logs.parts import LogPart, next_part
 from uelm.messages import InputWarning
 from uelm.model.model import Model
-from uelm.model.parts import LogPart, next_part
 
 Convert = Callable[[Any], NDArray[Any]]
 
@@ -241,8 +241,10 @@ def _take_turn(
     model: Model, position: int, earlier: _Turn | None, rows: Table | None, later: Table | None
 ) -> _Turn:
     part = earlier and earlier.part
-    with _in_partition(position):
-        return _Turn(next_part(model, part, rows, later) if rows else part, not rows)
+    if rows:
+        with _in_partition(position):
+            part = next_part(model.schema, model.require_memory(), part, rows, later)
+    return _Turn(part, not rows)
 
 
 def _answer_turn(question: _Question, turn: _Turn, position: int) -> Arrays:
@@ -251,7 +253,7 @@ def _answer_turn(question: _Question, turn: _Turn, position: int) -> Arrays:
     estimator = copy.copy(question.estimator)
     estimator._model = replace(estimator._model, memory=turn.part.memory)
     arrays = replace(question, estimator=estimator)(turn.part.table, position)
-    return [array[turn.part.own] for array in arrays]
+    return [array[turn.part.asked] for array in arrays]
 
 
 class _AnswersByRow:

@@ -16,8 +16,8 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_missing
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import labels
-from uelm.dynamics.clock import shared_time_warnings
 from uelm.engine.rows import Batch, MemoryRows, weights_of
+from uelm.logs.clock import shared_time_warnings
 from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
 from uelm.targets import target_for

@@ -21,7 +21,6 @@ from uelm.columns.table import Table
 from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import PRIOR_SCALE, independence_rows, pairwise_start
-from uelm.dynamics.clock import MANY_SERIES, Moments, find_clock, series_of, shared_time_warnings
 from uelm.encoding.copies import find_copies, merge_copies
 from uelm.encoding.outliers import fit_fences, outlier_warnings, outside
 from uelm.engine.rows import rows_that_count
@@ -43,6 +42,7 @@ from uelm.imputation.identities import Identities, find_identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, MixedEncoder, fit_mixed_encoder
 from uelm.imputation.subjects import Subjects, find_traits
+from uelm.logs.clock import MANY_SERIES, Timeline, find_clock, series_of, shared_time_warnings
 from uelm.messages import InputWarning, naming
 from uelm.options import Options
 
@@ -169,7 +169,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     gaps = None
     if clock:
         stamps = clock.stamps(schema, table)
-        clock = clock.fitted(Moments.of(stamps))
+        clock = clock.fitted(Timeline.of(stamps))
         refit = partial(_refit_mixtures, wide, ensemble)
         without_traits = reduce(Schema.without, traits.columns.tolist() if traits else [], wide)
         uncensored = ensemble.within_limits(cells)

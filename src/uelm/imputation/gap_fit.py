@@ -9,14 +9,14 @@ from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema
-from uelm.dynamics.clock import Clock, Moments, Stamps
-from uelm.dynamics.log import Dynamics, fit_channels, fit_dynamics
 from uelm.encoding.encoder import Encoder
 from uelm.encoding.warp import Warp
 from uelm.engine.threads import ordered_map
 from uelm.imputation.ensemble import ImputationEnsemble
 from uelm.imputation.gaps import GapFiller, nearest_labels, nearness, windows
 from uelm.imputation.guesses import Guesses, guess
+from uelm.logs.clock import Clock, Stamps, Timeline
+from uelm.logs.dynamics import Dynamics, fit_channels, fit_dynamics
 
 _WARP = 0.3  # of the forward model, which draws; the backward one keeps linear relations
 _TRIAL_ROWS, _MOST_TRIALS = 12_000, 4  # a short log is tried several times
@@ -55,7 +55,7 @@ def fit_gap_filler(
 ) -> GapFiller | None:
     """None where the order of the rows tells nothing."""
     encoders = [fit_channels(schema, cells, clock, strength) for strength in (_WARP, 0.0)]
-    if not (encoders[0] and encoders[1]) or not np.isfinite(Moments.of(stamps).pauses).any():
+    if not (encoders[0] and encoders[1]) or not np.isfinite(Timeline.of(stamps).pauses).any():
         return None
     channels = cast(list[Encoder], encoders)
     categories = [
@@ -70,7 +70,7 @@ def fit_gap_filler(
 
     def try_on(rows: Ints, rng: np.random.Generator) -> tuple[Trial, Ints]:
         truth, own = cells[rows], stamps.where(rows)
-        shown = np.where(_hide(Moments.of(own), truth.shape[1], clock, rng), np.nan, truth)
+        shown = np.where(_hide(Timeline.of(own), truth.shape[1], clock, rng), np.nan, truth)
         mixtures = fit_mixtures(shown, rng)
         by_rows, (forward, backward) = mixtures.fill(shown, []), fit_both(shown, own)
         guesses = guess(forward, backward, mixtures.members, shown, own)
@@ -105,9 +105,9 @@ def fit_gap_filler(
     )
 
 
-def _hide(moments: Moments, n_columns: int, clock: Clock, rng: np.random.Generator) -> Mask:
+def _hide(timeline: Timeline, n_columns: int, clock: Clock, rng: np.random.Generator) -> Mask:
     """Single cells, outages of one column, and outages of them all."""
-    n = len(moments.series)
+    n = len(timeline.series)
     hidden, ends = np.zeros((n, n_columns), bool), np.log([_SHORTEST_RUN, _LONGEST_RUN])
     mean_length = (_LONGEST_RUN - _SHORTEST_RUN) / np.ptp(ends)
     for lines, share in *((column, _RUN_SHARE) for column in hidden.T), (hidden, _WHOLE_ROW_SHARE):
@@ -115,7 +115,9 @@ def _hide(moments: Moments, n_columns: int, clock: Clock, rng: np.random.Generat
             rng.uniform(ends[0], ends[1], int(share * n / mean_length + rng.random()))
         ):
             lines[(start := rng.integers(n)) : start + int(min(length, n / 4))] = True
-    hidden = hidden[moments.of_row] | (rng.random((len(moments.of_row), n_columns)) < _SINGLE_SHARE)
+    hidden = hidden[timeline.of_row] | (
+        rng.random((len(timeline.of_row), n_columns)) < _SINGLE_SHARE
+    )
     hidden[:, clock.columns] = False
     return hidden
 

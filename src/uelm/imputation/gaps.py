@@ -9,14 +9,16 @@ from scipy.special import ndtr, ndtri
 
 from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints
-from uelm.dynamics.clock import Moments, Stamps, nearest_seen
-from uelm.dynamics.log import Dynamics
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.imputation.chain import inside, quantiles_within
 from uelm.imputation.guesses import N_GUESSES, guess, interpolate
 from uelm.imputation.mixtures import Domains, ImputationModel
+from uelm.logs.clock import Stamps, Timeline, nearest_seen
+from uelm.logs.dynamics import Dynamics
 
-DISTANCES = np.array([0.5, 1, 3, 24])  # steps, at which weights are set; a half is the same moment
+DISTANCES = np.array(
+    [0.5, 1, 3, 24]
+)  # steps, at which weights are set; a half is the same timestamp
 _MOST_ROWS, _FEWEST_ROWS = 16_384, 512  # in a window
 _MOST_SLOPES = 2**24  # that a window's smoother keeps
 _MARGIN = 16  # a window also sees this share of its length to each side
@@ -31,9 +33,9 @@ class Window(NamedTuple):
 
 def windows(dynamics: Dynamics, cells: Floats, stamps: Stamps) -> list[Window]:
     """Stretches of one series after another or, where series inform each other, of all of them."""
-    moments, together = Moments.of(stamps), dynamics.side_by_side
-    order = np.argsort(stamps.instants if together else moments.of_row, kind="stable")
-    steps, model = dynamics.clock.steps(moments.pauses)[0].mean(), dynamics.autoregression
+    timeline, together = Timeline.of(stamps), dynamics.side_by_side
+    order = np.argsort(stamps.instants if together else timeline.of_row, kind="stable")
+    steps, model = dynamics.clock.steps(timeline.pauses)[0].mean(), dynamics.autoregression
     seen = np.mean([~np.isnan(cells[:, j]) for j in dynamics.channels.sources[:_FEWEST_ROWS]])
     slopes = steps * (len(model.noise) * (1 - seen / steps) + 1) ** 2 * (model.order + 1)
     size = int(np.clip(_MOST_SLOPES / slopes, _FEWEST_ROWS, _MOST_ROWS))
@@ -78,11 +80,11 @@ class GapFiller:
         self, cells: Floats, filled: Floats, stamps: Stamps, seed: Sequence[int], domains: Domains
     ) -> Floats:
         """The same holes, with a random path around what `fill` gave."""
-        moments, key = (
-            Moments.of(stamps),
+        timeline, key = (
+            Timeline.of(stamps),
             np.random.default_rng(seed).integers(2**63, dtype=np.uint64),
         )
-        places = self.forward.clock.steps(moments.pauses)[0].cumsum()[moments.of_row]
+        places = self.forward.clock.steps(timeline.pauses)[0].cumsum()[timeline.of_row]
 
         def draw(rows: Ints) -> Floats:
             return self._draw(
@@ -132,9 +134,9 @@ class GapFiller:
         key: np.uint64,
         domains: Domains,
     ) -> Floats:
-        dynamics, moments = self.forward, Moments.of(stamps)
-        log, warp = dynamics.log(cells, stamps, moments), dynamics.channels.warp
-        places = moments.merged(places.astype(float)).astype(np.int64)
+        dynamics, timeline = self.forward, Timeline.of(stamps)
+        log, warp = dynamics.log(cells, stamps, timeline), dynamics.channels.warp
+        places = timeline.merged(places.astype(float)).astype(np.int64)
         paths, variances = np.empty((2, *log.Z.shape))
         for run, _, smoothed, rows in dynamics.smoothed(log):
             steps = places[run.stop - 1] - np.arange(len(smoothed.means))[::-1]
@@ -144,11 +146,11 @@ class GapFiller:
             paths[run], variances[run] = smoothed.deviations(scores)[rows], smoothed.variances[rows]
         columns, rng = dynamics.channels.sources, np.random.default_rng([int(key), int(places[0])])
         distances, centres = (
-            interpolate(cells[:, columns], moments, log.starts, dynamics.clock.step)[1],
+            interpolate(cells[:, columns], timeline, log.starts, dynamics.clock.step)[1],
             dynamics.channels(filled),
         )
         for k, j in enumerate(columns):
-            own = moments.of_row[holes := np.isnan(cells[:, j])]
+            own = timeline.of_row[holes := np.isnan(cells[:, j])]
             is_open = variances[own, k] > 0
             spreads = (
                 np.sqrt(np.where(is_open, variances[own, k], dynamics.repeat_variances[k])) + 1e-12

@@ -8,10 +8,10 @@ import numpy as np
 from uelm._typing import Floats, Ints, Mask
 from uelm.density.evidence import Evidence
 from uelm.density.sources import leave_out
-from uelm.dynamics.clock import Moments, Stamps, nearest_seen
-from uelm.dynamics.log import Dynamics, Log
 from uelm.engine.threads import row_slices
 from uelm.imputation.mixtures import ImputationModel
+from uelm.logs.clock import Stamps, Timeline, nearest_seen
+from uelm.logs.dynamics import Dynamics, Log
 
 N_GUESSES = 5  # that `guess` makes
 _FAR = 1000.0  # steps, which stand for a side on which nothing was observed
@@ -28,12 +28,12 @@ class Guesses(NamedTuple):
     """Each of shape (rows, channels), in the columns' own units."""
 
     candidates: Floats  # with a first axis of methods
-    distances: Floats  # to the observed cells on both sides, in steps; 0 if the moment has one
+    distances: Floats  # to the observed cells on both sides, in steps; 0 if the timestamp has one
     spreads: Floats  # of the forward smoother, in its standardised units
 
 
 def smooth(dynamics: Dynamics, log: Log) -> Smoothing:
-    """For each moment."""
+    """For each timestamp."""
     means, variances = np.empty((2, *log.Z.shape))
     for run, stretch, smoothed, rows in dynamics.smoothed(log):
         means[run], variances[run] = (
@@ -50,11 +50,11 @@ def guess(
     cells: Floats,
     stamps: Stamps,
 ) -> Guesses:
-    moments, columns = Moments.of(stamps), forward.channels.sources
-    log, values = forward.log(cells, stamps, moments), cells[:, columns]
-    ahead = Smoothing(*(own[moments.of_row] for own in smooth(forward, log)))
-    reverse = backward.log(cells, stamps, moments).reversed()
-    behind = Smoothing(*(own[::-1][moments.of_row] for own in smooth(backward, reverse)))
+    timeline, columns = Timeline.of(stamps), forward.channels.sources
+    log, values = forward.log(cells, stamps, timeline), cells[:, columns]
+    ahead = Smoothing(*(own[timeline.of_row] for own in smooth(forward, log)))
+    reverse = backward.log(cells, stamps, timeline).reversed()
+    behind = Smoothing(*(own[::-1][timeline.of_row] for own in smooth(backward, reverse)))
     smoothed = [_in_own_units(*pair, values) for pair in ((forward, ahead), (backward, behind))]
     evidence = backward.evidence(backward.channels(cells), *behind)
     wide = Evidence(*np.full((2, *cells.shape), np.nan))
@@ -63,9 +63,9 @@ def guess(
     completed = cells.copy()
     completed[:, columns] = from_rows
     from_others = _from_other_cells(mixtures[:2], completed, columns)
-    line, distances = interpolate(values, moments, log.starts, forward.clock.step)
+    line, distances = interpolate(values, timeline, log.starts, forward.clock.step)
     # What the rest of the row says, with its error interpolated: for an offset that drifts.
-    offsets = interpolate(values - from_others, moments, log.starts, forward.clock.step)[0]
+    offsets = interpolate(values - from_others, timeline, log.starts, forward.clock.step)[0]
     line = np.where(np.isnan(line), smoothed[0], line)
     candidates = np.array([*smoothed, line, from_rows, from_others + np.nan_to_num(offsets)])
     # Any one guess may go wild, so none may leave the middle ones by more than their own range.
@@ -109,10 +109,10 @@ def _from_other_cells(mixtures: Sequence[ImputationModel], cells: Floats, column
 
 
 def interpolate(
-    values: Floats, moments: Moments, starts: Mask, step: float
+    values: Floats, timeline: Timeline, starts: Mask, step: float
 ) -> tuple[Floats, Floats]:
     """Straight lines in time, and the harmonic mean of the steps to their two ends."""
-    merged, now = moments.merged(values).T.copy(), moments.instants
+    merged, now = timeline.merged(values).T.copy(), timeline.instants
     distances = np.zeros(merged.shape)
     for column, distance in zip(merged, distances, strict=True):
         holes = np.isnan(column)
@@ -127,4 +127,4 @@ def interpolate(
             nearness, nearness, np.nan
         )
         distance[holes] = 2 / np.maximum(nearness, 2 / _FAR)
-    return merged.T[moments.of_row], distances.T[moments.of_row]
+    return merged.T[timeline.of_row], distances.T[timeline.of_row]

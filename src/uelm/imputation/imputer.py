@@ -22,7 +22,6 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_censored, is_missing, ranges_of
 from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
-from uelm.dynamics.clock import Clock, Moments, Stamps
 from uelm.encoding.outliers import outside
 from uelm.imputation.completion import Specimens, complete, fillable
 from uelm.imputation.domains import Angles, refuse_excluded
@@ -30,6 +29,7 @@ from uelm.imputation.ensemble import DrawKey, ImputationEnsemble, follow_rows, o
 from uelm.imputation.gaps import GapFiller
 from uelm.imputation.identities import Identities
 from uelm.imputation.subjects import Traits
+from uelm.logs.clock import Clock, Stamps, Timeline
 from uelm.messages import InputError, InputWarning, listed, quoted
 
 
@@ -87,7 +87,7 @@ class Imputer:
             )
         cells = self.schema.read(table)
         holes = fillable(self.schema, table, cells) & is_missing(cells)
-        lengths = clock.gap_lengths(holes, Moments.of(clock.stamps(self.schema, table)))
+        lengths = clock.gap_lengths(holes, Timeline.of(clock.stamps(self.schema, table)))
         return holes & (lengths * (clock.step if in_seconds else 1) > longest)
 
     def complete(

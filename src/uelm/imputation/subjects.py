@@ -16,7 +16,7 @@ from uelm._typing import Floats, Ints
 from uelm.censoring import is_missing
 from uelm.columns.schema import Schema
 from uelm.columns.table import Table
-from uelm.dynamics.clock import series_of
+from uelm.logs.clock import series_of
 
 _LEAST_EVIDENCE = np.log(1000)  # against a column's never varying within subjects by chance
 

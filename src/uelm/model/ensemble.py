@@ -21,8 +21,8 @@ from uelm.density.points import certain
 from uelm.density.sources import LeftOut
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.kernels.lanes import as_lanes
+from uelm.logs.past import PastLayout
 from uelm.model.member import POINTS_FOR_VARIANCE, Member, Network
-from uelm.model.recall import PastLayout
 from uelm.targets.base import Target
 from uelm.uncertainty.calibration import HeldOutAnswers
 from uelm.uncertainty.shapley import Contributions, shapley

@@ -18,10 +18,10 @@ import numpy as np
 from uelm._shapes import Shape
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema
-from uelm.dynamics.clock import Stamps
+from uelm.logs.clock import Stamps
+from uelm.logs.memory import Memory
 from uelm.messages import Cell, InputWarning, counted, quoted
 from uelm.model.ensemble import Ensemble
-from uelm.model.memory import Memory
 
 FAILED_SENSOR_REMEDY = "if a sensor has failed, blank its readings, as holes do less harm"
 
@@ -128,7 +128,7 @@ def fit_step_limits(memory: Memory, schema: Schema, cells: Floats, stamps: Stamp
         for channel, feature in enumerate(memory.dynamics.channels.features)
         if feature.kind == "plain" and schema.numbers[feature.source]
     ]
-    limits = np.full(len(memory.dynamics.autoregression.noise), np.inf)
+    limits = np.full(memory.dynamics.n_all_channels, np.inf)
     level = 1 - _STEP_ALARMS / max(len(judged), 1)
     usual = np.quantile(np.nan_to_num(distances(limits)[:, judged]), level, axis=0, method="higher")
     limits[judged] = np.maximum(usual, _LEAST_STEP_LIMIT)

@@ -24,7 +24,7 @@ from uelm.encoding.encoder import N_FOLDS, Encoder
 from uelm.encoding.flags import HoleFlags, HolePatterns
 from uelm.encoding.indicators import Indicators
 from uelm.engine.threads import row_slices
-from uelm.model.recall import Past, Recall
+from uelm.logs.past import Past, Recall
 from uelm.network.block import Blend, Block
 from uelm.targets.base import Target
 from uelm.uncertainty.spread import VarianceParts

@@ -18,8 +18,9 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.censoring import is_missing
 from uelm.columns.schema import Schema
 from uelm.columns.table import Table
-from uelm.dynamics.clock import Stamps
 from uelm.encoding.outliers import outlier_warnings
+from uelm.logs.clock import Stamps
+from uelm.logs.memory import Memory
 from uelm.messages import InputError, InputWarning, counted, naming, quoted
 from uelm.model.drift import Profile, Signs, find_signs
 from uelm.model.ensemble import Ensemble
@@ -32,7 +33,6 @@ from uelm.model.health import (
     judge_steps,
     nothing_found,
 )
-from uelm.model.memory import Memory
 from uelm.targets.base import Target, has_label, partial_label_warnings
 from uelm.targets.classes import Classes
 from uelm.targets.quantities import Quantities

@@ -28,14 +28,6 @@ from uelm.columns.schema import Column, Schema, Spelling
 from uelm.density.belief import Mixture
 from uelm.density.categories import MixedMixture
 from uelm.density.sources import SOURCES
-from uelm.dynamics.autoregression import Autoregression
-from uelm.dynamics.clock import Clock
-from uelm.dynamics.cycles import Cycles
-from uelm.dynamics.history import History, Recalled
-from uelm.dynamics.kalman import State
-from uelm.dynamics.log import Channels, Dynamics
-from uelm.dynamics.neighbours import Neighbours
-from uelm.dynamics.tracking import Tracked, Tracker
 from uelm.encoding.encoder import Encoder, Feature, Pair
 from uelm.encoding.flags import HoleFlags, HolePatterns, Trust
 from uelm.encoding.indicators import Indicators
@@ -49,14 +41,22 @@ from uelm.imputation.identities import Identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, MixedEncoder
 from uelm.imputation.subjects import Traits
+from uelm.logs.autoregression import Autoregression
+from uelm.logs.clock import Clock
+from uelm.logs.cycles import Cycles
+from uelm.logs.dynamics import Channels, Dynamics
+from uelm.logs.history import History, Recalled
+from uelm.logs.kalman import State
+from uelm.logs.memory import Memory
+from uelm.logs.neighbours import Neighbours
+from uelm.logs.past import PastLayout, Recall
+from uelm.logs.replay import Checkpoint, Page
+from uelm.logs.tracking import Tracked, Tracker
 from uelm.model.drift import Profile
 from uelm.model.ensemble import Ensemble
 from uelm.model.health import Alarms
 from uelm.model.member import Member, Network
-from uelm.model.memory import Memory
 from uelm.model.model import Model
-from uelm.model.pages import Checkpoint, Page
-from uelm.model.recall import PastLayout, Recall
 from uelm.network.block import Blend, Block
 from uelm.network.neurons import Boxes, Projections
 from uelm.targets import TARGETS

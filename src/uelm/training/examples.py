@@ -23,8 +23,8 @@ from uelm.encoding.outliers import (
     widened,
 )
 from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
+from uelm.logs.past import Offer
 from uelm.messages import InputWarning
-from uelm.model.recall import Offer
 from uelm.options import Options
 from uelm.targets import target_for
 from uelm.targets.base import Target, TargetSample

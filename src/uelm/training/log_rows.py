@@ -9,8 +9,8 @@ import numpy as np
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import Table
-from uelm.dynamics.clock import MANY_SERIES, Clock, Moments, Stamps, find_clock
 from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
+from uelm.logs.clock import MANY_SERIES, Clock, Stamps, Timeline, find_clock
 from uelm.messages import InputError
 from uelm.options import Options
 from uelm.training.folds import MOST_HELD_ROWS
@@ -18,15 +18,16 @@ from uelm.training.folds import MOST_HELD_ROWS
 _MOST_CELLS = 20_000_000  # of a log, that a fit holds in memory
 _STRETCHES = 16  # that stand for a longer log
 _TYPED_ROWS = 20_000  # that tell what the clock's columns hold
+_FEWEST_BLOCKS = 4
 _PERIODS = 6  # of the forward validation
 _FIRST_PERIODS = 2  # which are only learnt from
 
 
 class LogRows(NamedTuple):
-    """By series, and then by time."""
+    """The rows that a fit holds, sorted by series and then by time."""
 
     n_rows: int  # of the whole table
-    indices: Ints  # in it
+    indices: Ints  # in that table
     batch: Batch
     schema: Schema
     clock: Clock
@@ -34,29 +35,42 @@ class LogRows(NamedTuple):
 
 
 def gather_log(rows: Rows, options: Options) -> LogRows:
+    """Fetch and sort a log's rows: all of them or, if they are too many, some stretches of time."""
     n_rows = rows.reduce(_count, operator.add)
-    indices, most = np.arange(n_rows), _MOST_CELLS // len(rows.take(np.arange(1)).X.columns)
-    if n_rows > most:
-        some = rows.take(indices[:: n_rows // _TYPED_ROWS + 1]).X
-        clock = _find_clock(schema := infer_schema(some, options), some, options)
-        instants = np.concatenate(rows.reduce(partial(_instants, schema, clock), operator.iadd))
-        from_last = np.argsort(instants, kind="stable")[::-1]
-        indices = np.sort(from_last[indices % (n_rows // _STRETCHES + 1) < most // _STRETCHES])
+    n_columns = len(rows.take(np.arange(1)).X.columns)
+    most_rows = _MOST_CELLS // n_columns
+    if n_rows > most_rows:
+        indices = _spaced_stretches(rows, n_rows, most_rows, options)
+    else:
+        indices = np.arange(n_rows)
     batch = rows.take(indices)
-    clock = _find_clock(schema := infer_schema(batch.X, options), batch.X, options)
-    moments = Moments.of(stamps := clock.stamps(schema, batch.X))
-    order = np.argsort(moments.of_row, kind="stable")
+    schema, clock = _schema_and_clock(batch.X, options)
+    stamps = clock.stamps(schema, batch.X)
+    timeline = Timeline.of(stamps)
+    order = np.argsort(timeline.of_row, kind="stable")
     return LogRows(
-        n_rows, indices[order], batch[order], schema, clock.fitted(moments), stamps.where(order)
+        n_rows, indices[order], batch[order], schema, clock.fitted(timeline), stamps.where(order)
     )
 
 
-def _find_clock(schema: Schema, table: Table, options: Options) -> Clock:
-    if clock := find_clock(schema, table, options):
-        return clock
-    raise InputError(
-        "needs a column that orders each series' rows", "pass {time} too", option="series"
-    )
+def _spaced_stretches(rows: Rows, n_rows: int, most_rows: int, options: Options) -> Ints:
+    """The rows of evenly spaced stretches of time, the last of which ends with the log."""
+    sample = rows.take(np.arange(0, n_rows, n_rows // _TYPED_ROWS + 1))
+    schema, clock = _schema_and_clock(sample.X, options)
+    instants = np.concatenate(rows.reduce(partial(_instants, schema, clock), operator.iadd))
+    latest_first = np.argsort(instants, kind="stable")[::-1]
+    spacing = n_rows // _STRETCHES + 1
+    is_kept = np.arange(n_rows) % spacing < most_rows // _STRETCHES
+    return np.sort(latest_first[is_kept])
+
+
+def _schema_and_clock(table: Table, options: Options) -> tuple[Schema, Clock]:
+    schema = infer_schema(table, options)
+    clock = find_clock(schema, table, options)
+    if clock is None:
+        problem = "needs a column that orders each series' rows"
+        raise InputError(problem, "pass {time} too", option="series")
+    return schema, clock
 
 
 def _count(start: int, batch: Batch) -> int:
@@ -71,21 +85,30 @@ def _instants(schema: Schema, clock: Clock, start: int, batch: Batch) -> list[Fl
 class Blocks(NamedTuple):
     """Labelled rows that are held out together, since neighbouring rows give each other away."""
 
-    codes: Ints
-    are_series: bool  # or stretches of time
-    splits: list[tuple[Mask, Mask]]  # for choosing the history
+    codes: Ints  # each row's block
+    are_series: bool  # or else they are stretches of time
+    splits: list[tuple[Mask, Mask]]  # the rows that train and test, for choosing the history
 
 
 def cut_blocks(stamps: Stamps, n_networks: int, side_by_side: bool) -> Blocks:
-    ranks = np.searchsorted(np.sort(stamps.instants), stamps.instants) / len(stamps.instants)
-    n_blocks = max(n_networks, 4, len(ranks) // (2 * MOST_HELD_ROWS))
+    """Make a block of each series if there are many that stand alone, and else cut by time."""
+    n_rows = len(stamps.instants)
     are_series = len(np.unique(stamps.series)) >= MANY_SERIES and not side_by_side
     if are_series:
-        codes, hands = stamps.series, stamps.series % (_PERIODS - _FIRST_PERIODS)
-        splits = [(hands != k, hands == k) for k in np.unique(hands)]
+        codes = stamps.series
+        folds = stamps.series % (_PERIODS - _FIRST_PERIODS)
+        splits = [(folds != k, folds == k) for k in np.unique(folds)]
     else:
-        codes, periods = (ranks * n_blocks).astype(np.intp), (ranks * _PERIODS).astype(np.intp)
+        share_before = np.searchsorted(np.sort(stamps.instants), stamps.instants) / n_rows
+        n_blocks = max(n_networks, _FEWEST_BLOCKS, n_rows // (2 * MOST_HELD_ROWS))
+        codes = (share_before * n_blocks).astype(np.intp)
+        periods = (share_before * _PERIODS).astype(np.intp)
         splits = [(periods < k, periods == k) for k in range(_FIRST_PERIODS, _PERIODS)]
     if not np.ptp(codes):  # all labels are of one time
-        codes = np.arange(len(codes))
-    return Blocks(codes, are_series, [(a, b) for a, b in splits if a.sum() > 1 and b.any()])
+        codes = np.arange(n_rows)
+    return Blocks(codes, are_series, usable_splits(splits))
+
+
+def usable_splits(splits: list[tuple[Mask, Mask]]) -> list[tuple[Mask, Mask]]:
+    """Those with two rows or more to train on, and one or more to test."""
+    return [(train, test) for train, test in splits if train.sum() > 1 and test.any()]

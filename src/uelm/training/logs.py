@@ -1,4 +1,9 @@
-"""The fit of a log: learn its dynamics, add the past to each labelled row, and fit those rows."""
+"""The fit of a log: learn its dynamics, add the past to each labelled row, and fit those rows.
+
+All rows teach the dynamics. Those with a label, widened by their past, are then fitted as any table
+is, with whole stretches of time or whole series as its folds. Last, the tracker learns from the
+held-out errors, and the memory takes in the end of each series.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,84 +12,92 @@ import numpy as np
 
 from uelm._typing import Floats, Ints
 from uelm.columns.schema import Schema
-from uelm.dynamics.clock import Moments, Stamps, shared_time_warnings
-from uelm.dynamics.history import History
-from uelm.dynamics.log import Channels, fit_channels, fit_dynamics
-from uelm.dynamics.tracking import Labelled, Tracker, fit_tracker
 from uelm.encoding.encoder import Feature, fit_encoder
 from uelm.encoding.outliers import fit_fences, outside, widened
 from uelm.encoding.warp import z_scores
 from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
+from uelm.logs.clock import Stamps, Timeline, shared_time_warnings
+from uelm.logs.dynamics import Channels, fit_channels, fit_dynamics
+from uelm.logs.history import History, PastInput
+from uelm.logs.history_choice import Trial, choose_history
+from uelm.logs.memory import Memory
+from uelm.logs.past import Offer, PastLayout
+from uelm.logs.tracking import Correction, Labelled, Tracker, fit_tracker
 from uelm.messages import InputError, InputWarning, counted, naming
 from uelm.model.drift import fit_profile
 from uelm.model.health import fit_step_limits
-from uelm.model.memory import Memory
 from uelm.model.model import Model
-from uelm.model.recall import Offer, PastLayout
 from uelm.options import Options, Splitter
 from uelm.targets import target_for
 from uelm.targets.base import has_label, partial_label_warnings
 from uelm.targets.classes import MOST_CLASSES
 from uelm.training.examples import ExampleReader, Examples, fit_limits
 from uelm.training.folds import encoding_folds
-from uelm.training.history import Trial, choose_history
-from uelm.training.log_rows import Blocks, LogRows, cut_blocks, gather_log
+from uelm.training.log_rows import Blocks, LogRows, cut_blocks, gather_log, usable_splits
 from uelm.training.members import Sample
 from uelm.training.presets import recipe_for
 from uelm.training.structure import principal
 from uelm.training.tables import Progress, fit_sample, vetting_warnings
 from uelm.uncertainty.calibration import HeldOutAnswers
 
-_WARP = 0.3  # of the channels: enough to tame a heavy tail, while averages stay nearly linear
+_WARP = 0.3  # of the channels: enough to shorten a heavy tail, while averages stay nearly linear
 _MOST_LABELS = 200_000  # in a log, the rows between these are all but copies of them
-_MOST_TRIED, _RUN = 8000, 250  # labels that choose the history, and how many follow each other
-_MOST_TOLD = 20_000  # of the latest labels, from which the tracking of errors starts
-_GUIDES = 3
+_MOST_TRIED = 8000  # labels that choose the history
+_RUN = 250  # of those, that follow each other
+_MOST_RESPONSES = 3  # principal components of the targets, which choose the history
+_MOST_TRACKED = 20_000  # of the latest labels, from which the tracking of errors starts
 
 
 def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, list[InputWarning]]:
+    """Fit a model with a memory. Also returns the warnings about the log."""
     rng = np.random.default_rng(options.seed)
+    recipe = recipe_for(options)
     progress("Ordering rows")
     log = gather_log(rows, options)
-    cells, labelled = log.schema.read(log.batch.X, log.indices), _labelled_rows(log)
+    cells = log.schema.read(log.batch.X, log.indices)
+    labelled = _labelled_rows(log)
     reader = _fit_reader(log, cells, labelled, options)
-    cells[bad := outside(cells, reader.fences)] = np.nan
+    is_outlier = outside(cells, reader.fences)
+    cells[is_outlier] = np.nan
+
     progress("Learning the dynamics")
-    memory, stamps = _blank_memory(log, cells, reader), log.stamps.where(labelled)
-    side_by_side = memory.dynamics.side_by_side
-    blocks = cut_blocks(stamps, recipe_for(options).n_networks(len(labelled)), side_by_side)
-    schema, inputs = _schemas(log, blocks)
+    memory = _blank_memory(log, cells, reader)
+    stamps = log.stamps.where(labelled)
+    blocks = cut_blocks(stamps, recipe.n_networks(len(labelled)), memory.dynamics.side_by_side)
+    schema, input_schema = _schemas(log, blocks)
+    reader = replace(reader, schema=input_schema)
     if blocks.are_series:
         cells[:, log.clock.series] = np.nan
-    reader = replace(reader, schema=inputs)
+
     progress("Choosing the history")
-    choices: list[Ints]
-    history, choices = History.of([]), [np.empty(0, np.intp)]
-    if not recipe_for(options).as_published:
+    choices: list[Ints] = [np.empty(0, np.intp)]
+    if not recipe.as_published:
         history, choices = _choose_history(
             log, cells, labelled, memory=memory, reader=reader, blocks=blocks, rng=rng
         )
-    memory = replace(memory, history=history)
-    wide_reader = replace(reader, offer=_offer(memory, choices))
-    wide = memory.extend(cells, log.stamps, labelled)[:, : -3 * memory.n_outputs]
-    own = log.batch[labelled]
-    batch = Batch(wide, own.y, own.weights, blocks.codes if own.groups is None else own.groups)
-    sample = Sample(len(batch), batch, wide_reader.read(batch, np.arange(len(batch)))[0])
-    if given := options.splitter:
-        options = replace(options, splitter=lambda _: _among(given, log, labelled))
+        memory = replace(memory, history=history)
+
+    batch = _with_past(log, cells, labelled, memory=memory, blocks=blocks)
+    past_reader = replace(reader, offer=_offer(memory, choices))
+    examples, _ = past_reader.read(batch, np.arange(len(batch)))
+    sample = Sample(len(batch), batch, examples)
+    splitter = options.splitter
+    if splitter:
+        options = replace(options, splitter=lambda _: _labelled_splits(splitter, log, labelled))
     model, held, typos = fit_sample(
-        MemoryRows(batch), sample, wide_reader, options, rng=rng, progress=progress
+        MemoryRows(batch), sample, past_reader, options, rng=rng, progress=progress
     )
+
     progress("Remembering the last rows")
     memory = replace(memory, tracker=_fit_tracker(model, held, stamps, blocks, log.clock.step))
     model = replace(model, schema=schema, profile=fit_profile(cells, len(labelled)))
-    memory = _remember(
-        model, memory, cells, log.stamps, labelled=labelled, examples=sample.examples
-    )
+    memory = _remember(model, memory, cells, log.stamps, labelled=labelled, examples=examples)
     alarms = replace(model.alarms, steps=fit_step_limits(memory, schema, cells, log.stamps))
-    places = [(labelled[i], j) for i, j in typos] + list(map(tuple, np.argwhere(bad)))
+
+    # Warnings count the rows as the user gave them.
+    places = [(labelled[i], j) for i, j in typos] + list(map(tuple, np.argwhere(is_outlier)))
     typos = [(int(log.indices[i]), int(j)) for i, j in places]
-    examples = sample.examples._replace(indices=log.indices[labelled], cells=cells[labelled])
+    examples = examples._replace(indices=log.indices[labelled], cells=cells[labelled])
     findings = [
         *replace(reader, schema=log.schema).warnings(typos, batch, examples),
         *partial_label_warnings(log.batch.y),
@@ -96,6 +109,7 @@ def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, li
 
 
 def _labelled_rows(log: LogRows) -> Ints:
+    """The rows that have a target and some weight or, if they are too many, a sample of them."""
     rows = np.flatnonzero(has_label(log.batch.y) & (weights_of(log.batch) > 0))
     if len(rows) < 2:
         problem = "Fitting needs two rows or more with a target and a weight that is not zero"
@@ -104,19 +118,20 @@ def _labelled_rows(log: LogRows) -> Ints:
         return rows
     # At random, since a stride could meet only one hour of the day. A rare class keeps a row.
     chosen = np.random.default_rng(0).choice(len(rows), _MOST_LABELS, replace=False)
-    firsts = np.unique(log.batch.y[rows].astype(str), return_index=True, axis=0)[1][
-        : MOST_CLASSES + 1
-    ]
-    return rows[np.union1d(chosen, firsts)]
+    _, first_of_each = np.unique(log.batch.y[rows].astype(str), return_index=True, axis=0)
+    return rows[np.union1d(chosen, first_of_each[: MOST_CLASSES + 1])]
 
 
 def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, options: Options) -> ExampleReader:
-    """It looks for no copies: in a log, rows that are alike are a steady plant."""
-    own = log.batch[labelled]
+    """Fit the target's scale and the outliers' fences, which the unlabelled rows widen.
+
+    Copies are not looked for: in a log, rows that are alike are a steady plant.
+    """
+    batch = log.batch[labelled]
     with naming("", lambda row: int(log.indices[labelled[row]])):
-        summary = target_for(options).summarise(own.y, 0)
+        summary = target_for(options).summarise(batch.y, 0)
     reader = fit_limits(
-        log.schema, cells[labelled], own.y, weights_of(own), summary=summary, options=options
+        log.schema, cells[labelled], batch.y, weights_of(batch), summary=summary, options=options
     )
     judged = log.schema.numbers.copy()
     judged[log.clock.columns] = False
@@ -124,25 +139,35 @@ def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, options: Options) -
 
 
 def _blank_memory(log: LogRows, cells: Floats, reader: ExampleReader) -> Memory:
+    """A memory with fitted dynamics, but with no history, no fitted tracker and no rows."""
     channels = fit_channels(log.schema, cells, log.clock, _WARP)
-    # Labels can be followed even where no input is a number. This channel is always zero.
-    channels = channels or Channels((Feature(log.clock.time, "plain"),), z_scores(np.zeros((1, 1))))
-    dynamics = fit_dynamics(log.schema, cells, log.stamps, log.clock, channels)
-    return Memory(dynamics, History.of([]), Tracker(), cells.shape[1], reader.target.n_outputs, {})
+    if channels is None:
+        # Labels can be followed even where no input is a number. This channel is always zero.
+        channels = Channels((Feature(log.clock.time, "plain"),), z_scores(np.zeros((1, 1))))
+    return Memory(
+        dynamics=fit_dynamics(log.schema, cells, log.stamps, log.clock, channels),
+        history=History.of([]),
+        tracker=Tracker(),
+        n_columns=cells.shape[1],
+        n_outputs=reader.target.n_outputs,
+        series={},
+    )
 
 
 def _schemas(log: LogRows, blocks: Blocks) -> tuple[Schema, Schema]:
-    """The model's, and the one that its networks see.
+    """The model's schema, and the one that its networks see.
 
     A time that is a number is an input only as a series' age; otherwise later rows all lie past
     its range. The label of one series among many would only be learnt by heart.
     """
-    columns, clock = list(log.schema.columns), log.clock
+    clock = log.clock
+    columns = list(log.schema.columns)
     if clock.series is not None and blocks.are_series:
         columns[clock.series] = replace(columns[clock.series], levels=())
     schema = Schema(tuple(columns))
-    is_count = columns[clock.time].kind == "number" and not blocks.are_series
-    return schema, schema.without(clock.time) if is_count else schema
+    if columns[clock.time].kind == "number" and not blocks.are_series:
+        return schema, schema.without(clock.time)
+    return schema, schema
 
 
 def _choose_history(
@@ -155,62 +180,93 @@ def _choose_history(
     blocks: Blocks,
     rng: np.random.Generator,
 ) -> tuple[History, list[Ints]]:
-    dynamics, moments = memory.dynamics, Moments.of(log.stamps)
-    steps = log.clock.steps(moments.pauses)[0]
-    places = (steps.cumsum() - 1)[moments.of_row]
-    # Of a long log, runs of consecutive labels, which delays need.
-    n_runs = len(labelled) // _MOST_TRIED + 1
-    tried = np.flatnonzero(
-        (np.arange(len(labelled)) // _RUN % n_runs == 0)
-        & ~reader.target.outliers(log.batch.y[labelled])
-    )
-    rows, y = labelled[tried], log.batch.y[labelled[tried]]
-    Y, folds = principal(reader.target.encode(y), _GUIDES), encoding_folds(rows)
+    """Prepare a `Trial` of some labelled rows, and let `choose_history` decide on it."""
+    # Of a long log, take every so many runs of consecutive labels, which delays need.
+    stride = len(labelled) // _MOST_TRIED + 1
+    is_in_run = np.arange(len(labelled)) // _RUN % stride == 0
+    tried = np.flatnonzero(is_in_run & ~reader.target.outliers(log.batch.y[labelled]))
+    rows = labelled[tried]
+
+    dynamics = memory.dynamics
+    Y = principal(reader.target.encode(log.batch.y[rows]), _MOST_RESPONSES)
+    folds = encoding_folds(rows)
     encoder = fit_encoder(
         reader.schema, cells[rows], Y, weights=np.ones(len(rows)), folds=folds, fit_warp=z_scores
     )
-    plain = encoder(cells[rows], folds)[:, ~np.isin(encoder.sources, dynamics.channels.sources)]
-    splits = [
-        (a[tried], b[tried]) for a, b in blocks.splits if a[tried].sum() > 1 and b[tried].any()
-    ]
+    is_channel = np.isin(encoder.sources, dynamics.channels.sources)
+    timeline = Timeline.of(log.stamps)
+    steps, _ = log.clock.steps(timeline.pauses)
+    trial = Trial(
+        plain=np.nan_to_num(encoder(cells[rows], folds)[:, ~is_channel]),
+        Y=Y,
+        places=(steps.cumsum() - 1)[timeline.of_row[rows]],
+        splits=usable_splits([(train[tried], test[tried]) for train, test in blocks.splits]),
+    )
 
-    def recall(history: History, rows: Ints | slice = rows) -> Floats:
-        return replace(memory, history=history).recall(cells, log.stamps, rows)
+    def recall(history: History, wanted: Ints | slice = rows) -> Floats:
+        return replace(memory, history=history).recall(cells, log.stamps, wanted)
 
-    each = History.of([(c, 1, 0) for c in range(len(dynamics.autoregression.noise))])
-    filtered = moments.merged(recall(each, slice(None))).astype(np.float32).repeat(steps, axis=0)
-    trial = Trial(np.nan_to_num(plain), Y, places[rows], splits)
-    return choose_history(trial, filtered, dynamics.n_channels, recall, rng)
+    every_channel = History.of([PastInput(channel) for channel in range(dynamics.n_all_channels)])
+    filtered = timeline.merged(recall(every_channel, slice(None)))
+    at_every_step = filtered.astype(np.float32).repeat(steps, axis=0)
+    return choose_history(trial, at_every_step, dynamics.n_channels, recall, rng)
+
+
+def _with_past(
+    log: LogRows, cells: Floats, labelled: Ints, *, memory: Memory, blocks: Blocks
+) -> Batch:
+    """The labelled rows with their past but no corrections, grouped by the user or by blocks."""
+    n_corrections = len(Correction._fields) * memory.n_outputs
+    X = memory.extend(cells, log.stamps, labelled)[:, :-n_corrections]
+    batch = log.batch[labelled]
+    groups = blocks.codes if batch.groups is None else batch.groups
+    return Batch(X, batch.y, batch.weights, groups)
 
 
 def _offer(memory: Memory, choices: list[Ints]) -> Offer:
-    channels = memory.dynamics.channels
-    own = np.r_[np.arange(len(channels.features)), memory.dynamics.neighbours.channels]
-    behind = own[memory.history.channels].astype(np.intp)
-    layout = PastLayout(memory.n_columns, len(channels.features), channels.sources[behind])
-    return Offer(layout, channels.features, behind, memory.history.spans, choices)
+    dynamics = memory.dynamics
+    # A neighbours' channel stands for the channel that it is the mean of.
+    origins = np.r_[np.arange(dynamics.n_channels), dynamics.neighbours.channels]
+    history_channels = origins[memory.history.channels].astype(np.intp)
+    history_sources = dynamics.channels.sources[history_channels]
+    layout = PastLayout(memory.n_columns, dynamics.n_channels, history_sources)
+    features = dynamics.channels.features
+    return Offer(layout, features, history_channels, memory.history.spans, choices)
 
 
-def _among(splitter: Splitter, log: LogRows, labelled: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """A user's splits count the rows as they were given."""
-    given, places = np.argsort(log.indices), np.full(len(log.indices), -1)
+def _labelled_splits(
+    splitter: Splitter, log: LogRows, labelled: Ints
+) -> Iterator[tuple[Ints, Ints]]:
+    """Split the rows in the order that the user gave them, and count among the labelled ones."""
+    as_given = np.argsort(log.indices)
+    places = np.full(len(log.indices), -1)
     places[labelled] = np.arange(len(labelled))
-    for sides in splitter(log.batch[given]):
-        train, test = (places[given[own]] for own in sides)
+    for train_rows, test_rows in splitter(log.batch[as_given]):
+        train = places[as_given[train_rows]]
+        test = places[as_given[test_rows]]
         yield train[train >= 0], test[test >= 0]
 
 
 def _fit_tracker(
     model: Model, held: HeldOutAnswers, stamps: Stamps, blocks: Blocks, step: float
 ) -> Tracker:
-    """Each block's errors are another network's, so each block is a series of its own."""
-    stamps, target = stamps.where(held.rows), model.target
+    """Fit the tracker to the held-out errors.
+
+    Each block's errors are another network's, so each block counts as a series of its own.
+    """
+    stamps = stamps.where(held.rows)
     series = stamps.series * (blocks.codes.max() + 1) + blocks.codes[held.rows]
-    moments, targets = Moments.of(stamps._replace(series=series)), target.encode(held.y)
-    deviations = target.working_deviations(held.parts, model.calibration)
-    outputs = held.outputs[:, : targets.shape[1]]
-    parts = map(moments.merged, (target.tracked(targets, outputs), outputs, deviations))
-    return fit_tracker(Labelled(moments.pauses / step, *parts))
+    timeline = Timeline.of(stamps._replace(series=series))
+    target = model.target
+    responses = target.encode(held.y)
+    outputs = held.outputs[:, : responses.shape[1]]
+    labelled = Labelled(
+        pauses=timeline.pauses / step,
+        targets=timeline.merged(target.tracked(responses, outputs)),
+        outputs=timeline.merged(outputs),
+        deviations=timeline.merged(target.working_deviations(held.parts, model.calibration)),
+    )
+    return fit_tracker(labelled)
 
 
 def _remember(
@@ -222,16 +278,19 @@ def _remember(
     labelled: Ints,
     examples: Examples,
 ) -> Memory:
-    """The errors on these rows were learnt from, so they tell nothing about the next ones' size."""
-    counts = np.flatnonzero(examples.weights > 0)
-    told = counts[np.argsort(stamps.instants[labelled[counts]], kind="stable")[-_MOST_TOLD:]]
-    targets = np.full((len(cells), memory.n_outputs), np.nan)
-    targets[labelled[told]] = examples.Y[told]
+    """Have the memory learn training's rows, with the latest labels."""
+    counting = np.flatnonzero(examples.weights > 0)
+    by_time = np.argsort(stamps.instants[labelled[counting]], kind="stable")
+    latest = counting[by_time[-_MOST_TRACKED:]]
+    responses = np.full((len(cells), memory.n_outputs), np.nan)
+    responses[labelled[latest]] = examples.Y[latest]
 
-    def answer(wide: Floats) -> tuple[Floats, Floats]:
-        return model.ensemble.outputs(wide), np.full((len(wide), memory.n_outputs), np.nan)
+    def answer(cells_with_past: Floats) -> tuple[Floats, Floats]:
+        # These rows were learnt from, so their errors tell nothing about the next ones' size.
+        deviations = np.full((len(cells_with_past), memory.n_outputs), np.nan)
+        return model.ensemble.outputs(cells_with_past), deviations
 
-    return memory.learn(cells, stamps, targets, answer, model.target.tracked).memory
+    return memory.learn(cells, stamps, responses, answer, model.target.tracked).memory
 
 
 def _length_warnings(log: LogRows) -> Iterator[InputWarning]:

@@ -20,11 +20,11 @@ from uelm.columns.table import Table
 from uelm.engine.cluster import workers
 from uelm.files.echo import Echo
 from uelm.files.parts import StoredPart
+from uelm.logs.parts import LogPart, next_part
 from uelm.messages import InputError, naming, quoted, warn_about
 from uelm.model.drift import Signs, drift_warnings
 from uelm.model.health import Faults, Health
 from uelm.model.model import Model
-from uelm.model.parts import LogPart, next_part
 from uelm.workflow.answers import answer_columns, check_questions, health_columns
 from uelm.workflow.matching import Matcher, ModelColumns
 from uelm.workflow.requests import Questions
@@ -98,12 +98,14 @@ def _log_parts(
     columns: ModelColumns, parts: Sequence[StoredPart]
 ) -> Iterator[tuple[LogPart, Echo]]:
     """Yield a log's parts in order, each with all that it takes to answer it alone."""
+    model = columns.saved.model
+    memory = model.require_memory()
     part = None
     for current, following in pairwise(chain(_load_log(columns, parts), [None])):
         if current:
             following_table = following.table if following else None
             with naming("", partial(operator.add, current.first_row)):
-                part = next_part(columns.saved.model, part, current.table, following_table)
+                part = next_part(model.schema, memory, part, current.table, following_table)
             yield part, current.echo
 
 
@@ -132,7 +134,7 @@ def _answer_log_part(
     """Answer a part of a log, from the memory that the earlier parts leave."""
     part, echo = given
     model = replace(columns.saved.model, memory=part.memory)
-    return _answer(columns, asked, part.table, echo, model=model, rows=part.own)
+    return _answer(columns, asked, part.table, echo, model=model, rows=part.asked)
 
 
 def _answer(

@@ -33,7 +33,7 @@ _MOST_NUMBERS = 2**22  # of the filters' history, while fitting
 
 
 class Labelled(NamedTuple):
-    """Consecutive moments of a series. All but the first are (moments, outputs), or NaN."""
+    """Consecutive timestamps of a series. All but the first are (timestamps, outputs), or NaN."""
 
     pauses: Floats  # in steps
     targets: Floats  # the working response
@@ -85,7 +85,7 @@ class Tracker:
         )
 
     def follow(self, rows: Labelled, earlier: Tracked | None) -> tuple[Correction, Tracked]:
-        """Each moment's correction comes from the labels before it."""
+        """Each timestamp's correction comes from the labels before it."""
         state = Tracked(*map(np.copy, earlier)) if earlier else self.start(rows.targets.shape[1])
         rows = Labelled(*map(np.ascontiguousarray, rows))
         known = _filter(rows, self.memories, self.noises, state.filters)
@@ -98,7 +98,7 @@ class Tracker:
 
 @kernel
 def _filter(rows: Labelled, memories: Floats, noises: Floats, filters: Floats) -> Floats:
-    """The filters before each moment's label, of shape (moments, outputs, 4, bank)."""
+    """The filters before each timestamp's label, of shape (timestamps, outputs, 4, bank)."""
     n, q = rows.targets.shape
     known = np.empty((n, q, 4, len(memories)))
     for t in range(n):

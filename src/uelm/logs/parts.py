@@ -1,0 +1,62 @@
+"""A log that comes in parts gets the answers that it would get whole.
+
+Each part is answered with the memory that the earlier parts leave. Rows that share a timestamp
+inform each other, so a part borrows those from the parts on both sides of it.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from uelm.columns.schema import Schema
+from uelm.columns.table import Table
+from uelm.logs.clock import Timeline
+from uelm.logs.memory import Memory
+from uelm.messages import InputError
+
+
+class LogPart(NamedTuple):
+    """All that it takes to answer some rows of a log."""
+
+    memory: Memory  # as the earlier parts leave it
+    table: Table  # the rows, between those that are borrowed
+    asked: slice  # the part's rows in that table
+    reached: Mapping[str, float]  # each series' latest instant so far
+
+
+def next_part(
+    schema: Schema, memory: Memory, earlier: LogPart | None, rows: Table, later: Table | None
+) -> LogPart:
+    """Prepare the ``rows`` that follow the ``earlier`` part and precede the ``later`` rows.
+
+    ``schema`` and ``memory`` are the model's. A row that is out of order is refused.
+    """
+    passed = memory
+    before = rows[:0]
+    reached: dict[str, float] = {}
+    if earlier:
+        earlier_stamps = earlier.memory.stamps(schema, earlier.table)
+        passed = earlier.memory.passed(schema.read(earlier.table), earlier_stamps)
+        before = earlier.table[: earlier.asked.stop]
+        reached = dict(earlier.reached)
+    table = rows.concatenate([before, rows, later or rows[:0]])
+    asked = slice(len(before), len(before) + len(rows))
+    stamps = memory.stamps(schema, table)
+
+    names, series, instants = stamps.where(asked)
+    side_by_side = memory.dynamics.side_by_side
+    ends = np.array([reached.get(name, -np.inf) for name in names])
+    if side_by_side:
+        ends[:] = max(reached.values(), default=-np.inf)
+    is_early = instants < ends[series]
+    if is_early.any():
+        problem = "a log that is read in parts must be in order of time, and this row is not"
+        raise InputError(problem, "sort the rows by time", row=int(is_early.argmax()))
+    np.maximum.at(ends, series, instants)
+    reached |= dict(zip(names, ends.tolist(), strict=True))
+
+    times = stamps.instants if side_by_side else Timeline.of(stamps).of_row
+    kept = np.flatnonzero(np.isin(times, times[asked]))
+    first = int(np.searchsorted(kept, asked.start))
+    return LogPart(passed, table[kept], slice(first, first + len(rows)), reached)
