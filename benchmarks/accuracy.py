@@ -27,7 +27,7 @@ def measure(data: Path, suites: list[str], quick: bool, refit: list[str]) -> pd.
         for number, cases in enumerate(by_table(data, suite, quick)):
             print(f"{suite}: {cases[0].table}", file=sys.stderr)
             for preset in PRESETS:
-                if not number:  # compile or load the kernels off the clock
+                if number == 0:  # compile or load the kernels off the clock
                     list(score(preset, partial(ours, preset), cases[:1]))
                 results += score(preset, partial(ours, preset), cases)
             for peer in PEERS:
@@ -54,7 +54,7 @@ def print_errors(errors: pd.DataFrame) -> None:
         [
             suite,
             f"{len(lost)} of {len(ratios[suite])}",
-            ", ".join(f"{t} {r:.3f}" for t, r in lost.items()),
+            ", ".join(f"{table} {ratio:.3f}" for table, ratio in lost.items()),
         ]
         for suite, lost in zip(suites, losses, strict=True)
     )
@@ -67,18 +67,21 @@ def print_times(seconds: pd.DataFrame, refit: list[str]) -> None:
 
 
 def plot(errors: pd.DataFrame, path: Path) -> None:
-    ratios, suites = errors["balanced"] / errors["CatBoost"], errors.index.unique("suite")
+    ratios = errors["balanced"] / errors["CatBoost"]
+    suites = errors.index.unique("suite")
     figure = Figure(figsize=(8, 3.8), layout="constrained")
     axes = figure.subplots()
     for row, suite in enumerate(suites):
-        own = ratios[suite].sort_values()
-        heights = row + np.resize([-0.16, 0.0, 0.16], len(own))
-        axes.scatter(own, heights, s=22, c=np.where(own > 1, ORANGE, BLUE), alpha=0.8, linewidths=0)
-        axes.vlines(geometric_mean(own), row - 0.35, row + 0.35, color="black")
+        ordered = ratios[suite].sort_values()
+        heights = row + np.resize([-0.16, 0.0, 0.16], len(ordered))
+        colors = np.where(ordered > 1, ORANGE, BLUE)
+        axes.scatter(ordered, heights, s=22, c=colors, alpha=0.8, linewidths=0)
+        axes.vlines(geometric_mean(ordered), row - 0.35, row + 0.35, color="black")
     axes.axvline(1, color=GREY, linewidth=1)
     axes.set(xscale="log", title="One dot a table; the black bar is the geometric mean")
     axes.set_xlabel("Test error of balanced over CatBoost's (lower is better)")
-    axes.set_xticks(ticks := [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1], map(str, ticks))
+    ticks = [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1]
+    axes.set_xticks(ticks, map(str, ticks))
     axes.set_yticks(range(len(suites)), suites)
     axes.minorticks_off()
     axes.invert_yaxis()

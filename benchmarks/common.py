@@ -10,7 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 OUTPUT = Path("build/benchmarks")
-BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#8a8f98"
+BLUE = "#1f6fb2"
+ORANGE = "#d9730d"
+GREY = "#8a8f98"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -29,7 +31,7 @@ def geometric_mean(values: Iterable[float]) -> float:
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    """As Markdown, ready for the docs."""
+    """Print a table as Markdown, ready for the docs."""
     names = list(header)
     print(f"\n| {' | '.join(names)} |\n|{'---|' * len(names)}")
     for row in rows:
@@ -38,7 +40,7 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None
 
 
 def plot_ratios(axes: Axes, table: Any) -> None:
-    """A frame with a row for each table, and two columns of errors over a peer's."""
+    """Plot a frame that has a row for each table and two columns of errors over a peer's."""
     for (name, ratios), color in zip(table.items(), (ORANGE, BLUE), strict=True):
         axes.plot(ratios, table.index, "o", color=color, label=name)
     axes.axvline(1, color=GREY, lw=1)

@@ -15,7 +15,8 @@ from benchmarks.common import geometric_mean, parser, print_table
 from benchmarks.scoring import error
 from benchmarks.suites import Case, cases, splits, tables
 
-FEWEST_TEST_ROWS, N_HALVES = 100, 3
+FEWEST_TEST_ROWS = 100
+N_HALVES = 3
 
 
 def fitted(case: Case) -> Any:
@@ -23,14 +24,16 @@ def fitted(case: Case) -> Any:
 
 
 def class_coverage(every: Iterable[Case]) -> Iterator[dict[str, Any]]:
-    """For each class of each split that has enough test rows."""
+    """Yield the coverage of 90% label sets for each class of a split with enough test rows."""
     for case in every:
         if not case.is_classification:
             continue
         model = fitted(case)
-        plain, each = (model.predict_set(case.X_test, 0.9, per_class=own) for own in (False, True))
+        plain = model.predict_set(case.X_test, 0.9, per_class=False)
+        each = model.predict_set(case.X_test, 0.9, per_class=True)
         for k, label in enumerate(model.classes_):
-            if (rows := case.y_test == label).sum() >= FEWEST_TEST_ROWS:
+            rows = case.y_test == label
+            if rows.sum() >= FEWEST_TEST_ROWS:
                 place = {
                     "table": case.table,
                     "class": label,
@@ -41,12 +44,12 @@ def class_coverage(every: Iterable[Case]) -> Iterator[dict[str, Any]]:
 
 
 def blanking_cost(case: Case) -> float:
-    """The error with half the columns blanked at prediction, over that of a fit without them."""
-    model, ratios = fitted(case), []
+    """Divide the error with half the columns blanked by that of a fit without those columns."""
+    model = fitted(case)
+    ratios = []
     for turn in range(N_HALVES):
-        names = np.random.default_rng([crc32(case.table.encode()), turn]).permutation(
-            case.X_train.columns
-        )
+        rng = np.random.default_rng([crc32(case.table.encode()), turn])
+        names = rng.permutation(case.X_train.columns)
         gone = list(names[: len(names) // 2])
         blanked = replace(case, X_test=case.X_test.assign(**dict.fromkeys(gone, np.nan)))
         without = replace(

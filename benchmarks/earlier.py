@@ -38,8 +38,9 @@ def line(work: str, now: float, then: float) -> list[object]:
 
 
 def commands(pythons: list[str], folder: Path, rounds: int) -> Iterator[list[object]]:
-    """The first fit finds no kernels, and the predictions find those that it left."""
-    caches, row = {}, folder / "row.csv"
+    """Time `uelm fit` with an empty kernel cache, then `uelm predict` with the cache it left."""
+    caches = {}
+    row = folder / "row.csv"
     row.write_text("".join((EXAMPLES / "today.csv").read_text().splitlines(True)[:2]))
 
     def run(python: str, *arguments: object) -> None:
@@ -63,7 +64,8 @@ def commands(pythons: list[str], folder: Path, rounds: int) -> Iterator[list[obj
 
 def wide_tables(pythons: list[str], folder: Path) -> Iterator[list[object]]:
     for name, (shape, set_up, work) in WIDE.items():
-        np.savez(path := folder / "table.npz", *table(*shape))
+        path = folder / "table.npz"
+        np.savez(path, *table(*shape))
         script = WARM.format(set_up=set_up, work=work)
         outputs = (subprocess.check_output([python, "-c", script, path]) for python in pythons)
         yield line(name, *map(float, outputs))

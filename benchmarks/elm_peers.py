@@ -16,7 +16,8 @@ N_NEURONS = 100
 
 
 def numpy_elm(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    rng, Z = np.random.default_rng(0), (X - X.mean(axis=0)) / X.std(axis=0)
+    rng = np.random.default_rng(0)
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
     H = expit(Z @ rng.uniform(-1, 1, (X.shape[1], N_NEURONS)) + rng.uniform(-1, 1, N_NEURONS))
     return np.linalg.lstsq(H, y)[0]
 
@@ -35,11 +36,13 @@ def hpelm_elm(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def norm_seconds(X: np.ndarray, rounds: int) -> float | None:
-    """None where Rscript or its package norm is not installed."""
-    if not (rscript := shutil.which("Rscript")):
+    """Time EM in R's package norm. Return None if Rscript or the package is not installed."""
+    rscript = shutil.which("Rscript")
+    if not rscript:
         return None
     with tempfile.TemporaryDirectory() as folder:
-        X.T.tofile(path := Path(folder) / "table.bin")
+        path = Path(folder) / "table.bin"
+        X.T.tofile(path)
         command = [rscript, Path(__file__).with_name("norm.R"), path, *map(str, [*X.shape, rounds])]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     return None if result.returncode else float(result.stdout)

@@ -21,7 +21,9 @@ from benchmarks.log_suite import (
 )
 from uelm import MixtureImputer
 
-N_ROWS, HIDDEN_SHARE, N_DRAWS = 6000, 0.1, 50
+N_ROWS = 6000
+HIDDEN_SHARE = 0.1
+N_DRAWS = 50
 N_SPARSE_ROWS = 1500  # the row-by-row imputer takes minutes on more rows that are mostly holes
 HOLES = {"single cells": single_cells, "outages": outages}
 
@@ -33,7 +35,7 @@ def interpolated(log: Log, columns: list[str]) -> pd.DataFrame:
 
 
 def measure(log: Log, holes: str, seed: int) -> dict[str, float]:
-    columns = log.inputs + ["target"] * (log.name in SCORED)
+    columns = [*log.inputs, "target"] if log.name in SCORED else log.inputs
     log = Log(log.name, log.table if log.name in SCORED else log.table.drop(columns="target"))
     truth = log.table[columns].to_numpy(float)
     hidden = HOLES[holes](log, columns, HIDDEN_SHARE, seed) & ~np.isnan(truth)
@@ -45,7 +47,7 @@ def measure(log: Log, holes: str, seed: int) -> dict[str, float]:
 
     imputer = MixtureImputer(**log.roles, random_state=seed).fit(shown.table)
     ours = error(imputer.transform(shown.table))
-    draws = [own[columns].to_numpy(float)[hidden] for own in imputer.sample(shown.table, N_DRAWS)]
+    draws = [draw[columns].to_numpy(float)[hidden] for draw in imputer.sample(shown.table, N_DRAWS)]
     low, high = np.quantile(draws, [0.05, 0.95], axis=0)
     return {
         "over interpolation": ours / error(interpolated(shown, columns)),
@@ -56,17 +58,19 @@ def measure(log: Log, holes: str, seed: int) -> dict[str, float]:
 
 
 def plot(table: pd.DataFrame, data: Path) -> Figure:
-    """The errors, and a day and a half in which every sensor of the air-quality log is hidden."""
+    """Plot the errors, and a day and a half of the air-quality log with every sensor hidden."""
     figure = Figure((10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[2, 3])
     plot_ratios(
         left, table.xs("over interpolation", axis=1, level=1).add_suffix(", over interpolation")
     )
     [log] = logs(data, ("air_quality",), N_ROWS)
-    shown, rows = log.table.copy(), slice(2964, 3072)
+    shown = log.table.copy()
+    rows = slice(2964, 3072)
     shown.loc[3000:3035, [*log.inputs, "target"]] = np.nan
-    imputer, times = MixtureImputer(time="time", random_state=0).fit(shown), shown["time"][rows]
-    paths = np.array([own["T"][rows] for own in imputer.sample(shown, 5)])
+    imputer = MixtureImputer(time="time", random_state=0).fit(shown)
+    times = shown["time"][rows]
+    paths = np.array([draw["T"][rows] for draw in imputer.sample(shown, 5)])
     right.plot(times, paths.T, color=BLUE, alpha=0.3, lw=0.8)
     right.plot(times, shown["T"].interpolate()[rows], color=ORANGE, label="interpolated")
     right.plot(times, imputer.transform(shown)["T"][rows], color=BLUE, label="filled, and 5 draws")
@@ -78,11 +82,12 @@ def plot(table: pd.DataFrame, data: Path) -> Figure:
 
 
 def main() -> None:
-    options, results = seeded_options(__doc__), {}
+    options = seeded_options(__doc__)
+    results = {}
     for log in chosen_logs(options, N_ROWS):
         if log.name == "physionet2012":
             log = Log(log.name, log.table[:N_SPARSE_ROWS])
-        each = {own: measure(log, own, options.seed) for own in HOLES}
+        each = {holes: measure(log, holes, options.seed) for holes in HOLES}
         results[log.name] = pd.DataFrame(each).unstack()
     table = pd.DataFrame(results).T
     report(table, map(": ".join, table.columns), options.output / "gaps.csv")

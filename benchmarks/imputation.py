@@ -24,7 +24,8 @@ PEERS = {"IterativeImputer": lambda: IterativeImputer(random_state=0), "KNNImput
 MIXED_TABLES = ("auto_mpg", "automobile", "melbourne", "nhanes_bp")
 MIXED_TABLES += ("credit_approval", "credit_data", "heart_4sites", "hmeq", "titanic")
 COEFFICIENTS = pd.Series({"intercept": 1.0, "x1": 1.0, "x2": -0.5, "x3": 0.5})
-N_ROWS, N_DRAWS = 500, 10
+N_ROWS = 500
+N_DRAWS = 10
 RESIDUAL_FREEDOM = N_ROWS - len(COEFFICIENTS)
 
 Imputer = Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
@@ -35,9 +36,10 @@ def ours(train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
 
 
 def peer(name: str, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
-    """A peer gets standardised numbers and one-hot categories; the largest indicator wins."""
+    """Impute by a peer, on standardised numbers and one-hot labels; the largest indicator wins."""
     both = pd.concat([train, test], ignore_index=True)
-    means, scales = train.mean(numeric_only=True), scales_of(train)
+    means = train.mean(numeric_only=True)
+    scales = scales_of(train)
     blocks = {
         column: pd.get_dummies(cells, dtype=float).mask(cells.isna(), axis=0)
         if cells.dtype == "category"
@@ -62,11 +64,13 @@ def scales_of(train: pd.DataFrame) -> pd.Series:
 
 
 def errors(impute: Imputer, train: pd.DataFrame, test: pd.DataFrame, truth: pd.DataFrame) -> dict:
-    """RMSE of the hidden numbers in standard deviations, and the share of wrong categories."""
+    """Return the hidden numbers' RMSE in standard deviations, and the share of wrong labels."""
     with warnings.catch_warnings(action="ignore"):
         filled = impute(train, test)
-    hidden, scales = test.isna() & truth.notna(), scales_of(train)
-    numbers, labels = scales.index, truth.columns.difference(scales.index)
+    hidden = test.isna() & truth.notna()
+    scales = scales_of(train)
+    numbers = scales.index
+    labels = truth.columns.difference(scales.index)
     misses = ((filled[numbers] - truth[numbers]) / scales).to_numpy()[hidden[numbers]]
     wrong = filled[labels].to_numpy() != truth[labels].to_numpy()
     return {
@@ -102,20 +106,22 @@ def ratios(results: pd.DataFrame, measure: str) -> pd.DataFrame:
 
 
 def simulate(design: str, rng: np.random.Generator) -> pd.DataFrame:
-    """A linear regression on three correlated columns, with holes in them and in the outcome."""
+    """Simulate a linear regression on three correlated columns, with the design's holes."""
     X = rng.multivariate_normal(np.zeros(3), 0.5 + 0.5 * np.eye(3), N_ROWS)
     if design == "skewed and binary, MCAR":
-        X[:, 1], X[:, 2] = np.exp(X[:, 1] / 2), X[:, 2] > 0.5
+        X[:, 1] = np.exp(X[:, 1] / 2)
+        X[:, 2] = X[:, 2] > 0.5
     y = COEFFICIENTS.iloc[0] + X @ COEFFICIENTS.iloc[1:] + rng.normal(size=N_ROWS)
     table = pd.DataFrame(X, columns=COEFFICIENTS.index[1:]).assign(y=y)
     if design != "normal, MAR on the outcome":
         return ampute(table, HOLE_RATE, random_state=rng)
-    chances = expit(stats.zscore(y) - 1)[:, None] * [1, 1, 1, 0]
+    is_input = table.columns != "y"
+    chances = np.where(is_input, expit(stats.zscore(y) - 1)[:, None], 0.0)
     return table.mask(rng.random(table.shape) < chances)
 
 
 def regress(draw: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients, and their variances."""
+    """Regress y on the other columns, and return the coefficients and their variances."""
     design = np.column_stack([np.ones(N_ROWS), draw.drop(columns="y")])
     coefficients, squares, *_ = np.linalg.lstsq(design, draw["y"])
     return coefficients, squares / RESIDUAL_FREEDOM * np.diag(np.linalg.inv(design.T @ design))
@@ -133,7 +139,7 @@ def coverage(design: str, n_rounds: int) -> pd.Series:
 
 def plot(table: pd.DataFrame, path: Path) -> None:
     table = table.sort_values(["suite", "IterativeImputer"], ascending=[True, False])
-    names = [name + " (mixed)" * (suite == "mixed") for suite, name in table.index]
+    names = [f"{name} (mixed)" if suite == "mixed" else name for suite, name in table.index]
     figure, axes = plt.subplots(figsize=(7, 7.5), layout="constrained")
     for name, marker in zip(PEERS, "oD", strict=True):
         axes.plot(table[name], names, marker, markersize=5, label=f"against {name}")

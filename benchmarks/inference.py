@@ -24,29 +24,32 @@ TIMED_ROUNDS = 2
 
 
 def judged(data: Path, name: str, holes: str, method: str, n_rounds: int) -> pd.DataFrame:
-    """For each clear coefficient: its bias, that figure's standard error, and its coverage."""
+    """Return the bias, its standard error and the coverage of each coefficient clear of zero."""
     table = population(data, name)
     truth, variances = regressions(table, table.dtypes)
     is_clear = truth.abs() >= CLEAR * np.sqrt(variances * len(table) / N_ROWS)
     rounds = joblib.Parallel(-1)(
         joblib.delayed(one_round)(data, name, holes, method, seed) for seed in range(n_rounds)
     )
-    misses = pd.DataFrame([own["miss"] / truth for own in rounds])
-    covered = pd.DataFrame([(own["lower"] <= truth) & (truth <= own["upper"]) for own in rounds])
-    return pd.DataFrame({"bias": misses.mean(), "error": misses.sem(), "coverage": covered.mean()})[
-        is_clear
-    ]
+    misses = pd.DataFrame([result["miss"] / truth for result in rounds])
+    covered = pd.DataFrame(
+        [(result["lower"] <= truth) & (truth <= result["upper"]) for result in rounds]
+    )
+    measures = {"bias": misses.mean(), "error": misses.sem(), "coverage": covered.mean()}
+    return pd.DataFrame(measures)[is_clear]
 
 
 def seconds(data: Path, method: str) -> list[float]:
-    """For each study, a median. One call goes before, which loads whatever the method needs."""
+    """Return the median seconds of an imputation in each study, after one call to warm up."""
 
     def once(name: str, holes: str, seed: int) -> float:
         return impute(method, subsample(data, name, holes, seed)[1], seed)[1]
 
     once(next(iter(STUDIES)), HOLES[0], 0)
     rounds = list(product(HOLES, range(TIMED_ROUNDS)))
-    return [float(np.median([once(name, *own) for own in rounds])) for name in STUDIES]
+    return [
+        float(np.median([once(name, holes, seed) for holes, seed in rounds])) for name in STUDIES
+    ]
 
 
 def summary(found: pd.DataFrame) -> list[str]:
@@ -75,7 +78,7 @@ def main() -> None:
         n_rounds = n_rounds // 10 if given.quick else n_rounds
         for holes in HOLES[: 1 if method == "no holes" else None]:
             found = pd.concat(
-                {own: judged(given.data, own, holes, method, n_rounds) for own in STUDIES}
+                {name: judged(given.data, name, holes, method, n_rounds) for name in STUDIES}
             )
             found.to_csv(given.output / f"inference {method} {holes}.csv")
             lines.append([method, "" if method == "no holes" else holes, n_rounds, *summary(found)])

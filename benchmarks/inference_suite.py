@@ -13,19 +13,20 @@ from scipy.stats import zscore
 import uelm
 from benchmarks.mice_peers import impute
 
-N_ROWS, HOLE_RATE = 1000, 0.3
+N_ROWS = 1000
+HOLE_RATE = 0.3
 RARE = 0.04  # a label with a smaller share joins the other rare ones
 HOLES = ("outcomes", "category")
 
 
 @dataclass(frozen=True)
 class Study:
-    """Both outcomes are regressed on all the other columns."""
+    """A study regresses two outcomes, a number and an event, on all its other columns."""
 
     path: str
     number: str  # an expression for the linear model's outcome
-    event: str  # and one for the logistic model's
-    category: str  # that gets the holes
+    event: str  # an expression for the logistic model's outcome
+    category: str  # the column that gets the holes
     others: tuple[str, ...]  # the first is a number
 
 
@@ -58,7 +59,7 @@ STUDIES = {
 def population(data: Path, name: str) -> pd.DataFrame:
     study = STUDIES[name]
     whole = pd.read_csv(data / study.path)
-    used = [own for own in whole if own in study.number + study.event]
+    used = [column for column in whole if column in study.number + study.event]
     whole = whole.dropna(subset=[*used, study.category, *study.others])
     event = np.where(whole.eval(study.event), "yes", "no")
     outcomes = pd.DataFrame({"number": whole.eval(study.number).astype(float), "event": event})
@@ -72,10 +73,11 @@ def population(data: Path, name: str) -> pd.DataFrame:
 
 
 def regressions(table: pd.DataFrame, types: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Both models' coefficients, and sandwich variances, as neither model is exactly right."""
+    """Return both models' coefficients, with sandwich variances as neither is exactly right."""
     table = table.astype(types)
     design = pd.get_dummies(table.iloc[:, 2:], drop_first=True, dtype=float).assign(intercept=1.0)
-    X, found = design.to_numpy(), {}
+    X = design.to_numpy()
+    found = {}
     for model, y in (
         ("linear", table["number"].to_numpy()),
         ("logistic", table["event"].cat.codes.to_numpy()),
@@ -95,14 +97,25 @@ def regressions(table: pd.DataFrame, types: pd.Series) -> tuple[pd.Series, pd.Se
 
 
 def subsample(data: Path, name: str, holes: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Whole, and with holes: the outcomes' follow two inputs, and the category's the outcomes."""
-    study, rng = STUDIES[name], np.random.default_rng(seed)
+    """Draw a subsample, and return it both whole and with holes.
+
+    Holes in the outcomes depend on two inputs, and holes in the category depend on the outcomes.
+    """
+    study = STUDIES[name]
+    rng = np.random.default_rng(seed)
     whole = population(data, name).sample(N_ROWS, random_state=rng).reset_index(drop=True)
-    columns = ["number", "event"], [study.others[0], study.category]
-    lost, (number, label) = columns if holes == "outcomes" else ([study.category], columns[0])
+    if holes == "outcomes":
+        lost = ["number", "event"]
+        number = study.others[0]
+        label = study.category
+    else:
+        lost = [study.category]
+        number = "number"
+        label = "event"
     scores = zscore(zscore(whole[number]) + zscore(whole[label].cat.codes == 0) * -0.5)
     shift = brentq(lambda shift: expit(scores + shift).mean() - HOLE_RATE, -9, 9)
-    masked = {own: whole[own].mask(rng.random(N_ROWS) < expit(scores + shift)) for own in lost}
+    chances = expit(scores + shift)
+    masked = {column: whole[column].mask(rng.random(N_ROWS) < chances) for column in lost}
     return whole, whole.assign(**masked)
 
 

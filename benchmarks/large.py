@@ -23,7 +23,7 @@ SLOW_FIT = 2.0  # seconds; CatBoost's fits are so long that one of them is stead
 
 
 def duel(preset: str, case: Case, rounds: int) -> Iterator[dict[str, Any]]:
-    """Medians of turns on the same cores. The test rows are predicted."""
+    """Yield the median fit and prediction times, and the test error, of a preset and its rival."""
     factories = partial(ours, preset), PEERS[RIVALS[preset]]
     models = [make(case.X_train, case.is_classification) for make in factories]
     fits = [partial(model.fit, case.X_train, case.y_train) for model in models]
@@ -40,7 +40,7 @@ def duel(preset: str, case: Case, rounds: int) -> Iterator[dict[str, Any]]:
 
 def print_ratios(ratios: pd.DataFrame) -> None:
     header = [f"`{preset}` over {RIVALS[preset]}: {measure}" for preset, measure in ratios]
-    rows = [[table, f"{n_rows:,}", *own] for (table, n_rows), own in ratios.iterrows()]
+    rows = [[table, f"{n_rows:,}", *cells] for (table, n_rows), cells in ratios.iterrows()]
     rows.append(["**Geometric mean**", "", *ratios.apply(geometric_mean)])
     print_table(["Table", "Training rows", *header], rows)
 
@@ -50,13 +50,14 @@ def plot(ratios: pd.DataFrame, path: Path) -> None:
     for axes, (preset, peer) in zip(
         figure.subplots(1, 2, sharey=True), RIVALS.items(), strict=True
     ):
-        own = ratios[preset]
-        wins = (own["fit"] < 1) & (own["error"] < 1)
-        axes.scatter(own["fit"], own["error"], c=[BLUE if won else ORANGE for won in wins])
+        ratio = ratios[preset]
+        wins = (ratio["fit"] < 1) & (ratio["error"] < 1)
+        axes.scatter(ratio["fit"], ratio["error"], c=[BLUE if won else ORANGE for won in wins])
         axes.axvline(1, color=GREY, linewidth=1)
         axes.axhline(1, color=GREY, linewidth=1)
         axes.set(xscale="log", title=f"{preset} over {peer}, one dot a table", xlabel="Fit time")
-        axes.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2, 5, 10], map(str, ticks))
+        ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10]
+        axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("Test error")
@@ -66,7 +67,8 @@ def plot(ratios: pd.DataFrame, path: Path) -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rounds", type=int, default=5, help="timings in each median")
-    options, results = arguments.parse_args(), []
+    options = arguments.parse_args()
+    results = []
     warnings.simplefilter("ignore")
     for [case] in by_table(options.data, LARGE, options.quick):
         print(case.table, file=sys.stderr)
@@ -79,8 +81,8 @@ def main() -> None:
     print_ratios(ratios)
     seconds = both.groupby(["preset", "side"])[MEASURES[:2]].agg(geometric_mean)
     rows = (
-        [f"`{preset}`" if side == "ours" else RIVALS[preset], *map(show, own)]
-        for (preset, side), own in seconds.iterrows()
+        [f"`{preset}`" if side == "ours" else RIVALS[preset], *map(show, times)]
+        for (preset, side), times in seconds.iterrows()
     )
     print_table(["Geometric mean", *MEASURES[:2]], rows)
     plot(ratios, options.output / "large.png")

@@ -13,13 +13,15 @@ from benchmarks.common import print_table
 from benchmarks.timing import race, show
 from uelm import MixtureImputer, UELMRegressor
 
-N_SENSORS, N_FACTORS, HOLE_SHARE = 20, 4, 0.1
+N_SENSORS = 20
+N_FACTORS = 4
+HOLE_SHARE = 0.1
 PEER_SIZES = 10_000, 60_000  # it keeps covariances for every row, and 100,000 need over 19 GiB
 SIZES = *PEER_SIZES, 100_000, 1_000_000
 
 
 def simulate(n_rows: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """A log with holes, and without. Its sensors follow a few factors, and wander alone too."""
+    """Return a log with holes, and its true values: a few shared factors, plus AR(1) noise."""
     rng = np.random.default_rng(0)
     factors = lfilter([0.3], [1, -0.95], rng.normal(size=(n_rows, N_FACTORS)), axis=0)
     truth = lfilter([0.3], [1, -0.6], rng.normal(size=(n_rows, N_SENSORS)), axis=0)
@@ -34,7 +36,7 @@ def fill(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def fill_by_factors(table: pd.DataFrame) -> pd.DataFrame:
-    """With the true number of factors, and statsmodels' own defaults for EM."""
+    """Fill a log by statsmodels' factor model, with the true number of factors and default EM."""
     model = DynamicFactorMQ(table.iloc[:, :-1], factors=1, factor_multiplicities=N_FACTORS)
     return model.fit().predict(information_set="smoothed")
 
@@ -43,11 +45,13 @@ def filling() -> None:
     lines = []
     fill(simulate(1000)[0])
     for name, method, n_rows in (
-        *(("DynamicFactorMQ", fill_by_factors, own) for own in PEER_SIZES),
-        *(("uelm", fill, own) for own in SIZES),
+        *(("DynamicFactorMQ", fill_by_factors, size) for size in PEER_SIZES),
+        *(("uelm", fill, size) for size in SIZES),
     ):
-        (table, truth), started = simulate(n_rows), time.perf_counter()
-        filled, seconds = method(table).to_numpy(), time.perf_counter() - started
+        table, truth = simulate(n_rows)
+        started = time.perf_counter()
+        filled = method(table).to_numpy()
+        seconds = time.perf_counter() - started
         error = np.sqrt(np.mean((filled - truth)[table.iloc[:, :-1].isna()] ** 2))
         lines.append((name, f"{n_rows:,}", show(seconds), float(error)))
     print_table(["Filling", "Rows", "Time", "RMSE"], lines)
@@ -62,11 +66,12 @@ def scoring(n_rows: int, n_calls: int = 128, rounds: int = 5) -> tuple[str, str,
     X, truth = simulate(n_rows + n_calls * rounds + 1)
     y = np.tanh(truth[:, 0]) + np.roll(truth[:, 1], 5)
     models = [
-        UELMRegressor(time=own, random_state=0).fit(X[:n_rows], y[:n_rows])
-        for own in ("time", None)
+        UELMRegressor(time=time_column, random_state=0).fit(X[:n_rows], y[:n_rows])
+        for time_column in ("time", None)
     ]
     rows = [(X[k : k + 1], y[k : k + 1]) for k in range(n_rows, len(X))]
-    ours, theirs = iter(rows), iter(rows)
+    ours = iter(rows)
+    theirs = iter(rows)
 
     def step() -> None:
         row, label = next(ours)
@@ -76,7 +81,8 @@ def scoring(n_rows: int, n_calls: int = 128, rounds: int = 5) -> tuple[str, str,
     def predict() -> None:
         models[1].predict(next(theirs)[0])
 
-    step(), predict()
+    step()
+    predict()
     both = race(step, predict, rounds=rounds, calls=n_calls)
     return f"{n_rows:,}", show(both[0]), show(both[1]), both[0] / both[1]
 

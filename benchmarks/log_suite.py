@@ -26,7 +26,8 @@ SCORED = (
 )
 OTHERS = ("occupancy", "cmapss_fd001", "physionet2012")
 _DROPPED = {"sulfur_recovery": ["y2"], "gas_turbine": ["CO"], "beijing_multisite": ["wd"]}
-_SHORTEST_OUTAGE, _LONGEST_OUTAGE = 6, 48
+_SHORTEST_OUTAGE = 6
+_LONGEST_OUTAGE = 48
 
 
 class Log(NamedTuple):
@@ -51,7 +52,7 @@ class Log(NamedTuple):
 
 
 def logs(data: Path, names: tuple[str, ...], n_rows: int) -> Iterator[Log]:
-    """The earliest rows of each or, of many short series, the first series."""
+    """Yield the earliest rows of each log or, if it has many short series, its first series."""
     for name in names:
         log = Log(name, _read(data, name))
         order = ["unit", "time"] if log.has_short_series else ["time"]
@@ -68,7 +69,7 @@ def seeded_options(description: str | None) -> Namespace:
 def chosen_logs(
     options: Namespace, n_rows: int, names: tuple[str, ...] = SCORED + OTHERS
 ) -> Iterator[Log]:
-    """Each is named as its turn comes. The warnings about their cells are silenced."""
+    """Yield the logs to run, printing each name. Warnings about their cells are silenced."""
     warnings.simplefilter("ignore", UserWarning)
     for log in logs(options.data, SCORED[::3] if options.quick else names, n_rows):
         print(log.name, file=sys.stderr)
@@ -89,7 +90,9 @@ def _read(data: Path, name: str) -> pd.DataFrame:
     if name == "air_quality":
         table = read_table(data / "raw/AirQualityUCI.csv", na_values=["-200"]).to_pandas()
         time = pd.to_datetime(table["Date"]) + pd.to_timedelta(table["Time"].astype(str))
-        sensors = [own for own in table if own.startswith("PT08") or own in ("T", "RH", "AH")]
+        sensors = [
+            column for column in table if column.startswith("PT08") or column in ("T", "RH", "AH")
+        ]
         return table[sensors].assign(time=time, target=table["NO2(GT)"])
     table = pd.read_csv(data / f"logs/{name}.csv").drop(columns=_DROPPED.get(name, []))
     if not pd.api.types.is_numeric_dtype(table["target"]):  # one of two classes
@@ -103,8 +106,9 @@ def single_cells(log: Log, columns: list[str], share: float, seed: int) -> np.nd
 
 
 def outages(log: Log, columns: list[str], share: float, seed: int) -> np.ndarray:
-    """Runs of 6 to 48 rows of one column, in one series."""
-    rng, n_rows = np.random.default_rng(seed), len(log.table)
+    """Return a mask of outages, each a run of 6 to 48 rows of one column, series by series."""
+    rng = np.random.default_rng(seed)
+    n_rows = len(log.table)
     hidden = np.zeros((n_rows, len(columns)), bool)
     for column in hidden.T:
         while column.mean() < share:

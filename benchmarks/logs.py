@@ -14,22 +14,26 @@ from benchmarks.common import BLUE, ORANGE, plot_ratios
 from benchmarks.log_suite import Log, chosen_logs, holed, outages, report, seeded_options
 from uelm import UELMClassifier, UELMRegressor
 
-N_ROWS, TRAINING_SHARE, OUTAGE_SHARE, TOLD_EVERY = 7000, 0.6, 0.15, 11
+N_ROWS = 7000
+TRAINING_SHARE = 0.6
+OUTAGE_SHARE = 0.15
+TOLD_EVERY = 11
 SHOWN_ROWS = 168
 SPANS = 3, 10, 40
 CLASSES = "occupancy", "physionet2012"
 
 
 def with_lags(log: Log) -> pd.DataFrame:
-    """The cells, their last values, running averages, and the time of day or the series' age."""
+    """Return the cells, their last values, running means, and the hour or the series' age."""
     table = log.table[log.inputs]
     last = table.groupby(log.units).ffill()
     averages = [
-        last.groupby(log.units).transform(lambda own, span=span: own.ewm(alpha=1 / span).mean())
+        last.groupby(log.units).transform(lambda cells, span=span: cells.ewm(alpha=1 / span).mean())
         for span in SPANS
     ]
     lags = pd.concat([table, last, *averages], axis=1, ignore_index=True)
-    if pd.api.types.is_datetime64_any_dtype(times := log.table["time"]):
+    times = log.table["time"]
+    if pd.api.types.is_datetime64_any_dtype(times):
         lags["hour"] = times.dt.hour + times.dt.minute / 60
     elif log.has_short_series:
         lags["age"] = times
@@ -39,7 +43,7 @@ def with_lags(log: Log) -> pd.DataFrame:
 
 
 def last_label(log: Log, told: np.ndarray) -> pd.DataFrame:
-    """The latest label told before each row of its series, and its age in rows."""
+    """Return the latest label told before each row of its series, and its age in rows."""
     rows = log.table.groupby(log.units).cumcount()
     known = pd.DataFrame({"label": log.table["target"], "age": rows}).astype(float)
     known = known[told & known["label"].notna()].reindex(known.index)
@@ -48,9 +52,11 @@ def last_label(log: Log, told: np.ndarray) -> pd.DataFrame:
 
 
 def follow(model: Any, X: pd.DataFrame, y: pd.Series, told: np.ndarray) -> tuple[Any, Any]:
-    """Each time's rows are answered before any of their labels is given."""
+    """Predict and update along a log. The rows of one time are answered before their labels."""
     ends = np.unique(np.r_[X["time"].searchsorted(X["time"][told], "right"), len(X)])
-    answers, regions, region = [], [], getattr(model, "predict_interval", None) or model.predict_set
+    answers = []
+    regions = []
+    region = getattr(model, "predict_interval", None) or model.predict_set
     for start, stop in zip([0, *ends], ends, strict=False):
         rows = X[start:stop]
         answers.append(_answers(model, rows))
@@ -65,15 +71,20 @@ def _answers(model: Any, X: pd.DataFrame) -> np.ndarray:
 
 def measure(log: Log, seed: int) -> tuple[dict[str, float], pd.DataFrame]:
     log = holed(log, log.inputs, outages(log, log.inputs, OUTAGE_SHARE, seed))
-    X, y, classify = log.table.drop(columns="target"), log.table["target"], log.name in CLASSES
+    X = log.table.drop(columns="target")
+    y = log.table["target"]
+    classify = log.name in CLASSES
     order = log.units if log.has_short_series else X["time"]
     train = (order < order.iloc[int(TRAINING_SHARE * len(X))]).to_numpy()
-    fitted, scored = train & y.notna(), y[~train].notna().to_numpy()
+    fitted = train & y.notna()
+    scored = y[~train].notna().to_numpy()
     truth = y[~train][scored].to_numpy()
 
     def error(answers: np.ndarray) -> float:
-        own = np.asarray(answers, float)[scored]
-        return float(log_loss(truth, own) if classify else np.sqrt(np.mean((own - truth) ** 2)))
+        guesses = np.asarray(answers, float)[scored]
+        if classify:
+            return float(log_loss(truth, guesses))
+        return float(np.sqrt(np.mean((guesses - truth) ** 2)))
 
     def catboost(table: pd.DataFrame) -> np.ndarray:
         kind = CatBoostClassifier if classify else CatBoostRegressor
@@ -83,8 +94,11 @@ def measure(log: Log, seed: int) -> tuple[dict[str, float], pd.DataFrame]:
     ours = UELMClassifier if classify else UELMRegressor
     started = time.perf_counter()
     model = ours(**log.roles, random_state=seed).fit(X[train], y[train])
-    frozen, middle = _answers(model, X[~train]), time.perf_counter()
-    trees, finished = error(catboost(lags := with_lags(log))), time.perf_counter()
+    frozen = _answers(model, X[~train])
+    middle = time.perf_counter()
+    lags = with_lags(log)
+    trees = error(catboost(lags))
+    finished = time.perf_counter()
     rows = X.drop(columns="unit") if log.has_short_series else X
     is_counted = pd.api.types.is_numeric_dtype(X["time"]) and not log.has_short_series
     rows = rows.drop(columns="time") if is_counted else rows
@@ -100,7 +114,8 @@ def measure(log: Log, seed: int) -> tuple[dict[str, float], pd.DataFrame]:
     last = last_label(log, told)
     answers, regions = follow(model, X[~train], y[~train], told[~train])
     peers = [catboost(pd.concat([lags, last], axis=1))]
-    peers += [] if classify else [last["label"].fillna(y[fitted].mean())[~train]]
+    if not classify:
+        peers.append(last["label"].fillna(y[fitted].mean())[~train])
     low, high = regions[scored].T
     inside = np.where(truth, high, low) if classify else (low <= truth) & (truth <= high)
     result |= {"told over the better peer": error(answers) / min(map(error, peers))}
@@ -126,7 +141,9 @@ def plot(table: pd.DataFrame, series: pd.DataFrame) -> Figure:
 
 
 def main() -> None:
-    options, results, series = seeded_options(__doc__), {}, {}
+    options = seeded_options(__doc__)
+    results = {}
+    series = {}
     for log in chosen_logs(options, N_ROWS):
         results[log.name], series[log.name] = measure(log, options.seed)
     table = pd.DataFrame(results).T

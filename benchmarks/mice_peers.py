@@ -14,7 +14,9 @@ import pandas as pd
 from uelm import MixtureImputer
 
 N_DRAWS = 10
-BURN_IN, SPACING = 10, 4  # cycles, as statsmodels' MICE.fit has them
+# These count cycles, and are as statsmodels' MICE.fit has them.
+BURN_IN = 10
+SPACING = 4
 FOREST_ITERATIONS = 2  # as in miceforest's own example; it has no default
 
 R_SCRIPT = """
@@ -33,8 +35,11 @@ def ours(table: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
 
 
 def statsmodels_mice(table: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
-    """It imputes numbers only, by matching. So a category is read as indicators, and is imputed as
-    codes in the order of the first column's means."""
+    """Draw completed tables by statsmodels' MICE, which imputes only numbers, by matching.
+
+    So a category is read as indicators, and imputed as codes in the order of the first column's
+    means.
+    """
     from statsmodels.imputation.mice import MICEData
 
     labels = {
@@ -44,17 +49,19 @@ def statsmodels_mice(table: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
         .index.astype(str)
         for name in table.select_dtypes("category")
     }
-    codes = {name: table[name].cat.set_categories(own).cat.codes for name, own in labels.items()}
-    coded = table.assign(**{name: own.where(own >= 0) for name, own in codes.items()})
+    codes = {
+        name: table[name].cat.set_categories(order).cat.codes for name, order in labels.items()
+    }
+    coded = table.assign(**{name: code.where(code >= 0) for name, code in codes.items()})
     data = MICEData(coded.astype(float), rng=np.random.default_rng(seed))
     for name in table:
-        terms = (f"C({own})" if own in labels else own for own in table if own != name)
+        terms = (f"C({other})" if other in labels else other for other in table if other != name)
         data.set_imputer(name, " + ".join(terms))
     data.update_all(BURN_IN)
     draws = []
     for _ in range(N_DRAWS):
         data.update_all(SPACING)
-        named = {name: own[data.data[name].astype(int)] for name, own in labels.items()}
+        named = {name: order[data.data[name].astype(int)] for name, order in labels.items()}
         draws.append(data.data.assign(**named))
     return draws
 
@@ -67,19 +74,22 @@ def miceforest(table: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
     # It calls a private method of LightGBM's by position, which now takes only a keyword.
     inner = Booster._Booster__inner_predict
     with patch.object(
-        Booster, "_Booster__inner_predict", lambda own, data_idx: inner(own, data_idx=data_idx)
+        Booster,
+        "_Booster__inner_predict",
+        lambda booster, data_idx: inner(booster, data_idx=data_idx),
     ):
         kernel.mice(FOREST_ITERATIONS)
     return [kernel.complete_data(draw) for draw in range(N_DRAWS)]
 
 
 def r_mice(table: pd.DataFrame, seed: int) -> tuple[list[pd.DataFrame], float]:
-    """With the seconds that R itself counts, which leave out its start."""
+    """Return the draws of R's mice, and the seconds that R counts, which leave out its start."""
     with TemporaryDirectory() as folder:
-        table.to_csv(path := Path(folder, "table.csv"), index=False)
+        path = Path(folder, "table.csv")
+        table.to_csv(path, index=False)
         command = ["Rscript", "-e", R_SCRIPT, path, str(N_DRAWS), str(seed)]
         seconds = float(subprocess.check_output(command))
-        return [own[table.columns] for _, own in pd.read_csv(path).groupby(".imp")], seconds
+        return [draw[table.columns] for _, draw in pd.read_csv(path).groupby(".imp")], seconds
 
 
 IN_PYTHON = {"uelm": ours, "statsmodels MICE": statsmodels_mice, "miceforest": miceforest}
@@ -88,11 +98,11 @@ IN_PYTHON = {"uelm": ours, "statsmodels MICE": statsmodels_mice, "miceforest": m
 def available() -> list[str]:
     ask = ["Rscript", "-e", "library(mice)"]
     has_r = shutil.which("Rscript") and not subprocess.run(ask, capture_output=True).returncode
-    return [*IN_PYTHON, *["R mice"] * bool(has_r)]
+    return [*IN_PYTHON, "R mice"] if has_r else list(IN_PYTHON)
 
 
 def impute(method: str, table: pd.DataFrame, seed: int) -> tuple[list[pd.DataFrame], float]:
-    """The draws, and the seconds that they took."""
+    """Return a method's draws, and the seconds that they took."""
     if method not in IN_PYTHON:
         return r_mice(table, seed)
     with warnings.catch_warnings(action="ignore"):

@@ -26,7 +26,7 @@ def lightgbm(X: pd.DataFrame, classify: bool) -> Any:
 
 
 def hist_gradient_boosting(X: pd.DataFrame, classify: bool) -> Any:
-    """It takes only so many labels in a column, so the rarest of more are pooled."""
+    """Make scikit-learn's boosted trees, pooling the rarest labels of a column with too many."""
     kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
     if not any(X[name].nunique() > MOST_LABELS for name in CATEGORIES(X)):
         return kind(random_state=0)

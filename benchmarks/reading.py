@@ -4,6 +4,7 @@ Run as ``python -m benchmarks.reading``; ``--stream ROWS`` measures the memory o
 """
 
 import argparse
+import math
 import resource
 import statistics
 import sys
@@ -42,7 +43,7 @@ CASES = {
 
 
 def make_block(mixed: bool) -> pl.DataFrame:
-    """Twenty columns, with a fifth of the numbers missing."""
+    """Make a block of twenty columns, with a fifth of the numbers missing."""
     rng = np.random.default_rng(0)
     values = rng.normal(50, 20, (BLOCK_ROWS, 17 if mixed else 20)).round(5)
     values[rng.random(values.shape) < 0.2] = np.nan
@@ -59,17 +60,19 @@ def make_block(mixed: bool) -> pl.DataFrame:
 def write_case(path: Path, case: Case, *, megabytes: int = 0, rows: int = 0) -> None:
     block = make_block(case.mixed)
     header, body = block.write_csv(**case.written).encode().split(b"\n", 1)
-    repeats = -(-rows // BLOCK_ROWS) or -(-megabytes * 10**6 // len(body))
+    repeats = math.ceil(rows / BLOCK_ROWS if rows else megabytes * 10**6 / len(body))
     with path.open("wb") as file:
         file.writelines([header, b"\n", *[body] * repeats])
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> tuple[float, float]:
-    """Wall and CPU time, after one run to warm up."""
+    """Return the median wall and CPU time, after one run to warm up."""
     work()
-    walls, cpus = [], []
+    walls = []
+    cpus = []
     for _ in range(repeats):
-        wall, cpu = time.perf_counter(), time.process_time()
+        wall = time.perf_counter()
+        cpu = time.process_time()
         work()
         walls.append(time.perf_counter() - wall)
         cpus.append(time.process_time() - cpu)

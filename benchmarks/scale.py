@@ -21,8 +21,11 @@ import numpy as np
 
 from benchmarks.synthetic import table
 
-PRESETS, FORMS = ("fast", "balanced"), ("array", "csv", "parquet")
-TEST_ROWS, WARM_UP_ROWS, PART_ROWS = 100_000, 2000, 250_000
+PRESETS = ("fast", "balanced")
+FORMS = ("array", "csv", "parquet")
+TEST_ROWS = 100_000
+WARM_UP_ROWS = 2000
+PART_ROWS = 250_000
 GIB = 2**30
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _COMMAND = [sys.executable, "-c", "from uelm.cli import main; raise SystemExit(main())"]
@@ -58,7 +61,7 @@ def fit_in_memory(preset: str, n_rows: int) -> Fit:
 
 
 def write_files(csv: Path, parquet: Path, n_rows: int) -> None:
-    """The same rows, as one CSV file and as a folder of Parquet files."""
+    """Write the same rows as one CSV file and as a folder of Parquet files."""
     import polars as pl
 
     parquet.mkdir()
@@ -72,7 +75,7 @@ def write_files(csv: Path, parquet: Path, n_rows: int) -> None:
 
 
 def run_command(*arguments: object) -> tuple[float, int]:
-    """The seconds and the peak resident bytes of one ``uelm`` command."""
+    """Return the seconds and the peak resident bytes of one ``uelm`` command."""
     start = time.perf_counter()
     process = subprocess.Popen([*_COMMAND, *map(str, arguments)], stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)
@@ -94,11 +97,14 @@ def memory_lines(preset: str, n_rows: int) -> Iterator[str]:
 
 def file_lines(preset: str, n_rows: int, forms: list[str]) -> Iterator[str]:
     with TemporaryDirectory() as name:
-        csv, parquet, model = (Path(name, file) for file in ("rows.csv", "rows", "model.uelm"))
+        csv = Path(name, "rows.csv")
+        parquet = Path(name, "rows")
+        model = Path(name, "model.uelm")
         in_fresh_process(write_files, csv, parquet, n_rows)
         sources = {"csv": ("CSV file", csv), "parquet": ("Parquet folder", parquet)}
         for form in forms:
-            (label, source), output = sources[form], f"out.{form}"
+            label, source = sources[form]
+            output = f"out.{form}"
             commands = {
                 "fit": (source, "--target", "y", "--preset", preset, "-o", model),
                 "predict": (model, source, "-o", Path(name, output)),

@@ -27,12 +27,13 @@ def error(model: Any, case: Case) -> float:
 
 
 def score(name: str, factory: Factory, cases: Iterable[Case]) -> Iterator[dict[str, Any]]:
-    """Cases that follow each other with the same training rows share one fit."""
+    """Yield each case's error and fit time. Successive cases with the same X_train share a fit."""
     fitted_on = None
     for case in cases:
         with warnings.catch_warnings(action="ignore"):
             if fitted_on is None or not case.X_train.equals(fitted_on):
-                model, fitted_on = factory(case.X_train, case.is_classification), case.X_train
+                model = factory(case.X_train, case.is_classification)
+                fitted_on = case.X_train
                 start = time.perf_counter()
                 model.fit(case.X_train, case.y_train)
                 seconds = time.perf_counter() - start
@@ -46,7 +47,7 @@ def score(name: str, factory: Factory, cases: Iterable[Case]) -> Iterator[dict[s
 
 
 def peer_scores(name: str, cases: list[Case], *, refit: bool = False) -> list[dict[str, Any]]:
-    """A peer's results on one table, kept under a key of the cells and the libraries' versions."""
+    """Return a peer's results on one table, cached by the cells and the libraries' versions."""
     cells = [
         pd.util.hash_pandas_object(X.copy().assign(target=y)).to_numpy()
         for case in cases

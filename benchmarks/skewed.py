@@ -17,7 +17,8 @@ from benchmarks.scoring import CACHE
 from benchmarks.suites import HOLE_RATE, MOST_CATEGORY_ROWS, Case, splits
 from uelm import UELMRegressor, ampute
 
-LEVELS, POWERS = (0.05, 0.5, 0.95), {"poisson": 1, "gamma": 2}
+LEVELS = (0.05, 0.5, 0.95)
+POWERS = {"poisson": 1, "gamma": 2}
 # CatBoost has no gamma objective, but takes a Tweedie power just below it.
 CATBOOST_OBJECTIVES = {"poisson": "Poisson", "gamma": "Tweedie:variance_power=1.99"}
 TABLES = {
@@ -40,19 +41,20 @@ def log_normal(n_rows: int = 9000) -> Case:
     rng = np.random.default_rng(0)
     X = 0.6 * rng.normal(size=(n_rows, 1)) + 0.8 * rng.normal(size=(n_rows, 8))
     logs = 0.8 * X[:, 0] + 0.5 * np.sin(2 * X[:, 1]) + 0.3 * X[:, 2] * X[:, 3].clip(-1, 1)
-    y, cut = 100 * rng.lognormal(logs, 0.7), 2 * n_rows // 3
+    y = 100 * rng.lognormal(logs, 0.7)
+    cut = 2 * n_rows // 3
     holed = ampute(pd.DataFrame(X).add_prefix("x"), HOLE_RATE, random_state=rng)
     return Case("skewed", "log-normal", 0, holed[:cut], y[:cut], holed[cut:], y[cut:])
 
 
 def as_rate(case: Case) -> Skewed:
-    """Claims for each year insured. The first column is the years."""
-    train, test = case.X_train["x0"].to_numpy(), case.X_test["x0"].to_numpy()
-    sides = case.X_train.drop(columns="x0"), case.y_train / train
-    later = case.X_test.drop(columns="x0"), case.y_test / test
-    return Skewed(
-        Case("skewed", "bemtpl_frequency as a rate", 0, *sides, *later), "poisson", train, test
-    )
+    """Turn counts of claims into claims a year, weighted by the first column, the years insured."""
+    train_years = case.X_train["x0"].to_numpy()
+    test_years = case.X_test["x0"].to_numpy()
+    train = case.X_train.drop(columns="x0"), case.y_train / train_years
+    test = case.X_test.drop(columns="x0"), case.y_test / test_years
+    rates = Case("skewed", "bemtpl_frequency as a rate", 0, *train, *test)
+    return Skewed(rates, "poisson", train_years, test_years)
 
 
 def tables(data: Path) -> Iterator[Skewed]:
@@ -86,9 +88,12 @@ def peer_answers(table: Skewed) -> dict[Any, np.ndarray]:
 
 def measure(table: Skewed, loss: str) -> dict[str, Any]:
     case, matching, train_weights, weights = table
-    X, y, peers = case.X_test, case.y_test, peer_answers(table)
+    X = case.X_test
+    y = case.y_test
+    peers = peer_answers(table)
     model = UELMRegressor(loss=loss, random_state=0).fit(case.X_train, case.y_train, train_weights)
-    means, (lower, upper) = model.predict(X), model.predict_interval(X).T
+    means = model.predict(X)
+    lower, upper = model.predict_interval(X).T
 
     def deviance(answers: np.ndarray) -> float:
         answers = np.maximum(answers, 1e-9)
@@ -102,10 +107,10 @@ def measure(table: Skewed, loss: str) -> dict[str, Any]:
     return {
         "Loss": model.loss_,
         **{
-            f"Over {own}": deviance(means) / deviance(peers[own])
-            for own in ("CatBoost", "LightGBM")
+            f"Over {peer}": deviance(means) / deviance(peers[peer])
+            for peer in ("CatBoost", "LightGBM")
         },
-        **{f"Pinball {q}": pinball(own, q) / pinball(peers[q], q) for q, own in quantiles},
+        **{f"Pinball {q}": pinball(answers, q) / pinball(peers[q], q) for q, answers in quantiles},
         "Below": np.mean(y < lower),
         "Above": np.mean(y > upper),
         "Largest tenth covered": np.mean(((lower <= y) & (y <= upper))[largest]),
@@ -120,7 +125,8 @@ def main() -> None:
     for title, loss in ("The matching loss", None), ("By default", "auto"):
         print(title, file=sys.stderr)
         table = pd.DataFrame(
-            [measure(own, loss or own.loss) for own in every], [own.case.table for own in every]
+            [measure(skewed, loss or skewed.loss) for skewed in every],
+            [skewed.case.table for skewed in every],
         )
         means = table.filter(regex="^Over|Pinball").apply(geometric_mean)
         table.loc["Geometric mean"] = means.reindex(table.columns, fill_value=np.nan)

@@ -27,7 +27,8 @@ from uelm import IncompleteGaussianMixture, UELMRegressor, study
 from uelm.targets.quantities import Quantities
 from uelm.training import members
 
-ROWS, WIDTHS = 100_000, (30, 300)
+ROWS = 100_000
+WIDTHS = (30, 300)
 HEADER = ["Work", "Peer", "Ours", "Peer's", "Times faster", "Our RMSE", "Peer's RMSE"]
 CALIBRATION = ["Preset", "Rows", "Fit with calibration over without", "Intervals over `predict`"]
 RIVALS = {
@@ -43,7 +44,8 @@ from uelm import UELMRegressor
 X, y = table(int(sys.argv[2]))
 start = time.perf_counter()
 UELMRegressor(sys.argv[1]).fit(X, y)
-seconds, status = time.perf_counter() - start, Path("/proc/self/status").read_text()
+seconds = time.perf_counter() - start
+status = Path("/proc/self/status").read_text()
 print(seconds, re.search(r"VmHWM:\\s*(\\d+)", status)[1])
 """
 
@@ -57,7 +59,8 @@ def ours(preset: str, **arguments) -> UELMRegressor:
 
 
 def against_trees(name: str, make, rounds: int) -> Iterator[list[object]]:
-    (X, y), (X_test, y_test) = make(seed=0), make(seed=1)
+    X, y = make(seed=0)
+    X_test, y_test = make(seed=1)
     for preset, (peer, rival) in RIVALS.items():
         models = ours(preset), rival()
         for model in models:
@@ -68,12 +71,16 @@ def against_trees(name: str, make, rounds: int) -> Iterator[list[object]]:
 
 
 def main_table(rounds: int) -> Iterator[list[object]]:
-    (X, y), (complete, _) = table(ROWS), table(ROWS, missing=0)
+    X, y = table(ROWS)
+    complete, _ = table(ROWS, missing=0)
     em = partial(IncompleteGaussianMixture(max_iter=10, tol=0, n_jobs=1).fit, X)
     paper = partial(ours("paper").fit, X, y)
     paper_complete = partial(ours("paper").fit, complete, y)
-    em(), paper(), paper_complete()
-    if theirs := norm_seconds(X, rounds):
+    em()
+    paper()
+    paper_complete()
+    theirs = norm_seconds(X, rounds)
+    if theirs:
         yield line("10 EM steps, one thread", "R's norm", *race(em, rounds=rounds), theirs)
     else:
         print("Rscript with the package norm was not found; its line is left out.", file=sys.stderr)
@@ -83,10 +90,12 @@ def main_table(rounds: int) -> Iterator[list[object]]:
         seconds = race(paper_complete, partial(elm, complete, y), rounds=2 * rounds)
         yield line("`paper` fit, complete rows", peer, *seconds)
     yield from against_trees("", partial(table, ROWS), rounds)
-    fast, lightgbm = ours("fast").fit(X, y), RIVALS["fast"][1]().fit(X, y)
+    fast = ours("fast").fit(X, y)
+    lightgbm = RIVALS["fast"][1]().fit(X, y)
     seconds = race(partial(fast.predict, X), partial(lightgbm.predict, X), rounds=rounds)
     yield line("`fast` predict", "LightGBM", *seconds)
-    row, trees = X[np.isnan(X).sum(axis=1) == 4][:1], HistGradientBoostingRegressor().fit(X, y)
+    row = X[np.isnan(X).sum(axis=1) == 4][:1]
+    trees = HistGradientBoostingRegressor().fit(X, y)
     seconds = race(
         partial(fast.predict, row), partial(trees.predict, row), rounds=rounds, calls=200
     )
@@ -108,7 +117,7 @@ def other_tables(rounds: int) -> Iterator[list[object]]:
 
 
 def widths(rounds: int) -> Iterator[list[object]]:
-    """How the time grows with the number of columns."""
+    """Measure how the time grows with the number of columns."""
     tables = [table(2000, n_columns) for n_columns in WIDTHS]
     models = [ours("balanced").fit(X, y) for X, y in tables]
     pairs = list(zip(models, tables, strict=True))
@@ -118,12 +127,12 @@ def widths(rounds: int) -> Iterator[list[object]]:
             study(X, y, random_state=0).save(Path(folder) / "report.html")
 
         works = {
-            "Fit": ([partial(model.fit, *own) for model, own in pairs], min(rounds, 3)),
+            "Fit": ([partial(model.fit, X, y) for model, (X, y) in pairs], min(rounds, 3)),
             "`explain`, one row": (
                 [partial(model.explain, X[:1]) for model, (X, _) in pairs],
                 rounds,
             ),
-            "Report": ([partial(report, *own) for own in tables], 1),
+            "Report": ([partial(report, X, y) for X, y in tables], 1),
         }
         for work, (runs, turns) in works.items():
             narrow, wide = race(*runs, rounds=turns)
@@ -141,9 +150,10 @@ def threads(rounds: int) -> Iterator[list[object]]:
 
 
 def calibration(rounds: int) -> Iterator[list[object]]:
-    """Against a fit whose calibration is replayed from a recording, and so costs nothing."""
+    """Time a fit beside one whose calibration is replayed from a recording and costs nothing."""
     for preset, n_rows in product(("balanced", "fast", "paper"), (1100, 10_000)):
-        (X, y), model = table(n_rows), ours(preset)
+        X, y = table(n_rows)
+        model = ours(preset)
         steps = (members, "_try_held_rows"), (Quantities, "calibrate")
         recordings = [cache_first(getattr(*step)) for step in steps]
 

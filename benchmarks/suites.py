@@ -15,9 +15,11 @@ from uelm import ampute
 SUITES = ("mcar", "mar", "mnar", "native", "outage", "classes", "complete", "categories")
 LARGE = "large"  # a suite of its own, which is timed too
 FOLDERS = ("paper", "complete", "complete_clf", "native", "native_clf", "categories")
-LARGE_TABLE, LARGE_TRAIN_SHARE = 5000, Fraction(5, 6)
+LARGE_TABLE = 5000
+LARGE_TRAIN_SHARE = Fraction(5, 6)
 HOLE_RATE = 0.2
-MOST_TRAIN, MOST_TEST = 3000, 2000
+MOST_TRAIN = 3000
+MOST_TEST = 2000
 MOST_CATEGORY_ROWS = 8000
 SMALL_TABLE = 1500  # tables below this get three splits
 
@@ -80,7 +82,7 @@ def splits(
     with_copies: bool = False,
     train_share: Fraction = Fraction(2, 3),
 ) -> Iterator[Case]:
-    """A split's rows depend on the table alone, not on the suite.
+    """Yield a table's splits, whose rows depend on the table alone and not on the suite.
 
     No test row is a copy of a training row, which a model could get right from memory.
     """
@@ -94,15 +96,17 @@ def splits(
         shuffled = rng.permutation(len(X))[:most_rows]
         train, test = np.split(shuffled, [int(train_share * len(shuffled))])
         if capped:
-            train, test = train[:MOST_TRAIN], test[:MOST_TEST]
-        test = test[with_copies | ~np.isin(rows[test], rows[train])]
+            train = train[:MOST_TRAIN]
+            test = test[:MOST_TEST]
+        if not with_copies:
+            test = test[~np.isin(rows[test], rows[train])]
         holed = ampute(X, HOLE_RATE, mechanism=mechanism, random_state=rng) if mechanism else X
         parts = holed.iloc[train], y[train], holed.iloc[test], y[test]
         yield Case(suite, path.stem, split, *parts, has_classes=path.parent.name.endswith("_clf"))
 
 
 def _large_tables(data: Path) -> Iterator[Case]:
-    """With all their rows. One that has no holes of its own gets them at random."""
+    """Yield the large tables with all their rows. One without holes gets them at random."""
     for path in tables(data, *FOLDERS):
         table = pd.read_csv(path, keep_default_na=False, na_values=[""])
         if len(table) >= LARGE_TABLE:
@@ -111,7 +115,7 @@ def _large_tables(data: Path) -> Iterator[Case]:
 
 
 def air_quality(data: Path, target: str) -> tuple[pd.DataFrame, np.ndarray, pd.Series]:
-    """The hourly sensor log's inputs, target and dates, for the hours that have the target."""
+    """Read the hourly sensor log's inputs, target and dates, for the hours that have the target."""
     log = pd.read_csv(data / "raw" / "AirQualityUCI.csv", sep=";", decimal=",")
     log = log.replace(-200, np.nan).dropna(subset=["Date", target])
     X = log[SENSORS + WEATHER].assign(hour=log["Time"].str[:2].astype(float))
@@ -131,6 +135,6 @@ def _outages(data: Path) -> Iterator[Case]:
 
 
 def by_table(data: Path, suite: str, quick: bool = False) -> Iterator[list[Case]]:
-    """The suite's cases, one list a table. ``quick`` keeps every third table."""
+    """Return the suite's cases, one list a table. ``quick`` keeps every third table."""
     groups = (list(group) for _, group in groupby(cases(data, suite), lambda case: case.table))
     return islice(groups, 0, None, 3 if quick else 1)

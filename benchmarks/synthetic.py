@@ -11,12 +11,14 @@ _BLOCK_ROWS = 16_384  # rows are made in place, so the table's own size is the p
 def table(
     n_rows: int, n_columns: int = 20, missing: float = 0.2, seed: int = 0
 ) -> tuple[Floats, Floats]:
-    """Correlated standard normal columns with random holes, and y = sin(x0) + x1 x2 + noise.
+    """Make correlated standard normal columns with random holes, and y = sin(x0) + x1 x2 + noise.
 
     The correlation depends on ``n_columns`` alone, so another seed gives a test set.
     """
-    rng, mixing = np.random.default_rng(seed), _mixing(n_columns)
-    X, y = np.empty((n_rows, n_columns)), np.empty(n_rows)
+    rng = np.random.default_rng(seed)
+    mixing = _mixing(n_columns)
+    X = np.empty((n_rows, n_columns))
+    y = np.empty(n_rows)
     for start in range(0, n_rows, _BLOCK_ROWS):
         rows = X[start : start + _BLOCK_ROWS]
         rows[:] = rng.standard_normal(rows.shape) @ mixing
@@ -27,7 +29,7 @@ def table(
 
 
 def _mixing(n_columns: int) -> Floats:
-    """Five factors that all columns share, and noise of its own for each."""
+    """Return the Cholesky factor of a correlation from five shared factors and separate noise."""
     loadings = np.random.default_rng(n_columns).standard_normal((n_columns, 5))
     covariance = loadings @ loadings.T + np.eye(n_columns)
     deviations = np.sqrt(np.diag(covariance))

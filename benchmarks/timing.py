@@ -11,7 +11,7 @@ _SETTLE = 0.15  # seconds for the last library's idle threads to stop spinning
 def race(
     *rivals: Callable[[], object], rounds: int, calls: int = 1, enough: float = np.inf
 ) -> list[float]:
-    """Each rival's median seconds a call. The caller warms them up.
+    """Return each rival's median seconds a call. The caller warms them up.
 
     A rival whose first turn took ``enough`` seconds gets no other.
     """

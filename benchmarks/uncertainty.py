@@ -31,16 +31,15 @@ def covered(bounds: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def interval_score(bounds: np.ndarray, y: np.ndarray) -> float:
-    """Winkler's: the width, plus 2 / (1 - coverage) times any miss."""
+    """Return Winkler's score: the width, plus 2 / (1 - coverage) times any miss."""
     misses = np.maximum(bounds[:, 0] - y, 0) + np.maximum(y - bounds[:, 1], 0)
     return float(np.mean(bounds[:, 1] - bounds[:, 0] + 2 / (1 - COVERAGE) * misses))
 
 
 def by_holes(hits: np.ndarray, X: pd.DataFrame) -> list[float]:
-    order, n = (
-        np.argsort(X.isna().sum(axis=1).to_numpy(), kind="stable"),
-        round(EXTREME_SHARE * len(X)),
-    )
+    """Return the coverage of all rows, of those with the fewest holes, and of those with most."""
+    order = np.argsort(X.isna().sum(axis=1).to_numpy(), kind="stable")
+    n = round(EXTREME_SHARE * len(X))
     return [hits.mean(), hits[order[:n]].mean(), hits[order[-n:]].mean()]
 
 
@@ -56,8 +55,9 @@ def mapie_bounds(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.nda
 
 
 def reveal_gains(model: UELMRegressor, case: Case, complete: pd.DataFrame) -> list[float]:
-    """The error after one hole of each row is revealed, over the error before."""
-    X, rng = case.X_test, np.random.default_rng(0)
+    """Return the error after one hole of each row is revealed, over the error before."""
+    X = case.X_test
+    rng = np.random.default_rng(0)
     holes = X.isna().to_numpy()
     importance = np.abs(model.explain(case.X_train[:40]).values)
     seen = case.X_train[:40].notna().to_numpy()
@@ -73,8 +73,10 @@ def reveal_gains(model: UELMRegressor, case: Case, complete: pd.DataFrame) -> li
 def try_case(case: Case, complete: Case, preset: str) -> dict[str, float]:
     model = UELMRegressor(preset, random_state=0).fit(case.X_train, case.y_train)
     unprepared = UELMRegressor(preset, random_state=0).fit(complete.X_train, case.y_train)
-    X, y = case.X_test, case.y_test
-    bounds, peer = model.predict_interval(X), mapie_bounds(case.X_train, case.y_train, X)
+    X = case.X_test
+    y = case.y_test
+    bounds = model.predict_interval(X)
+    peer = mapie_bounds(case.X_train, case.y_train, X)
     emptier = ampute(complete.X_test, 2 * HOLE_RATE, random_state=0)
     shifted = model.predict_interval(emptier), unprepared.predict_interval(X)
     return {
@@ -97,7 +99,9 @@ def random_holes(data: Path, quick: bool, preset: str) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-def own_holes(data: Path, quick: bool, preset: str, suite: str) -> list[float]:
+def native_coverage(data: Path, quick: bool, preset: str, suite: str) -> list[float]:
+    """Return the coverage of each of `GROUPS` on a suite's tables, with the holes they have."""
+
     def hits(case: Case) -> np.ndarray:
         kind = UELMClassifier if case.is_classification else UELMRegressor
         model = kind(preset, random_state=0).fit(case.X_train, case.y_train)
@@ -105,12 +109,15 @@ def own_holes(data: Path, quick: bool, preset: str, suite: str) -> list[float]:
             return covered(model.predict_interval(case.X_test), case.y_test)
         return model.predict_set(case.X_test)[case.y_test[:, None] == model.classes_]
 
-    tables = by_table(data, suite, quick)
-    return list(np.mean([np.mean([by_holes(hits(c), c.X_test) for c in t], 0) for t in tables], 0))
+    table_means = [
+        np.mean([by_holes(hits(case), case.X_test) for case in cases], axis=0)
+        for cases in by_table(data, suite, quick)
+    ]
+    return list(np.mean(table_means, axis=0))
 
 
 def drift(data: Path, preset: str) -> pd.DataFrame:
-    """Each later week's coverage, as fitted and after recalibrating on the week before."""
+    """Return each later week's coverage, as fitted and after recalibrating on the week before."""
     rows = []
     for target in ("CO(GT)", "NO2(GT)"):
         X, y, dates = air_quality(data, target)
@@ -118,7 +125,8 @@ def drift(data: Path, preset: str) -> pd.DataFrame:
         model = UELMRegressor(preset, random_state=0).fit(X[weeks < 0], y[weeks < 0])
         as_fitted = covered(model.predict_interval(X), y)
         for week in np.unique(weeks[weeks > 0]):
-            now, before = weeks == week, weeks == week - 1
+            now = weeks == week
+            before = weeks == week - 1
             if min(now.sum(), before.sum()) >= 48:
                 bounds = model.recalibrate(X[before], y[before]).predict_interval(X[now])
                 rows.append([target, week, as_fitted[now].mean(), covered(bounds, y[now]).mean()])
@@ -156,19 +164,20 @@ def main() -> None:
     options = arguments.parse_args()
     warnings.simplefilter("ignore")
     settings = options.data, options.quick, options.preset
-    tables, weeks = random_holes(*settings), drift(options.data, options.preset)
+    tables = random_holes(*settings)
+    weeks = drift(options.data, options.preset)
     means = tables.mean()
     coverages = [
         ["Random holes", *means[GROUPS]],
         ["Random holes, MAPIE around CatBoost", *means[[f"peer, {group}" for group in GROUPS]]],
-        ["Native holes", *own_holes(*settings, "native")],
-        ["Label sets", *own_holes(*settings, "classes")],
+        ["Native holes", *native_coverage(*settings, "native")],
+        ["Label sets", *native_coverage(*settings, "classes")],
     ]
     print_table(["Coverage", *GROUPS], coverages)
     later = weeks.drop(columns="week").groupby("target").mean().stack()
     shifts = [
         *means[SHIFTS].items(),
-        *((f"air quality, {a}, {b}", c) for (a, b), c in later.items()),
+        *((f"air quality, {target}, {way}", share) for (target, way), share in later.items()),
     ]
     print_table(["Test rows unlike training", "Coverage"], shifts)
     names = {"score": "Interval score over MAPIE's"}

@@ -17,7 +17,9 @@ def assay(n, seed=0):
     rng = np.random.default_rng(seed)
     level, limits = rng.lognormal(size=n), rng.choice([0.5, 0.8], n)
     cells = np.where(
-        level < limits, [f"<{own}" for own in limits], np.where(level > 6, ">6", level.astype(str))
+        level < limits,
+        [f"<{limit}" for limit in limits],
+        np.where(level > 6, ">6", level.astype(str)),
     )
     table = pd.DataFrame({"level": cells, "other": np.log(level) + rng.normal(0, 2, n)})
     return table, level, limits, np.log(level) + rng.normal(0, 0.3, n)
@@ -31,20 +33,26 @@ def test_fills_and_draws_keep_their_limits_and_the_truth():
     table, level, limits, y = assay(3000)
     imputer = impute(table := table.assign(y=y))
     draws, is_low = imputer.sample(table, 6), level < limits
-    for filled in (own["level"] for own in (imputer.transform(table), *draws)):
+    for filled in (frame["level"] for frame in (imputer.transform(table), *draws)):
         assert ((filled[is_low] > 0) & (filled[is_low] < limits[is_low])).all()
         assert (filled[level > 6] > 6).all()
         assert_allclose(filled[~is_low & (level < 6)], level[~is_low & (level < 6)], rtol=1e-15)
     logs = [np.log(draw["level"]) for draw in draws]
     assert np.mean(logs) == pytest.approx(np.log(level).mean(), abs=0.015)
-    assert np.mean([np.polyfit(own, y, 1)[0] for own in logs]) == pytest.approx(1, abs=0.02)
+    slopes = [np.polyfit(log_level, y, 1)[0] for log_level in logs]
+    assert np.mean(slopes) == pytest.approx(1, abs=0.02)
     misses = (imputer.transform(table)["level"] - level)[is_low], (limits / 2 - level)[is_low]
     assert np.mean(misses[0] ** 2) < 0.5 * np.mean(misses[1] ** 2)
 
 
 @pytest.mark.parametrize(
     "convert",
-    [pl.from_pandas, pa.Table.from_pandas, lambda own: own.astype(object), pd.DataFrame.to_numpy],
+    [
+        pl.from_pandas,
+        pa.Table.from_pandas,
+        lambda frame: frame.astype(object),
+        pd.DataFrame.to_numpy,
+    ],
 )
 def test_every_kind_of_table_gets_the_same_floats(convert):
     table = assay(200)[0]
@@ -54,7 +62,7 @@ def test_every_kind_of_table_gets_the_same_floats(convert):
 
 
 @pytest.mark.parametrize(
-    "spell", [lambda own: own.replace(".", ","), lambda own: own.replace("<", " < ")]
+    "spell", [lambda cell: cell.replace(".", ","), lambda cell: cell.replace("<", " < ")]
 )
 def test_other_spellings_mean_the_same(spell):
     table = assay(200)[0]
@@ -66,7 +74,8 @@ def test_limits_may_be_new_and_lie_beyond_all_training():
     table, level, _, _ = assay(300)
     imputer = impute(table.assign(level=level + 5))
     new = pd.DataFrame({"level": ["<0.01", ">500", "≤6"], "other": 0.0})
-    for low, high, near in (own["level"] for own in (imputer.transform(new), *imputer.sample(new))):
+    for filled in (imputer.transform(new), *imputer.sample(new)):
+        low, high, near = filled["level"]
         assert 0 < low < 0.01
         assert 500 < high < 1000
         assert 4 < near <= 6
@@ -98,8 +107,8 @@ def test_a_model_averages_over_what_lies_beyond_a_limit(preset):
     (train, _, _, y), (test, level, limits, truth) = assay(1500), assay(3000, seed=1)
     model, is_low = UELMRegressor(preset, random_state=0).fit(train, y), level < limits
     for limit in 0.5, 0.8:
-        own = is_low & (limits == limit)
-        assert model.predict(test[own]).mean() == pytest.approx(truth[own].mean(), abs=0.08)
+        rows = is_low & (limits == limit)
+        assert model.predict(test[rows]).mean() == pytest.approx(truth[rows].mean(), abs=0.08)
     lower, upper = model.predict_interval(test, 0.9).T
     assert np.mean(((lower <= truth) & (truth <= upper))[is_low]) == pytest.approx(0.9, abs=0.04)
     assert np.mean((upper - lower)[is_low]) > 1.3 * np.mean((upper - lower)[~is_low])

@@ -84,7 +84,7 @@ def test_a_filled_time_is_the_same_instant_in_any_zone():
     imputer = uelm.MixtureImputer(random_state=0).fit(table)
     table.loc[50, "time"] = pd.NaT
     tokyo = table.assign(time=table["time"].dt.tz_convert("Asia/Tokyo"))
-    here, there = (imputer.transform(own)["time"] for own in (table, tokyo))
+    here, there = (imputer.transform(frame)["time"] for frame in (table, tokyo))
     assert abs(here[50] - TIMES[50]) < pd.Timedelta(hours=1)
     assert here[50] == there[50]
     assert there.dtype == tokyo["time"].dtype

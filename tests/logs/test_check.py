@@ -42,7 +42,7 @@ def test_an_offset_is_named_with_what_was_expected(model, X):
     health, seen = model.check(X[N:].assign(c=X["c"] + 3)), X["c"][N:].notna()
     assert health.suspect[seen, 2].mean() > 0.95 > 0.05 > np.delete(health.suspect, 2, 1).mean()
     assert np.abs(health.expected[:, 2] - X["c"][N:]).mean() < 0.3
-    [warning] = [own for own in health.warnings if "far outside" not in own]
+    [warning] = [text for text in health.warnings if "far outside" not in text]
     assert "'c' seems to have drifted" in warning
 
 
@@ -72,7 +72,8 @@ def test_a_jump_in_a_lone_sensor_shows_only_in_time():
     lone = pd.DataFrame({"time": hours(3000), "a": wandering(np.random.default_rng(0), 3000, 50)})
     later = lone[N:].assign(a=lone["a"] - 2 * np.sign(lone["a"]) * (lone.index == N + 30))
     models = (
-        UELMClassifier("fast", time=own).fit(lone[:N], lone["a"][:N] > 0) for own in ("time", None)
+        UELMClassifier("fast", time=time).fit(lone[:N], lone["a"][:N] > 0)
+        for time in ("time", None)
     )
     assert [model.check(later).suspect[30, 1] for model in models] == [True, False]
 
@@ -81,7 +82,7 @@ def test_a_model_of_the_first_format_can_check():
     X = plant_log()[0].drop_nulls()
     model = uelm.load(FOLDER / "format_1_regressor.uelm")
     shares = [
-        model.check(own).suspect.any(axis=1).mean()
-        for own in (X, X.with_columns(heat=X["heat"] + 6))
+        model.check(table).suspect.any(axis=1).mean()
+        for table in (X, X.with_columns(heat=X["heat"] + 6))
     ]
     assert shares[0] < 0.03 < 0.9 < shares[1]

@@ -42,7 +42,7 @@ def error(filled, holed, truth, columns=SENSORS):
 def test_gaps_are_filled_better_than_by_lines_or_by_rows(fitted, holed, truth):
     filled = fitted.transform(holed)
     peers = holed[SENSORS].interpolate(limit_direction="both"), imputer().fit_transform(holed)
-    assert error(filled, holed, truth) < 0.9 * min(error(own, holed, truth) for own in peers)
+    assert error(filled, holed, truth) < 0.9 * min(error(peer, holed, truth) for peer in peers)
     pd.testing.assert_frame_equal(filled.mask(holed.isna()), holed)
 
 
@@ -52,7 +52,7 @@ def test_the_order_of_the_rows_does_not_matter(fitted, holed):
 
 
 def test_draws_are_whole_paths_that_cover_the_truth(fitted, holed, truth):
-    draws = np.array([own[SENSORS] for own in fitted.sample(holed, 100)])
+    draws = np.array([draw[SENSORS] for draw in fitted.sample(holed, 100)])
     low, high = np.quantile(draws, [0.05, 0.95], axis=0)
     inside = ((low <= truth[SENSORS]) & (truth[SENSORS] <= high)).to_numpy()
     assert 0.85 <= inside[holed[SENSORS].isna()].mean() <= 0.95
@@ -64,13 +64,13 @@ def test_draws_are_whole_paths_that_cover_the_truth(fitted, holed, truth):
 def test_windows_join_without_a_seam(fitted, holed, monkeypatch):
     whole = fitted.transform(holed), *fitted.sample(holed, 1)
     monkeypatch.setattr(gaps, "_MOST_ROWS", 600)
-    for own, cut in zip(whole, [fitted.transform(holed), *fitted.sample(holed, 1)], strict=True):
-        assert 0 < error(cut, holed, own) < 0.05  # where two different draws are 0.4 apart
+    for uncut, cut in zip(whole, [fitted.transform(holed), *fitted.sample(holed, 1)], strict=True):
+        assert 0 < error(cut, holed, uncut) < 0.05  # where two different draws are 0.4 apart
 
 
 def test_where_order_tells_nothing_it_does_no_harm(holed, truth):
     strangers = holed.assign(time=np.random.default_rng(0).permutation(holed["time"]))
-    both = [own.fit_transform(strangers) for own in (imputer(time="time"), imputer())]
+    both = [model.fit_transform(strangers) for model in (imputer(time="time"), imputer())]
     assert error(both[0], holed, truth) < 1.03 * error(both[1], holed, truth)
 
 

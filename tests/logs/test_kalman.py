@@ -103,7 +103,8 @@ def test_the_filter_goes_on_from_its_state(case):
     model, Z = case
     first, state = run_filter(model.recursion, model.start, Z[:5])
     rest, whole = (
-        run_filter(model.recursion, *own)[0] for own in [(state, Z[5:]), (model.start, Z)]
+        run_filter(model.recursion, *arguments)[0]
+        for arguments in [(state, Z[5:]), (model.start, Z)]
     )
     assert_allclose(np.vstack([first.means, rest.means]), whole.means, atol=1e-12)
 

@@ -126,7 +126,7 @@ def test_a_target_may_be_mostly_missing(log):
 def test_columns_may_be_sampled_at_different_rates():
     X, _ = plant(np.random.default_rng(0), holes=0)
     y, X = X["a"], X[["time", "c"]].assign(a=X["a"].mask(X.index % 4 > 0))
-    both = [rmse(fit(X[:N], y[:N], time=own).predict(X[N:]), y[N:]) for own in ("time", None)]
+    both = [rmse(fit(X[:N], y[:N], time=time).predict(X[N:]), y[N:]) for time in ("time", None)]
     assert both[0] < 0.55 * both[1]
 
 
@@ -177,8 +177,8 @@ def test_a_date_and_a_time_of_day_make_one_clock(log):
 def test_a_series_first_seen_at_prediction():
     rng = np.random.default_rng(0)
     logs = [plant(rng, 40, delay=2) for _ in range(80)]
-    X = pd.concat([own.assign(unit=k, time=np.arange(40)) for k, (own, _) in enumerate(logs)])
-    y = np.concatenate([own for _, own in logs])
+    X = pd.concat([inputs.assign(unit=k, time=np.arange(40)) for k, (inputs, _) in enumerate(logs)])
+    y = np.concatenate([target for _, target in logs])
     model, settled = fit(X[:2400], y[:2400], series="unit"), X["time"][2400:] > 2
     assert rmse(model.predict(X[2400:])[settled], y[2400:][settled]) < 0.4
     assert_allclose(model.predict(X[-40:]), model.predict(X[2400:])[-40:], atol=1e-5)

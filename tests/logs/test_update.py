@@ -43,7 +43,7 @@ def follow(model, X, y, question):
 def test_labels_keep_predictions_and_intervals_true_under_drift(log, model, fitted):
     bounds, truth = follow(model, *log, UELMRegressor.predict_interval)
     frozen = fitted.predict_interval(log[0][N : N + len(truth)])
-    covered = [np.mean((own[:, 0] <= truth) & (truth <= own[:, 1])) for own in (frozen, bounds)]
+    covered = [np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1])) for ends in (frozen, bounds)]
     assert covered[0] < 0.4 < 0.85 < covered[1] < 0.93
     assert rmse(bounds.mean(axis=1), truth) < 0.45 * rmse(frozen.mean(axis=1), truth)
 
@@ -53,7 +53,9 @@ def test_labels_keep_sets_true_under_drift(log):
     model = UELMClassifier("fast", time="time", random_state=0).fit(X[:N], y[:N])
     frozen = model.predict_set(X[N : N + N_LATER])
     sets, truth = follow(model, X, y, UELMClassifier.predict_set)
-    covered = [own[np.arange(len(truth)), truth.astype(int)].mean() for own in (frozen, sets)]
+    covered = [
+        members[np.arange(len(truth)), truth.astype(int)].mean() for members in (frozen, sets)
+    ]
     assert covered[0] < 0.7 < 0.85 < covered[1] < 0.96
 
 
