@@ -64,7 +64,7 @@ def infer_kind(counts: Counts) -> Kind:
         return "category"
     if _are_lettered_ids(cells):
         return kind_of_labels(counts)
-    if are_censored_numbers(cells):
+    if numbers and are_censored_numbers(cells):
         return "number"
     if not numbers and any(map(_is_past_a_day, counts)):
         numbers = _matching(cells, ELAPSED)

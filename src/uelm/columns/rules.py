@@ -216,7 +216,9 @@ def _numbers_from_text(text: pl.Series, rule: Rule) -> pl.Series:
     values = parse_numbers(text, rule.style)
     if values.null_count() == text.null_count():
         return _require_finite(values, rule)
-    without_words = text.set(text.str.to_lowercase().is_in(list(rule.limits)), None)
+    without_words = text
+    if rule.limits:
+        without_words = text.set(text.str.to_lowercase().is_in(list(rule.limits)), None)
     values = parse_numbers(without_signs(without_words), rule.style)
     _require_parsed(values, without_words, "not a number", rule)
     values = with_limits(_require_finite(values, rule), without_words)

@@ -124,11 +124,12 @@ def fit_trees(study: Study, train: Batch) -> Predictor:
 
     def predict(X: Table) -> Floats:
         with _suitable_threads(X):
+            encoded = encode(X)
             if not len(classes):
-                return np.column_stack([model.predict(encode(X)) for model in models])
+                return np.column_stack([model.predict(encoded) for model in models])
             (classifier,) = models
             known = classes[classifier.classes_]
-            return study.over_all_classes(classifier.predict_proba(encode(X)), known)
+            return study.over_all_classes(classifier.predict_proba(encoded), known)
 
     return predict
 

@@ -70,17 +70,17 @@ def form_of(column: SampledColumn, rule: Rule) -> Form:
     if rule.kind == "date" and column.is_text:
         step = len(column.observed) // _DATES_JUDGED + 1
         seen = column.observed.gather_every(step)
+        templates = _templates(seen)
         return Form(
-            date_format=_format_of_filled_dates(seen, rule),
-            has_short_years=any("%y" in template for template in _templates(seen)),
+            date_format=_format_of_filled_dates(seen, templates, rule),
+            has_short_years=any("%y" in template for template in templates),
         )
     is_percent = rule.kind == "number" and column.position in raw.percentages
     return Form(is_percent=is_percent, is_fraction=is_fraction)
 
 
-def _format_of_filled_dates(seen: pl.Series, rule: Rule) -> str | None:
+def _format_of_filled_dates(seen: pl.Series, templates: Counter[str], rule: Rule) -> str | None:
     """Return the strftime format of most seen dates, or `None` where ISO is the safer form."""
-    templates = _templates(seen)
     if not templates:
         return None
     [(template, _)] = templates.most_common(1)

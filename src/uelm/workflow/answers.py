@@ -153,12 +153,13 @@ def _class_columns(
 
     ``probabilities`` and ``in_set`` have the shape (rows, classes).
     """
+    labels = saved.classes
     yield pl.Series("prediction", saved.model.target.classes.tolist()).gather(codes)
-    for label, column in zip(saved.classes, probabilities.T, strict=True):
+    for label, column in zip(labels, probabilities.T, strict=True):
         yield pl.Series(f"probability_{label}", column)
     if in_set is not None:
         distinct_sets, set_of_row = np.unique(in_set, axis=0, return_inverse=True)
-        texts = ["|".join(compress(saved.classes, members)) for members in distinct_sets]
+        texts = ["|".join(compress(labels, members)) for members in distinct_sets]
         yield pl.Series("prediction_set", texts).gather(set_of_row.ravel())
 
 

@@ -250,10 +250,11 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
             frame = pl.concat(frames)
             if frame.is_empty():
                 continue
+            echo = Echo.joined(echoes)
             group_keys = [key._replace(part=number) for key in pass_keys]
             with naming(table.name, partial(operator.add, first_row)):
                 for key, filled in _fill(job, frame, group_keys, max_gap, tally):
-                    yield _output_rows(Echo.joined(echoes), frame, filled, flagged, key)
+                    yield _output_rows(echo, frame, filled, flagged, key)
             first_row += frame.height
 
     warn_about(finding.within(table.name) for finding in tally.findings.values())
