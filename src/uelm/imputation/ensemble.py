@@ -209,9 +209,9 @@ def _linear_moments(mixture: Mixture, Z: Floats) -> tuple[Floats, Floats]:
     """Each cell's mean and variance given its row, under a Gaussian of the mixture's moments."""
     mean = mixture.weights @ mixture.means
     offsets = mixture.means - mean
-    within = np.tensordot(mixture.weights, mixture.covariances, 1)
-    between = (offsets.T * mixture.weights) @ offsets
-    gaussian = Mixture(np.ones(1), mean[None], (within + between)[None])
+    within_components = np.tensordot(mixture.weights, mixture.covariances, 1)
+    between_components = (offsets.T * mixture.weights) @ offsets
+    gaussian = Mixture(np.ones(1), mean[None], (within_components + between_components)[None])
     moments = []
     for chunk in row_slices(len(Z), rows_per_belief(Z.shape[1], 1)):
         belief, _ = condition(gaussian, find_holes(Z[chunk]))

@@ -59,22 +59,24 @@ def fit_gap_filler(
         return None
     channels = cast(list[Encoder], encoders)
     categories = [
-        j for j, own in enumerate(schema.columns) if len(own.levels) > 2 and j != clock.series
+        j for j, column in enumerate(schema.columns) if len(column.levels) > 2 and j != clock.series
     ]
 
     def fit_both(cells: Floats, stamps: Stamps) -> list[Dynamics]:
         return [
-            fit_dynamics(schema, cells, stamps, clock, own, backwards=own is channels[1])
-            for own in channels
+            fit_dynamics(schema, cells, stamps, clock, encoder, backwards=encoder is channels[1])
+            for encoder in channels
         ]
 
     def try_on(rows: Ints, rng: np.random.Generator) -> tuple[Trial, Ints]:
-        truth, own = cells[rows], stamps.where(rows)
-        shown = np.where(_hide(Timeline.of(own), truth.shape[1], clock, rng), np.nan, truth)
+        truth, trial_stamps = cells[rows], stamps.where(rows)
+        shown = np.where(
+            _hide(Timeline.of(trial_stamps), truth.shape[1], clock, rng), np.nan, truth
+        )
         mixtures = fit_mixtures(shown, rng)
-        by_rows, (forward, backward) = mixtures.fill(shown, []), fit_both(shown, own)
-        guesses = guess(forward, backward, mixtures.members, shown, own)
-        by_time = [nearest_labels(shown[:, j], own) for j in categories]
+        by_rows, (forward, backward) = mixtures.fill(shown, []), fit_both(shown, trial_stamps)
+        guesses = guess(forward, backward, mixtures.members, shown, trial_stamps)
+        by_time = [nearest_labels(shown[:, j], trial_stamps) for j in categories]
         wins = [
             np.sum(a == truth[:, j]) - np.sum(by_rows[:, j] == truth[:, j])
             for a, j in zip(by_time, categories, strict=True)
@@ -114,7 +116,8 @@ def _hide(timeline: Timeline, n_columns: int, clock: Clock, rng: np.random.Gener
         for length in np.exp(
             rng.uniform(ends[0], ends[1], int(share * n / mean_length + rng.random()))
         ):
-            lines[(start := rng.integers(n)) : start + int(min(length, n / 4))] = True
+            start = rng.integers(n)
+            lines[start : start + int(min(length, n / 4))] = True
     hidden = hidden[timeline.of_row] | (
         rng.random((len(timeline.of_row), n_columns)) < _SINGLE_SHARE
     )
@@ -144,20 +147,23 @@ def _fit_weights(trial: Trial, n_channels: int) -> Floats:
     n_guesses, found = trial.errors.shape[1], []
     for shares in _shares(trial):
         squares, counts = (
-            np.bincount(trial.channels, shares * own, n_channels)
-            for own in (trial.errors.mean(axis=1) ** 2, 1)
+            np.bincount(trial.channels, shares * term, n_channels)
+            for term in (trial.errors.mean(axis=1) ** 2, 1)
         )
         errors = trial.errors / np.sqrt(squares / (counts + 1e-300) + 1e-300)[trial.channels, None]
         pooled = _blend(errors, shares, np.full(n_guesses, 1 / n_guesses), _POOLED_PRIOR)
-        own_cells = (trial.channels == k for k in range(n_channels))
-        found.append([_blend(errors[own], shares[own], pooled, _COLUMN_PRIOR) for own in own_cells])
+        by_channel = (trial.channels == k for k in range(n_channels))
+        found.append(
+            [_blend(errors[cells], shares[cells], pooled, _COLUMN_PRIOR) for cells in by_channel]
+        )
     return np.ascontiguousarray(np.swapaxes(found, 0, 1))
 
 
 def _blend(errors: Floats, shares: Floats, prior: Floats, n_prior: float) -> Floats:
     """Weights that are not negative and add up to one, by least squares."""
     errors, shares = errors[shares > 0], shares[shares > 0]
-    if not (size := np.sqrt(np.sum(shares @ errors**2))):
+    size = np.sqrt(np.sum(shares @ errors**2))
+    if not size:
         return prior
     pull = (
         np.sqrt(n_prior * (shares @ (errors - (errors @ prior)[:, None]) ** 2) / shares.sum())
@@ -174,8 +180,8 @@ def _blend(errors: Floats, shares: Floats, prior: Floats, n_prior: float) -> Flo
 
 def _gains(trial: Trial, errors: Floats) -> bool:
     ours, theirs = (
-        np.bincount(trial.channels, own**2 / np.maximum(trial.distances, 1))
-        for own in (errors, trial.row_errors)
+        np.bincount(trial.channels, misses**2 / np.maximum(trial.distances, 1))
+        for misses in (errors, trial.row_errors)
     )
     return bool(
         np.sum(ours / (theirs + 1e-300)) < (1 - _LEAST_GAIN) ** 2 * np.count_nonzero(theirs)
@@ -189,11 +195,14 @@ def _fit_widths(trial: Trial, errors: Floats, warp: Warp) -> Floats:
     ratios = misses / (ndtri((1 + _COVERAGE) / 2) * trial.spreads + 1e-9)
 
     def width(shares: Floats, prior: float) -> float:
-        if not (count := shares.sum()):
+        count = shares.sum()
+        if not count:
             return prior
-        own = np.quantile(ratios, _COVERAGE, weights=shares, method="inverted_cdf")
-        return float((count * own + _WIDTH_PRIOR * prior) / (count + _WIDTH_PRIOR))
+        quantile = np.quantile(ratios, _COVERAGE, weights=shares, method="inverted_cdf")
+        return float((count * quantile + _WIDTH_PRIOR * prior) / (count + _WIDTH_PRIOR))
 
     pooled = [(shares, width(shares, 1.0)) for shares in nearness(trial.distances).T]
-    own_cells = (trial.channels == k for k in range(len(warp.knots)))
-    return np.array([[width(shares * own, prior) for shares, prior in pooled] for own in own_cells])
+    by_channel = (trial.channels == k for k in range(len(warp.knots)))
+    return np.array(
+        [[width(shares * cells, prior) for shares, prior in pooled] for cells in by_channel]
+    )

@@ -41,10 +41,10 @@ def windows(dynamics: Dynamics, cells: Floats, stamps: Stamps) -> list[Window]:
     size = int(np.clip(_MOST_SLOPES / slopes, _FEWEST_ROWS, _MOST_ROWS))
     size *= len(stamps.names) if together else 1
     found = []
-    for own in row_slices(len(order), size):
-        first = max(own.start - size // _MARGIN, 0)
-        rows = order[first : own.stop + size // _MARGIN]
-        found.append(Window(rows, slice(own.start - first, own.stop - first)))
+    for core in row_slices(len(order), size):
+        first = max(core.start - size // _MARGIN, 0)
+        rows = order[first : core.stop + size // _MARGIN]
+        found.append(Window(rows, slice(core.start - first, core.stop - first)))
     return found
 
 
@@ -100,10 +100,10 @@ class GapFiller:
 
     def _by_windows(self, cells: Floats, stamps: Stamps, work: Callable[[Ints], Floats]) -> Floats:
         result, parts = np.empty(cells.shape), windows(self.forward, cells, stamps)
-        for window, own in zip(
+        for window, answer in zip(
             parts, ordered_map(work, (part.rows for part in parts)), strict=True
         ):
-            result[window.rows[window.core]] = own[window.core]
+            result[window.rows[window.core]] = answer[window.core]
         return result
 
     def _fill(
@@ -150,12 +150,16 @@ class GapFiller:
             dynamics.channels(filled),
         )
         for k, j in enumerate(columns):
-            own = timeline.of_row[holes := np.isnan(cells[:, j])]
-            is_open = variances[own, k] > 0
+            holes = np.isnan(cells[:, j])
+            timestamps = timeline.of_row[holes]
+            is_open = variances[timestamps, k] > 0
             spreads = (
-                np.sqrt(np.where(is_open, variances[own, k], dynamics.repeat_variances[k])) + 1e-12
+                np.sqrt(np.where(is_open, variances[timestamps, k], dynamics.repeat_variances[k]))
+                + 1e-12
             )
-            scores = np.where(is_open, paths[own, k] / spreads, rng.normal(size=len(own)))
+            scores = np.where(
+                is_open, paths[timestamps, k] / spreads, rng.normal(size=len(timestamps))
+            )
             spreads *= nearness(distances[holes, k]) @ self.widths[k]
             z = centres[holes, k] + spreads * scores
             if domains[j].is_cut:  # each cell keeps its quantile, so that the path stays one

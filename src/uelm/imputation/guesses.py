@@ -52,9 +52,9 @@ def guess(
 ) -> Guesses:
     timeline, columns = Timeline.of(stamps), forward.channels.sources
     log, values = forward.log(cells, stamps, timeline), cells[:, columns]
-    ahead = Smoothing(*(own[timeline.of_row] for own in smooth(forward, log)))
+    ahead = Smoothing(*(part[timeline.of_row] for part in smooth(forward, log)))
     reverse = backward.log(cells, stamps, timeline).reversed()
-    behind = Smoothing(*(own[::-1][timeline.of_row] for own in smooth(backward, reverse)))
+    behind = Smoothing(*(part[::-1][timeline.of_row] for part in smooth(backward, reverse)))
     smoothed = [_in_own_units(*pair, values) for pair in ((forward, ahead), (backward, behind))]
     evidence = backward.evidence(backward.channels(cells), *behind)
     wide = Evidence(*np.full((2, *cells.shape), np.nan))
@@ -118,8 +118,8 @@ def interpolate(
         holes = np.isnan(column)
         before, after = (ends[holes] for ends in nearest_seen(~holes, starts))
         since, until = (
-            np.where(own < 0, np.inf, np.abs(now[own] - now[holes]) / step)
-            for own in (before, after)
+            np.where(ends < 0, np.inf, np.abs(now[ends] - now[holes]) / step)
+            for ends in (before, after)
         )
         nearness = 1 / since + 1 / until
         known = np.nan_to_num(column)

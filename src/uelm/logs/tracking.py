@@ -126,7 +126,7 @@ def _blend(  # noqa: PLR0917
     terms, pull = np.empty(size), np.empty(size)
     for t in range(n):
         for c in range(q):
-            weights, doubts, own, share = (
+            weights, doubts, filters, share = (
                 state.weights[c],
                 state.doubts[c],
                 known[t, c],
@@ -134,10 +134,10 @@ def _blend(  # noqa: PLR0917
             )
             gain[t, c], terms[-1] = weights[-1], rows.outputs[t, c]
             for m in range(bank):
-                shift[t, c] += weights[m] * own[0, m] - weights[bank + m] * own[1, m]
-                gain[t, c] += weights[bank + m] * own[2, m]
-                terms[m], terms[bank + m] = own[0, m], own[2, m] * terms[-1] - own[1, m]
-                share += shares[m] * own[3, m]
+                shift[t, c] += weights[m] * filters[0, m] - weights[bank + m] * filters[1, m]
+                gain[t, c] += weights[bank + m] * filters[2, m]
+                terms[m], terms[bank + m] = filters[0, m], filters[2, m] * terms[-1] - filters[1, m]
+                share += shares[m] * filters[3, m]
             # Errors that have grown may be noise, from which a fresher label would not save a row.
             grown = max(state.sizes[c] ** 2 - 1, 0.0) * max(state.tested[c] - share, 0.0)
             stretch[t, c] = np.sqrt(state.sizes[c] ** 2 * share + grown)
@@ -166,27 +166,31 @@ def _blend(  # noqa: PLR0917
 def fit_tracker(held: Labelled) -> Tracker:
     """On the errors of unseen rows, with an infinite pause where one stretch of them ends."""
     bank, q = len(_MEMORIES), held.targets.shape[1]
-    held = Labelled(*(own[: _MOST_NUMBERS // (4 * bank * q)] for own in held))
+    held = Labelled(*(part[: _MOST_NUMBERS // (4 * bank * q)] for part in held))
     knowns = [
-        _filter(own, _MEMORIES, _NOISES, Tracker().start(q).filters) for own in _thinned(held)
+        _filter(thinned, _MEMORIES, _NOISES, Tracker().start(q).filters)
+        for thinned in _thinned(held)
     ]
     outputs, deviations = held.outputs.reshape(-1, 1), held.deviations.reshape(-1, 1)
     errors = ((held.targets - held.outputs) / held.deviations).ravel()
     states = [known.reshape(-1, 4, bank) for known in knowns]
     designs = [
-        np.hstack([own[:, 0], own[:, 2] * outputs - own[:, 1]]) / deviations for own in states
+        np.hstack([state[:, 0], state[:, 2] * outputs - state[:, 1]]) / deviations
+        for state in states
     ]
     lefts = [errors] * len(designs)
     for _ in range(2):  # each spacing counts by its own error, so that the densest matter too
         scales = [len(designs) * (left @ left) + 1e-12 for left in lefts]
-        gram = sum(own.T @ own / scale for own, scale in zip(designs, scales, strict=True))
-        right = sum(own.T @ errors / scale for own, scale in zip(designs, scales, strict=True))
+        gram = sum(design.T @ design / scale for design, scale in zip(designs, scales, strict=True))
+        right = sum(
+            design.T @ errors / scale for design, scale in zip(designs, scales, strict=True)
+        )
         weights = np.linalg.solve(
             gram + (_PENALTY + _FEWEST_ROWS / len(errors)) * np.eye(2 * bank), right
         )
-        lefts = [errors - own @ weights for own in designs]
+        lefts = [errors - design @ weights for design in designs]
     usual = float(np.abs(errors).mean()) + 1e-12
-    variances = np.vstack([np.column_stack([own[:, 3], np.ones(len(own))]) for own in states])
+    variances = np.vstack([np.column_stack([state[:, 3], np.ones(len(state))]) for state in states])
     shares = _fit_shares(variances, np.abs(np.concatenate(lefts)) / usual)
     return Tracker(np.append(weights, 0.0), shares, usual)
 
