@@ -25,7 +25,7 @@ from uelm.engine.dask_rows import (
     task,
 )
 from uelm.engine.rows import Batch, Rows, StreamedRows
-from uelm.engine.threads import Item, Result, threads
+from uelm.engine.threads import Item, Result, row_slices, threads
 
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 30
@@ -88,7 +88,7 @@ class ClusterRows(DaskRows):
 
     def __init__(self, client: Client, loaders: Sequence[Callable[[], Batch]]) -> None:
         n_joined = min(len(loaders) // _ENOUGH_PARTS + 1, _MOST_JOINED)
-        runs = [loaders[start : start + n_joined] for start in range(0, len(loaders), n_joined)]
+        runs = [loaders[run] for run in row_slices(len(loaders), n_joined)]
         parts = client.persist([task(partial(_load, run)) for run in runs])
         lengths = compute([task(len, part) for part in parts], client)
         super().__init__(parts, lengths, client)

@@ -15,7 +15,7 @@ import numpy as np
 
 from uelm._version import __version__
 from uelm.engine.rows import CHUNK_ROWS, Batch, Record, Rows, in_chunks
-from uelm.engine.threads import threads
+from uelm.engine.threads import row_slices, threads
 
 # Dask is optional and slow to import, so functions import it when they run.
 Client: TypeAlias = Any
@@ -45,7 +45,7 @@ class DaskRows(Rows):
     ) -> Record:
         records = list(self._part_records(shared(work), merge))
         while len(records) > 1:
-            groups = (records[i : i + _FAN_IN] for i in range(0, len(records), _FAN_IN))
+            groups = (records[group] for group in row_slices(len(records), _FAN_IN))
             records = [task(_merge, merge, *group) for group in groups]
         [pickled] = compute(records, self.client)
         return cast(Record, pickle.loads(pickled))
