@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.common import print_table
 from benchmarks.synthetic import table
 from benchmarks.timing import race
+from uelm.cells import Cells
 from uelm.density import conditioning, em
 from uelm.density.belief import Inputs, find_holes
 from uelm.density.fitting import pairwise_start
@@ -44,8 +45,8 @@ def kernels() -> Iterator[Kernel]:
     X, y = table(ROWS)
     rng = np.random.default_rng(0)
     weights = np.ones(ROWS)
-    rows = find_holes(X)
-    gaussian = pairwise_start(X)
+    rows = find_holes(Cells(X))
+    gaussian = pairwise_start(Cells(X))
     p = X.shape[1]
     d = rows.n_holes
 

@@ -9,17 +9,18 @@ import polars as pl
 import pytest
 
 from tests.tables import sensors
+from uelm.cells import Cells
 from uelm.columns.table import as_table
 from uelm.density.belief import find_holes
 from uelm.density.conditioning import condition
 from uelm.density.fitting import standard_normal
 from uelm.density.sources import SOURCES, BeliefSource, leave_out
 from uelm.engine.rows import Batch, MemoryRows
+from uelm.fitting import fit_model
 from uelm.options import Options
 from uelm.storage.model_file import ModelFile
 from uelm.targets import TARGETS
 from uelm.targets.quantities import Quantities
-from uelm.training.fit import fit_model
 from uelm.training.presets import PRESETS
 
 
@@ -63,8 +64,8 @@ def test_a_kind_of_target_is_fitted_calibrated_and_saved(tmp_path, monkeypatch):
     monkeypatch.setitem(TARGETS, "negated", Negated)
     X, y = sensors(np.random.default_rng(0), 1500)
     model = fit_and_reload(tmp_path, X[:700], y[:700], preset="fast", loss="negated")
-    lower, upper = model.region(X[700:], 0.9)[..., 0].T
-    assert np.corrcoef(model.ensemble.outputs(X)[:, 0], y)[0, 1] < -0.9
+    lower, upper = model.region(Cells(X[700:]), 0.9)[..., 0].T
+    assert np.corrcoef(model.ensemble.outputs(Cells(X))[:, 0], y)[0, 1] < -0.9
     assert np.mean((lower <= y[700:]) & (y[700:] <= upper)) == pytest.approx(0.9, abs=0.05)
 
 
@@ -89,7 +90,7 @@ def test_a_source_of_belief_is_fitted_asked_and_saved(tmp_path, monkeypatch):
     X = np.random.default_rng(0).normal(size=(500, 1)) + [0, 1e-3] * np.random.default_rng(
         1
     ).normal(size=(500, 2))
-    twin = np.array([[np.nan, 1.0]])
+    twin = Cells(np.array([[np.nan, 1.0]]))
     worths = [
         fit_and_reload(tmp_path, X, X[:, 0], preset=preset).ensemble.value_of_measuring(twin)[
             0, 0, 0

@@ -57,7 +57,7 @@ def seen_by(model, X):
     """The kinds, the cells and the predictions."""
     schema = model._model.schema
     kinds = {column.name: (column.kind, column.levels) for column in schema.columns}
-    return kinds, schema.read(as_table(X)), model.predict(X)
+    return kinds, schema.read(as_table(X)).values, model.predict(X)
 
 
 def test_kinds_values_and_predictions_are_the_same(table):

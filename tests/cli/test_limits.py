@@ -125,3 +125,14 @@ def test_a_limit_overrides_a_remembered_hole(succeed, worded):
     succeed("impute", "worded.csv", "--na-values", "ND", "--save", "i.uelm")
     table = succeed("impute", "worded.csv", "--imputer", "i.uelm", "--limit", "ND=<0.01").table
     assert table["level"].filter(worded).max() < 0.01
+
+
+def test_a_limit_keeps_every_digit():
+    Path("t.csv").write_text("a,b\n>=1234567.8912345,1\n2.5,2\n", encoding="utf-8")
+    assert read_table("t.csv")["a"].to_list() == [">=1234567.8912345", "2.5"]
+
+
+def test_parts_with_and_without_them_are_imputed_together(succeed, lab, small_parts):
+    filled, is_low = succeed("impute", "lab.csv").table["level"], lab["level"] == "<0.10"
+    assert filled.filter(is_low).is_between(0, 0.1, "none").all()
+    assert filled.filter(~is_low).equals(lab["level"].filter(~is_low).cast(pl.Float64))

@@ -2,6 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from tests import reference
+from uelm.cells import Cells
 from uelm.density.belief import find_holes
 from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
 from uelm.density.em import Prior
@@ -13,7 +14,7 @@ def test_observed_levels_multiply_the_likelihood():
     gaussians, Z = reference.random_problem(0, 3, 2, 0.3)
     level_shares = tuple(rng.dirichlet(np.ones(levels), 2).T for levels in (3, 5))
     codes, mixture = rng.integers(-1, [3, 5], (len(Z), 2)), MixedMixture(gaussians, level_shares)
-    belief, scores = mixture.condition(find_holes(Z), codes)
+    belief, scores = mixture.condition(find_holes(Cells(Z)), codes)
     for i, row in enumerate(Z):
         evidence = sum(
             np.log(table[k]) for table, k in zip(level_shares, codes[i], strict=True) if k >= 0
@@ -29,7 +30,7 @@ def test_each_component_learns_its_own_die():
     sides = rng.integers(2, size=4000)
     codes = rng.multinomial(1, level_shares[sides]).argmax(axis=1)[:, None]
     codes[::5] = -1
-    data = MixedRows(rng.normal(6 * sides - 3)[:, None], codes, np.ones(4000))
+    data = MixedRows(Cells(rng.normal(6 * sides - 3)[:, None]), codes, np.ones(4000))
     single = independent_categories(standard_normal(1), data, np.array([3]))
     assert_allclose(single.level_shares[0][:, 0], level_shares.mean(axis=0), atol=0.03)
     grown = grow(single, data, 2, Prior(), rng)

@@ -5,13 +5,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal
 
 from tests import reference
+from uelm.cells import Cells
 from uelm.density.belief import Mixture, cell_moments, find_holes, responsibilities
 from uelm.density.conditioning import condition
 from uelm.density.sources import leave_out
 
 
 def assert_literal(mixture, X, error, evidence=None):
-    belief, scores = condition(mixture, find_holes(X), evidence=evidence)
+    belief, scores = condition(mixture, find_holes(Cells(X)), evidence=evidence)
     (means, variances), shares = cell_moments(belief), responsibilities(belief, len(mixture.means))
     for i, row in enumerate(X):
         expected = reference.posterior(mixture, row, 0 if evidence is None else evidence[i])
@@ -25,7 +26,7 @@ def assert_literal(mixture, X, error, evidence=None):
 @given(reference.problems)
 def test_holes_are_listed_in_order(problem):
     _, X = problem
-    rows = find_holes(X)
+    rows = find_holes(Cells(X))
     assert_array_equal(rows.values, np.nan_to_num(X))
     for row, holes, count in zip(X, rows.holes, rows.n_holes, strict=True):
         assert_array_equal(holes[:count], np.flatnonzero(np.isnan(row)))
@@ -51,7 +52,7 @@ def test_evidence_reweights_the_components():
 @pytest.mark.parametrize("cutoff", [0.2, 1.0])
 def test_a_cutoff_drops_unlikely_components_but_keeps_the_likelihood(cutoff):
     mixture, X = reference.random_problem(0, 5, 4, 0.3)
-    belief, scores = condition(mixture, find_holes(X), cutoff)
+    belief, scores = condition(mixture, find_holes(Cells(X)), cutoff)
     for i, row in enumerate(X):
         weights, means, _, score = reference.posterior(mixture, row)
         kept = weights >= cutoff * weights.max()
@@ -62,21 +63,23 @@ def test_a_cutoff_drops_unlikely_components_but_keeps_the_likelihood(cutoff):
 
 def test_a_row_gets_the_same_bits_alone():
     mixture, X = reference.random_problem(0, 7, 3, 0.3, n_rows=100)
-    alone = [cell_moments(condition(mixture, find_holes(row[None]))[0])[0] for row in X]
-    assert_array_equal(cell_moments(condition(mixture, find_holes(X))[0])[0], np.vstack(alone))
+    alone = [cell_moments(condition(mixture, find_holes(Cells(row[None])))[0])[0] for row in X]
+    assert_array_equal(
+        cell_moments(condition(mixture, find_holes(Cells(X)))[0])[0], np.vstack(alone)
+    )
 
 
 def test_leading_columns_are_the_marginal():
     mixture, X = reference.random_problem(0, 5, 2, 0.2)
     X[:, 3:] = np.nan
-    marginal = condition(mixture.leading(3), find_holes(X[:, :3]))[1]
-    assert_allclose(marginal, condition(mixture, find_holes(X))[1], atol=1e-12)
+    marginal = condition(mixture.leading(3), find_holes(Cells(X[:, :3])))[1]
+    assert_allclose(marginal, condition(mixture, find_holes(Cells(X)))[1], atol=1e-12)
 
 
 def test_a_singular_covariance_names_the_remedy():
     singular = Mixture(np.ones(1), np.zeros((1, 2)), np.ones((1, 2, 2)))
     with pytest.raises(ValueError, match="reg_covar"):
-        condition(singular, find_holes(np.zeros((1, 2))))
+        condition(singular, find_holes(Cells(np.zeros((1, 2)))))
 
 
 def test_leaving_a_cell_out_agrees_with_dense_densities():

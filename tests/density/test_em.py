@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
 from tests import reference
+from uelm.cells import Cells
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import pairwise_start, split_gaussian, standard_normal
 
@@ -14,7 +15,7 @@ def one_step(mixture, chunks, prior):
 
 def assert_literal(mixture, X, error):
     weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
-    fit = one_step(mixture, split_rows(X, weights, len(mixture.weights)), Prior())
+    fit = one_step(mixture, split_rows(Cells(X), weights, len(mixture.weights)), Prior())
     expected, _, log_likelihood = reference.em_step(mixture, X, weights)
     assert_allclose(fit.log_likelihoods, [log_likelihood], rtol=error, atol=error)
     assert_allclose(fit.mixture.weights, expected.weights, rtol=0, atol=error)
@@ -42,14 +43,18 @@ def test_rows_beyond_one_queue_are_all_counted():
 
 def test_sums_of_chunks_are_the_sums_of_the_whole():
     mixture, X = reference.random_problem(0, 4, 2, 0.3, n_rows=90)
-    pieces = [split_rows(part, np.ones(30), 2)[0] for part in np.split(X, 3)]
-    parts, whole = (one_step(mixture, c, Prior()) for c in (pieces, split_rows(X, np.ones(90), 2)))
+    pieces = [split_rows(Cells(part), np.ones(30), 2)[0] for part in np.split(X, 3)]
+    parts, whole = (
+        one_step(mixture, c, Prior()) for c in (pieces, split_rows(Cells(X), np.ones(90), 2))
+    )
     assert_allclose(parts.mixture.covariances, whole.mixture.covariances, rtol=1e-12)
 
 
 def test_a_prior_counts_as_rows_and_adds_its_floor():
     X = np.random.default_rng(0).normal(size=(30, 2))
-    fit = one_step(standard_normal(2), split_rows(X, np.ones(30), 1), Prior(0.1, 10, 4 * np.eye(2)))
+    fit = one_step(
+        standard_normal(2), split_rows(Cells(X), np.ones(30), 1), Prior(0.1, 10, 4 * np.eye(2))
+    )
     assert_allclose(fit.mixture.covariances[0], 0.75 * np.cov(X.T, bias=True) + 1.1 * np.eye(2))
 
 
@@ -57,7 +62,7 @@ def test_the_start_links_columns_that_were_never_observed_together():
     rng = np.random.default_rng(0)
     Z = rng.normal(size=(400, 1)) + 0.1 * rng.normal(size=(400, 3))
     Z[:200, 0] = Z[200:, 1] = np.nan
-    covariance = pairwise_start(Z).covariances[0]
+    covariance = pairwise_start(Cells(Z)).covariances[0]
     assert covariance[0, 1] > 0.9
     assert np.linalg.eigvalsh(covariance)[0] > 0
 
@@ -65,7 +70,7 @@ def test_the_start_links_columns_that_were_never_observed_together():
 def test_splitting_finds_separate_clusters():
     rng = np.random.default_rng(0)
     Z = np.repeat([[-1.0, -1.0], [1.0, 1.0]], [100, 300], axis=0) + rng.normal(0, 0.05, (400, 2))
-    split = split_gaussian(standard_normal(2), split_rows(Z, np.ones(400), 2), 2, rng)
+    split = split_gaussian(standard_normal(2), split_rows(Cells(Z), np.ones(400), 2), 2, rng)
     order = split.weights.argsort()
     assert_allclose(split.weights[order], [0.25, 0.75], atol=0.01)
     assert_allclose(split.means[order], [[-1, -1], [1, 1]], atol=0.02)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests import reference
+from uelm.cells import Cells
 from uelm.density import points
 from uelm.density.belief import find_holes
 from uelm.density.conditioning import condition
@@ -16,11 +17,11 @@ def belief_with(covariance):
     d = len(covariance)
     mixture, X = reference.random_problem(0, d, 1, rate=1.0, n_rows=1)
     moments = np.r_[np.full(d, 3.0), np.array(covariance)[np.tril_indices(d)]]
-    return condition(mixture, find_holes(X))[0]._replace(moments=moments)
+    return condition(mixture, find_holes(Cells(X)))[0]._replace(moments=moments)
 
 
 def assert_literal_sigma_points(mixture, X, error):
-    belief = points.sigma_points(condition(mixture, find_holes(X))[0])
+    belief = points.sigma_points(condition(mixture, find_holes(Cells(X)))[0])
     for i, row in enumerate(X):
         expected = reference.sigma_points(mixture, row) if np.isnan(row).any() else ([1], [row])
         for actual, part in zip(reference.unpack(belief, i)[:2], expected, strict=True):
@@ -30,7 +31,7 @@ def assert_literal_sigma_points(mixture, X, error):
 def assert_literal_completions(mixture, X, error):
     rng = np.random.default_rng(0)
     quantiles, scores = rng.random((len(X), 3)), rng.normal(size=(len(X), 3, X.shape[1]))
-    completed = points.complete_rows(condition(mixture, find_holes(X))[0], quantiles, scores)
+    completed = points.complete_rows(condition(mixture, find_holes(Cells(X)))[0], quantiles, scores)
     for i, row in enumerate(X):
         holes, (weights, means, covariances, _) = np.isnan(row), reference.posterior(mixture, row)
         for s, k in enumerate(np.searchsorted(weights.cumsum(), quantiles[i])):
@@ -57,7 +58,7 @@ def test_wide_and_nearly_singular_problems(name):
 @given(reference.problems)
 def test_the_mean_rule_gives_one_point_at_the_conditional_mean(problem):
     mixture, X = problem
-    belief = points.conditional_mean(condition(mixture, find_holes(X))[0])
+    belief = points.conditional_mean(condition(mixture, find_holes(Cells(X)))[0])
     for i, row in enumerate(X):
         weights, means, _ = reference.unpack(belief, i)
         assert_array_equal(weights, [1])

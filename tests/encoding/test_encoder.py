@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from uelm.cells import Cells
 from uelm.columns.schema import Column, Schema
 from uelm.encoding.encoder import fit_encoder
 from uelm.encoding.flags import informative_flags
@@ -14,10 +15,10 @@ def test_a_rare_category_does_not_carry_its_own_rows_target():
     cells, noise = rng.integers(500, size=(2000, 1)).astype(float), rng.normal(size=(2000, 1))
     folds = encoding_folds(np.arange(2000))
     encoder = fit_encoder(
-        schema, cells, noise, weights=np.ones(2000), folds=folds, fit_warp=z_scores
+        schema, Cells(cells), noise, weights=np.ones(2000), folds=folds, fit_warp=z_scores
     )
-    assert np.corrcoef(encoder(cells).T, noise.T)[0, 1] > 0.4
-    assert_allclose(np.corrcoef(encoder(cells, folds).T, noise.T)[0, 1], 0, atol=0.08)
+    assert np.corrcoef(encoder(Cells(cells)).values.T, noise.T)[0, 1] > 0.4
+    assert_allclose(np.corrcoef(encoder(Cells(cells), folds).values.T, noise.T)[0, 1], 0, atol=0.08)
 
 
 def test_only_holes_that_shift_the_errors_get_a_flag():

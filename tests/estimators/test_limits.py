@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
-from uelm import MixtureImputer, UELMClassifier, UELMRegressor
+from uelm import MixtureImputer, UELMClassifier, UELMRegressor, load
 
 nan = np.nan
 
@@ -144,3 +144,26 @@ def test_bands_stay_labels_and_other_labels_take_no_limit():
             method(table[:1].assign(site="<2"))
     with pytest.raises(ValueError, match=r"'x', row 0: '<2' is a limit.*wraps round"):
         impute(table, periods={"x": 360}).transform(table[:1].assign(x="<2"))
+
+
+@pytest.mark.parametrize("limit", [1234567.891, 0.123456789012345])
+def test_a_limit_is_kept_to_its_last_digit(limit):
+    """The limit lies so far above the values that a fill comes to rest on it."""
+    values = limit * np.random.default_rng(0).uniform(0.1, 0.1001, 200)
+    imputer = impute(pd.DataFrame({"x": values}))
+    new = pd.DataFrame({"x": [f">={limit}"]})
+    for filled in imputer.transform(new), *imputer.sample(new, 3):
+        assert filled["x"][0] >= limit
+
+
+def test_a_late_label_finds_the_limit_that_its_row_came_with(tmp_path):
+    table, _, _, y = assay(420)
+    log = table.assign(step=np.arange(420))
+    UELMRegressor("fast", time="step", random_state=0).fit(log[:400], y[:400]).save(tmp_path / "m")
+    rows = log[400:410].assign(level="<0.5")
+    at_once = load(tmp_path / "m").update(rows, y[400:410]).predict(log[410:])
+
+    # The second batch overlaps the first, and the labels come with nothing but their times.
+    load(tmp_path / "m").update(rows[:6]).update(rows[4:]).save(tmp_path / "m")
+    late = load(tmp_path / "m").update(rows.assign(level=nan, other=nan), y[400:410])
+    assert_allclose(late.predict(log[410:]), at_once, rtol=1e-5)

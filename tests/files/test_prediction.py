@@ -97,7 +97,9 @@ def test_labels_match_across_formats(tmp_path, suffix, dtype):
     write_table(frame.cast({"site": dtype}), path)
     table = scan(path, kinds={"site": "category", "flag": "category"})
     columns = Column("site", "category", ("20", "1")), Column("flag", "category", ("FALSE", "TRUE"))
-    assert_array_equal(Schema(columns).read(as_table(table.frame)), [[1, 1], [0, 0], [np.nan, 1]])
+    assert_array_equal(
+        Schema(columns).read(as_table(table.frame)).values, [[1, 1], [0, 0], [np.nan, 1]]
+    )
 
 
 def test_meanings_carry_over_but_not_the_layout(parse):

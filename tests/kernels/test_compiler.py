@@ -40,7 +40,8 @@ def test_a_kernel_is_kept_until_a_function_that_it_calls_changes(tmp_path):
 
 def test_a_named_folder_is_read_although_nothing_can_be_written(tmp_path):
     use = (
-        "import numpy; from uelm.density import belief; belief.find_holes(numpy.eye(2))\n"
+        "import numpy; from uelm import cells; from uelm.density import belief\n"
+        "belief.find_holes(cells.Cells(numpy.eye(2)))\n"
         "print(len(belief._take_out_holes.stats.cache_hits))"
     )
     read_only = "import os, tempfile; tempfile.TemporaryFile = lambda dir: os.rmdir(os.devnull)\n"

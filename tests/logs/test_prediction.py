@@ -14,7 +14,7 @@ import uelm
 from tests.tables import hours, plant, rmse, wandering
 from uelm import UELMClassifier, UELMRegressor
 from uelm.cli import main
-from uelm.training import log_rows
+from uelm.logs import rows as log_rows
 
 N = 1000  # rows to learn from
 

@@ -64,6 +64,10 @@ def fitted_estimators():
     X, y = plant_log()
     grades = np.array(["low", "middle", "high"])[np.digitize(y, [1, 2])]
     log = stations()
+    earlier_heat = np.roll(log["heat"], 6)
+    log = log.with_columns(
+        heat=pl.Series([*map(str, log["heat"][:-1]), "<3"])
+    )  # a limit to remember
     roles = {"time": "day", "series": "site", "periods": {"flow": 360}}
     # Two categories that tell only together, and a hole that tells.
     rng = np.random.default_rng(0)
@@ -79,7 +83,7 @@ def fitted_estimators():
             study()
         ),
         "counts": UELMRegressor(**SMALL, loss="poisson", bounds=(0, 99)).fit(claims, counts),
-        "log": UELMRegressor(**SMALL, **roles).fit(log, np.roll(log["heat"], 6)),
+        "log": UELMRegressor(**SMALL, **roles).fit(log, earlier_heat),
         "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
         "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),

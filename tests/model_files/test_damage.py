@@ -16,10 +16,12 @@ from hypothesis import strategies as st
 
 import uelm
 from tests.model_files.make import fitted_estimators, inputs_for
+from uelm.cells import Cells
 from uelm.columns.table import as_table
 from uelm.imputation.ensemble import DrawKey
 from uelm.imputation.imputer import Imputer
 from uelm.logs.clock import Stamps
+from uelm.logs.model import LogModel
 from uelm.messages import InputError
 from uelm.storage import archive
 from uelm.storage.archive import Archive, pack
@@ -218,7 +220,7 @@ def assert_fills(imputer, whole_file):
     reads_alike = imputer.schema == whole.schema and np.array_equal(imputer.bounds, whole.bounds)
     for keys in (), [DrawKey(0, 0)]:
         try:
-            filled = next(imputer.filled(table, cells.copy(), keys))
+            filled = next(imputer.filled(table, cells, keys))
         except InputError:
             assert not reads_alike, "only a changed column or bound may refuse these cells"
         else:
@@ -228,7 +230,7 @@ def assert_fills(imputer, whole_file):
 
 def test_an_undamaged_imputer_passes_the_check_of_damaged_ones(good):
     imputer, _, cells = rows_to_fill(good["imputer"])
-    assert np.isnan(cells).any(axis=1).sum() > 6
+    assert np.isnan(cells.values).any(axis=1).sum() > 6
     assert_fills(imputer, good["imputer"])
 
 
@@ -241,7 +243,9 @@ def assert_refused_or_usable(path, content, whole_file):
     else:
         if isinstance(model, Imputer):
             return assert_fills(model, whole_file)
-        cells = model.memory.extend(np.nan_to_num(CELLS), STAMPS) if model.memory else CELLS
+        cells = Cells(CELLS)
+        if isinstance(model, LogModel):
+            cells = model.memory.with_past(Cells(np.nan_to_num(CELLS)), STAMPS, slice(None))
         assert len(model.ensemble.variance_parts(cells).outputs) == len(CELLS)
 
 

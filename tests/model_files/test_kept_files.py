@@ -10,11 +10,12 @@ from numpy.testing import assert_allclose
 
 import uelm
 from tests.model_files import make
-from uelm._shapes import field_names
+from uelm._shapes import check_record, field_names
+from uelm.cells import Limits
 from uelm.cli import main
 from uelm.columns.schema import Spelling
 from uelm.storage.archive import Archive
-from uelm.storage.records import decode, record_classes, transform
+from uelm.storage.records import build, decode, record_classes, transform
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
@@ -75,7 +76,8 @@ def record_types(value):
 
 def test_the_kept_files_hold_every_record_that_their_formats_had():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
-    assert record_types(models) == set(record_classes().values()) - {Spelling}
+    new_in_format_3 = {Limits}
+    assert record_types(models) == set(record_classes().values()) - {Spelling} - new_in_format_3
 
 
 def test_the_files_to_be_kept_hold_every_record():
@@ -117,3 +119,18 @@ def test_the_skew_of_a_format_1_model_changes_no_error():
         assert skew.to_scores(outputs, errors).tolist() == errors.tolist()
         assert skew.to_errors(outputs, errors).tolist() == errors.tolist()
         assert not np.any(skew.chances_on_bounds(outputs))
+
+
+def test_a_log_of_format_2_keeps_the_limits_that_it_remembers():
+    """They were NaNs with the bits 0x7FFA, a sign's position, and the top 46 bits of the limit."""
+    archive = Archive(make.FOLDER / "format_2_log.uelm")
+    plain = decode(archive.header()["model"], [array.copy() for array in archive.arrays()])
+    moments = plain.fields["memory"].fields["series"]["north"][-1].fields["moments"]
+    limits = np.array([0.5, -2.0, 3.25, 1000.0]).view(np.uint64) >> 18
+    moments[:4, 2] = (0x7FFA << 48 | np.arange(4, dtype=np.uint64) << 46 | limits).view(float)
+
+    model = build(upgrade(plain, 2))
+    check_record(model, {})
+    page = model.memory.series["north"][-1]
+    assert page.rows[:, 2].limit_texts() == ["<0.5", "<=-2", ">3.25", ">=1000"]
+    assert page.moments[:4, 2].tobytes() == np.full(4, np.nan).tobytes()

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 from uelm import ampute
+from uelm.cells import Cells
 from uelm.density.belief import Inputs, Mixture, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.points import certain
@@ -33,7 +34,7 @@ def grown(n, p, size=40, n_targets=1):
 def test_the_kernel_agrees_with_the_formula(n, p):
     X, _, boxes = grown(300, p)
     mixture = Mixture(np.ones(1), np.zeros((1, p)), (np.eye(p) + 0.5)[None])
-    inputs = Inputs(condition(mixture, find_holes(ampute(X[:n], 0.3, random_state=1)))[0])
+    inputs = Inputs(condition(mixture, find_holes(Cells(ampute(X[:n], 0.3, random_state=1))))[0])
     assert_allclose(boxes.expected(inputs), by_formula(boxes, *inputs.moments), atol=2e-6)
 
 

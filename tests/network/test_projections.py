@@ -8,6 +8,7 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests import reference
+from uelm.cells import Cells
 from uelm.density.belief import Inputs, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.points import RULES, certain
@@ -34,7 +35,7 @@ def layer(n_columns, n_neurons, name, dtype=np.float64):
 
 
 def outputs(neurons, mixture, X, rule):
-    belief = RULES[rule](condition(mixture, find_holes(X))[0])
+    belief = RULES[rule](condition(mixture, find_holes(Cells(X)))[0])
     return neurons.expected(Inputs(belief))
 
 
@@ -106,7 +107,7 @@ def test_complete_rows_give_the_plain_layer(name, rule):
 @pytest.mark.parametrize("rule", RULES)
 def test_a_hole_without_variance_gives_the_plain_activation(name, rule):
     (mixture, X), neurons = reference.random_problem(0, 1, 1, 1.0, n_rows=1), layer(1, 9, name)
-    belief = condition(mixture, find_holes(X))[0]._replace(moments=np.array([3.0, 0.0]))
+    belief = condition(mixture, find_holes(Cells(X)))[0]._replace(moments=np.array([3.0, 0.0]))
     actual = neurons.expected(Inputs(RULES[rule](belief)))
     assert_allclose(actual, plain(neurons, np.array([[3.0]])), rtol=0, atol=1e-6)
 
@@ -133,7 +134,9 @@ def test_revealing_cells_in_turn_is_conditioning_on_each_step(name, cutoff):
     turns = np.array([rng.permutation(7) for _ in X])
     runs = np.where(turns[:, None] < np.arange(8)[:, None], X[:, None], np.nan)
     flags, neurons = rng.random((5, 2)).repeat(8, axis=0), layer(9, 21, name)
-    anew = Inputs(condition(mixture, find_holes(runs.reshape(-1, 7)), cutoff)[0]).beside(flags)
+    anew = Inputs(condition(mixture, find_holes(Cells(runs.reshape(-1, 7))), cutoff)[0]).beside(
+        flags
+    )
     revealed = replace(reveal(mixture, cutoff, runs).beside(flags), n_flags=2)
     assert_allclose(revealed.moments, anew.moments, atol=1e-9)
     assert_allclose(neurons.expected(revealed), neurons.expected(anew), atol=1e-6)

@@ -6,7 +6,10 @@ from uelm.uncertainty.shapley import MOST_EXACT, shapley
 
 
 def explain(function, cells):
-    return shapley(lambda masked, *_: function(np.nan_to_num(masked))[:, None], cells, 1)
+    def value(shown, rows, _):
+        return function(np.where(shown, cells[rows], 0))[:, None]
+
+    return shapley(value, ~np.isnan(cells), 1)
 
 
 @pytest.mark.parametrize("p", [2, MOST_EXACT, 30])

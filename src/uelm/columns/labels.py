@@ -9,8 +9,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from uelm.censoring import is_censored, limit_texts
-from uelm.columns.table import elapsed_text
+from uelm.columns.limits import WITH_LIMITS, are_limits, at_limits
+from uelm.columns.table import as_array, elapsed_text, numbers
 
 # What a spreadsheet would run. Signed numbers, and labels such as "+", are safe.
 _FORMULA = r"^(?:[=@].|[-+].*[(!|*/^&A-DF-Za-df-z]|[-+][0-9.]+[-+][0-9.]+$)"
@@ -18,23 +18,21 @@ _FORMULA = r"^(?:[=@].|[-+].*[(!|*/^&A-DF-Za-df-z]|[-+][0-9.]+[-+][0-9.]+$)"
 
 def as_text(column: pl.Series) -> pl.Series:
     """Convert a column of any type to strings, with null at its holes."""
+    if column.dtype == WITH_LIMITS:
+        limit_texts = numbers(as_array(column)).limit_texts()
+        text = as_text(at_limits(column))
+        return text.scatter(are_limits(column).arg_true(), pl.Series(limit_texts, dtype=pl.String))
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         return pl.Series(column.name, map(_object_as_text, column.to_list()), dtype=pl.String)
     if column.dtype.is_float():
-        return _floats_as_text(column)
+        # Counts that are held as floats should not come back as 3.0.
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if isinstance(column.dtype, pl.Datetime):
         zone = "%:z" if column.dtype.time_zone else ""
         return column.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}").str.strip_suffix(" 00:00:00")
     if column.dtype == pl.Time:
         return column.dt.to_string("%H:%M:%S%.f")
     return column.cast(pl.String)
-
-
-def are_limits(column: pl.Series) -> pl.Series:
-    """A mask of the censored cells, such as <0.5."""
-    if column.dtype == pl.Float64 and column.is_nan().any():
-        return pl.Series(is_censored(column.to_numpy()))
-    return pl.repeat(False, len(column), eager=True)
 
 
 def guard(text: pl.Series) -> pl.Series:
@@ -49,15 +47,6 @@ def unguard(text: pl.Series) -> pl.Series:
         return text
     bare = text.str.strip_prefix("'")
     return bare.zip_with(bare.str.contains(f"(?s){_FORMULA}"), text)
-
-
-def _floats_as_text(column: pl.Series) -> pl.Series:
-    # Counts that are held as floats should not come back as 3.0.
-    text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    censored_rows = are_limits(column).arg_true()
-    if censored_rows.is_empty():
-        return text
-    return text.scatter(censored_rows, limit_texts(column.gather(censored_rows).to_numpy()))
 
 
 def _object_as_text(cell: object) -> str | None:

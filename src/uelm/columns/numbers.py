@@ -3,7 +3,7 @@
 A number may have a decimal point or a decimal comma, separators of thousands, a currency or percent
 sign, and an accountant's minus. `parse_numbers` reads a column in a given `NumberStyle`, and
 `mark_shown` and its neighbours gather the evidence from which that style is chosen. Limits such as
-<0.5 are read in two steps: `without_signs` leaves the number, and `with_limits` censors it.
+<0.5 are read in two steps: `without_signs` leaves the number, and `with_limits` adds its sign.
 """
 
 import re
@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from uelm.censoring import SIGN, censored
+from uelm.cells import SIGN
+from uelm.columns.limits import with_signs
 from uelm.columns.spellings import (
     CURRENCY,
     ELAPSED,
@@ -89,21 +90,18 @@ def without_signs(text: pl.Series) -> pl.Series:
     return _plain_limits(text).str.replace(f"^{SIGN} *", "")
 
 
-def with_limits(values: pl.Series, text: pl.Series) -> pl.Series:
-    """Censor each value whose text is a limit. ``values`` were read from `without_signs`."""
-    signs = _plain_limits(text).str.extract(f"^({SIGN})")
-    rows = (signs.is_not_null() & values.is_not_null()).arg_true()
-    return values.scatter(rows, pl.Series(censored(values.gather(rows), signs.gather(rows))))
+def with_limits(values: pl.Series, text: pl.Series, words: Mapping[str, str]) -> pl.Series:
+    """Censor each cell whose text is a limit, or a word for one.
 
-
-def with_limit_words(values: pl.Series, text: pl.Series, limits: Mapping[str, str]) -> pl.Series:
-    """Put a censored value wherever the text is a word that stands for a limit.
-
-    ``limits`` maps each word, in lower case, to its limit, as in ``{"nd": "<0.5"}``.
+    ``values`` were read from `without_signs`. ``words`` maps each word, in lower case, to its
+    limit, as in ``{"nd": "<0.5"}``.
     """
-    given = text.str.to_lowercase().replace_strict(limits, default=None, return_dtype=pl.String)
-    bounds = with_limits(without_signs(given).cast(pl.Float64), given)
-    return bounds.zip_with(given.is_not_null(), values)
+    if words:
+        given = text.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.String)
+        values = without_signs(given).cast(pl.Float64).fill_null(values)
+        text = given.fill_null(text)
+    signs = _plain_limits(text).str.extract(f"^({SIGN})")
+    return with_signs(values, signs.set(values.is_null(), None))
 
 
 def mark_shown(text: pl.Series, *, stored: bool) -> str | None:

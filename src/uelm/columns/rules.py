@@ -28,13 +28,13 @@ from uelm.columns.dates import (
 )
 from uelm.columns.kinds import Kind, infer_kind
 from uelm.columns.labels import as_text, unguard
+from uelm.columns.limits import WITH_LIMITS, blanked, exact_values
 from uelm.columns.numbers import (
     NumberStyle,
     are_elapsed,
     mark_shown,
     parse_either_mark,
     parse_numbers,
-    with_limit_words,
     with_limits,
     without_signs,
 )
@@ -199,8 +199,8 @@ def _read_numbers(column: pl.Series, rule: Rule) -> pl.Series:
     else:
         values = _numbers_from_text(rule.holes.blank(as_text(column)), rule)
     for sentinel in rule.holes.sentinels:
-        values = values.set(values == _as_stored(sentinel, column.dtype), None)
-    return values.cast(pl.Int64) if rule.compact else values
+        values = blanked(values, exact_values(values) == _as_stored(sentinel, column.dtype))
+    return values.cast(pl.Int64) if rule.compact and values.dtype != WITH_LIMITS else values
 
 
 def _as_stored(sentinel: float, dtype: pl.DataType) -> float:
@@ -221,8 +221,7 @@ def _numbers_from_text(text: pl.Series, rule: Rule) -> pl.Series:
         without_words = text.set(text.str.to_lowercase().is_in(list(rule.limits)), None)
     values = parse_numbers(without_signs(without_words), rule.style)
     _require_parsed(values, without_words, "not a number", rule)
-    values = with_limits(_require_finite(values, rule), without_words)
-    return with_limit_words(values, text, rule.limits) if rule.limits else values
+    return with_limits(_require_finite(values, rule), text, rule.limits)
 
 
 def _require_finite(values: pl.Series, rule: Rule) -> pl.Series:

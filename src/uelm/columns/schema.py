@@ -1,7 +1,7 @@
 """What each column of a table in memory is, and that table as one matrix of cells.
 
 `infer_schema` looks at the training table once, and gives a `Schema` with a `Column` for each of
-its columns. The model keeps it, so that `Schema.read` turns every later table into floats in the
+its columns. The model keeps it, so that `Schema.read` turns every later table into `Cells` in the
 same way: numbers as they are, labels as their codes, and dates and times as seconds.
 
 polars is imported only for a column whose text Python itself cannot read.
@@ -22,11 +22,20 @@ from numpy.typing import NDArray
 
 from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import SIGN, is_censored, limit_texts
+from uelm.cells import SIGN, Cells, Limits
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
 from uelm.columns.names import LabelCodes, resolve_column
 from uelm.columns.spellings import ISO_DAY, LIMIT, frame_advice, is_limit_word
-from uelm.columns.table import READERS, Table, are_holes, as_array, dates, labels
+from uelm.columns.table import (
+    Table,
+    are_holes,
+    as_array,
+    dates,
+    labels,
+    numbers,
+    times,
+    without_limits,
+)
 from uelm.columns.zones import check_zones, is_zone_name, zone_name
 from uelm.messages import InputError, InputWarning, quoted
 from uelm.options import Options
@@ -69,13 +78,13 @@ class Column:
     def takes_limits(self) -> bool:
         return self.kind == "number" and not self.period
 
-    def read(self, values: NDArray[Any], zone: dt.tzinfo | None = None) -> Floats:
-        """Convert this column's values to floats. ``zone`` is the one that the values came in.
+    def read(self, values: NDArray[Any], zone: dt.tzinfo | None = None) -> Cells:
+        """Convert this column's values to cells. ``zone`` is the one that the values came in.
 
         Raises `InputError`, with its row, for a value that does not fit the column's kind.
         """
         if self.kind == "category":
-            return self._read_labels(labels(values))
+            return Cells(self._read_labels(labels(values)))
         if self.kind == "date" and values.dtype == object:
             check_zones(values)
         if self.spelling and values.dtype == object:
@@ -87,17 +96,14 @@ class Column:
             values = as_array(parsed)
         if self.kind == "date":
             clock = self.zone or zone_name(zone) or "UTC"
-            return dates(values, zone, None if self.zone is None else ZoneInfo(clock))
-        cells = READERS[self.kind](values) if self.is_used else np.full(len(values), np.nan)
-        if not self.takes_limits:
-            self._refuse_limits(cells)
-        return cells
-
-    def _refuse_limits(self, cells: Floats) -> None:
-        is_limit = is_censored(cells)
-        if is_limit.any():
+            return Cells(dates(values, zone, None if self.zone is None else ZoneInfo(clock)))
+        if self.kind == "time":
+            return Cells(times(values))
+        cells = numbers(values) if self.is_used else Cells(np.full(len(values), np.nan))
+        if cells.limits and not self.takes_limits:
             kind = "a column that wraps round" if self.period else f"a {self.kind}"
-            raise _misplaced_limit(limit_texts(cells[is_limit])[0], kind, int(is_limit.argmax()))
+            raise _misplaced_limit(cells.limit_texts()[0], kind, int(cells.censored.argmax()))
+        return cells
 
     def _read_labels(self, names: list[str | None]) -> Floats:
         """The code of each label, with NaN at holes and new labels. A new limit is refused."""
@@ -127,25 +133,36 @@ class Schema:
         """A mask of the columns that are numbers."""
         return np.array([column.kind == "number" for column in self.columns])
 
-    def read(self, table: Table, rows: Ints | None = None) -> Floats:
+    def read(self, table: Table, rows: Ints | None = None) -> Cells:
         """Numbers, category codes and seconds, of shape (n, p), with NaN at holes and new labels.
 
         ``rows`` serves error messages: the rows' indices in the whole table.
         """
         if self.numbers.all() and isinstance(table.columns, np.ndarray):
-            cells = np.array(table.columns.T, dtype=np.float64, order="C")
+            cells = Cells(np.array(table.columns.T, dtype=np.float64, order="C"))
         else:
-            cells = np.empty((len(table), len(self.columns)))
-            for j, column in enumerate(self.columns):
-                try:
-                    cells[:, j] = column.read(table.columns[j], table.zone(j))
-                except InputError as error:
-                    raise _locate_error(error, column, table.columns[j], rows) from None
-        if np.isinf(cells).any():
-            i, j = np.argwhere(np.isinf(cells))[0]
+            cells = self._read_columns(table, rows)
+        if np.isinf(cells.values).any():
+            i, j = np.argwhere(np.isinf(cells.values))[0]
             fault = InputError(f"'infinity' is not a usable {self.columns[j].kind}", row=i)
             raise _locate_error(fault, self.columns[j], table.columns[j], rows)
         return cells
+
+    def _read_columns(self, table: Table, rows: Ints | None) -> Cells:
+        shape = len(table), len(self.columns)
+        values = np.empty(shape)
+        limits = None
+        for j, column in enumerate(self.columns):
+            try:
+                cells = column.read(table.columns[j], table.zone(j))
+            except InputError as error:
+                raise _locate_error(error, column, table.columns[j], rows) from None
+            values[:, j] = cells.values
+            if cells.limits:
+                limits = limits or Limits(np.full(shape, np.nan), np.zeros(shape, np.int8))
+                limits.values[:, j] = cells.limits.values
+                limits.signs[:, j] = cells.limits.signs
+        return Cells(values, limits)
 
     def without(self, j: int) -> "Schema":
         """A copy in which column ``j`` keeps its place, but is not used."""
@@ -299,6 +316,7 @@ def _infer_column(name: str, values: NDArray[Any], *, declared: bool, typed: boo
     A column that the user ``declared`` categorical is a category whatever it holds. One that is
     ``typed`` as categorical in its frame holds labels, which may still turn out to be ids.
     """
+    values = without_limits(values)
     seen = values[~are_holes(values)]
     if not len(seen):
         return Column(name, "empty")
@@ -314,10 +332,12 @@ def _infer_column(name: str, values: NDArray[Any], *, declared: bool, typed: boo
     else:
         kind = infer_kind(counts)
     if kind == "number":  # Reading will name a word such as ND, however common it is.
-        seen = seen[[not is_limit_word(cell) for cell in seen]]
+        words = set(filter(is_limit_word, counts))
+        if words:
+            seen = seen[[cell not in words for cell in seen]]
     if kind == "date":
         _check_date_text(name, values)
-    if kind in READERS:
+    if kind in ("number", "boolean", "date", "time"):
         column = _column_that_reads(Column(name, kind), seen)
         if column:
             return column

@@ -10,7 +10,7 @@ the last functions here put into words.
 
 import re
 
-from uelm.censoring import SIGN
+from uelm.cells import SIGN
 
 # Markers: the spellings of a hole, in lower case.
 _MARKER_WORDS = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")

@@ -1,8 +1,9 @@
 """One form in memory for arrays and every library's frames, and its columns as floats.
 
 The first half builds a `Table` of NumPy columns from whatever the user passed, going through
-narwhals for frames. The second half converts one such column: `labels` gives its text, and
-`numbers`, `dates` and `times` give floats. Which of them suits a column is for `schema` to decide.
+narwhals for frames. The second half converts one such column: `labels` gives its text,
+`numbers` gives values and limits, and `dates` and `times` give seconds. Which of them suits a
+column is for `schema` to decide.
 
 Nothing here imports polars.
 """
@@ -23,7 +24,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import SIGN, censored
+from uelm.cells import SIGN, SIGN_CODES, Cells, limit_text
 from uelm.columns.kinds import LONG_DIGITS
 from uelm.columns.spellings import DATE, LIMIT_FORMS, TIME
 from uelm.columns.zones import on_clock, zone_of_cells
@@ -31,11 +32,15 @@ from uelm.messages import InputError
 
 _EPOCH = np.datetime64(0, "us")
 _LIMIT = re.compile(f"(?P<sign>{SIGN})(?P<limit>.*)")
+# A column that a file's reader has found limits in. The number is one unless the sign's code is 0.
+_WITH_LIMITS = np.dtype([("number", np.float64), ("limit_sign", np.int8)])
 
 
 @dataclass(frozen=True)
 class Table:
     """Columns of numbers (NaN at holes), dates (NaT) or Python objects (None).
+
+    A limit is text such as "<0.5" or, from a file, a pair of a number and a sign's code.
 
     The length of a table is its number of rows, and indexing it selects rows.
     """
@@ -59,13 +64,32 @@ class Table:
     def concatenate(self, tables: Sequence[Self]) -> Self:
         """Stack the rows of ``tables``. This table gives only the columns' names and types."""
         pieces = zip(*(table.columns for table in tables), strict=True)
-        return replace(self, columns=tuple(map(np.concatenate, pieces)))
+        return replace(self, columns=tuple(np.concatenate(in_one_type(piece)) for piece in pieces))
 
     def name(self, column: int) -> str:
         return self.names[column] if self.names else f"x{column}"
 
     def zone(self, column: int) -> dt.tzinfo | None:
         return self.zones.get(column) or zone_of_cells(self.columns[column])
+
+
+def in_one_type(pieces: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
+    """Pieces of one column, ready to be joined: if any has pairs for its limits, all get pairs."""
+    if all(piece.dtype != _WITH_LIMITS for piece in pieces):
+        return pieces
+    return [_pairs(cells.at_limits(), cells.signs) for cells in map(numbers, pieces)]
+
+
+def without_limits(column: NDArray[Any]) -> NDArray[Any]:
+    """A column of pairs as its values, with NaN for the limits. Any other stays as it is."""
+    return numbers(column).values if column.dtype == _WITH_LIMITS else column
+
+
+def _pairs(values: NDArray[Any], signs: NDArray[Any]) -> NDArray[Any]:
+    pairs = np.empty(values.shape, _WITH_LIMITS)
+    pairs["number"] = values
+    pairs["limit_sign"] = signs
+    return pairs
 
 
 def as_table(X: Any) -> Table:
@@ -201,6 +225,9 @@ def _from_series(series: nw.Series[Any]) -> NDArray[Any]:
     Integers with holes become floats, unless they are so long that a float would lose digits.
     """
     dtype = series.dtype
+    if isinstance(dtype, nw.Struct) and tuple(dtype.to_schema()) == _WITH_LIMITS.names:
+        signs = series.struct.field("limit_sign").fill_null(0)
+        return _pairs(series.struct.field("number").to_numpy(), signs.to_numpy())
     if (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count():
         return series.to_numpy()
     if dtype.is_numeric():
@@ -258,6 +285,8 @@ def label(cell: object) -> str | None:
 def labels(column: NDArray[Any]) -> list[str | None]:
     """The `label` of each cell, with None at the holes."""
     cells: list[Any] = column.tolist()
+    if column.dtype == _WITH_LIMITS:
+        return [limit_text(number, sign) if sign else label(number) for number, sign in cells]
     if _are_labels(cells):
         return cells
     return [cell if type(cell) is str else label(cell) for cell in cells]
@@ -268,11 +297,14 @@ def _are_labels(cells: list[Any]) -> bool:
     return set(map(type, cells)) <= {str, type(None)}
 
 
-def numbers(column: NDArray[Any]) -> Floats:
-    """Convert a column to floats. Durations become seconds, and limits become censored cells."""
+def numbers(column: NDArray[Any]) -> Cells:
+    """Convert a column to values and limits. Durations become seconds."""
     if column.dtype.kind in "fiub":
-        return column.astype(np.float64, copy=False)
-    return _convert_cells(column, _number_from_cell, "number")
+        return Cells(column.astype(np.float64, copy=False))
+    if column.dtype != _WITH_LIMITS:
+        hole = np.array((np.nan, 0), _WITH_LIMITS)
+        column = _convert_cells(column, _number_from_cell, "number", hole)
+    return Cells.of(column["number"], column["limit_sign"])
 
 
 def dates(
@@ -304,9 +336,11 @@ def elapsed_text(span: dt.timedelta) -> str:
     return f"{sign}{hours}{clock}"
 
 
-def _convert_cells(column: NDArray[Any], convert: Callable[[Any], float], kind: str) -> Floats:
+def _convert_cells(
+    column: NDArray[Any], convert: Callable[[Any], Any], kind: str, hole: Any = np.nan
+) -> NDArray[Any]:
     """Convert each cell that is no hole, and raise `InputError` at the first that fails."""
-    result = np.full(len(column), np.nan)
+    result = np.full(len(column), hole)
     for row, cell in enumerate(column):
         if cell is not None and cell == cell:
             try:
@@ -316,26 +350,27 @@ def _convert_cells(column: NDArray[Any], convert: Callable[[Any], float], kind: 
     return result
 
 
-def _number_from_cell(cell: Any) -> float:
+def _number_from_cell(cell: Any) -> tuple[float, int]:
+    """A cell's number, and the code of its sign if that number is a limit, or else 0."""
     if isinstance(cell, dt.timedelta | np.timedelta64):
-        return float(np.timedelta64(cell) / np.timedelta64(1, "s"))
+        return float(np.timedelta64(cell) / np.timedelta64(1, "s")), 0
     if isinstance(cell, np.datetime64):
         raise TypeError
-    return _number_from_text(cell.strip()) if isinstance(cell, str) else float(cell)
+    return _number_from_text(cell.strip()) if isinstance(cell, str) else (float(cell), 0)
 
 
-def _number_from_text(text: str) -> float:
+def _number_from_text(text: str) -> tuple[float, int]:
     # Python reads 1_000 and the digits of any script, which a file's reader refuses.
     if "_" in text or not (text.isascii() or re.search("[0-9]", normalize("NFKC", text))):
         raise ValueError
     try:
-        return float(text) if text else np.nan
+        return (float(text) if text else np.nan), 0
     except ValueError:
         return _limit_from_text(text)
 
 
-def _limit_from_text(text: str) -> float:
-    """Read a cell such as <0.5, ND (<0.5) or 90+ as a censored value."""
+def _limit_from_text(text: str) -> tuple[float, int]:
+    """Read a cell such as <0.5, ND (<0.5) or 90+ as its limit and its sign's code."""
     for pattern, sign in LIMIT_FORMS.items():
         text = re.sub(pattern, sign + r"\1", text)
     found = _LIMIT.fullmatch(text)
@@ -344,7 +379,7 @@ def _limit_from_text(text: str) -> float:
     limit = float(found["limit"])
     if not np.isfinite(limit):
         raise ValueError
-    return float(censored([limit], [found["sign"]])[0])
+    return limit, SIGN_CODES[found["sign"]]
 
 
 def _date_from_cell(clock: dt.tzinfo | None, cell: Any) -> float:
@@ -370,7 +405,3 @@ def _require_spelling(pattern: str, text: str) -> str:
     if not re.search(pattern, text):
         raise ValueError
     return text
-
-
-# How each kind of column that holds values, and not labels, becomes floats.
-READERS = {"number": numbers, "boolean": numbers, "date": dates, "time": times}

@@ -20,7 +20,7 @@ import numpy as np
 
 from uelm._shapes import Finite, Positive, Sizes, require
 from uelm._typing import Floats, Ints
-from uelm.censoring import any_censored, ranges_of
+from uelm.cells import Cells
 from uelm.kernels.compiler import kernel
 from uelm.kernels.lanes import as_lanes
 from uelm.kernels.lapack import is_definite
@@ -83,21 +83,17 @@ class HoledRows(NamedTuple):
     order: Ints  # (n,): the rows by rising number of holes
     ranges: Floats  # (2, n, p): each hole's least and greatest value; empty if no cell is censored
 
-    def unbounded(self) -> "HoledRows":
-        """Return these rows with every censored cell as a plain hole."""
-        return self._replace(ranges=_NO_RANGES)
 
-
-def find_holes(X: Floats) -> HoledRows:
-    """List the NaNs of each row of X, which has the shape (n, p)."""
-    X = np.require(X, np.float64, ["C", "W"])
+def find_holes(cells: Cells) -> HoledRows:
+    """List the missing and the censored cells of each row, in a matrix of shape (n, p)."""
+    X = np.require(cells.values, np.float64, ["C", "W"])
     values = np.empty(X.shape)
     holes = np.zeros(X.shape, np.uint16)
     n_holes = np.empty(len(X), int)
     _take_out_holes(X, values, holes, n_holes)
     # NumPy sorts 16-bit keys by radix, ten times faster than wider ones.
     order = np.argsort(n_holes.astype(np.uint16), kind="stable")
-    ranges = ranges_of(X) if any_censored(X) else _NO_RANGES
+    ranges = cells.ranges() if cells.limits else _NO_RANGES
     return HoledRows(values, holes, n_holes, order, ranges)
 
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from uelm._shapes import Shape, Sizes, require
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.density.belief import (
     Belief,
     HoledRows,
@@ -48,7 +49,7 @@ _MOST_INDICATORS = 100  # levels that take part in placing the components
 class MixedRows(NamedTuple):
     """Weighted rows of p numbers and c categories."""
 
-    Z: Floats  # (n, p) standardised numbers, NaN at holes
+    Z: Cells  # (n, p) standardised numbers
     codes: Ints  # (n, c) levels, -1 at holes
     weights: Floats  # (n,)
 
@@ -164,7 +165,7 @@ def _split(
     completed = np.vstack([cell_moments(belief)[0] for belief in beliefs])
     points = np.column_stack([completed, *_indicators(single, data.codes)])
 
-    chunks = split_rows(points, data.weights, 1)
+    chunks = split_rows(Cells(points), data.weights, 1)
     clusters = split_gaussian(standard_normal(points.shape[1]), chunks, n_components, rng)
     nearest = nearest_centres(points, clusters.means)
 

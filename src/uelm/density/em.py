@@ -24,6 +24,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.density.belief import Belief, HoledRows, Mixture, find_holes
 from uelm.density.conditioning import condition, rows_per_belief, sweep
 from uelm.engine.threads import ordered_map, row_slices
@@ -111,7 +112,7 @@ class EMRun(Generic[Parameters]):
     converged: bool
 
 
-def split_rows(X: Floats, weights: Floats, n_components: int) -> list[WeightedRows]:
+def split_rows(X: Cells, weights: Floats, n_components: int) -> list[WeightedRows]:
     """Cut rows into chunks of a size that suits so many components, and list their holes."""
 
     def prepare(rows: slice) -> WeightedRows:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from uelm._typing import Floats, Ints
-from uelm.censoring import is_censored, ranges_of
+from uelm.cells import Cells
 from uelm.density.belief import Belief
 from uelm.kernels.compiler import inlined, kernel
 
@@ -275,13 +275,13 @@ def truncated_quantiles(levels: Floats, lows: Floats, highs: Floats) -> Floats:
     return np.asarray(np.where(is_mirrored, -quantiles, quantiles).clip(lows, highs))
 
 
-def settled(Z: Floats) -> Floats:
+def settled(Z: Cells) -> Floats:
     """Replace each censored z-score by a standard normal's mean beyond its limit. Holes stay."""
-    censored = is_censored(Z)
-    if not censored.any():
-        return Z
-    lows, highs = ranges_of(Z[censored])
+    if not Z.limits:
+        return Z.values
+    censored = Z.censored
+    lows, highs = Z[censored].ranges()
     _, means, _ = truncated_moments(lows, highs)
-    result = Z.copy()
+    result = Z.values.copy()
     result[censored] = means
     return result

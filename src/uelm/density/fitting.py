@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import rescaled
+from uelm.cells import Cells
 from uelm.density.belief import Mixture, cell_moments, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.em import Prior, WeightedRows, run_em, split_rows
@@ -46,7 +46,7 @@ _LARGEST_Z_SCORE = 1e100  # so that squares stay finite
 
 
 def fit_shrunk_mixture(
-    Z: Floats,
+    Z: Cells,
     weights: Floats,
     start: Mixture,
     *,
@@ -86,7 +86,7 @@ def independence_rows(n: int, p: int) -> float:
     return p * min(1, _INDEPENDENCE * (p / n) ** 2)
 
 
-def _beats_chance(mixture: Mixture, gaussian: Mixture, Z: Floats) -> bool:
+def _beats_chance(mixture: Mixture, gaussian: Mixture, Z: Cells) -> bool:
     """Tell whether a mixture fits Z better than one Gaussian by more than its size explains.
 
     On normal data, each further parameter adds a little under a half to the log-likelihood. The
@@ -107,16 +107,16 @@ def standard_normal(n_columns: int) -> Mixture:
     return Mixture(np.ones(1), np.zeros((1, n_columns)), np.eye(n_columns)[None])
 
 
-def pairwise_start(Z: Floats) -> Mixture:
+def pairwise_start(Z: Cells) -> Mixture:
     """Start one Gaussian for standardised columns, from their pairwise-complete correlations.
 
     A pair that is hardly ever observed together gets the strongest correlation that a third column
     implies. EM cannot learn that entry, and would keep it near its start.
     """
     stride = len(Z) // _MOST_ROWS_FOR_STARTS + 1
-    Z = settled(Z[::stride])
-    seen = (~np.isnan(Z)).astype(float)
-    values = np.nan_to_num(Z)
+    sample = settled(Z[::stride])
+    seen = (~np.isnan(sample)).astype(float)
+    values = np.nan_to_num(sample)
     squares = (values**2).T @ seen  # (i, j): column i's sum of squares where column j is seen
     scales = np.sqrt(squares * squares.T)
     known = (seen.T @ seen >= _FEWEST_PAIRS) & (scales > 0)
@@ -207,10 +207,10 @@ class Units:
     def is_empty(self) -> Mask:
         return ~(self.shares > 0)
 
-    def z_scores(self, X: Floats) -> Floats:
+    def z_scores(self, X: Cells) -> Cells:
         """Standardise X and its limits. A column that was empty stays so, whatever X holds."""
         factors = np.where(self.is_empty, np.nan, 1 / self.scales)
-        return rescaled(X, lambda values: _z_scores(values, self.centres, factors))
+        return X.rescaled(lambda values: _z_scores(values, self.centres, factors))
 
     def log_jacobian(self, observed: Floats | Mask) -> Floats:
         """Return what to add to a log-density of z-scores to have it in the data's units.
@@ -275,13 +275,13 @@ def _column_moments(X: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]
     return origins, squares, totals
 
 
-def default_start(Z: Floats, units: Units, floor: float) -> Mixture:
+def default_start(Z: Cells, units: Units, floor: float) -> Mixture:
     """Start one Gaussian for a maximum-likelihood fit.
 
     A constant column begins at ``floor``, the variance that it will end with.
     """
     start = pairwise_start(Z)
-    covariance = _off_the_saddle(start.covariances[0], Z, units)
+    covariance = _off_the_saddle(start.covariances[0], Z.values, units)
     constant = np.flatnonzero((units.deviations == 0) & ~units.is_empty)
     covariance[constant, constant] = floor
     return replace(start, covariances=covariance[None])

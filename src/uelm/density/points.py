@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.density.belief import Belief, cell_moments, find_holes
 from uelm.kernels.compiler import inlined, kernel
 
@@ -65,7 +66,7 @@ RULES: dict[str, Callable[[Belief], Belief]] = {
 
 def certain(X: Floats) -> Belief:
     """Return the belief about rows without holes: one point for each, with no coordinates."""
-    rows = find_holes(X)
+    rows = find_holes(Cells(X))
     n_rows = len(X)
     return Belief(
         rows,

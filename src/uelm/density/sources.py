@@ -19,6 +19,7 @@ import numpy as np
 
 from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.density.belief import Belief, Inputs, Mixture, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.evidence import Evidence
@@ -47,7 +48,7 @@ class BeliefSource(ABC):
     @abstractmethod
     def fit(
         cls,
-        Z: Floats,
+        Z: Cells,
         guide: Floats,
         weights: Floats,
         *,
@@ -61,7 +62,7 @@ class BeliefSource(ABC):
         """
 
     @abstractmethod
-    def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief:
+    def believe(self, Z: Cells, evidence: Evidence | None = None) -> Belief:
         """Return the belief about the holes of Z, given its other cells and any noisy readings."""
 
     def reveal(self, Z: Floats) -> Inputs:
@@ -70,7 +71,7 @@ class BeliefSource(ABC):
         Z has the shape (runs, steps, inputs), and the result has runs · steps rows. A subclass may
         use the nesting to be quicker than `believe`.
         """
-        return Inputs(self.believe(Z.reshape(-1, Z.shape[2])))
+        return Inputs(self.believe(Cells(Z.reshape(-1, Z.shape[2]))))
 
     @abstractmethod
     def leave_out(self, Z: Floats) -> LeftOut:
@@ -92,7 +93,7 @@ class MixtureSource(BeliefSource):
     @classmethod
     def fit(
         cls,
-        Z: Floats,
+        Z: Cells,
         guide: Floats,
         weights: Floats,
         *,
@@ -105,7 +106,7 @@ class MixtureSource(BeliefSource):
         With the target among its columns, a mixture spends its components where they matter.
         """
         n_inputs = Z.shape[1]
-        with_guide = np.hstack([Z, guide])
+        with_guide = Z.beside(guide)
         n_fitted = with_guide.shape[1] if joint else n_inputs
         # Every start sees the target: it may be all that links two inputs never observed together.
         start = pairwise_start(with_guide).leading(n_fitted)
@@ -114,7 +115,7 @@ class MixtureSource(BeliefSource):
         )
         return cls(mixture)
 
-    def believe(self, Z: Floats, evidence: Evidence | None = None) -> Belief:
+    def believe(self, Z: Cells, evidence: Evidence | None = None) -> Belief:
         belief, _ = condition(self.mixture, find_holes(Z), self.cutoff, readings=evidence)
         return belief
 
@@ -149,7 +150,7 @@ class _Scratch(NamedTuple):
 
 
 def leave_out(mixture: Mixture, Z: Floats) -> LeftOut:
-    """Predict each observed cell from the rest of its row. A censored cell counts as a hole.
+    """Predict each observed cell from the rest of its row.
 
     Take one component, and a row with observed cells O. With P = Σ_OO⁻¹ and g = P (x - μ)_O, the
     usual leave-one-out formulas of a Gaussian (Rasmussen and Williams 2006) give every cell at
@@ -161,7 +162,7 @@ def leave_out(mixture: Mixture, Z: Floats) -> LeftOut:
     weight · p(x_O) / p(x_j | rest).
     """
     n_components, p = mixture.means.shape
-    belief, _ = condition(mixture, find_holes(Z).unbounded())
+    belief, _ = condition(mixture, find_holes(Cells(Z)))
     scratch = _Scratch(
         z=np.empty(p),
         diagonal=np.empty(p),

@@ -19,7 +19,7 @@ import numpy as np
 
 from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import at_limits
+from uelm.cells import Cells
 from uelm.columns.schema import Column, Schema
 from uelm.columns.zones import DAY, YEAR
 from uelm.encoding.warp import Warp, z_scores
@@ -138,9 +138,9 @@ class Encoder:
         ]
         return np.array(columns)
 
-    def __call__(self, cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
+    def __call__(self, cells: Cells, folds: Ints | int = N_FOLDS) -> Cells:
         """Training rows pass their ``folds``, so that no row's own target encodes its category."""
-        return self.warp(extract(self.features, cells, folds))
+        return extract(self.features, cells, folds).rescaled(self.warp)
 
     def only(self, kept: Mask) -> Self:
         """An encoder of the kept features alone."""
@@ -173,23 +173,27 @@ class Encoder:
                 require(feature.table.tolist() == [column.period], "an input's period")
 
 
-def extract(features: tuple[Feature, ...], cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
-    """Compute the features, not yet warped, in the shape (rows, features)."""
-    raw = cells.take([feature.source for feature in features], axis=1)
+def extract(features: tuple[Feature, ...], cells: Cells, folds: Ints | int = N_FOLDS) -> Cells:
+    """Compute the features, not yet warped, in the shape (rows, features).
+
+    Only a column that is taken as it is can have limits, and its feature keeps them.
+    """
+    sources = [feature.source for feature in features]
+    raw = cells.values.take(sources, axis=1)
     for j, feature in enumerate(features):
         if feature.kind != "plain":
-            raw[:, j] = feature.read(cells, folds)
-    return raw
+            raw[:, j] = feature.read(cells.values, folds)
+    return cells[:, sources].with_values(raw) if cells.limits else Cells(raw)
 
 
 def fit_encoder(
     schema: Schema,
-    cells: Floats,
+    cells: Cells,
     guide: Floats,
     *,
     weights: Floats,
     folds: Ints,
-    fit_warp: Callable[[Floats], Warp],
+    fit_warp: Callable[[Cells], Warp],
     find_pairs: Callable[..., Sequence[Pair]] = lambda *_, **__: (),
 ) -> Encoder:
     """Make the features of every used column, drop the constant ones, and fit a warp to the rest.
@@ -202,19 +206,19 @@ def fit_encoder(
         if not column.is_used:
             continue
         if column.kind in ("date", "time"):
-            features += _date_features(j, column.kind, cells[:, j])
+            features += _date_features(j, column.kind, cells.values[:, j])
         elif len(column.levels) > 2:
-            tables = _category_tables(cells[:, j], len(column.levels), guide, weights, folds)
+            tables = _category_tables(cells.values[:, j], len(column.levels), guide, weights, folds)
             features += [Feature(j, "category", table) for table in tables]
         else:
             features += measured_features(j, column)
     features += find_pairs(schema, features, cells, guide, weights=weights, folds=folds)
 
     raw = extract(tuple(features), cells, folds)
-    values = at_limits(raw)
+    values = raw.at_limits()
     varies = np.fmax.reduce(values) > np.fmin.reduce(values)
     if not varies.any():  # the network still needs one input; this one is always zero
-        return Encoder((Feature(0, "plain"),), fit_warp(np.zeros((1, 1))))
+        return Encoder((Feature(0, "plain"),), fit_warp(Cells(np.zeros((1, 1)))))
     return Encoder(tuple(compress(features, varies)), fit_warp(raw[:, varies]))
 
 
@@ -280,7 +284,7 @@ def _category_means(slots: Ints, target: Floats, weights: Floats, n_levels: int)
 def informative_pairs(
     schema: Schema,
     features: list[Feature],
-    cells: Floats,
+    cells: Cells,
     guide: Floats,
     *,
     weights: Floats,
@@ -300,7 +304,7 @@ def informative_pairs(
     singles = _standardised(extract(tuple(features), cells, folds))
     strengths = np.bincount(sources, ((singles.T @ guide) ** 2).sum(axis=1))
     strongest = sorted(labelled, key=lambda j: -strengths[j])[:_MOST_COLUMNS]
-    pairs, guide_columns = _candidate_pairs(sorted(strongest), cells, guide, weights, folds)
+    pairs, guide_columns = _candidate_pairs(sorted(strongest), cells.values, guide, weights, folds)
     if not pairs:
         return []
 
@@ -337,6 +341,6 @@ def _candidate_pairs(
     return pairs, guide_columns
 
 
-def _standardised(raw: Floats) -> Floats:
+def _standardised(raw: Cells) -> Floats:
     """The columns' z-scores, with zeros at the holes."""
-    return np.nan_to_num(z_scores(raw)(raw))
+    return np.nan_to_num(z_scores(raw)(raw.values))

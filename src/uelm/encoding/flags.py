@@ -89,7 +89,6 @@ class HoleFlags:
 
     def __call__(self, holes: Mask) -> Floats:
         """The flags, from 0 to 1, in the shape (rows, flags)."""
-        holes = holes[:, : len(self.groups)]
         holes_in_group = holes.astype(np.float32) @ self.groups
         flags = np.asarray(holes_in_group == self.groups.sum(axis=0), float)
         return self.trust(flags, holes) if self.trust else flags

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from uelm._shapes import Shape
 from uelm._typing import Floats, Mask
-from uelm.censoring import at_limits, is_censored, is_missing, ranges_of, rescaled
+from uelm.cells import Cells
 from uelm.density.evidence import truncated_moments
 from uelm.kernels.compiler import kernel
 
@@ -53,10 +53,8 @@ class Warp:
     reach: float
 
     def __call__(self, X: Floats) -> Floats:
-        """Map cells of shape (rows, p). Holes stay holes, and limits are mapped as values are."""
-        return rescaled(np.ascontiguousarray(X), self._of_values)
-
-    def _of_values(self, values: Floats) -> Floats:
+        """Map values of shape (rows, p). Holes stay holes."""
+        values = np.ascontiguousarray(X)
         out = np.empty(values.shape)
         _apply(values, self.knots, self.images, self.slopes, float(self.reach), out)
         return out
@@ -99,31 +97,31 @@ class Warp:
         return Warp(self.knots[kept], self.images[kept], self.slopes[kept], self.reach)
 
 
-def z_scores(X: Floats) -> Warp:
+def z_scores(X: Cells) -> Warp:
     """Fit a warp that only centres and scales each column, unless it has censored cells."""
-    return _assemble([_fit_map(column, _straight_map) for column in X.T], reach=_ENDLESS)
+    return _assemble([_fit_map(X[:, j], _straight_map) for j in range(X.shape[1])], reach=_ENDLESS)
 
 
-def fit_warp(X: Floats, strength: float) -> Warp:
+def fit_warp(X: Cells, strength: float) -> Warp:
     """Move skewed and heavy-tailed columns from their z-scores toward their normal scores.
 
     ``strength``, from 0 to 1, is the share of the way that the most skewed columns are moved.
     """
     bent_map = partial(_bent_map, strength=strength)
-    return _assemble([_fit_map(column, bent_map) for column in X.T], reach=_REACH)
+    return _assemble([_fit_map(X[:, j], bent_map) for j in range(X.shape[1])], reach=_REACH)
 
 
-def fit_reversible_warp(X: Floats, strength: float) -> Warp:
+def fit_reversible_warp(X: Cells, strength: float) -> Warp:
     """Fit a warp that `Warp.undo` undoes everywhere. At no strength it gives z-scores."""
     return replace(fit_warp(X, strength), reach=_ENDLESS) if strength else z_scores(X)
 
 
-def _fit_map(column: Floats, fit_uncensored: Callable[[Floats], Map]) -> Map:
-    if is_censored(column).any():
-        known = column[~is_missing(column)]
-        if np.ptp(at_limits(known)):
+def _fit_map(column: Cells, fit_uncensored: Callable[[Floats], Map]) -> Map:
+    if column.limits:
+        known = column[~column.missing]
+        if np.ptp(known.at_limits()):
             return _censored_map(known)
-    values = column[~np.isnan(column)]
+    values = column.values[~np.isnan(column.values)]
     return fit_uncensored(values if len(values) else np.zeros(1))
 
 
@@ -165,14 +163,14 @@ def _bent_map(values: Floats, strength: float) -> Map:
     return distinct[is_knot], images[is_knot]
 
 
-def _censored_map(cells: Floats) -> Map:
+def _censored_map(cells: Cells) -> Map:
     """Standardise a column with censored cells as a normal or, if that fits better, a log-normal.
 
     No cell shows the shape beyond a limit, so one of these two is assumed. A laboratory's blanks
     may leave a few values at zero or below. So the logarithm is an inverse hyperbolic sine, which
     turns straight below a *knee*, and several knees are tried.
     """
-    values = at_limits(cells)
+    values = cells.at_limits()
     ends = np.array([values.min(), values.max()])
     sample = cells[:: len(cells) // _TOBIT_ROWS + 1]
     normal = _fit_tobit(sample, np.ptp(ends))
@@ -185,9 +183,9 @@ def _censored_map(cells: Floats) -> Map:
         knees = _KNEES * np.median(np.abs(values[values != 0]))
     for knee in knees:
         log_ends = _soft_log(knee, ends)
-        fit = _fit_tobit(rescaled(sample, partial(_soft_log, knee)), float(np.ptp(log_ends)))
+        fit = _fit_tobit(sample.rescaled(partial(_soft_log, knee)), float(np.ptp(log_ends)))
         # The Jacobian brings the likelihood back to the column's own units.
-        log_likelihood = fit.log_likelihood - np.nansum(np.log(np.hypot(sample, knee)))
+        log_likelihood = fit.log_likelihood - np.nansum(np.log(np.hypot(sample.values, knee)))
         if log_likelihood > best_log_likelihood:
             covered = np.append(log_ends, fit.mean + fit.deviation * _LOG_REACH)
             log_knots = np.linspace(covered.min(), covered.max(), KNOTS)
@@ -206,15 +204,15 @@ class _TobitFit(NamedTuple):
     log_likelihood: float
 
 
-def _fit_tobit(cells: Floats, span: float) -> _TobitFit:
+def _fit_tobit(cells: Cells, span: float) -> _TobitFit:
     """Fit a normal to values and censored cells, by EM. This is the model of Tobin (1958).
 
     Each step gives a censored cell the mean and variance of the normal cut at its limit. The work
     is done in units of ``span``, the range of the cells.
     """
-    values = cells[~np.isnan(cells)] / span
-    ranges = ranges_of(cells[np.isnan(cells)]) / span
-    mean = float(at_limits(cells).mean() / span)
+    values = cells.values[~cells.censored] / span
+    ranges = cells[cells.censored].ranges() / span
+    mean = float(cells.at_limits().mean() / span)
     deviation = 1.0
     for _ in range(_TOBIT_STEPS):
         lows, highs = (ranges - mean) / deviation

@@ -17,7 +17,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uelm._typing import Floats
-from uelm.censoring import at_limits
+from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.columns.table import Table, as_table, labels
 from uelm.density.points import RULES
@@ -25,6 +25,8 @@ from uelm.engine.rows import MemoryRows, Rows
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, cv_splits, make_batch, seed_from
 from uelm.estimators.dask import Answer, dask_rows, example_of, in_memory, is_dask, lazily
+from uelm.fitting import fit_model
+from uelm.logs.model import as_log_model
 from uelm.messages import warn_about
 from uelm.model.drift import drift_warnings
 from uelm.model.health import Health
@@ -32,7 +34,6 @@ from uelm.model.model import Model
 from uelm.network.neurons import ACTIVATIONS
 from uelm.options import Options, Task
 from uelm.storage.model_file import ModelFile
-from uelm.training.fit import fit_model
 from uelm.training.presets import PRESETS
 from uelm.uncertainty.shapley import Contributions
 
@@ -59,7 +60,7 @@ class Explanation(Contributions):
         self.feature_names = [column.name for column in model.schema.columns]
         self._labels = {"output_names": labels(model.target.classes) or None}
         if table is not None:
-            cells = at_limits(model.schema.read(table))
+            cells = model.schema.read(table).at_limits()
             shown = cells.astype(object)
             for j in np.flatnonzero(~model.schema.numbers):
                 shown[:, j] = [text or np.nan for text in labels(table.columns[j])]
@@ -229,7 +230,7 @@ class UELM(BaseEstimator):
         if self.verbose:
             print(f"[{type(self).__name__}] {step}", file=sys.stderr)
 
-    def _ask(self, question: Callable[[Floats], Answer], X: Any) -> Answer:
+    def _ask(self, question: Callable[[Cells], Answer], X: Any) -> Answer:
         """Read the cells of X, warn if they are unlike training's, and call ``question``."""
         table = checked_table(self, X)
         model = self._model
@@ -237,7 +238,7 @@ class UELM(BaseEstimator):
         signs = model.signs(table, cells)
         warn_about(drift_warnings(model.profile, signs, self._used_names), depth=2)
         with threads(self.n_jobs):
-            return question(model.with_past(table, cells))
+            return question(model.prepare(table, cells))
 
     @property
     def _used_names(self) -> list[str | None]:
@@ -353,7 +354,7 @@ class UELM(BaseEstimator):
         table = checked_table(self, in_memory(X))
         y = None if y is None else make_batch(table, in_memory(y), classify=is_classifier(self)).y
         with threads(self.n_jobs):
-            self._model, _, findings = self._model.updated(table, y)
+            self._model, _, findings = as_log_model(self._model).updated(table, y)
         warn_about(findings)
         return self
 
@@ -387,7 +388,7 @@ class UELM(BaseEstimator):
         cells = model.schema.read(table)
         with threads(self.n_jobs):
             health = model.check(table, cells)
-            faults = model.faults(cells, health)
+            faults = model.faults(cells.values, health)
         found = drift_warnings(model.profile, model.signs(table, cells), self._used_names, faults)
         return health._replace(warnings=list(map(str, found)))
 

@@ -31,6 +31,7 @@ from uelm.engine.dask_rows import (
     task,
 )
 from uelm.estimators.arguments import check_has_target, check_targets, make_batch
+from uelm.logs.model import LogModel
 from uelm.logs.parts import LogPart, next_part
 from uelm.messages import InputWarning
 from uelm.model.model import Model
@@ -168,7 +169,8 @@ def lazily(
     question = shared(_Question(estimator, method.__name__, options, no_rows))
 
     blocks = blocks_of(X)
-    if model.memory:
+    is_log = isinstance(model, LogModel)
+    if is_log:
         turns = _in_turn(shared(model), blocks)
         answers = [task(_answer_turn, question, turn, k) for k, turn in enumerate(turns)]
     else:
@@ -176,7 +178,7 @@ def lazily(
 
     if is_frame(X):
         # A log's partition cannot be answered alone, so its rows look their answers up.
-        answerer = _lookup(blocks, answers) if model.memory else question
+        answerer = _lookup(blocks, answers) if is_log else question
         arrays = _frame_arrays(X, answers, answerer, no_rows)
     else:
         arrays = _arrays(answers, X.chunks[0], no_rows)
@@ -228,7 +230,7 @@ def _in_turn(model: Delayed, blocks: list[Delayed]) -> list[Delayed]:
     return turns
 
 
-def _stamped(model: Model, position: int, block: Any) -> Table | None:
+def _stamped(model: LogModel, position: int, block: Any) -> Table | None:
     if not len(block):
         return None
     with _in_partition(position):
@@ -238,12 +240,12 @@ def _stamped(model: Model, position: int, block: Any) -> Table | None:
 
 
 def _take_turn(
-    model: Model, position: int, earlier: _Turn | None, rows: Table | None, later: Table | None
+    model: LogModel, position: int, earlier: _Turn | None, rows: Table | None, later: Table | None
 ) -> _Turn:
     part = earlier and earlier.part
     if rows:
         with _in_partition(position):
-            part = next_part(model.schema, model.require_memory(), part, rows, later)
+            part = next_part(model.schema, model.memory, part, rows, later)
     return _Turn(part, not rows)
 
 

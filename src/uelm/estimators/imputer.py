@@ -147,7 +147,8 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         weights = None if sample_weight is None else check_weights(sample_weight, len(table))
         with threads(self.n_jobs):
             imputer, findings = fit_imputer(table, options, weights)
-        warn_about([*findings, *suspicions_of_cells(imputer.schema, imputer.schema.read(table))])
+        values = imputer.schema.read(table).values
+        warn_about([*findings, *suspicions_of_cells(imputer.schema, values)])
         return self._adopt(imputer, table.names is not None, {})
 
     def _adopt(self, imputer: Imputer, has_names: bool, notes: Mapping[str, Any]) -> Self:

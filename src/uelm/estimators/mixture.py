@@ -14,6 +14,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from uelm._typing import Floats, Ints, Seed
+from uelm.cells import Cells
 from uelm.columns.schema import Column, Schema
 from uelm.columns.table import Table, as_table
 from uelm.density.belief import Mixture, find_holes, responsibilities
@@ -161,7 +162,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         self._validate_params()
         table = check_not_empty(as_table(X))
         cells, weights = _weighted_rows(_read(table), sample_weight, self.n_components)
-        units = measure_units(cells, weights)
+        units = measure_units(cells.values, weights)
         _check_columns(table, units)
         with threads(self.n_jobs):
             runs = self._runs(units.z_scores(cells), weights, units)
@@ -175,7 +176,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
             )
         return self
 
-    def _runs(self, Z: Floats, weights: Floats, units: Units) -> Iterator[EMRun[Mixture]]:
+    def _runs(self, Z: Cells, weights: Floats, units: Units) -> Iterator[EMRun[Mixture]]:
         """Run EM on the z-scores from each start in turn."""
         size = self.n_components
         prior = Prior(self.reg_covar)
@@ -430,7 +431,9 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         def evaluate(rows: slice) -> tuple[Floats, Floats]:
             Z = self._units.z_scores(cells[rows])
             belief, scores = condition(self._mixture, find_holes(Z))
-            return responsibilities(belief, size), scores + self._units.log_jacobian(~np.isnan(Z))
+            return responsibilities(belief, size), scores + self._units.log_jacobian(
+                ~np.isnan(Z.values)
+            )
 
         with threads(self.n_jobs):
             parts = list(ordered_map(evaluate, row_slices(len(cells), rows_per_belief(p, size))))
@@ -452,14 +455,14 @@ def _as_numbers(table: Table) -> Schema:
     return Schema(tuple(Column(table.name(j), "number") for j in range(len(table.columns))))
 
 
-def _read(table: Table) -> Floats:
+def _read(table: Table) -> Cells:
     try:
         return _as_numbers(table).read(table)
     except InputError as error:  # a mixture takes no categories
         raise replace(error, remedy="correct it, or make it a hole") from None
 
 
-def _weighted_rows(cells: Floats, sample_weight: Any, n_components: int) -> tuple[Floats, Floats]:
+def _weighted_rows(cells: Cells, sample_weight: Any, n_components: int) -> tuple[Cells, Floats]:
     """The rows that count, and their weights."""
     weights = check_weights(1.0 if sample_weight is None else sample_weight, len(cells))
     rows = rows_that_count(weights)

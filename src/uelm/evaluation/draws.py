@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_censored
+from uelm.cells import Cells
+from uelm.columns.limits import blanked
 from uelm.columns.schema import Column
 from uelm.columns.table import Table, as_table
 from uelm.imputation.ensemble import DrawKey
@@ -64,9 +65,9 @@ def check_draws(job: Imputation, seed: int) -> DrawCheck:
     listener.step("Drawing for the report")
     table = as_table(job.arranged(frame[rows]))
     cells = imputer.schema.read(table)
-    hole_draws = _draws(imputer, table, np.isnan(cells), seed, _SHOWN_DRAWS)
+    hole_draws = _draws(imputer, table, np.isnan(cells.values), seed, _SHOWN_DRAWS)
 
-    hidden = ~np.isnan(cells) & (rng.random(cells.shape) < HIDDEN_SHARE)
+    hidden = ~np.isnan(cells.values) & (rng.random(cells.shape) < HIDDEN_SHARE)
     hidden &= np.isin(np.arange(cells.shape[1]), list(checked))
     masked = frame.with_columns(
         _blanked(frame[name], rows[hidden[:, j]]) for j, name in checked.items()
@@ -95,21 +96,21 @@ def _checked_columns(job: Imputation) -> dict[int, str]:
 
 
 def _column_draws(
-    column: Column, cells: Floats, hidden: Mask, hole_draws: Floats, hidden_draws: Floats
+    column: Column, cells: Cells, hidden: Mask, hole_draws: Floats, hidden_draws: Floats
 ) -> ColumnDraws:
     """Sort a column's draws, of shapes (draws, unknown cells) and (draws, hidden cells)."""
-    unknown = np.isnan(cells)
-    censored = is_censored(cells[unknown])
+    unknown = np.isnan(cells.values)
+    censored = cells.censored[unknown]
     drawn = hole_draws[:, ~censored] if unknown.any() else hidden_draws
     are_labels = column.kind in ("category", "boolean")
     return ColumnDraws(
         column=column,
-        observed=cells[~unknown],
+        observed=cells.values[~unknown],
         drawn=drawn.ravel(),
         beyond=hole_draws[:, censored].ravel(),
         n_holes=int((~censored).sum()),
         n_censored=int(censored.sum()),
-        covered=covers(hidden_draws, cells[hidden], are_labels),
+        covered=covers(hidden_draws, cells.values[hidden], are_labels),
     )
 
 
@@ -141,7 +142,7 @@ def _draws(imputer: Imputer, table: Table, wanted: Mask, seed: int, count: int) 
 
 def _blanked(column: pl.Series, rows: Ints) -> pl.Series:
     """Return the column with nulls in these rows."""
-    return column.set(pl.Series(np.isin(np.arange(len(column)), rows)), None)
+    return blanked(column, pl.Series(np.isin(np.arange(len(column)), rows)))
 
 
 def _recoded(cells: Floats, source: Column, target: Column) -> Floats:

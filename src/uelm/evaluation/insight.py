@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.engine.rows import weights_of
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.methods import FittedPreset
@@ -26,7 +27,7 @@ _FEWEST_VALUED = 100
 _ROWS_FOR_HOLES = 3000  # each costs a prediction for each of its holes that can tell something
 
 # Takes a model and some rows of cells, and gives an array with one entry for each row.
-_Question = Callable[[Model, Floats], Floats]
+_Question = Callable[[Model, Cells], Floats]
 
 
 class ColumnScores(NamedTuple):
@@ -53,7 +54,7 @@ def importance(comparison: Comparison) -> ColumnScores:
     n_columns = comparison.study.holes.shape[1]
     n_rows = max(_CELLS_EXPLAINED // n_columns, _FEWEST_EXPLAINED)
 
-    def question(model: Model, cells: Floats) -> Floats:
+    def question(model: Model, cells: Cells) -> Floats:
         return _magnitudes(model, model.ensemble.explain(cells).values)
 
     return _column_means(comparison, question, n_rows)
@@ -62,7 +63,7 @@ def importance(comparison: Comparison) -> ColumnScores:
 def effect_of_holes(comparison: Comparison) -> ColumnScores:
     """Score each column by how far its being missing moves the answer, on `importance`'s scale."""
 
-    def question(model: Model, cells: Floats) -> Floats:
+    def question(model: Model, cells: Cells) -> Floats:
         return _magnitudes(model, model.ensemble.told_by_holes(cells))
 
     return _column_means(comparison, question, _ROWS_FOR_HOLES)
@@ -73,7 +74,7 @@ def cost_of_holes(comparison: Comparison) -> ColumnScores:
     holes_in_a_row = max(comparison.study.holes.sum(axis=1).mean(), 1)
     n_rows = max(int(_HOLES_VALUED / holes_in_a_row / np.sqrt(holes_in_a_row)), _FEWEST_VALUED)
 
-    def question(model: Model, cells: Floats) -> Floats:
+    def question(model: Model, cells: Cells) -> Floats:
         return model.ensemble.value_of_measuring(cells)
 
     return _column_means(comparison, question, n_rows)

@@ -14,9 +14,9 @@ import polars as pl
 from scipy.special import chdtrc
 
 from uelm._typing import Floats, Mask
-from uelm.censoring import at_limits
+from uelm.cells import Cells
 from uelm.columns.kinds import Kind
-from uelm.columns.labels import are_limits
+from uelm.columns.limits import are_limits, at_limits
 from uelm.columns.suspects import suspected_ids, suspected_sentinels
 from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.fitting import standard_normal
@@ -136,7 +136,7 @@ def _test_randomness(numbers: pl.DataFrame) -> LittleTest | None:
         return None
     if numbers.height > _MOST_TESTED_ROWS:
         numbers = numbers.sample(_MOST_TESTED_ROWS, seed=0)
-    return little_test(at_limits(numbers.cast(pl.Float64).to_numpy()))
+    return little_test(pl.DataFrame(list(map(at_limits, numbers))).cast(pl.Float64).to_numpy())
 
 
 def little_test(X: Floats) -> LittleTest | None:
@@ -173,6 +173,6 @@ def little_test(X: Floats) -> LittleTest | None:
 def _fit_gaussian(X: Floats) -> tuple[Floats, Floats]:
     """Return the maximum-likelihood mean and covariance of standardised rows with holes, by EM."""
     start = standard_normal(X.shape[1])
-    chunks = split_rows(X, np.ones(len(X)), n_components=1)
+    chunks = split_rows(Cells(X), np.ones(len(X)), n_components=1)
     mixture = run_em(start, chunks, Prior(floor=_FLOOR), _MOST_STEPS, _TOLERANCE).mixture
     return mixture.means[0], mixture.covariances[0]

@@ -17,15 +17,15 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from threadpoolctl import threadpool_limits
 
 from uelm._typing import Floats, Ints
-from uelm.censoring import at_limits, is_censored, is_missing
+from uelm.cells import Cells
 from uelm.columns.schema import Column, Schema
-from uelm.columns.table import Table, are_holes
+from uelm.columns.table import Table, are_holes, in_one_type
 from uelm.encoding.encoder import CALENDAR, Feature, calendar_features
 from uelm.engine.rows import Batch, MemoryRows, weights_of
 from uelm.engine.threads import allowed_threads
 from uelm.evaluation.study import Study, row_by_row
+from uelm.fitting import fit_model
 from uelm.model.model import Model
-from uelm.training.fit import fit_model
 from uelm.training.folds import split_by_time
 from uelm.training.presets import PRESETS
 
@@ -62,7 +62,7 @@ class FittedPreset:
     model: Model
     later: Table | None = None  # a log's unlabelled rows that the model has not seen
 
-    def read(self, X: Table, rows: Ints) -> Floats:
+    def read(self, X: Table, rows: Ints) -> Cells:
         """Return the model's cells for some rows of X. A log's unlabelled rows add history."""
         table = X.concatenate([X, self.later]) if self.later else X
         return self.model.read(table, rows)
@@ -97,7 +97,7 @@ def fit_with_history(preset: str, study: Study, train: Batch) -> FittedPreset:
 def fit_trees(study: Study, train: Batch) -> Predictor:
     """Fit scikit-learn's boosted trees: one classifier, or one regressor for each target."""
     schema = study.schema_of(train)
-    features = list(_tree_features(schema, schema.read(train.X)))
+    features = list(_tree_features(schema, schema.read(train.X).values))
     if not features:
         raise ValueError("no column has values to learn from")
     is_category = np.array(
@@ -105,7 +105,7 @@ def fit_trees(study: Study, train: Batch) -> Predictor:
     )
 
     def encode(X: Table) -> Floats:
-        cells = at_limits(schema.read(X))
+        cells = schema.read(X).at_limits()
         matrix = np.column_stack([feature(cells[:, feature.source], 0) for feature in features])
         return np.where(is_category, np.minimum(matrix, _MOST_LEVELS - 1), matrix)
 
@@ -186,7 +186,7 @@ def _typical_value(column: Column, values: NDArray[Any]) -> NDArray[Any] | None:
     """
     if not column.is_used:
         return None
-    cells = column.read(values)
+    cells = column.read(values).values
     if column.kind == "number":
         return np.asarray(np.nanmean(cells))
     # A category's code 0 is its commonest label, and the median of two values is the commoner.
@@ -201,14 +201,15 @@ def _fill_column(values: NDArray[Any], filling: NDArray[Any] | None) -> NDArray[
     """
     if filling is None:
         return values
-    return np.where(are_holes(values) & ~is_censored(values), filling, values)
+    values, filling = in_one_type([values, filling])
+    return np.where(are_holes(values), filling, values)
 
 
 def fit_deletion(study: Study, train: Batch) -> Predictor:
     """Fit the fast preset to the complete training rows. Test rows are mean-filled."""
     schema = study.schema_of(train)
     used = [column.is_used for column in schema.columns]
-    holes = is_missing(schema.read(train.X))[:, used]
+    holes = schema.read(train.X).missing[:, used]
     complete = np.flatnonzero(~holes.any(axis=1))
     if len(complete) < 2:
         raise ValueError(f"{'only one' if len(complete) else 'no'} training row is complete")

@@ -13,18 +13,17 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_missing
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import labels
 from uelm.engine.rows import Batch, MemoryRows, weights_of
 from uelm.logs.clock import shared_time_warnings
+from uelm.logs.rows import gather_log
 from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
 from uelm.targets import target_for
 from uelm.targets.base import Target, has_label
 from uelm.training.examples import fit_reader, survey
 from uelm.training.folds import forward_splits
-from uelm.training.log_rows import gather_log
 
 _PERIODS = 20  # long enough to be nearly independent, and enough of them to tell a spread
 
@@ -116,7 +115,7 @@ class Study:
     @cached_property
     def holes(self) -> Mask:
         """Which cells are missing, of shape (rows, used columns). A censored cell is not."""
-        return is_missing(self.schema.read(self.rows.X))[:, self.used_columns]
+        return self.schema.read(self.rows.X).missing[:, self.used_columns]
 
     def over_all_classes(self, answers: Floats, known: NDArray[Any]) -> Floats:
         """Widen the probabilities of the ``known`` classes with zeros for the study's other ones.

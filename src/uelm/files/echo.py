@@ -15,7 +15,8 @@ import polars as pl
 from polars.datatypes import IntegerType
 
 from uelm.columns.dates import date_spelling, polars_format
-from uelm.columns.labels import are_limits, as_text
+from uelm.columns.labels import as_text
+from uelm.columns.limits import WITH_LIMITS, are_limits, exact_values, stacked
 from uelm.columns.numbers import are_elapsed
 from uelm.columns.rules import Rule
 from uelm.files.sampling import SampledColumn
@@ -131,7 +132,7 @@ class Echo:
         """Stack pieces of one table, in order."""
         first = pieces[0]
         texts = {name: pl.concat([piece.texts[name] for piece in pieces]) for name in first.texts}
-        return cls(pl.concat([piece.values for piece in pieces]), texts, first.forms)
+        return cls(stacked([piece.values for piece in pieces]), texts, first.forms)
 
     def form(self, name: str) -> Form:
         return self.forms.get(name, Form())
@@ -160,7 +161,7 @@ class Echo:
         texts = dict(self.texts)
         for completed in complete:
             name = completed.name
-            seen = self.values[name].set(are_limits(read[name]), None)
+            seen = exact_values(self.values[name]).set(are_limits(read[name]), None)
             columns.append(_fill_holes(seen, completed, self.form(name)))
             if name in texts:
                 was_filled = seen.is_null() & completed.is_not_null()
@@ -184,7 +185,7 @@ def echo_text(
     """
     if rule.carried or rule.kind in ("category", "text"):
         return read, text
-    if rule.style.elapsed:
+    if rule.style.elapsed and read.dtype != WITH_LIMITS:
         read = _as_type(read, pl.Duration("us"))
     text = text.set(read.is_null(), None)
     if form.decimal_comma:
@@ -193,8 +194,8 @@ def echo_text(
 
 
 def limits_as_text(column: pl.Series) -> pl.Series:
-    """Turn a column into text if it holds a limit, which no other program can read from a NaN."""
-    return as_text(column) if are_limits(column).any() else column
+    """Turn a column that holds limits into text, which is how other programs know them."""
+    return as_text(column) if column.dtype == WITH_LIMITS else column
 
 
 def _has_misleading_point(text: pl.Series, read: pl.Series, form: Form) -> pl.Series:
@@ -205,7 +206,7 @@ def _has_misleading_point(text: pl.Series, read: pl.Series, form: Form) -> pl.Se
     """
     has_point = text.str.contains(".", literal=True)
     if form.shows_comma:
-        has_point &= text.cast(pl.Float64, strict=False) == read
+        has_point &= text.cast(pl.Float64, strict=False) == exact_values(read)
     return has_point.fill_null(False)
 
 

@@ -1,6 +1,6 @@
 """Sizes past which a file is refused, and the sizes in which a large one is read.
 
-These are limits on resources. For cells such as ``<0.5``, see `uelm.censoring`.
+These are limits on resources. For cells such as ``<0.5``, see `uelm.cells`.
 """
 
 from uelm.messages import InputError

@@ -1,7 +1,8 @@
 """A table in parts, each of which holds consecutive rows and can be loaded alone.
 
 A `StoredPart` is a chunk of raw cells with the `TableRules` that turn it into typed columns. All
-parts of a table share those rules, and so have one schema. A `LoadedPart` is typed already.
+parts of a table share those rules, and so have one schema, but for the columns in which only some
+have limits. A `LoadedPart` is typed already.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Protocol
 
 import polars as pl
 
+from uelm.columns.limits import stacked
 from uelm.columns.rules import Rule
 from uelm.files.echo import Echo, Form, echo_stored, echo_text
 from uelm.files.formats.raw import Cells, Chunk, Shortcut
@@ -115,4 +117,4 @@ def load_all(parts: Sequence[Part]) -> pl.DataFrame:
     # polars spreads the parsing over the cores, and threads overlap the steps around it.
     with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_LOADERS)) as pool:
         frames: list[pl.DataFrame] = list(pool.map(lambda part: part.load(), parts))
-    return pl.concat(frames)
+    return stacked(frames)

@@ -15,6 +15,7 @@ import polars as pl
 
 from uelm._typing import Floats
 from uelm.columns.kinds import Kind
+from uelm.columns.limits import exact_values, stacked
 from uelm.columns.names import resolve_column
 from uelm.columns.rules import Rule
 from uelm.columns.suspects import suspicions
@@ -169,7 +170,7 @@ def scan(
             for column_name, position in selection.positions.items()
         ]
         rules = _table_rules(columns, selection, context)
-        sample = pl.concat([rules.apply(cells) for cells in samples])
+        sample = stacked([rules.apply(cells) for cells in samples])
 
     used = [sample.get_column(column.name) for column in columns if not column.is_carried]
     empty_rows = sum(cells.empty_rows for cells in samples)
@@ -257,10 +258,10 @@ def _suspicions(frame: pl.DataFrame) -> Iterator[InputWarning]:
 
 
 def numbers_of(frame: pl.DataFrame) -> dict[str, Floats]:
-    """Return a frame's numeric columns by name, as arrays with NaN for each hole."""
+    """Return a frame's numeric columns by name, as arrays with NaN for each hole or limit."""
     return {
         column.name: column.cast(pl.Float64).to_numpy()
-        for column in frame
+        for column in map(exact_values, frame)
         if column.dtype.is_numeric()
     }
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from uelm.censoring import SIGN
+from uelm.cells import SIGN
 from uelm.columns.dates import century_warnings, check_format, check_year_is_last, parse_dates
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import as_text

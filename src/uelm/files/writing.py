@@ -17,15 +17,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
-import numpy as np
 import polars as pl
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from uelm._output import Destination, atomic_path, check_output, is_stdout
-from uelm.censoring import limit_texts
+from uelm.cells import limit_text
 from uelm.columns.kinds import LONG_DIGITS
-from uelm.columns.labels import are_limits, as_text, guard
+from uelm.columns.labels import as_text, guard
+from uelm.columns.limits import at_limits, exact_values, with_numbers
 from uelm.files.echo import Echo, Form, limits_as_text
 from uelm.messages import InputError, first_line, naming, terminal_safe
 
@@ -89,7 +89,7 @@ def _csv_blocks(echoes: Iterator[Echo]) -> Iterator[bytes]:
 
 def _for_csv(echo: Echo, name: str) -> pl.Series:
     """Return a column's text, with a guard on labels that a spreadsheet would take for formulas."""
-    dtype = echo.values[name].dtype
+    dtype = at_limits(echo.values[name]).dtype
     return echo.text(name) if dtype.is_numeric() or dtype.is_temporal() else guard(echo.text(name))
 
 
@@ -192,8 +192,10 @@ def _add_sheet(book: xlsxwriter.Workbook, frame: pl.DataFrame, formats: list[str
     sheet.freeze_panes(1, 0)
     for number, row in enumerate(frame.iter_rows(), 1):
         for position, cell in enumerate(row):
-            if cell != cell:  # The only NaNs left are limits.
-                sheet.write(number, position, limit_texts(np.array([cell]))[0])
+            if isinstance(cell, dict) and cell["limit_sign"]:
+                sheet.write(number, position, limit_text(cell["number"], cell["limit_sign"]))
+            elif isinstance(cell, dict):
+                sheet.write(number, position, _EveryDigit(cell["number"]), styles[position])
             elif cell is not None:
                 exact = _EveryDigit(cell) if type(cell) is float else cell
                 sheet.write(number, position, exact, styles[position])
@@ -213,6 +215,7 @@ def _one_sheet(echoes: Iterator[Echo]) -> Echo:
 
 def _number_format(column: pl.Series, form: Form) -> str | None:
     """Return the code by which a sheet shows a column, or `None` for the default."""
+    column = exact_values(column)
     if column.dtype.is_numeric() and (form.is_percent or form.is_fraction):
         is_whole = ((column * 100).round(6).fill_nan(0) % 1 == 0).all()
         return "0%" if is_whole else "0.00%"
@@ -223,9 +226,10 @@ def _for_sheet(echo: Echo, name: str) -> pl.Series:
     """Return a column as typed values if a sheet holds them without loss, and else as text."""
     column = echo.typed(name).alias("")
     if column.dtype.is_float():
-        column = column.zip_with(are_limits(column), column.fill_nan(None))
-    if _has_cell_type(column) and not _is_too_long(column, echo.texts.get(name)):
-        return _as_fractions(column) if echo.form(name).is_percent else column
+        column = column.fill_nan(None)
+    values = at_limits(column)
+    if _has_cell_type(values) and not _is_too_long(values, echo.texts.get(name)):
+        return with_numbers(column, _as_fractions(values)) if echo.form(name).is_percent else column
     text = echo.text(name)
     if column.dtype in (pl.String, pl.Categorical):  # A sheet needs no guard against formulas.
         text = column.cast(pl.String).fill_null(text)
@@ -237,11 +241,11 @@ def _for_sheet(echo: Echo, name: str) -> pl.Series:
 def _as_fractions(percentages: pl.Series) -> pl.Series:
     """Turn percentages into the fractions that a sheet stores, by moving the point in the text.
 
-    Dividing by 100 could change the last digit. Limits stay as they are.
+    Dividing by 100 could change the last digit.
     """
     values = percentages.cast(pl.Float64)
     fractions = (values.cast(pl.String) + "e-2").cast(pl.Float64, strict=False)
-    return values.zip_with(are_limits(values), fractions.fill_null(values / 100))
+    return fractions.fill_null(values / 100)
 
 
 def _has_cell_type(column: pl.Series) -> bool:

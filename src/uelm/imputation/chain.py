@@ -25,7 +25,7 @@ from scipy.special import softmax
 
 from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_censored
+from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.density.belief import Mixture, cell_moments
 from uelm.density.evidence import truncated_moments, truncated_quantiles
@@ -71,20 +71,20 @@ class Chain:
 
     def completed(self, drawn: Floats, subjects: Subjects | None) -> CompletedRows:
         """Encode rows whose holes have been drawn, for the equations to read."""
-        Z, codes, _ = self.model.encoder(drawn)
+        Z, codes, _ = self.model.encoder(Cells(drawn))
         variables = self.variables
         return CompletedRows(
             self.model,
             self._gaussians,
             variables,
-            Z=Z,
+            Z=Z.values,
             codes=codes,
             indicators=[variable.indicators(drawn[:, variable.column]) for variable in variables],
             subjects=subjects,
         )
 
     def draw(
-        self, cells: Floats, domains: Domains, subjects: Subjects | None, rng: np.random.Generator
+        self, cells: Cells, domains: Domains, subjects: Subjects | None, rng: np.random.Generator
     ) -> Floats:
         """One imputation of the cells: the mixture's joint draw, and then the equations' sweeps."""
         drawn = self.model.draw(cells, domains, rng)
@@ -94,7 +94,7 @@ class Chain:
     def sweep(
         self,
         rows: CompletedRows,
-        cells: Floats,
+        cells: Cells,
         drawn: Floats,
         domains: Domains,
         rng: np.random.Generator,
@@ -107,7 +107,7 @@ class Chain:
         encoding; both are updated in place.
         """
         columns = [variable.column for variable in self.variables]
-        holes = np.isnan(cells)
+        holes = np.isnan(cells.values)
         # A hole that depends on no other hole needs only one draw.
         are_tied = (holes[:, columns].sum(axis=1) > 1) | bool(rows.subjects)
         for sweep in range(n_sweeps):
@@ -124,7 +124,7 @@ class Chain:
         rows: CompletedRows,
         holed: Ints,
         *,
-        cells: Floats,
+        cells: Cells,
         domains: Domains,
         rng: np.random.Generator,
     ) -> Floats:
@@ -140,7 +140,7 @@ class Chain:
 
         def predict(role: Role) -> Floats:
             equation = step.equations[role]
-            known = ~np.isnan(cells)
+            known = ~np.isnan(cells.values)
             intercepts = self._random_intercepts(k, role, equation, rows, known=known, rng=rng)
             return equation(step.offsets(role, given), rows.terms[holed]) + intercepts[holed]
 
@@ -148,7 +148,7 @@ class Chain:
         if "choice" in step.equations:
             bins = pick(softmax(predict("choice"), axis=1), rng.random(len(holed)))
             bin_values = np.append(variable.points, np.nan)
-            values = np.where(is_censored(cells[holed]), np.nan, bin_values[bins])
+            values = np.where(cells[holed].censored, np.nan, bin_values[bins])
 
         rest = np.isnan(values)
         if rest.any() and variable.is_category:
@@ -172,14 +172,14 @@ class Chain:
         self,
         place: int,
         predictive: Conditional,
-        cells: Floats,
+        cells: Cells,
         domain: Domain,
         rng: np.random.Generator,
     ) -> Floats:
         """Draw a possible value, in the column's units, for each hole or censored cell."""
         warp = self.model.encoder.warp
         ranges = domain.ranges(cells)
-        has_limit = is_censored(cells)
+        has_limit = cells.censored
         # The whole number at a bound gets all that is rounded to it.
         unrounded = ranges + np.outer([-0.5, 0.5], np.where(has_limit, 0.0, domain.step))
         z = quantiles_within(
@@ -223,7 +223,7 @@ class Chain:
         return np.asarray(intercepts)[rows.subjects.of_row]
 
     def expect(
-        self, cells: Floats, domains: Domains, subjects: Subjects | None
+        self, cells: Cells, domains: Domains, subjects: Subjects | None
     ) -> dict[int, Floats]:
         """The best guesses for the holes, by column.
 
@@ -233,7 +233,7 @@ class Chain:
         """
         encoder = self.model.encoder
         mixture = self.model.mixture
-        holes = np.isnan(cells)
+        holes = np.isnan(cells.values)
         belief = self.model.believe(cells, domains)
         means, variances = cell_moments(belief)
         responsibilities = mixture.responsibilities(belief)
@@ -247,7 +247,9 @@ class Chain:
             self.variables,
             Z=means,
             codes=encoder(cells).codes,
-            indicators=[step.expected_indicators(cells, responsibilities) for step in self.steps],
+            indicators=[
+                step.expected_indicators(cells.values, responsibilities) for step in self.steps
+            ],
             subjects=subjects,
             variances=variances,
         )
@@ -318,11 +320,11 @@ def _reweighted(variable: Variable, probabilities: Floats, change: Floats) -> Fl
 
 
 def _means_in_units(
-    warp: Warp, place: int, means: Floats, variances: Floats, *, cells: Floats, domain: Domain
+    warp: Warp, place: int, means: Floats, variances: Floats, *, cells: Cells, domain: Domain
 ) -> Floats:
     """The means of holes and censored cells in their column's units, from their warped moments."""
     ranges = domain.ranges(cells)
-    limits = np.where(is_censored(cells), ranges, np.array(OPEN)[:, None])
+    limits = np.where(cells.censored, ranges, np.array(OPEN)[:, None])
     values = warp.undo_mean(place, means, variances, limits)
     if not domain.is_cut:
         return values

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import chdtri, softmax
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_censored, is_missing
+from uelm.cells import Cells
 from uelm.density.categories import smoothed_shares
 from uelm.engine.threads import row_slices
 from uelm.imputation.chain import Chain
@@ -58,7 +58,7 @@ class Weights(NamedTuple):
 def fit_chain(
     model: ImputationModel,
     variables: Sequence[Variable],
-    cells: Floats,
+    cells: Cells,
     *,
     domains: Domains,
     subjects: Subjects | None,
@@ -68,7 +68,7 @@ def fit_chain(
     """Complete the cells with one draw from the mixture, and fit every variable's equations."""
     chunks = row_slices(len(cells), model.rows_at_once)
     drawn = np.vstack([model.draw(cells[chunk], domains, rng) for chunk in chunks])
-    known = ~is_missing(cells)
+    known = ~cells.missing
     bare_steps = tuple(Step(variable, np.empty(0), {}) for variable in variables)
     rows = Chain(model, bare_steps).completed(drawn, subjects)
 
@@ -88,9 +88,9 @@ def fit_chain(
     )
     # The equations read the mixture's draws, whose effects are too weak. Where that matters, a
     # first round mends them.
-    has_many_holes = np.isnan(cells).mean(axis=0) > _MANY_HOLES
+    has_many_holes = np.isnan(cells.values).mean(axis=0) > _MANY_HOLES
     holed = [k for k, variable in enumerate(variables) if has_many_holes[variable.column]]
-    if len(holed) > 1 or (is_censored(cells).any(axis=0) & has_many_holes).any():
+    if len(holed) > 1 or (cells.censored.any(axis=0) & has_many_holes).any():
         fit(chain, holed).sweep(rows, cells, drawn, domains, rng, n_sweeps=_MENDING_SWEEPS)
     return fit(chain, range(len(variables)))
 

@@ -38,7 +38,7 @@ def collect_specimens(schema: Schema, table: Table) -> Specimens:
             by_label = dict(zip(labels(cells), cells.tolist(), strict=True))
             return [by_label[level] for level in column.levels]
         if column.is_used and cells.dtype == object:
-            return [cells[np.isnan(column.read(cells)).argmin()]]
+            return [cells[np.isnan(column.read(cells).values).argmin()]]
         return [None]
 
     found = map(collect, schema.columns, table.columns)
@@ -72,7 +72,7 @@ def complete(
     """A copy of X, of the same type, whose ``holes`` hold these ``cells``.
 
     ``numbers`` holds, by position, the whole of each column that may have censored cells. It
-    replaces a column that is text for the sake of its limits.
+    replaces a column that is not numeric for the sake of its limits.
     """
     fillings = {
         j: _decode(schema.columns[j], specimens[j], cells[holes[:, j], j])

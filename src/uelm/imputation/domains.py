@@ -16,7 +16,7 @@ import numpy as np
 
 from uelm._shapes import Indices, Positive, Shape, Sizes
 from uelm._typing import Floats, Ints
-from uelm.censoring import at_limits, is_censored, limit_texts, ranges_of
+from uelm.cells import Cells
 from uelm.columns.schema import Schema, position
 from uelm.columns.table import Table
 from uelm.columns.zones import DAY
@@ -57,16 +57,16 @@ class Domain:
         """Whether every value is a whole number."""
         return not (self.grades % 1).any() if len(self.grades) else bool(self.step)
 
-    def ranges(self, cells: Floats) -> Floats:
+    def ranges(self, cells: Cells) -> Floats:
         """The least and the greatest value of each of n holes or censored cells, of shape (2, n).
 
         A hole lies between low and high. A censored cell lies between its limit and the floor or
         the ceiling, unless its limit rules that end out.
         """
         ends = np.outer([self.low, self.high], np.ones(len(cells)))
-        censored = is_censored(cells)
-        if censored.any():
-            lows, highs = ranges_of(cells[censored])
+        if cells.limits:
+            censored = cells.censored
+            lows, highs = cells[censored].ranges()
             ends[0, censored] = np.where(self.floor <= highs, np.maximum(lows, self.floor), lows)
             ends[1, censored] = np.where(self.ceiling >= lows, highs.clip(max=self.ceiling), highs)
         return ends
@@ -95,18 +95,19 @@ class Domain:
         return np.where(first <= last, steps * self.step + 0.0, clipped)  # adding 0 turns -0 into 0
 
 
-def fit_domain(kind: str, cells: Floats, bounds: Any = OPEN) -> Domain:
+def fit_domain(kind: str, cells: Cells, bounds: Any = OPEN) -> Domain:
     """The domain of a column of this kind, from its cells, of which at least one is no hole.
 
     Without bounds, a number keeps its sign, and may fall to half of the least size seen. A time
     stays within the day, and a date is free. `uelm.imputation.ensemble` says when a row may leave
     these patterns.
 
-    >>> fit_domain("number", np.array([3.0, 8.0, 20.0])).nearest(np.array([-1.0, 4.4, 99.9]))
+    >>> domain = fit_domain("number", Cells(np.array([3.0, 8.0, 20.0])))
+    >>> domain.nearest(np.array([-1.0, 4.4, 99.9]))
     array([  2.,   4., 100.])
     """
-    has_limits = is_censored(cells).any()
-    values = at_limits(cells)
+    has_limits = cells.limits is not None
+    values = cells.at_limits()
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
     least = float(distinct[0])
@@ -178,17 +179,18 @@ def _checked_ends(pair: Any, name: str) -> Floats:
     raise InputError(f"{problem}; got {pair!r}", option="bounds")
 
 
-def refuse_excluded(schema: Schema, cells: Floats, bounds: Floats) -> None:
+def refuse_excluded(schema: Schema, cells: Cells, bounds: Floats) -> None:
     """Raise an error for the first cell whose value, or whose limit, lies outside its bounds."""
     for j in np.flatnonzero(np.isfinite(bounds).any(axis=0)):
-        values = cells[:, j]
+        column = cells[:, j]
+        values = column.values
         low, high = bounds[:, j]
-        least, greatest = np.where(np.isnan(values), ranges_of(values), values)
+        least, greatest = np.where(np.isnan(values), column.ranges(), values)
         excluded = (greatest < low) | (least > high)
         if excluded.any():
             row = int(excluded.argmax())
             value = values[row]
-            shown = limit_texts(values[[row]])[0] if np.isnan(value) else f"{value:.10g}"
+            shown = column[[row]].limit_texts()[0] if np.isnan(value) else f"{value:.10g}"
             problem = f"{shown} is outside its bounds, {low:g} to {high:g}"
             remedy = "correct it, or widen {bounds}"
             raise InputError(problem, remedy, column=schema.columns[j].name, row=row)
@@ -211,13 +213,13 @@ class Angles:
         plain = tuple(replace(column, period=None) for column in schema.columns)
         return Schema(plain + tuple(plain[j] for j in self.columns))
 
-    def unwrap(self, cells: Floats) -> Floats:
-        """The wide table's cells. Without angles, that is the same array and no copy."""
+    def unwrap(self, cells: Cells) -> Cells:
+        """The wide table's cells. Without angles, those are the same cells and no copy."""
         if not len(self.columns):
             return cells
-        radians = 2 * np.pi * cells[:, self.columns] / self.periods
-        wide = np.hstack([cells, np.cos(radians)])
-        wide[:, self.columns] = np.sin(radians)
+        radians = 2 * np.pi * cells.values[:, self.columns] / self.periods
+        wide = cells.beside(np.cos(radians))
+        wide.values[:, self.columns] = np.sin(radians)
         return wide
 
     def wrap(self, wide: Floats, *, is_drawn: bool) -> Floats:
@@ -239,7 +241,7 @@ class Angles:
         return {"angles": len(self.domains)}
 
 
-def find_angles(schema: Schema, cells: Floats) -> Angles:
+def find_angles(schema: Schema, cells: Cells) -> Angles:
     """The used columns to which the schema gives a period, with their domains."""
     columns = [j for j, column in enumerate(schema.columns) if column.period and column.is_used]
     periods = np.array([schema.columns[j].period for j in columns], float)

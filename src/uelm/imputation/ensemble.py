@@ -19,7 +19,7 @@ import numpy as np
 
 from uelm._shapes import Shape, Sizes, require, within
 from uelm._typing import Floats, Ints
-from uelm.censoring import is_censored, is_missing
+from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.density.belief import Mixture, cell_moments, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
@@ -77,46 +77,47 @@ class ImputationEnsemble:
                 reach[:, j] = domain.low - margin, domain.high + margin
         return reach
 
-    def fill(self, cells: Floats, exact: Collection[int], subjects: Ints | None = None) -> Floats:
+    def fill(self, cells: Cells, exact: Collection[int], subjects: Ints | None = None) -> Floats:
         """The cells with best guesses: conditional means and likeliest levels, over all members.
 
         In the ``exact`` columns, a mean is moved to the nearest possible value.
         """
 
-        def fill_chunk(_: int, chunk: Floats, grouping: Subjects | None) -> Floats:
+        def fill_chunk(_: int, chunk: Cells, grouping: Subjects | None) -> Floats:
             totals = self.chains[0].expect(chunk, self.domains, grouping)
             for chain in self.chains[1:]:
                 guesses = chain.expect(chunk, self.domains, grouping)
                 totals = {j: totals[j] + guess for j, guess in guesses.items()}
+            filled = chunk.values.copy()
             for j, total in totals.items():
-                holes = np.isnan(chunk[:, j])
+                holes = np.isnan(filled[:, j])
                 if total.ndim == 2:  # the probabilities of a category's levels
-                    chunk[holes, j] = total.argmax(axis=1)
+                    filled[holes, j] = total.argmax(axis=1)
                     continue
                 domain = self.domains[j]
                 means = total / len(self.chains)
                 ranges = domain.ranges(chunk[holes, j])
                 if j in exact:
-                    chunk[holes, j] = domain.nearest(means, ranges)
+                    filled[holes, j] = domain.nearest(means, ranges)
                 else:
-                    chunk[holes, j] = means.clip(*ranges)
-            return chunk
+                    filled[holes, j] = means.clip(*ranges)
+            return filled
 
         return self._by_chunks(cells, subjects, fill_chunk)
 
-    def within_limits(self, cells: Floats) -> Floats:
+    def within_limits(self, cells: Cells) -> Floats:
         """The cells with best guesses for the censored ones, and with their holes left."""
-        result = cells.copy()
-        rows = np.flatnonzero(is_censored(cells).any(axis=1))
-        result[rows] = np.where(is_censored(cells[rows]), self.fill(cells[rows], ()), cells[rows])
+        result = cells.values.copy()
+        rows = np.flatnonzero(cells.censored.any(axis=1))
+        result[rows] = np.where(cells[rows].censored, self.fill(cells[rows], ()), result[rows])
         return result
 
-    def draw(self, cells: Floats, key: DrawKey, subjects: Ints | None = None) -> Floats:
+    def draw(self, cells: Cells, key: DrawKey, subjects: Ints | None = None) -> Floats:
         """One imputation, from the member whose turn it is. The seed shuffles the turns."""
         turns = np.random.default_rng(key.seed).permutation(len(self.chains))
         chain = self.chains[int(turns[key.draw % len(turns)])]
 
-        def draw_chunk(number: int, chunk: Floats, grouping: Subjects | None) -> Floats:
+        def draw_chunk(number: int, chunk: Cells, grouping: Subjects | None) -> Floats:
             rng = np.random.default_rng([*key, number + 1])
             return chain.draw(chunk, self.domains, grouping, rng)
 
@@ -124,16 +125,16 @@ class ImputationEnsemble:
 
     def _by_chunks(
         self,
-        cells: Floats,
+        cells: Cells,
         subjects: Ints | None,
-        work: Callable[[int, Floats, Subjects | None], Floats],
+        work: Callable[[int, Cells, Subjects | None], Floats],
     ) -> Floats:
         """Replace the rows that have holes by ``work(chunk's number, chunk, its subjects)``.
 
         A subject's complete rows go along, since they tell its random intercepts.
         """
         size = self.members[0].rows_at_once
-        holed = np.flatnonzero(np.isnan(cells)[:, list(self.domains)].any(axis=1))
+        holed = np.flatnonzero(np.isnan(cells.values)[:, list(self.domains)].any(axis=1))
         if subjects is None:
             chunks = [holed[part] for part in row_slices(len(holed), size)]
         else:
@@ -145,12 +146,12 @@ class ImputationEnsemble:
             grouping = None if subjects is None else Subjects.of(subjects[rows])
             return work(number, cells[rows], grouping)
 
-        result = cells.copy()
+        result = cells.values.copy()
         for rows, chunk in zip(chunks, ordered_map(run, range(len(chunks))), strict=True):
             result[rows] = chunk
         for j, domain in self.domains.items():  # what is left is a constant column's
             holes = np.isnan(result[:, j])
-            ranges = domain.ranges(result[holes, j])
+            ranges = domain.ranges(cells[holes, j])
             result[holes, j] = np.full(holes.sum(), domain.low).clip(*ranges)
         return result
 
@@ -160,8 +161,8 @@ class ImputationEnsemble:
 
 
 def follow_rows(
-    schema: Schema, ensemble: ImputationEnsemble, cells: Floats, key: DrawKey | None
-) -> Floats:
+    schema: Schema, ensemble: ImputationEnsemble, cells: Cells, key: DrawKey | None
+) -> Cells:
     """Fill the holes that follow their row beyond the training range, and leave the others.
 
     They get their mean under a linear model or, given a key, a draw from it.
@@ -172,25 +173,25 @@ def follow_rows(
     if not len(columns):
         return cells
     numbers = cells[:, columns]
-    is_beyond = outside(numbers, warp.knots[:, [0, -1]].T).any(axis=1)
-    rows = np.flatnonzero(is_beyond & is_missing(numbers).any(axis=1))
+    is_beyond = outside(numbers.values, warp.knots[:, [0, -1]].T).any(axis=1)
+    rows = np.flatnonzero(is_beyond & numbers.missing.any(axis=1))
     if not len(rows):
         return cells
     numbers = numbers[rows]
 
-    means, variances = _linear_moments(model.mixture.gaussians, warp(numbers))
+    means, variances = _linear_moments(model.mixture.gaussians, numbers.rescaled(warp))
     deviations = np.sqrt(variances)
     excess = np.abs(means - means.clip(warp.images[:, 0], warp.images[:, -1]))
     is_tight = variances < _MOST_UNEXPLAINED
-    follows = is_missing(numbers) & is_tight & (excess > _LEAST_EXCESS * deviations)
+    follows = numbers.missing & is_tight & (excess > _LEAST_EXCESS * deviations)
     values = warp.undo_all(np.random.default_rng(key).normal(means, deviations) if key else means)
 
     domains = [ensemble.domains[j] for j in columns.tolist()]
     signs = np.array([(domain.floor, domain.ceiling) for domain in domains]).T
-    breaks_a_sign = outside(numbers, signs).any(axis=1, keepdims=True)
+    breaks_a_sign = outside(numbers.values, signs).any(axis=1, keepdims=True)
     values = np.where(breaks_a_sign, values, values.clip(*signs))
 
-    result = cells.copy()
+    result = cells.values.copy()
     for place, (j, domain) in enumerate(zip(columns.tolist(), domains, strict=True)):
         if j >= len(schema.columns):  # an angle's cosine
             continue
@@ -202,10 +203,10 @@ def follow_rows(
                 step = domain.step or 1.0
                 found = np.round(found / step) * step
             result[rows[follows[:, place]], j] = found
-    return result
+    return cells.with_values(result)
 
 
-def _linear_moments(mixture: Mixture, Z: Floats) -> tuple[Floats, Floats]:
+def _linear_moments(mixture: Mixture, Z: Cells) -> tuple[Floats, Floats]:
     """Each cell's mean and variance given its row, under a Gaussian of the mixture's moments."""
     mean = mixture.weights @ mixture.means
     offsets = mixture.means - mean

@@ -27,7 +27,7 @@ from scipy.special import softmax
 
 from uelm._shapes import Finite, Shape, Sizes, require
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_censored
+from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.density.belief import Mixture
 from uelm.imputation.domains import FEWEST_ROWS, Domain, find_point_masses, fit_domain
@@ -123,7 +123,7 @@ class Variable:
 
 def find_variables(
     schema: Schema,
-    cells: Floats,
+    cells: Cells,
     encoder: MixedEncoder,
     *,
     domains: Domains,
@@ -148,7 +148,7 @@ def find_variables(
 
     counts = []
     for j in encoder.categories:
-        codes = cells[~np.isnan(cells[:, j]), j].astype(np.intp)
+        codes = cells.values[~cells[:, j].missing, j].astype(np.intp)
         counts.append(np.bincount(codes, minlength=len(schema.columns[j].levels)))
     # The count of the commonest label that gets no bin, or zero if there is room for all.
     too_few = np.sort(np.concatenate([np.zeros(_MOST_LEVELS + 1), *counts]))[-_MOST_LEVELS - 1]
@@ -159,7 +159,7 @@ def find_variables(
 
 
 def _number_variable(
-    j: int, place: int, cells: Floats, *, domain: Domain, bounds: Floats, may_have_masses: bool
+    j: int, place: int, cells: Cells, *, domain: Domain, bounds: Floats, may_have_masses: bool
 ) -> Variable:
     """A number is graded, or continuous, or continuous with point masses at zero or its bounds."""
     continuous = Variable(
@@ -168,15 +168,15 @@ def _number_variable(
     if len(domain.grades):
         ranks = _standardised(np.arange(len(domain.grades)))
         return replace(continuous, points=domain.grades, ranks=ranks, has_rest=False)
-    seen = cells[~np.isnan(cells)]
+    seen = cells.values[~np.isnan(cells.values)]
     masses = find_point_masses(seen, [0.0, *bounds])
     others = seen[~np.isin(seen, masses)]
     has_masses = may_have_masses and len(masses) and len(others) >= FEWEST_ROWS
-    if not has_masses or is_censored(cells).any():
+    if not has_masses or cells.limits:
         return continuous
     # Where a bound has a point mass, the other values stop halfway to it.
     halfway = (bounds + np.array([others.min(), others.max()])) / 2
-    rest = fit_domain("number", others, np.where(np.isin(bounds, masses), halfway, bounds))
+    rest = fit_domain("number", Cells(others), np.where(np.isin(bounds, masses), halfway, bounds))
     return replace(continuous, points=masses, rest=rest)
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.censoring import is_censored
+from uelm.cells import Cells
 from uelm.columns.schema import Schema, infer_schema, position
 from uelm.columns.table import Table
 from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
@@ -70,7 +70,7 @@ _PATIENCE = 4  # times the best size so far: two doublings without a gain end th
 class _TrainingRows(NamedTuple):
     """The rows that the members are fitted to."""
 
-    cells: Floats
+    cells: Cells
     weights: Floats
     subjects: Ints | None = None  # whose rows are sampled, weighted and held out together
     originals: Ints | None = None  # the row that each may be a copy of
@@ -121,12 +121,12 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     bounds = given_bounds(schema, table, options.bounds)
     cells = schema.read(table)
     refuse_excluded(schema, cells, bounds)
-    censored_columns = np.flatnonzero(is_censored(cells).any(axis=0))
+    censored_columns = np.flatnonzero(cells.censored.any(axis=0))
     clock = find_clock(schema, table, options)
     series = None if options.series is None else position(table, options.series, "series")
     subjects = None if series is None else series_of(schema, table, series)[1]
     # Among a log's or a subject's rows, those that are alike are a steady state.
-    originals = _originals(schema, cells) if not clock and series is None else None
+    originals = _originals(schema, cells.values) if not clock and series is None else None
 
     # From here on the cells are the wide table's, with a sine and a cosine for each angle.
     angles = find_angles(schema, cells)
@@ -137,11 +137,11 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     may_have_outliers = wide.numbers & (not options.keeps_outliers)
     if clock:
         may_have_outliers[clock.columns] = False
-    fences = fit_fences(cells, may_have_outliers)
-    outliers = outside(cells, fences)
-    cells[outliers] = np.nan
+    fences = fit_fences(cells.values, may_have_outliers)
+    outliers = outside(cells.values, fences)
+    cells = cells.hiding(outliers)
 
-    traits = None if series is None else find_traits(wide, cells, series)
+    traits = None if series is None else find_traits(wide, cells.values, series)
     if traits and subjects is not None:
         cells = traits.copy_known(cells, subjects)
         if len(wide.columns[traits.series].levels) >= MANY_SERIES:
@@ -151,7 +151,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     rng, *member_rngs = np.random.default_rng(options.seed).spawn(n_members + 1)
     most_components = options.n_components or MOST_COMPONENTS
     if clock:
-        most_components = min(most_components, _most_components_in_log(wide, cells))
+        most_components = min(most_components, _most_components_in_log(wide, cells.values))
     ensemble, identities = _fit_ensemble(
         wide,
         _TrainingRows(cells, weights, None if clock else subjects, originals),
@@ -238,9 +238,10 @@ def _fit_ensemble(
     trial = unwarped(trial_rows.cells, trial_rows.weights)
     n_components = _choose_n_components(trial, n_levels[categories], most_components, rng)
 
-    measured = np.flatnonzero(schema.numbers[numbers] & ~np.isnan(cells[:, numbers]).all(axis=0))
+    has_values = ~np.isnan(cells.values[:, numbers]).all(axis=0)
+    measured = np.flatnonzero(schema.numbers[numbers] & has_values)
     gaussian = _fit_single(trial, n_levels[categories]).gaussians.only(measured)
-    identities = find_identities(distinct.cells, numbers[measured], gaussian.precisions[0])
+    identities = find_identities(distinct.cells.values, numbers[measured], gaussian.precisions[0])
     # A total would pin each of its parts down, so the equations leave it out.
     totals = [j for group in identities for j in group.totals.tolist()]
     variables = find_variables(
@@ -277,7 +278,7 @@ def _refit_mixtures(
     """
 
     def refit(model: ImputationModel) -> Chain:
-        rows = _TrainingRows(cells, np.ones(len(cells))).shuffled(rng)
+        rows = _TrainingRows(Cells(cells), np.ones(len(cells))).shuffled(rng)
         weights = _bootstrap(rows.weights, None, rng)
         data = model.encoder(rows.cells, weights.mixture)
         n_components = len(model.mixture.gaussians.weights)

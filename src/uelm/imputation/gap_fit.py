@@ -8,15 +8,15 @@ import scipy
 from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.cells import Cells
 from uelm.columns.schema import Schema
-from uelm.encoding.encoder import Encoder
 from uelm.encoding.warp import Warp
 from uelm.engine.threads import ordered_map
 from uelm.imputation.ensemble import ImputationEnsemble
 from uelm.imputation.gaps import GapFiller, nearest_labels, nearness, windows
 from uelm.imputation.guesses import Guesses, guess
 from uelm.logs.clock import Clock, Stamps, Timeline
-from uelm.logs.dynamics import Dynamics, fit_channels, fit_dynamics
+from uelm.logs.dynamics import Channels, Dynamics, fit_channels, fit_dynamics
 
 _WARP = 0.3  # of the forward model, which draws; the backward one keeps linear relations
 _TRIAL_ROWS, _MOST_TRIALS = 12_000, 4  # a short log is tried several times
@@ -54,17 +54,19 @@ def fit_gap_filler(
     rng: np.random.Generator,
 ) -> GapFiller | None:
     """None where the order of the rows tells nothing."""
-    encoders = [fit_channels(schema, cells, clock, strength) for strength in (_WARP, 0.0)]
+    encoders = [fit_channels(schema, Cells(cells), clock, strength) for strength in (_WARP, 0.0)]
     if not (encoders[0] and encoders[1]) or not np.isfinite(Timeline.of(stamps).pauses).any():
         return None
-    channels = cast(list[Encoder], encoders)
+    channels = cast(list[Channels], encoders)
     categories = [
         j for j, column in enumerate(schema.columns) if len(column.levels) > 2 and j != clock.series
     ]
 
     def fit_both(cells: Floats, stamps: Stamps) -> list[Dynamics]:
         return [
-            fit_dynamics(schema, cells, stamps, clock, encoder, backwards=encoder is channels[1])
+            fit_dynamics(
+                schema, Cells(cells), stamps, clock, encoder, backwards=encoder is channels[1]
+            )
             for encoder in channels
         ]
 
@@ -74,7 +76,10 @@ def fit_gap_filler(
             _hide(Timeline.of(trial_stamps), truth.shape[1], clock, rng), np.nan, truth
         )
         mixtures = fit_mixtures(shown, rng)
-        by_rows, (forward, backward) = mixtures.fill(shown, []), fit_both(shown, trial_stamps)
+        by_rows, (forward, backward) = (
+            mixtures.fill(Cells(shown), []),
+            fit_both(shown, trial_stamps),
+        )
         guesses = guess(forward, backward, mixtures.members, shown, trial_stamps)
         by_time = [nearest_labels(shown[:, j], trial_stamps) for j in categories]
         wins = [

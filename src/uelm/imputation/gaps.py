@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.imputation.chain import inside, quantiles_within
 from uelm.imputation.guesses import N_GUESSES, guess, interpolate
@@ -115,7 +116,7 @@ class GapFiller:
             weights = nearness(guesses.distances[holes, k]) @ self.weights[k]
             means = (weights * guesses.candidates[:, holes, k].T).sum(axis=1)
             if domains[j].is_cut:
-                warp, ranges = self.forward.channels.warp, domains[j].ranges(cells[holes, j])
+                warp, ranges = self.forward.channels.warp, domains[j].ranges(Cells(cells[holes, j]))
                 z = warp.of_column(k, means)
                 moved = inside(z, guesses.spreads[holes, k], warp.of_column(k, ranges))
                 means = np.where(moved == z, means, warp.undo(k, moved))
@@ -147,7 +148,7 @@ class GapFiller:
         columns, rng = dynamics.channels.sources, np.random.default_rng([int(key), int(places[0])])
         distances, centres = (
             interpolate(cells[:, columns], timeline, log.starts, dynamics.clock.step)[1],
-            dynamics.channels(filled),
+            dynamics.channels.read(Cells(filled)),
         )
         for k, j in enumerate(columns):
             holes = np.isnan(cells[:, j])
@@ -167,7 +168,7 @@ class GapFiller:
                     np.ones((len(z), 1)),
                     centres[holes, k, None],
                     spreads[:, None] + 1e-12,
-                    ranges=warp.of_column(k, domains[j].ranges(cells[holes, j])),
+                    ranges=warp.of_column(k, domains[j].ranges(Cells(cells[holes, j]))),
                     has_limit=np.zeros(len(z), bool),
                     levels=np.array([0 * z, ndtr(scores)]),
                 )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.cells import Cells
 from uelm.density.evidence import Evidence
 from uelm.density.sources import leave_out
 from uelm.engine.threads import row_slices
@@ -56,7 +57,7 @@ def guess(
     reverse = backward.log(cells, stamps, timeline).reversed()
     behind = Smoothing(*(part[::-1][timeline.of_row] for part in smooth(backward, reverse)))
     smoothed = [_in_own_units(*pair, values) for pair in ((forward, ahead), (backward, behind))]
-    evidence = backward.evidence(backward.channels(cells), *behind)
+    evidence = backward.evidence(backward.channels.read(Cells(cells)), *behind)
     wide = Evidence(*np.full((2, *cells.shape), np.nan))
     wide.readings[:, columns], wide.deviations[:, columns] = evidence
     from_rows = _from_rows(mixtures, cells, wide, columns)
@@ -103,7 +104,8 @@ def _from_other_cells(mixtures: Sequence[ImputationModel], cells: Floats, column
     for mixture in mixtures:
         places, warp = np.searchsorted(mixture.encoder.numbers, columns), mixture.encoder.warp
         for rows in row_slices(len(cells), mixture.rows_at_once):
-            means = leave_out(mixture.mixture.gaussians, mixture.encoder(cells[rows]).Z).means
+            Z = mixture.encoder(Cells(cells[rows])).Z
+            means = leave_out(mixture.mixture.gaussians, Z.values).means
             result[rows] += warp.undo_all(means)[:, places] / len(mixtures)
     return result
 

@@ -17,6 +17,7 @@ import scipy
 
 from uelm._shapes import Finite, Indices, Shape
 from uelm._typing import Floats, Ints, Mask
+from uelm.cells import Cells
 from uelm.imputation.mixtures import Domains
 
 _MOST_TERMS = 30
@@ -55,7 +56,7 @@ class Identities:
             cells[rows[are_forced[:, k]], j] = self._tidied(k, forced, domains[j].nearest(forced))
 
     def enforce(
-        self, cells: Floats, filled: Floats, domains: Domains, *, reach: Floats, is_drawn: bool
+        self, cells: Cells, filled: Floats, domains: Domains, *, reach: Floats, is_drawn: bool
     ) -> None:
         """Move the cells of ``filled`` that are holes in ``cells``, until the identities hold.
 
@@ -64,7 +65,7 @@ class Identities:
         share what is missing. ``filled`` is changed in place.
         """
         values = filled[:, self.columns]
-        holes = np.isnan(cells[:, self.columns])
+        holes = np.isnan(cells.values[:, self.columns])
         ranges = np.stack([domains[j].ranges(cells[:, j]) for j in self.columns], axis=-1)
         mobility = np.where(values == 0, 1 / _MOBILITY, 1.0)
         mobility[:, np.isin(self.columns, self.totals)] = _MOBILITY

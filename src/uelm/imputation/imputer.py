@@ -19,7 +19,7 @@ import numpy as np
 
 from uelm._shapes import Indices, Shape, Sizes, require, within
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_censored, is_missing, ranges_of
+from uelm.cells import Cells
 from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
@@ -64,9 +64,9 @@ class Imputer:
         zones = self.schema.other_zones(table)
         found = {j: zone_warning(names[j], zone) for j, zone in zones.items()}
         cells = self.schema.read(table)
-        are_far = outside(self.angles.unwrap(cells.copy()), self.ensemble.fences)[:, : len(names)]
+        are_far = outside(self.angles.unwrap(cells).values, self.ensemble.fences)[:, : len(names)]
         for j in np.flatnonzero(are_far.any(axis=0)).tolist():
-            example = cells[are_far[:, j], j][0]
+            example = cells.values[are_far[:, j], j][0]
             problem = f"{names[j]} has values far from all that were learnt, such as {example:g}"
             remedy = (
                 "they stay, but tell nothing about their rows unless you pass {outliers:'keep'}"
@@ -86,7 +86,7 @@ class Imputer:
                 "takes a number of steps where the times are numbers", option="max_gap"
             )
         cells = self.schema.read(table)
-        holes = fillable(self.schema, table, cells) & is_missing(cells)
+        holes = fillable(self.schema, table, cells.values) & cells.missing
         lengths = clock.gap_lengths(holes, Timeline.of(clock.stamps(self.schema, table)))
         return holes & (lengths * (clock.step if in_seconds else 1) > longest)
 
@@ -98,18 +98,18 @@ class Imputer:
         ``table`` holds the cells of X. Only the holes that are ``wanted`` are filled.
         """
         cells = self.schema.read(table)
-        holes = fillable(self.schema, table, cells) & wanted
-        censored_columns = np.union1d(self.limited, np.flatnonzero(is_censored(cells).any(axis=0)))
+        holes = fillable(self.schema, table, cells.values) & wanted
+        censored_columns = np.union1d(self.limited, np.flatnonzero(cells.censored.any(axis=0)))
         for filled in self.filled(table, cells, keys):
             numbers = {
-                j: np.where(holes[:, j], filled[:, j], cells[:, j])
+                j: np.where(holes[:, j], filled[:, j], cells.values[:, j])
                 for j in censored_columns.tolist()
             }
             yield complete(
                 X, holes, filled, schema=self.schema, specimens=self.specimens, numbers=numbers
             )
 
-    def filled(self, table: Table, cells: Floats, keys: Sequence[DrawKey] = ()) -> Iterator[Floats]:
+    def filled(self, table: Table, cells: Cells, keys: Sequence[DrawKey] = ()) -> Iterator[Floats]:
         """Completed matrices of cells: a draw for each key, or else one best guess.
 
         ``table`` gives the rows' times and subjects. An outlier is imputed like a hole, so a caller
@@ -118,18 +118,20 @@ class Imputer:
         refuse_excluded(self.schema, cells, self.bounds)
         stamps = self.clock.stamps(self.schema, table) if self.clock else None
         subjects = self.traits.subjects(self.schema, table) if self.traits else None
-        given = self.angles.unwrap(cells.copy())
-        given[outside(given, self.ensemble.fences)] = np.nan
+        given = self.angles.unwrap(cells)
+        given = given.hiding(outside(given.values, self.ensemble.fences))
         if self.traits and subjects is not None:
             given = self.traits.copy_known(given, subjects)
         domains = self.ensemble.domains
         reach = self.ensemble.reach
+        deduced = given.values.copy()
         for identities in self.identities:
-            identities.deduce(given, domains, reach)
+            identities.deduce(deduced, domains, reach)
+        given = given.with_values(deduced)
 
         impute = partial(
             self._impute,
-            gap_guesses=self._gap_guesses(given, stamps) if self.gaps and stamps else given,
+            gap_guesses=self._gap_guesses(given, stamps) if self.gaps and stamps else deduced,
             stamps=stamps,
             subjects=None if self.clock else subjects,  # a log's dynamics know each series' level
         )
@@ -141,12 +143,12 @@ class Imputer:
                 identities.enforce(known, filled, domains, reach=reach, is_drawn=is_drawn)
             filled = self.angles.wrap(filled, is_drawn=is_drawn)
             # An identity or a far row may ask for a value that a bound or a limit rules out.
-            yield filled.clip(*self.bounds).clip(*ranges_of(cells))
+            yield filled.clip(*self.bounds).clip(*cells.ranges())
 
     def _impute_traits_first(
         self,
-        impute: Callable[[Floats, DrawKey | None], Floats],
-        cells: Floats,
+        impute: Callable[[Cells, DrawKey | None], Floats],
+        cells: Cells,
         key: DrawKey | None,
         subjects: Ints | None,
     ) -> Floats:
@@ -156,12 +158,12 @@ class Imputer:
         """
         filled = impute(cells, key)
         traits = self.traits
-        if not traits or subjects is None or not is_missing(cells[:, traits.columns]).any():
+        if not traits or subjects is None or not cells[:, traits.columns].missing.any():
             return filled
         settled = traits.share_filled(cells, filled, subjects, is_drawn=key is not None)
         return impute(settled, key._replace(stage=1) if key else None)
 
-    def _gap_guesses(self, cells: Floats, stamps: Stamps) -> Floats:
+    def _gap_guesses(self, cells: Cells, stamps: Stamps) -> Floats:
         """A log's cells with best guesses for its gaps and its censored cells."""
         gaps = cast(GapFiller, self.gaps)
         ensemble = self.ensemble
@@ -169,7 +171,7 @@ class Imputer:
 
     def _impute(
         self,
-        cells: Floats,
+        cells: Cells,
         key: DrawKey | None,
         *,
         gap_guesses: Floats,
@@ -184,16 +186,18 @@ class Imputer:
         ensemble = self.ensemble
         exact = np.flatnonzero(~self.schema.numbers).tolist()  # these take no value in between
         if self.gaps and stamps:
-            holes = is_missing(cells)
+            holes = cells.missing
             paths = gap_guesses
             if key:
-                uncensored = np.where(is_censored(cells), gap_guesses, cells)
+                uncensored = np.where(cells.censored, gap_guesses, cells.values)
                 paths = self.gaps.draw(uncensored, gap_guesses, stamps, key, ensemble.domains)
-            cells = np.where(holes, paths, cells)
+            filled = np.where(holes, paths, cells.values)
             for j, domain in ensemble.domains.items():
-                new = holes[:, j] & ~np.isnan(cells[:, j])
-                values = cells[new, j]
-                cells[new, j] = domain.nearest(values) if key or j in exact else domain.clip(values)
+                new = holes[:, j] & ~np.isnan(filled[:, j])
+                values = filled[new, j]
+                is_exact = key or j in exact
+                filled[new, j] = domain.nearest(values) if is_exact else domain.clip(values)
+            cells = cells.with_values(filled)
         return ensemble.draw(cells, key, subjects) if key else ensemble.fill(cells, exact, subjects)
 
     def dimensions(self) -> Sizes:

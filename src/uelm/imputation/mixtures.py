@@ -13,7 +13,7 @@ import numpy as np
 
 from uelm._shapes import Indices, Sizes
 from uelm._typing import Floats, Ints
-from uelm.censoring import is_censored
+from uelm.cells import Cells
 from uelm.density.belief import Belief, cell_moments, find_holes
 from uelm.density.categories import MixedMixture, MixedRows
 from uelm.density.conditioning import rows_per_belief
@@ -29,7 +29,7 @@ Domains = Mapping[int, Domain]  # by column, for every column that can be filled
 
 @dataclass(frozen=True)
 class MixedEncoder:
-    """Turns cells into standardised numbers, NaN at holes, and category codes, -1 at holes.
+    """Turns cells into standardised numbers, and category codes with -1 at holes.
 
     A column's *place* is its position in ``numbers`` or in ``categories``.
     """
@@ -39,23 +39,23 @@ class MixedEncoder:
     categories: Annotated[Ints, Indices("categories", into="columns")]
     warp: Warp
 
-    def __call__(self, cells: Floats, weights: Floats | None = None) -> MixedRows:
-        codes = np.nan_to_num(cells[:, self.categories], nan=-1).astype(np.intp)
-        Z = self.warp(_at_least_one_column(cells[:, self.numbers]))
+    def __call__(self, cells: Cells, weights: Floats | None = None) -> MixedRows:
+        codes = np.nan_to_num(cells.values[:, self.categories], nan=-1).astype(np.intp)
+        Z = _at_least_one_column(cells[:, self.numbers]).rescaled(self.warp)
         return MixedRows(Z, codes, np.ones(len(cells)) if weights is None else weights)
 
 
 def fit_mixed_encoder(
-    cells: Floats, numbers: Ints, categories: Ints, strength: float
+    cells: Cells, numbers: Ints, categories: Ints, strength: float
 ) -> MixedEncoder:
     """Fit the numbers' warp. The ``strength`` 0 gives z-scores, and more nears normal scores."""
     warp = fit_reversible_warp(_at_least_one_column(cells[:, numbers]), strength)
     return MixedEncoder(numbers, categories, warp)
 
 
-def _at_least_one_column(numbers: Floats) -> Floats:
+def _at_least_one_column(numbers: Cells) -> Cells:
     """A Gaussian needs a column. One that is never observed changes nothing."""
-    return numbers if numbers.shape[1] else np.full((len(numbers), 1), np.nan)
+    return numbers if numbers.shape[1] else Cells(np.full((len(numbers), 1), np.nan))
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,14 @@ class ImputationModel:
         n_components, n_numbers = self.mixture.gaussians.means.shape
         return rows_per_belief(n_numbers, n_components)
 
-    def believe(self, cells: Floats, domains: Domains) -> Belief:
+    def believe(self, cells: Cells, domains: Domains) -> Belief:
         """The distribution of each row's unknown numbers, given its observed cells.
 
         A censored cell lies between its limit and the other end of its domain.
         """
         Z, codes, _ = self.encoder(cells)
         rows = find_holes(Z)
-        censored = is_censored(Z)
+        censored = Z.censored
         for place in np.flatnonzero(censored.any(axis=0)).tolist():
             j = self.encoder.numbers[place]
             has_limit = censored[:, place]
@@ -89,9 +89,9 @@ class ImputationModel:
 
     def expect(self, cells: Floats, evidence: Evidence) -> dict[int, Floats]:
         """The means of each number's holes, by column, given also noisy readings of them."""
-        Z, codes, _ = self.encoder(cells)
+        Z, codes, _ = self.encoder(Cells(cells))
         holes = np.isnan(cells)
-        readings = evidence.mapped(lambda values: self.encoder(values).Z)
+        readings = evidence.mapped(lambda values: self.encoder(Cells(values)).Z.values)
         belief, _ = self.mixture.condition(find_holes(Z), codes, _CUTOFF, readings)
         means, variances = cell_moments(belief)
         warp = self.encoder.warp
@@ -100,7 +100,7 @@ class ImputationModel:
             for place, j in enumerate(self.encoder.numbers.tolist())
         }
 
-    def draw(self, cells: Floats, domains: Domains, rng: np.random.Generator) -> Floats:
+    def draw(self, cells: Cells, domains: Domains, rng: np.random.Generator) -> Floats:
         """Fill each row's holes jointly from one component, picked by its posterior probability."""
         belief = self.believe(cells, domains)
         n_rows, n_numbers = belief.rows.values.shape
@@ -110,8 +110,8 @@ class ImputationModel:
         Z = complete_rows(belief, quantiles, scores)[:, 0]
         components = pick(self.mixture.responsibilities(belief), quantiles[:, 0])
 
-        drawn = cells.copy()
-        holes = np.isnan(cells)
+        drawn = cells.values.copy()
+        holes = np.isnan(drawn)
         for place, j in enumerate(self.encoder.numbers.tolist()):
             holed = holes[:, j]
             if holed.any():

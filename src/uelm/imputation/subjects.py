@@ -13,7 +13,7 @@ import numpy as np
 
 from uelm._shapes import Indices, Shape
 from uelm._typing import Floats, Ints
-from uelm.censoring import is_missing
+from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.columns.table import Table
 from uelm.logs.clock import series_of
@@ -70,24 +70,24 @@ class Traits:
         _, codes = series_of(schema, table, self.series)
         return codes
 
-    def copy_known(self, cells: Floats, subjects: Ints) -> Floats:
+    def copy_known(self, cells: Cells, subjects: Ints) -> Cells:
         """Fill each trait's hole that another row of its subject tells, here or in training.
 
         Training tells nothing about a subject whose rows here contradict it: the name may have
         been given anew, or the traits are none.
         """
-        least, greatest = _extremes(cells[:, self.columns], subjects)[:, subjects]
+        least, greatest = _extremes(cells.values[:, self.columns], subjects)[:, subjects]
         # A new subject's label is a hole, and picks the last row.
         padded = np.vstack([self.values, np.full(len(self.columns), np.nan)])
-        in_training = padded[np.nan_to_num(cells[:, self.series], nan=-1).astype(np.intp)]
+        in_training = padded[np.nan_to_num(cells.values[:, self.series], nan=-1).astype(np.intp)]
         contradicts = ((least < in_training) | (greatest > in_training)).any(axis=1)
         in_training[contradicts] = np.nan
         agreed = np.where(least == greatest, least, np.nan)
         return self._fill(cells, np.where(np.isnan(least), in_training, agreed))
 
     def share_filled(
-        self, cells: Floats, filled: Floats, subjects: Ints, *, is_drawn: bool
-    ) -> Floats:
+        self, cells: Cells, filled: Floats, subjects: Ints, *, is_drawn: bool
+    ) -> Cells:
         """Fill all of a subject's holes in a trait with one of the values that ``filled`` has.
 
         That is the first row's value if they are draws, and otherwise their lower median.
@@ -103,12 +103,12 @@ class Traits:
             chosen.append(values[rows])
         return self._fill(cells, np.column_stack(chosen)[subjects])
 
-    def _fill(self, cells: Floats, traits: Floats) -> Floats:
+    def _fill(self, cells: Cells, traits: Floats) -> Cells:
         """A copy of the cells whose holes take the values of ``traits``, where those are known."""
-        result = cells.copy()
+        result = cells.values.copy()
         given = cells[:, self.columns]
-        result[:, self.columns] = np.where(is_missing(given) & ~np.isnan(traits), traits, given)
-        return result
+        result[:, self.columns] = np.where(given.missing, traits, given.values)
+        return cells.with_values(result)
 
 
 def find_traits(schema: Schema, cells: Floats, series: int) -> Traits:
@@ -137,7 +137,6 @@ def _extremes(cells: Floats, subjects: Ints, n_subjects: int = 0) -> Floats:
     """Each subject's least and greatest value in each column, of shape (2, subjects, columns)."""
     extremes = np.full((2, n_subjects or subjects.max() + 1, cells.shape[1]), np.nan)
     least, greatest = extremes
-    values = np.where(np.isnan(cells), np.nan, cells)  # without the limits
-    np.fmin.at(least, subjects, values)
-    np.fmax.at(greatest, subjects, values)
+    np.fmin.at(least, subjects, cells)
+    np.fmax.at(greatest, subjects, cells)
     return extremes

@@ -20,6 +20,7 @@ from scipy.linalg import block_diag
 
 from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.density.belief import Mixture
 from uelm.density.fitting import pairwise_start
 from uelm.engine.threads import ordered_map
@@ -187,7 +188,7 @@ def _initial_model(stretches: Sequence[Floats]) -> Autoregression:
     stretch_of_row = np.repeat(np.arange(len(stretches)), list(map(len, stretches)))
     autocorrelations = np.array([_autocorrelation(column, stretch_of_row) for column in Z.T])
     noise_scales = np.sqrt(1 - autocorrelations**2)
-    covariance = pairwise_start(Z).covariances[0]
+    covariance = pairwise_start(Cells(Z)).covariances[0]
     first_lag = np.eye(p, (order + 2) * p, (order - 1) * p)
     return Autoregression(
         coefficients=first_lag * autocorrelations[:, None],

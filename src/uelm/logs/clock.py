@@ -182,7 +182,7 @@ def _date_and_time_of_day(schema: Schema, table: Table) -> tuple[int, int] | Non
     (time,) = times
     if schema.columns[date].zone:
         return None
-    seconds = schema.columns[date].read(table.columns[date])
+    seconds = schema.columns[date].read(table.columns[date]).values
     if (seconds % DAY > 0).any():
         return None
     has_date_only = are_holes(table.columns[time]) & ~np.isnan(seconds)
@@ -205,7 +205,7 @@ def _instants(schema: Schema, table: Table, j: int, first_row: int) -> Floats:
     zone = table.zone(j)
     in_utc = replace(column, zone="UTC") if column.zone else column
     try:
-        instants = in_utc.read(table.columns[j], zone)
+        instants = in_utc.read(table.columns[j], zone).values
     except InputError as error:
         raise replace(error, column=column.name, row=first_row + (error.row or 0)) from None
     _refuse_lacking(~np.isfinite(instants), "time", column.name, first_row)

@@ -14,11 +14,12 @@ import numpy as np
 
 from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints, Mask
+from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.density.belief import Mixture, cell_moments, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.evidence import Evidence, settled
-from uelm.encoding.encoder import N_FOLDS, Encoder, Feature, extract, measured_features
+from uelm.encoding.encoder import Encoder, Feature, extract, measured_features
 from uelm.encoding.outliers import outside
 from uelm.encoding.warp import fit_reversible_warp
 from uelm.logs.autoregression import Autoregression, fit_autoregression
@@ -37,25 +38,23 @@ _WIDEST_READING = 3.0  # standard deviations of a column
 
 @dataclass(frozen=True)
 class Channels(Encoder):
-    """Turns cells into channels.
+    """Turns cells into channels."""
 
-    The filters take no ranges, so a censored cell becomes its column's mean beyond the limit.
-    """
-
-    def __call__(self, cells: Floats, folds: Ints | int = N_FOLDS) -> Floats:
-        return settled(super().__call__(cells, folds))
+    def read(self, cells: Cells) -> Floats:
+        """The channels as the filters take them: a censored cell is its mean beyond the limit."""
+        return settled(self(cells))
 
 
-def fit_channels(schema: Schema, cells: Floats, clock: Clock, strength: float) -> Channels | None:
+def fit_channels(schema: Schema, cells: Cells, clock: Clock, strength: float) -> Channels | None:
     """The numbers and two-valued columns that vary, with a warp of this strength. None if none."""
     features: list[Feature] = []
     for j, column in enumerate(schema.columns):
         is_measured = column.kind in ("number", "boolean") or len(column.levels) == 2
-        if is_measured and j not in clock.columns and _varies(cells[:, j]):
+        if is_measured and j not in clock.columns and _varies(cells.values[:, j]):
             features += measured_features(j, column)
     if not features:
         return None
-    sample = cells[:: cells.size // _MOST_WARP_CELLS + 1]
+    sample = cells[:: cells.values.size // _MOST_WARP_CELLS + 1]
     values = extract(tuple(features), sample)
     return Channels(tuple(features), fit_reversible_warp(values, strength))
 
@@ -108,7 +107,7 @@ class Dynamics:
     """The fitted parts, from reading a log's cells to predicting its next row."""
 
     clock: Clock
-    channels: Encoder
+    channels: Channels
     neighbours: Neighbours
     cycles: Cycles
     repeat_variances: Annotated[Floats, Finite("channels")]  # among the rows of one timestamp
@@ -129,16 +128,16 @@ class Dynamics:
         """Whether the series inform each other."""
         return len(self.neighbours.channels) > 0
 
-    def credible(self, cells: Floats) -> Floats:
+    def credible(self, cells: Cells) -> Floats:
         """The channels, with holes for values so wild that they would spoil the rows after them."""
-        Z = self.channels(cells)
+        Z = self.channels.read(cells)
         images = self.channels.warp.images
         fences = np.array([images[:, 0] - _WILD, images[:, -1] + _WILD])
         return np.where(outside(Z, fences), np.nan, Z)
 
     def log(self, cells: Floats, stamps: Stamps, timeline: Timeline) -> Log:
-        """Turn rows of cells, in any order, into the log that the filters take."""
-        Z = timeline.merged(self.channels(cells))
+        """Turn rows without limits, in any order, into the log that the filters take."""
+        Z = timeline.merged(self.channels.read(Cells(cells)))
         return _assemble(Z, cells, stamps, timeline, clock=self.clock, neighbours=self.neighbours)
 
     def stretches(self, log: Log) -> Iterator[tuple[slice, Stretch]]:
@@ -164,7 +163,7 @@ class Dynamics:
         variances = variances[:, : self.n_channels]
         # The filter takes a cell as exact if another row of its timestamp has it.
         variances = np.where(variances > 0, variances, self.repeat_variances)
-        belief, _ = condition(self._one_row, find_holes(Z))
+        belief, _ = condition(self._one_row, find_holes(Cells(Z)))
         _, row_variances = cell_moments(belief)
         gains = np.where(row_variances > 0, 1 - variances / np.maximum(row_variances, 1e-300), 0)
         deviations = np.sqrt(variances / np.maximum(gains, _LEAST_GAIN)).clip(max=_WIDEST_READING)
@@ -195,19 +194,19 @@ class Dynamics:
 
 def fit_dynamics(
     schema: Schema,
-    cells: Floats,
+    cells: Cells,
     stamps: Stamps,
     clock: Clock,
-    channels: Encoder,
+    channels: Channels,
     *,
     backwards: bool = False,
 ) -> Dynamics:
     """Fit the neighbours, the cycles and the autoregression, in that order."""
     timeline = Timeline.of(stamps)
-    rows = channels(cells)
+    rows = channels.read(cells)
     Z = timeline.merged(rows)
     neighbours = fit_neighbours(Z, timeline, stamps.names)
-    log = _assemble(Z, cells, stamps, timeline, clock=clock, neighbours=neighbours)
+    log = _assemble(Z, cells.values, stamps, timeline, clock=clock, neighbours=neighbours)
     if backwards:
         log = log.reversed()
     if schema.columns[clock.time].kind == "date":

@@ -2,18 +2,19 @@
 
 A `Memory` holds the fitted filters, and the last pages of each series. Every question first *meets*
 the given rows: it puts each series' timestamps among its remembered ones, for a `Replay` of both.
-`extend` and `judge` then only read the result. `learn` and `passed` return a new memory.
+`with_past` and `judge` then only read the result. `learn` and `passed` return a new memory.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
+from uelm.cells import Cells, Correction, Past
 from uelm.columns.names import LabelCodes
 from uelm.columns.schema import Schema
 from uelm.columns.table import Table
@@ -44,7 +45,7 @@ _MOST_SERIES = 5000
 _MOST_NUMBERS = 2**24  # in the pages of all series, if each has its fewest
 
 # Takes rows of cells with their past, and gives their outputs and their errors' deviations.
-Answer = Callable[[Floats], tuple[Floats, Floats]]
+Answer = Callable[[Cells], tuple[Floats, Floats]]
 
 
 class Learnt(NamedTuple):
@@ -52,7 +53,7 @@ class Learnt(NamedTuple):
 
     memory: "Memory"
     rows: Ints  # whose label was new
-    cells: Floats  # of those rows, with their past, as they were predicted
+    cells: Cells  # of those rows, with their past, as they were predicted
     n_late: int  # labels of rows older than the memory
 
 
@@ -96,17 +97,32 @@ class Memory:
         are_distinct = len(set(names)) == len(names)
         return stamps._replace(names=names) if are_distinct else stamps
 
-    def extend(self, cells: Floats, stamps: Stamps, wanted: Ints | slice = slice(None)) -> Floats:
-        """The ``wanted`` rows of cells with their past, as `PastLayout` has it."""
-        beliefs, corrections = self._follow(cells, stamps, wanted)
-        return np.hstack([self._with_beliefs(cells[wanted], beliefs), corrections])
+    @property
+    def history_channels(self) -> Ints:
+        """The channel behind each input of the history, or that of which it is the others' mean."""
+        origins = np.r_[np.arange(self.dynamics.n_channels), self.dynamics.neighbours.channels]
+        return np.asarray(origins[self.history.channels], np.intp)
 
-    def recall(self, cells: Floats, stamps: Stamps, wanted: Ints | slice) -> Floats:
+    @property
+    def history_sources(self) -> Ints:
+        """The column behind each input of the history."""
+        return self.dynamics.channels.sources[self.history_channels]
+
+    def with_past(
+        self, cells: Cells, stamps: Stamps, wanted: Ints | slice, *, corrects: bool = True
+    ) -> Cells:
+        """The ``wanted`` rows with their past, which has the labels' correction if ``corrects``."""
+        beliefs, correction = self._follow(cells, stamps, wanted)
+        rows = cells[wanted]
+        past = self._past(rows, beliefs)
+        return replace(rows, past=replace(past, correction=correction) if corrects else past)
+
+    def recall(self, cells: Cells, stamps: Stamps, wanted: Ints | slice) -> Floats:
         """The history's inputs for the ``wanted`` rows."""
         beliefs, _ = self._follow(cells, stamps, wanted)
         return beliefs.history
 
-    def judge(self, cells: Floats, stamps: Stamps, limits: Floats) -> Beliefs:
+    def judge(self, cells: Cells, stamps: Stamps, limits: Floats) -> Beliefs:
         """Score each row's channels. The filter takes no cell that passes its limit."""
         timeline = Timeline.of(stamps)
         no_history = History.of([])
@@ -116,8 +132,8 @@ class Memory:
         ]
         return Beliefs.joined(beliefs, timeline.of_row)
 
-    def passed(self, cells: Floats, stamps: Stamps) -> "Memory":
-        """What `extend` would know at the end of these rows, for those that follow them."""
+    def passed(self, cells: Cells, stamps: Stamps) -> "Memory":
+        """What `with_past` would know at the end of these rows, for those that follow them."""
         series = dict(self.series)
         for meeting in self._meet(cells, stamps, Timeline.of(stamps), n_pages=_FEWEST_PAGES):
             replay = meeting.replay
@@ -126,13 +142,14 @@ class Memory:
             *pages, last = replay.pages()
             # What is remembered of later times stays, with its labels.
             old_pages = series.get(meeting.name, ())
-            later = [page.moments[page.instants > last.instants[-1]] for page in old_pages]
-            series[meeting.name] = (*pages, Page(np.vstack([last.moments, *later]), last.start))
+            later = [page.rows[page.instants > last.instants[-1]] for page in old_pages]
+            last = Page.of(Cells.concatenate([last.rows, *later]), last.start)
+            series[meeting.name] = (*pages, last)
         return replace(self, series=series)
 
     def learn(
         self,
-        cells: Floats,
+        cells: Cells,
         stamps: Stamps,
         responses: Floats,
         answer: Answer,
@@ -159,29 +176,30 @@ class Memory:
             meeting.where(np.isnan(meeting.replay.rows[meeting.places, fields.outputs.start]))
             for meeting in labelled
         ]
-        answered_cells = self._answer(unanswered, answer)
+        answered = self._answer(unanswered, answer)
         for _, given, places, replay, _ in labelled:
             outputs = replay.rows[places, fields.outputs]
             replay.rows[places, fields.targets] = tracked(labels[given], outputs)
-        corrections = [new.replay.correct(self.tracker)[new.places] for new in unanswered]
+        corrections = [new.replay.correct(self.tracker).where(new.places) for new in unanswered]
+        past = replace(cast(Past, answered.past), correction=Correction.concatenate(corrections))
 
         new_timestamps = np.concatenate([new.given for new in unanswered])
         return Learnt(
             memory=self._remembering(meetings, n_pages),
             rows=_labelled_row_of(timeline, responses)[new_timestamps],
-            cells=np.hstack([answered_cells, np.vstack(corrections)]),
+            cells=replace(answered, past=past),
             n_late=n_late,
         )
 
-    def _answer(self, meetings: Sequence[_Meeting], answer: Answer) -> Floats:
+    def _answer(self, meetings: Sequence[_Meeting], answer: Answer) -> Cells:
         """Write the answers at the given timestamps into their replays, all from one call.
 
-        Returns the cells that were answered, with their past but for its corrections.
+        Returns the cells that were answered, with their past but for its correction.
         """
         fields = self.fields
         beliefs = [meeting.replay.believe(self.history, meeting.places) for meeting in meetings]
-        known = [meeting.replay.rows[meeting.places, fields.cells] for meeting in meetings]
-        cells = self._with_beliefs(np.vstack(known), Beliefs.joined(beliefs))
+        cells = Cells.concatenate([meeting.replay.cells(meeting.places) for meeting in meetings])
+        cells = replace(cells, past=self._past(cells, Beliefs.joined(beliefs)))
         if not len(cells):
             return cells
         outputs, deviations = answer(cells)
@@ -206,8 +224,8 @@ class Memory:
         return replace(self, series=series)
 
     def _follow(
-        self, cells: Floats, stamps: Stamps, wanted: Ints | slice
-    ) -> tuple[Beliefs, Floats]:
+        self, cells: Cells, stamps: Stamps, wanted: Ints | slice
+    ) -> tuple[Beliefs, Correction]:
         """The filter's beliefs and the tracker's corrections for the ``wanted`` rows."""
         timeline = Timeline.of(stamps)
         wanted_timestamps = timeline.of_row[wanted]
@@ -217,20 +235,24 @@ class Memory:
         for meeting in self._meet(cells, stamps, timeline):
             places = meeting.places[is_wanted[meeting.given]]
             beliefs.append(meeting.replay.believe(self.history, places))
-            corrections.append(meeting.replay.correct(self.tracker)[places])
+            corrections.append(meeting.replay.correct(self.tracker).where(places))
         rows = (is_wanted.cumsum() - 1)[wanted_timestamps]
-        return Beliefs.joined(beliefs, rows), np.vstack(corrections)[rows]
+        return Beliefs.joined(beliefs, rows), Correction.concatenate(corrections).where(rows)
 
-    def _with_beliefs(self, cells: Floats, beliefs: Beliefs) -> Floats:
-        """Append the readings, their deviations and the history to the cells."""
-        Z = self.dynamics.channels(cells)
+    def _past(self, cells: Cells, beliefs: Beliefs) -> Past:
+        """The past of rows about which the filter has these beliefs, without a correction."""
+        Z = self.dynamics.channels.read(cells)
         readings, deviations = self.dynamics.evidence(Z, beliefs.means, beliefs.variances)
-        parts = cells, np.nan_to_num(readings), np.nan_to_num(deviations), beliefs.history
-        return np.hstack(parts)
+        return Past(
+            np.nan_to_num(readings),
+            np.nan_to_num(deviations),
+            beliefs.history,
+            self.history_sources,
+        )
 
     def _meet(
         self,
-        cells: Floats,
+        cells: Cells,
         stamps: Stamps,
         timeline: Timeline,
         *,
@@ -256,17 +278,17 @@ class Memory:
                 continue
 
             new = given_rows[given[0] : run.stop]
-            n_before = pages_before(pages, new[0, INSTANT])
+            n_before = pages_before(pages, new.values[0, INSTANT])
             start = pages[n_before].start if n_before >= 0 else BLANK
             n_untouched = max(n_before, 0)
-            old = np.vstack([new[:0], *(page.moments for page in pages[n_untouched:])])
+            old = Cells.concatenate([new[:0], *(page.rows for page in pages[n_untouched:])])
             if not remembers:
-                old = old[old[:, INSTANT] <= new[-1, INSTANT]]
+                old = old[old.values[:, INSTANT] <= new.values[-1, INSTANT]]
             rows, places = _overlaid(old, new, kept_columns)
             replay = Replay(self.dynamics, fields, rows, start, n_pages)
             yield _Meeting(name, given, places, replay, pages[:n_untouched])
 
-    def _page_rows(self, cells: Floats, stamps: Stamps, timeline: Timeline) -> Floats:
+    def _page_rows(self, cells: Cells, stamps: Stamps, timeline: Timeline) -> Cells:
         """A row for each timestamp, as a page holds it, with no label yet."""
         dynamics = self.dynamics
         Z = timeline.merged(dynamics.credible(cells))
@@ -274,10 +296,15 @@ class Memory:
             Z = np.hstack([Z, self._neighbours(Z, stamps.names, timeline)])
         rows = np.full((len(timeline.series), self.fields.width), np.nan)
         rows[:, INSTANT] = timeline.instants
-        rows[:, SECONDS] = timeline.merged(dynamics.clock.seconds(cells))
-        rows[:, self.fields.cells] = timeline.any_of(cells)
+        rows[:, SECONDS] = timeline.merged(dynamics.clock.seconds(cells.values))
+        merged = _merged_cells(timeline, cells)
+        rows[:, self.fields.cells] = merged.at_limits()
         rows[:, self.fields.channels] = Z
-        return rows
+        if not merged.limits:
+            return Cells(rows)
+        signs = np.zeros(rows.shape, np.int8)
+        signs[:, self.fields.cells] = merged.signs
+        return Cells.of(rows, signs)
 
     def _neighbours(self, Z: Floats, names: list[str], timeline: Timeline) -> Floats:
         """The other series' mean at each timestamp, from the given rows and the remembered ones."""
@@ -317,21 +344,35 @@ class Memory:
             require((np.diff(instants) > 0).all(), "the order of the remembered rows")
 
 
-def _overlaid(old: Floats, new: Floats, kept_columns: Mask) -> tuple[Floats, Ints]:
+def _merged_cells(timeline: Timeline, cells: Cells) -> Cells:
+    """For each timestamp, the greatest of its rows' values or, failing that, their last limit."""
+    values = timeline.any_of(cells.values)
+    if not cells.limits:
+        return Cells(values)
+    n_rows, n_columns = cells.shape
+    last_censored = timeline.any_of(np.where(cells.censored, np.arange(n_rows)[:, None], np.nan))
+    limited = cells[np.nan_to_num(last_censored).astype(np.intp), np.arange(n_columns)]
+    return limited.hiding(np.isnan(last_censored)).with_values(values)
+
+
+def _overlaid(old: Cells, new: Cells, kept_columns: Mask) -> tuple[Cells, Ints]:
     """Merge two sets of a page's rows in order of time, and give the new rows' places.
 
-    A new row replaces the old one of its instant, but for its holes in the ``kept_columns``.
+    A new row replaces the old one of its instant, but for its missing cells in ``kept_columns``.
     """
     if not len(old):
         return new, np.arange(len(new))
-    if old[-1, INSTANT] < new[0, INSTANT]:
-        return np.vstack([old, new]), len(old) + np.arange(len(new))
-    instants = np.union1d(old[:, INSTANT], new[:, INSTANT])
-    places = np.searchsorted(instants, new[:, INSTANT])
-    rows = np.full((len(instants), new.shape[1]), np.nan)
-    rows[np.searchsorted(instants, old[:, INSTANT])] = old
-    rows[places] = np.where(np.isnan(new) & kept_columns, rows[places], new)
-    return rows, places
+    both = Cells.concatenate([old, new])
+    new_rows = len(old) + np.arange(len(new))
+    instants = both.values[:, INSTANT]
+    if instants[len(old) - 1] < instants[len(old)]:
+        return both, new_rows
+    _, firsts, places = np.unique(instants, return_index=True, return_inverse=True)
+    places = places[new_rows]
+    # The row of both from which each cell is taken.
+    origins = np.tile(firsts[:, None], len(kept_columns))
+    origins[places] = np.where(new.missing & kept_columns, origins[places], new_rows[:, None])
+    return both[origins, np.arange(len(kept_columns))], places
 
 
 def _labelled_row_of(timeline: Timeline, responses: Floats) -> Ints:

@@ -14,6 +14,7 @@ import numpy as np
 
 from uelm._shapes import Shape, Sizes, require
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells, Correction, Limits
 from uelm.logs.dynamics import Dynamics, Log
 from uelm.logs.history import History, Recalled
 from uelm.logs.kalman import State, run_filter
@@ -64,13 +65,23 @@ class Page:
     """Consecutive timestamps of a series, and the state that the earlier ones left."""
 
     moments: Annotated[Floats, Shape("timestamps", "page_width")]  # a row for each timestamp
+    limits: Limits | None  # of the censored cells in those rows
     start: Checkpoint
+
+    @classmethod
+    def of(cls, rows: Cells, start: Checkpoint) -> "Page":
+        return cls(rows.values, rows.limits, start)
+
+    @property
+    def rows(self) -> Cells:
+        return Cells(self.moments, self.limits)
 
     @property
     def instants(self) -> Floats:
         return self.moments[:, INSTANT]
 
     def validate(self, sizes: Sizes) -> None:
+        require(not self.limits or self.limits.values.shape == self.moments.shape, "Page.limits")
         times = self.moments[:, [INSTANT, SECONDS]]
         require(len(times) and np.isfinite(times).all(), "a remembered time")
         require(self.start.instant < self.instants[0], "a remembered time")
@@ -105,14 +116,15 @@ class Replay:
     """
 
     def __init__(
-        self, dynamics: Dynamics, fields: Fields, rows: Floats, start: Checkpoint, n_pages: int
+        self, dynamics: Dynamics, fields: Fields, rows: Cells, start: Checkpoint, n_pages: int
     ) -> None:
-        self.rows = rows
+        self.rows = rows.values
+        self._limits = rows.limits
         self._dynamics = dynamics
         self._fields = fields
         self._start = start
         self._n_pages = n_pages
-        self._pauses = np.diff(rows[:, INSTANT], prepend=start.instant)
+        self._pauses = np.diff(self.rows[:, INSTANT], prepend=start.instant)
 
         n = len(rows)
         page_starts = range(0, n, PAGE_ROWS)[-n_pages:] if n_pages else range(n, n)
@@ -122,6 +134,10 @@ class Replay:
         # The states before each piece.
         self._filter_states: list[tuple[State | None, Recalled | None]] = []
         self._tracker_states: list[Tracked | None] = []
+
+    def cells(self, wanted: Ints) -> Cells:
+        """The table's cells in the ``wanted`` rows."""
+        return Cells(self.rows, self._limits)[wanted, self._fields.cells]
 
     def believe(self, history: History, wanted: Ints, limits: Floats | None = None) -> Beliefs:
         """Run the Kalman filter and the history, for the ``wanted`` rows in rising order.
@@ -156,8 +172,8 @@ class Replay:
                 beliefs.append(Beliefs(means[at], variances, inputs[at], expected, scores))
         return Beliefs.joined(beliefs)
 
-    def correct(self, tracker: Tracker) -> Floats:
-        """Run the tracker, and return the parts of each row's `Correction` side by side."""
+    def correct(self, tracker: Tracker) -> Correction:
+        """Run the tracker, and return each row's correction."""
         fields = self._fields
         state = self._start.tracked
         corrections = []
@@ -170,17 +186,19 @@ class Replay:
                 deviations=self.rows[piece, fields.deviations],
             )
             correction, state = tracker.follow(labelled, state)
-            corrections.append(np.hstack(correction))
-        return np.vstack(corrections)
+            corrections.append(correction)
+        return Correction.concatenate(corrections)
 
     def pages(self) -> list[Page]:
         """The last pieces, each with the states that the filters had before it."""
         states = zip(self._pieces, self._filter_states, self._tracker_states, strict=True)
+        rows = Cells(self.rows, self._limits)
         pages = []
         for piece, (filtered, recalled), tracked in list(states)[-self._n_pages :]:
             instant = self._start.instant
             if piece.start:
                 instant = float(self.rows[piece.start - 1, INSTANT])
             checkpoint = Checkpoint(instant, filtered, recalled, tracked)
-            pages.append(Page(self.rows[piece].copy(), checkpoint))
+            # Indices make a copy, where a slice would keep all the rows alive.
+            pages.append(Page.of(rows[np.arange(piece.start, piece.stop)], checkpoint))
         return pages

@@ -15,6 +15,7 @@ import scipy
 
 from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats
+from uelm.cells import Correction
 from uelm.kernels.compiler import kernel
 
 _MEMORIES = np.array([2, 8, 32, 128, 512, 4096, 1e9])  # steps in which a level is forgotten
@@ -52,14 +53,6 @@ class Tracked(NamedTuple):
     sizes: Annotated[Floats, Finite("outputs")]  # of recent errors, over those of training
     # The share of the variance that was expected of them.
     tested: Annotated[Floats, Finite("outputs")]
-
-
-class Correction(NamedTuple):
-    """An output gains ``shift + gain · output``, and its deviation is stretched."""
-
-    shift: Floats
-    gain: Floats
-    stretch: Floats
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from uelm._shapes import Shape
 from uelm._typing import Floats, Ints
-from uelm.censoring import at_limits, is_missing
+from uelm.cells import Cells
 from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
@@ -49,12 +49,12 @@ class Profile:
     most_holes: int  # in a row, leaving out the worst hundredth of the rows
 
 
-def fit_profile(cells: Floats, n_rows: int) -> Profile:
+def fit_profile(cells: Cells, n_rows: int) -> Profile:
     """Summarise a sample of cells, from a table of ``n_rows``."""
     cells = cells[:: len(cells) // _PROFILED_ROWS + 1]
-    holes = is_missing(cells)
-    values = at_limits(cells)
-    mode_counts = np.array([_mode(column)[1] for column in cells[:_MODE_ROWS].T])
+    holes = cells.missing
+    values = cells.at_limits()
+    mode_counts = np.array([_mode(column)[1] for column in cells.values[:_MODE_ROWS].T])
     n_observed = (~holes[:_MODE_ROWS]).sum(axis=0)
     return Profile(
         n_rows=n_rows,
@@ -94,23 +94,23 @@ class Signs:
 
 
 def find_signs(
-    schema: Schema, profile: Profile, table: Table, cells: Floats, unwatched: Sequence[int] = ()
+    schema: Schema, profile: Profile, table: Table, cells: Cells, unwatched: Sequence[int] = ()
 ) -> Signs:
     """Compare a table and its cells with training's. The ``unwatched`` columns may drift."""
     numbers = schema.numbers.copy()
     numbers[list(unwatched)] = False
-    holes = is_missing(cells)
+    holes = cells.missing
     margin = _MARGIN * (profile.highs - profile.lows)
-    far = outside(cells, np.array([profile.lows - margin, profile.highs + margin]))
+    far = outside(cells.values, np.array([profile.lows - margin, profile.highs + margin]))
     far &= numbers & [not column.period for column in schema.columns]
     unusual = np.column_stack([far, holes.sum(axis=1) >= _far_more_holes(schema, profile)])
 
     modes = Counter[tuple[int, float]]()
     if len(cells) >= _FEWEST_ROWS:
-        sample = cells[:: len(cells) // _STUCK_ROWS + 1]
+        sample = cells.values[:: len(cells) // _STUCK_ROWS + 1]
         for j in np.flatnonzero(numbers).tolist():
             value, count = _mode(sample[:, j])
-            modes[j, value] = int(np.count_nonzero(cells[:, j] == value)) if count > 1 else 0
+            modes[j, value] = int(np.count_nonzero(cells.values[:, j] == value)) if count > 1 else 0
 
     new_labels: set[tuple[int, str]] = set()
     for j, labels in schema.new_labels(table, unwatched).items():

@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 
 from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import any_censored, is_missing
+from uelm.cells import Cells, Past
 from uelm.density.belief import Inputs
 from uelm.density.points import certain
 from uelm.density.sources import LeftOut
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.kernels.lanes import as_lanes
-from uelm.logs.past import PastLayout
 from uelm.model.member import POINTS_FOR_VARIANCE, Member, Network
 from uelm.targets.base import Target
 from uelm.uncertainty.calibration import HeldOutAnswers
@@ -44,13 +43,7 @@ class Ensemble:
     target: Target
     members: tuple[Member, ...]
 
-    @property
-    def layout(self) -> PastLayout | None:
-        """Where a log's past lies in the matrix of cells; None for independent rows."""
-        recall = self.members[0].network.recall
-        return recall.layout if recall else None
-
-    def outputs(self, cells: Floats, holes: Mask | None = None) -> Floats:
+    def outputs(self, cells: Cells, holes: Mask | None = None) -> Floats:
         """Average the members' outputs. The hole flags read ``holes``, if given, not the cells."""
 
         def run(member: Member, rows: slice, _: int) -> Floats:
@@ -60,10 +53,10 @@ class Ensemble:
         outputs = self._average(run, len(cells))
         return self.corrected(VarianceParts(outputs, outputs, outputs), cells).outputs
 
-    def predict(self, cells: Floats) -> Floats:
+    def predict(self, cells: Cells) -> Floats:
         return self.target.decode(self.outputs(cells))
 
-    def variance_parts(self, cells: Floats, n_points: int = POINTS_FOR_VARIANCE) -> VarianceParts:
+    def variance_parts(self, cells: Cells, n_points: int = POINTS_FOR_VARIANCE) -> VarianceParts:
         """Return the outputs, and the parts of their variance if the target needs those.
 
         Each member tries ``n_points`` completions of a row's holes.
@@ -80,14 +73,14 @@ class Ensemble:
         return self.corrected(VarianceParts(*np.moveaxis(stacked, -1, 0)), cells)
 
     def try_on(
-        self, cells: Floats, y: NDArray[Any], weights: Floats, n_points: int = POINTS_FOR_VARIANCE
+        self, cells: Cells, y: NDArray[Any], weights: Floats, n_points: int = POINTS_FOR_VARIANCE
     ) -> HeldOutAnswers:
         """Predict rows that the members have not seen, and keep all that calibration needs."""
         parts = self.variance_parts(cells, n_points)
         return HeldOutAnswers(
             y=y,
             weights=weights,
-            n_holes=is_missing(cells).sum(axis=1),
+            n_holes=cells.missing.sum(axis=1),
             outputs=parts.outputs,
             over_holes=parts.over_holes,
             disagreement=parts.disagreement,
@@ -96,7 +89,7 @@ class Ensemble:
             rows=np.arange(len(y)),
         )
 
-    def value_of_measuring(self, cells: Floats) -> Floats:
+    def value_of_measuring(self, cells: Cells) -> Floats:
         """Give the variance that measuring each hole would remove: (n, columns, targets)."""
 
         def run(member: Member, rows: slice, seed: int) -> Floats:
@@ -104,31 +97,28 @@ class Ensemble:
 
         return self.target.per_target(self._average(run, len(cells)))
 
-    def explain(self, cells: Floats) -> Contributions:
+    def explain(self, cells: Cells) -> Contributions:
         """Split each row's answers into the Shapley values of its cells.
 
         A coalition of cells is worth the answer with all other cells hidden. The hole flags keep
         the row's real holes, and a column that no network reads is no player.
         """
-        holes = is_missing(cells)
-        layout = self.layout
-        table_cells = cells[:, : layout.n_columns] if layout else cells
+        holes = cells.missing
         encoders = [member.network.encoder for member in self.members]
         sources = np.concatenate([np.r_[encoder.sources, encoder.partners] for encoder in encoders])
-        is_read = np.isin(np.arange(table_cells.shape[1]), sources)
+        is_read = np.isin(np.arange(cells.shape[1]), sources)
         can_reveal = all(member.network.can_reveal for member in self.members)
 
-        def value(shown: Floats, rows: Ints, n_steps: int) -> Floats:
-            if can_reveal and n_steps > _LONG_RUN and not any_censored(shown):
+        def value(is_shown: Mask, rows: Ints, n_steps: int) -> Floats:
+            shown = cells[rows].hiding(~is_shown)
+            if can_reveal and n_steps > _LONG_RUN and not shown.limits:
                 return self.target.decode(self._revealed(shown, holes[rows], n_steps))
-            if layout:
-                shown = layout.with_cells(cells[rows], shown)
             return self.target.decode(self.outputs(shown, holes[rows]))
 
         n_answers = self.predict(cells[:1]).shape[1]
-        return shapley(value, np.where(is_read, table_cells, np.nan), n_answers)
+        return shapley(value, is_read & ~holes, n_answers)
 
-    def _revealed(self, cells: Floats, holes: Mask, n_steps: int) -> Floats:
+    def _revealed(self, cells: Cells, holes: Mask, n_steps: int) -> Floats:
         """Compute the outputs for runs of ``n_steps`` rows, whose cells are revealed one by one."""
 
         def run(member: Member, rows: slice, _: int) -> Floats:
@@ -141,12 +131,12 @@ class Ensemble:
         outputs[last] = self.outputs(cells[last], holes[last])
         return outputs
 
-    def told_by_holes(self, cells: Floats) -> Floats:
+    def told_by_holes(self, cells: Cells) -> Floats:
         """Give what each cell's being missing adds to the answers: (n, columns, answers).
 
         That is the change from the same row, in which the hole flags do not count that hole.
         """
-        holes = is_missing(cells)
+        holes = cells.missing
         answers = self.predict(cells)
         groups = np.hstack([member.network.hole_flags.groups for member in self.members])
         effects = np.zeros((len(cells), len(groups), answers.shape[1]))
@@ -158,7 +148,7 @@ class Ensemble:
                 effects[rows, column] = answers[rows] - without
         return effects
 
-    def leave_out(self, cells: Floats, judged: Mask) -> LeftOut:
+    def leave_out(self, values: Floats, judged: Mask) -> LeftOut:
         """Give each cell's expected value and its surprise, given the rest of its row.
 
         Both are means over the networks that read the column as a number, and the values are in
@@ -167,7 +157,8 @@ class Ensemble:
 
         def run(member: Member, rows: slice, _: int) -> Floats:
             encoder = member.network.encoder
-            means, surprises = member.network.source.leave_out(encoder(cells[rows]))
+            Z = encoder(Cells(values[rows]))
+            means, surprises = member.network.source.leave_out(Z.values)
             is_plain = np.array([feature.kind == "plain" for feature in encoder.features])
             is_judged = is_plain & judged[encoder.sources]
             parts = [encoder.warp.undo_all(means), surprises, np.ones(means.shape)]
@@ -175,17 +166,16 @@ class Ensemble:
             by_column[:, encoder.sources[is_judged]] = np.stack(parts, axis=-1)[:, is_judged]
             return by_column
 
-        means, surprises, shares_reading = np.moveaxis(self._average(run, len(cells)), -1, 0)
+        means, surprises, shares_reading = np.moveaxis(self._average(run, len(values)), -1, 0)
         shares_reading = np.where(shares_reading, shares_reading, np.nan)
         return LeftOut(means / shares_reading, surprises / shares_reading)
 
-    def corrected(self, parts: VarianceParts, cells: Floats) -> VarianceParts:
+    def corrected(self, parts: VarianceParts, cells: Cells) -> VarianceParts:
         """Correct a log's outputs and their spread by the labels that have arrived.
 
         The linear block's outputs, where there are any, move as the network's do.
         """
-        layout = self.layout
-        correction = layout.corrections(cells) if layout else None
+        correction = cells.past.correction if cells.past else None
         if not correction:
             return parts
         outputs = parts.outputs
@@ -223,7 +213,7 @@ class Ensemble:
             require(("linear" in member.readouts) == sizes["linear_models"], "the set of blocks")
 
 
-def column_importances(ensemble: Ensemble, cells: Floats, rng: np.random.Generator) -> Floats:
+def column_importances(ensemble: Ensemble, cells: Cells, rng: np.random.Generator) -> Floats:
     """Measure each column's permutation importance, as shares that add up to one.
 
     Rows are given another row's value of the column, and the mean absolute change in the outputs
@@ -242,10 +232,10 @@ def column_importances(ensemble: Ensemble, cells: Floats, rng: np.random.Generat
     return np.asarray(totals / (totals.sum() or 1.0))
 
 
-def _changes_by_swapping(member: Member, cells: Floats, n_outputs: int) -> Floats:
+def _changes_by_swapping(member: Member, cells: Cells, n_outputs: int) -> Floats:
     """For each column, give the outputs' mean absolute change when rows take their neighbour's."""
     inputs = member.network.inputs(member.network.encode(cells))
-    feeds = _inputs_of_columns(member.network)
+    feeds = _inputs_of_columns(member.network, cells.past)
     values = inputs.lanes[0].T[: len(cells)]  # the means of all inputs, the indicators last
     first_indicator = inputs.moments[0].shape[1]
 
@@ -266,7 +256,7 @@ def _changes_by_swapping(member: Member, cells: Floats, n_outputs: int) -> Float
     return changes
 
 
-def _inputs_of_columns(network: Network) -> Mask:
+def _inputs_of_columns(network: Network, past: Past | None) -> Mask:
     """Mark which of the network's inputs each column feeds, in the shape (columns, inputs)."""
     flag_groups = network.hole_flags.groups
 
@@ -274,6 +264,6 @@ def _inputs_of_columns(network: Network) -> Mask:
         return np.asarray(np.arange(len(flag_groups))[:, None] == sources)
 
     parts = [fed_by(network.encoder.sources) | fed_by(network.encoder.partners)]
-    if network.recall:
-        parts.append(fed_by(network.recall.layout.history_sources[network.recall.kept]))
+    if network.recall and past:
+        parts.append(fed_by(past.sources[network.recall.kept]))
     return np.hstack([*parts, flag_groups > 0, fed_by(network.indicators.sources)])

@@ -1,25 +1,22 @@
-"""Find the cells that disagree with the rest of their row or, in a log, with the rows before it.
+"""Find the cells that disagree with the rest of their row.
 
-Training sets the `Alarms`, which healthy rows seldom pass. For new rows, `judge_steps` compares a
-log's cells with its Kalman filter, and `judge_rows` each cell with its distribution given the rest
-of its row. Both fill a `Health`. `find_faults` sums that up for each column, and `fault_warnings`
-says of each sensor whether it seems stuck, swapped or drifted.
+Training sets the `Alarms`, which healthy rows seldom pass. For new rows, `judge_rows` compares each
+cell with its distribution given the rest of its row, and fills a `Health`. `find_faults` sums that
+up for each column, and `fault_warnings` says of each sensor whether it seems stuck, swapped or
+drifted.
 
 A cell's *surprise* is its negative log density, which is z² / 2 for a standard normal.
 """
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Annotated, NamedTuple, Self, TypeVar
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from uelm._shapes import Shape
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema
-from uelm.logs.clock import Stamps
-from uelm.logs.memory import Memory
 from uelm.messages import Cell, InputWarning, counted, quoted
 from uelm.model.ensemble import Ensemble
 
@@ -28,11 +25,7 @@ FAILED_SENSOR_REMEDY = "if a sensor has failed, blank its readings, as holes do 
 # Suspect cells
 _MOST_SUSPECTS = 3  # in a row; more are a new state of the plant, and no sensor's fault
 _ROW_ALARMS = 0.01  # the share of healthy rows that may pass the limit of surprise
-_STEP_ALARMS = 0.003  # the share of a log's healthy rows that its filter may reject
 _UNMEASURED_LIMIT = 8.0  # of a surprise: four standard deviations
-_LEAST_STEP_LIMIT = 5.0  # standard deviations
-_STEP_LIMIT_GROWTH = 1.25  # the factor by which limits that reject too much are raised
-_MOST_STEP_ROWS = 6000  # that set the limits of steps
 
 # Faulty columns. One must be suspect in so many rows, plus this share of all rows.
 _FEWEST_ROWS = 5
@@ -93,11 +86,9 @@ class Health(NamedTuple):
 
 @dataclass(frozen=True)
 class Alarms:
-    """The limits past which a cell is suspect, and which healthy rows seldom pass."""
+    """The limit past which a cell is suspect, and which healthy rows seldom pass."""
 
     surprise: float
-    # For each channel of a log, the distance from the filter's belief, in standard deviations.
-    steps: Annotated[Floats, Shape("all_channels")] = field(default_factory=lambda: np.empty(0))
 
 
 def fit_alarms(greatest_surprises: Floats) -> Alarms:
@@ -109,34 +100,6 @@ def fit_alarms(greatest_surprises: Floats) -> Alarms:
     return Alarms(float(np.sort(greatest_surprises)[rank]))
 
 
-def fit_step_limits(memory: Memory, schema: Schema, cells: Floats, stamps: Stamps) -> Floats:
-    """Set each channel's limit from a log's last rows. It is infinite for one that is no number.
-
-    A rejected cell makes the next one look wrong too. So the limits start from quantiles of the
-    unfiltered scores, and are raised until the filter that applies them rejects few enough rows.
-    """
-    last = slice(-_MOST_STEP_ROWS, None)
-    cells = cells[last]
-    stamps = stamps.where(last)
-    blank = replace(memory, series={})
-
-    def distances(limits: Floats) -> Floats:
-        return np.abs(blank.judge(cells, stamps, limits).scores)
-
-    judged = [
-        channel
-        for channel, feature in enumerate(memory.dynamics.channels.features)
-        if feature.kind == "plain" and schema.numbers[feature.source]
-    ]
-    limits = np.full(memory.dynamics.n_all_channels, np.inf)
-    level = 1 - _STEP_ALARMS / max(len(judged), 1)
-    usual = np.quantile(np.nan_to_num(distances(limits)[:, judged]), level, axis=0, method="higher")
-    limits[judged] = np.maximum(usual, _LEAST_STEP_LIMIT)
-    while (distances(limits) > limits).any(axis=1).mean() > _STEP_ALARMS:
-        limits *= _STEP_LIMIT_GROWTH
-    return limits
-
-
 def nothing_found(cells: Floats) -> Health:
     """Make a `Health` in which no cell is judged yet."""
     return Health(
@@ -145,23 +108,6 @@ def nothing_found(cells: Floats) -> Health:
         expected=np.full(cells.shape, np.nan),
         warnings=[],
     )
-
-
-def judge_steps(memory: Memory, cells: Floats, stamps: Stamps, limits: Floats) -> Health:
-    """Make a `Health` that holds only the cells which a log's filter rejects."""
-    channels = memory.dynamics.channels
-    n_channels = len(channels.features)
-    judged = memory.judge(cells, stamps, limits)
-    is_rejected = (np.abs(judged.scores) > limits)[:, :n_channels]
-    rows, rejected = np.nonzero(is_rejected & ~np.isnan(cells[:, channels.sources]))
-    columns = channels.sources[rejected]
-    expected = channels.warp.undo_all(judged.expected[:, :n_channels])
-
-    health = nothing_found(cells)
-    health.suspect[rows, columns] = True
-    health.surprise[rows, columns] = judged.scores[rows, rejected] ** 2 / 2
-    health.expected[rows, columns] = expected[rows, rejected]
-    return health
 
 
 def judge_rows(

@@ -10,13 +10,13 @@ blend, and so can predict. An ensemble averages several members.
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, cast
 
 import numpy as np
 
 from uelm._shapes import Finite, Sizes, require
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_missing
+from uelm.cells import Cells, Past
 from uelm.density.belief import Belief, Inputs
 from uelm.density.points import RULES, certain, complete_rows, fixed_design
 from uelm.density.sources import BeliefSource
@@ -24,7 +24,7 @@ from uelm.encoding.encoder import N_FOLDS, Encoder
 from uelm.encoding.flags import HoleFlags, HolePatterns
 from uelm.encoding.indicators import Indicators
 from uelm.engine.threads import row_slices
-from uelm.logs.past import Past, Recall
+from uelm.model.recall import EncodedPast, Recall
 from uelm.network.block import Blend, Block
 from uelm.targets.base import Target
 from uelm.uncertainty.spread import VarianceParts
@@ -42,18 +42,14 @@ ByBlock = dict[BlockName, Floats]
 class Encoded(NamedTuple):
     """Some rows as one network reads them."""
 
-    Z: Floats  # (n, inputs): standardised, with NaN at the holes
+    Z: Cells  # (n, inputs): standardised
     hole_flags: Floats  # (n, flags)
-    cells: Floats  # which the indicators read
-    past: Past | None = None  # in a log
+    values: Floats  # (n, columns), which the indicators read
+    past: EncodedPast | None = None  # in a log
 
     def where(self, rows: Ints | slice) -> "Encoded":
-        return self.variants(self.Z[rows], rows)
-
-    def variants(self, Z: Floats, rows: Ints | slice) -> "Encoded":
-        """Give these rows other inputs, while the flags keep telling what is really missing."""
         past = self.past.where(rows) if self.past else None
-        return Encoded(Z, self.hole_flags[rows], self.cells[rows], past)
+        return Encoded(self.Z[rows], self.hole_flags[rows], self.values[rows], past)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,15 +71,17 @@ class Network:
         return min(_MOST_ROWS, self.source.rows_at_once)
 
     def encode(
-        self, cells: Floats, holes: Mask | None = None, folds: Ints | int = N_FOLDS
+        self, cells: Cells, holes: Mask | None = None, folds: Ints | int = N_FOLDS
     ) -> Encoded:
         """Encode a matrix of cells. The flags read ``holes``, if given, and not the cells' own.
 
         Training rows pass their ``folds``, so that their categories are cross-fitted.
         """
-        flags = self.hole_flags(is_missing(cells) if holes is None else holes)
-        past = self.recall.read(cells, self.encoder.warp) if self.recall else None
-        return Encoded(self.encoder(cells, folds), flags, cells, past)
+        flags = self.hole_flags(cells.missing if holes is None else holes)
+        past = None
+        if self.recall:
+            past = self.recall.read(cast(Past, cells.past), self.encoder.warp)
+        return Encoded(self.encoder(cells, folds), flags, cells.values, past)
 
     def believe(self, encoded: Encoded) -> Belief:
         """Condition each row's holes on its observed inputs and, in a log, on its past."""
@@ -91,10 +89,10 @@ class Network:
 
     def inputs(self, encoded: Encoded) -> Inputs:
         """Make the atoms that the neurons are averaged over, under this network's rule."""
-        if np.isnan(encoded.Z).any():
+        if np.isnan(encoded.Z.values).any():
             inputs = Inputs(RULES[self.expectation](self.believe(encoded)))
         else:
-            inputs = Inputs(certain(encoded.Z))
+            inputs = Inputs(certain(encoded.Z.values))
         if self.recall and encoded.past:
             inputs = inputs.beside(self.recall.known(encoded.past.history, inputs))
         return self._with_flags_and_indicators(inputs, encoded)
@@ -109,14 +107,14 @@ class Network:
 
         One Cholesky factor serves a whole run, which is far quicker than conditioning each row.
         """
-        runs = encoded.Z.reshape(-1, n_steps, encoded.Z.shape[1])
+        runs = encoded.Z.values.reshape(-1, n_steps, encoded.Z.shape[1])
         return self._with_flags_and_indicators(self.source.reveal(runs), encoded)
 
     def _with_flags_and_indicators(self, inputs: Inputs, encoded: Encoded) -> Inputs:
         flags = encoded.hole_flags
         chances = None
         if self.indicators.sources.size:
-            chances = partial(self.indicators.expected, encoded.cells)
+            chances = partial(self.indicators.expected, encoded.values)
         return replace(inputs.beside(flags), n_flags=flags.shape[1], indicators=chances)
 
     def block_outputs(self, encoded: Encoded, readouts: ByBlock) -> ByBlock:
@@ -187,34 +185,36 @@ class Member:
         """Compute `outputs` from inputs that are already made."""
         return self._combine(self.network.block_outputs_at(inputs, self.readouts))
 
-    def variance_parts(self, cells: Floats, n_points: int, seed: int) -> VarianceParts:
+    def variance_parts(self, cells: Cells, n_points: int, seed: int) -> VarianceParts:
         """Return the outputs, with their variance over the holes and that between the blocks."""
         encoded = self.network.encode(cells)
         blocks = self.network.block_outputs(encoded, self.readouts)
         outputs = self._combine(blocks)
         over_holes = np.zeros_like(outputs)
-        rows = np.flatnonzero(np.isnan(encoded.Z).any(axis=1))
+        rows = np.flatnonzero(np.isnan(encoded.Z.values).any(axis=1))
         if len(rows):
             points = self._points(encoded.where(rows), n_points, seed)
             over_holes[rows] = self._run_at(points, encoded, rows).var(axis=1)
         return VarianceParts(outputs, over_holes, np.var(list(blocks.values()), axis=0))
 
-    def value_of_measuring(self, cells: Floats, target: Target, seed: int) -> Floats:
+    def value_of_measuring(self, cells: Cells, target: Target, seed: int) -> Floats:
         """Compute Var over x_j of E[answer | observed cells, x_j]: (n, columns, answers)."""
         encoder = self.network.encoder
         encoded = self.network.encode(cells)
         points = self._points(encoded, _POINTS_FOR_MEASURING, seed)
-        n_answers = target.decode(self.outputs(self.network.encode(cells[:1]))).shape[1]
+        n_answers = target.decode(self.outputs(encoded.where(slice(1)))).shape[1]
         values = np.zeros((len(cells), len(self.network.hole_flags.groups), n_answers))
         for column in np.union1d(encoder.sources, encoder.partners):
-            rows = np.flatnonzero(is_missing(cells[:, column]))
+            rows = np.flatnonzero(cells[:, column].missing)
             if not len(rows):
                 continue
             # Measuring a column settles its inputs, but a pair's only if its other cell is there.
             reads_column = (encoder.sources == column) | (encoder.partners == column)
             others = np.where(encoder.sources == column, encoder.partners, encoder.sources)
-            is_settled = reads_column & ((others == column) | ~np.isnan(cells[rows][:, others]))
-            measured = np.where(is_settled[:, None], points[rows], encoded.Z[rows, None])
+            is_settled = reads_column & (
+                (others == column) | ~np.isnan(cells.values[rows][:, others])
+            )
+            measured = np.where(is_settled[:, None], points[rows], encoded.Z.values[rows, None])
             outputs = self._run_at(measured, encoded, rows)
             answers = target.decode(outputs.reshape(-1, outputs.shape[-1]))
             values[rows, column] = answers.reshape(len(rows), -1, n_answers).var(axis=1)
@@ -232,9 +232,13 @@ class Member:
         return complete_rows(self.network.believe(encoded), *design)
 
     def _run_at(self, points: Floats, encoded: Encoded, rows: Ints) -> Floats:
-        """Compute the outputs (rows, points, outputs) at these rows' points."""
+        """Compute the outputs (rows, points, outputs) at these rows' points.
+
+        A censored input to which a point gives no value keeps its limit.
+        """
         n_rows, n_points, n_inputs = points.shape
-        variants = encoded.variants(points.reshape(-1, n_inputs), rows.repeat(n_points))
+        copies = encoded.where(rows.repeat(n_points))
+        variants = copies._replace(Z=copies.Z.with_values(points.reshape(-1, n_inputs)))
         return self.outputs(variants).reshape(n_rows, n_points, -1)
 
     def validate(self, sizes: Sizes) -> None:

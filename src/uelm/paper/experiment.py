@@ -23,6 +23,7 @@ import numpy as np
 import polars as pl
 
 from uelm._typing import Floats
+from uelm.cells import Cells
 from uelm.columns.table import as_table
 from uelm.density.belief import Belief, Inputs
 from uelm.density.points import as_points, certain, complete_rows, conditional_mean, sigma_points
@@ -74,7 +75,7 @@ class Setup:
 class Treatment:
     """A way to treat holes, given as the belief that the hidden outputs are averaged over."""
 
-    believe: Callable[[Network, Floats, np.random.Generator], Belief]  # about rows of z-scores
+    believe: Callable[[Network, Cells, np.random.Generator], Belief]  # about rows of z-scores
     deletes: bool = False  # learns from complete rows only, and so needs no EM
 
     def summarise(self, setup: Setup, rng: np.random.Generator) -> QRFactor:
@@ -82,7 +83,7 @@ class Treatment:
         rows = setup.rows
         block = setup.network.blocks["smooth"]
         if self.deletes:
-            rows = rows.where(np.flatnonzero(~np.isnan(rows.cells).any(axis=1)))
+            rows = rows.where(np.flatnonzero(~np.isnan(rows.cells.values).any(axis=1)))
         factors = []
         for piece, inputs in self._inputs(setup.network, rows.cells, rng):
             design = filled(block.design(inputs, 1), rows.Y[piece], rows.weights[piece])
@@ -101,7 +102,7 @@ class Treatment:
         return setup.reader.target.decode(outputs)
 
     def _inputs(
-        self, network: Network, cells: Floats, rng: np.random.Generator
+        self, network: Network, cells: Cells, rng: np.random.Generator
     ) -> Iterator[tuple[slice, Inputs]]:
         """Yield the rows a piece at a time: each piece's place, and the belief about it."""
         for piece in row_slices(len(cells), network.rows_at_once):
@@ -147,7 +148,7 @@ def random_points(belief: Belief, rng: np.random.Generator) -> Belief:
 
 METHODS = {
     # Deletion has no answer for an incomplete test row. It gets column means: z-scores of zero.
-    "deletion": Treatment(lambda network, Z, rng: certain(np.nan_to_num(Z)), deletes=True),
+    "deletion": Treatment(lambda network, Z, rng: certain(np.nan_to_num(Z.values)), deletes=True),
     "CMI": Treatment(lambda network, Z, rng: conditional_mean(network.source.believe(Z))),
     "U-ELM": Treatment(lambda network, Z, rng: sigma_points(network.source.believe(Z))),
     "Monte Carlo": Treatment(lambda network, Z, rng: random_points(network.source.believe(Z), rng)),

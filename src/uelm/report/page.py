@@ -21,6 +21,7 @@ from uelm.evaluation import insight
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.methods import FittedPreset
 from uelm.evaluation.scores import further_table, holes_table, overall_table, score, with_error
+from uelm.logs.model import as_log_model
 from uelm.messages import terminal_safe
 from uelm.report import plots, sections
 from uelm.report.plots import BLUE, INK, ORANGE, WIDTH, shortened, spread_out, styled
@@ -135,8 +136,8 @@ def backtest(comparison: Comparison, bounds: Floats | None, target: int) -> Back
     study = comparison.study
     tested = study.rows[comparison.tested]
     first_fold = comparison.outcomes[comparison.methods[0].name].predictors[0]
-    model = cast(FittedPreset, first_fold).model
-    clock = model.require_memory().dynamics.clock
+    model = as_log_model(cast(FittedPreset, first_fold).model)
+    clock = model.memory.dynamics.clock
     stamps = model.stamps(tested.X)
     longest = np.bincount(stamps.series).argmax()
     rows = np.flatnonzero(stamps.series == longest)
@@ -146,7 +147,7 @@ def backtest(comparison: Comparison, bounds: Floats | None, target: int) -> Back
     shown = -1 if classes else target
     lower, upper = np.full((2, len(rows)), np.nan) if bounds is None else bounds[rows, :, target].T
     series = _Series(
-        seconds=clock.seconds(model.schema.read(tested.X[rows])),
+        seconds=clock.seconds(model.schema.read(tested.X[rows]).values),
         actual=study.target.truth(tested.y)[rows, shown],
         predicted=comparison.answers[rows, shown],
         lower=lower,

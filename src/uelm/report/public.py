@@ -263,7 +263,7 @@ def _times(rows: Batch, time: str | int) -> Any:
         raise InputError(
             f"needs dates or numbers, unlike {quoted(rows.X.name(column))}", option="time"
         )
-    return schema.read(rows.X)[:, column]
+    return schema.read(rows.X).values[:, column]
 
 
 def _target_names(y: Any, rows: Batch) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 
 from uelm._shapes import field_names
 from uelm._typing import Floats, Ints
+from uelm.cells import Limits
 from uelm.columns.schema import Column, Schema, Spelling
 from uelm.density.belief import Mixture
 from uelm.density.categories import MixedMixture
@@ -48,8 +49,8 @@ from uelm.logs.dynamics import Channels, Dynamics
 from uelm.logs.history import History, Recalled
 from uelm.logs.kalman import State
 from uelm.logs.memory import Memory
+from uelm.logs.model import LogModel
 from uelm.logs.neighbours import Neighbours
-from uelm.logs.past import PastLayout, Recall
 from uelm.logs.replay import Checkpoint, Page
 from uelm.logs.tracking import Tracked, Tracker
 from uelm.model.drift import Profile
@@ -57,6 +58,7 @@ from uelm.model.ensemble import Ensemble
 from uelm.model.health import Alarms
 from uelm.model.member import Member, Network
 from uelm.model.model import Model
+from uelm.model.recall import Recall
 from uelm.network.block import Blend, Block
 from uelm.network.neurons import Boxes, Projections
 from uelm.targets import TARGETS
@@ -74,10 +76,11 @@ LOG_RECORDS: dict[str, type] = {
     "dynamics": Dynamics,
     "filter_state": State,
     "history": History,
+    "limits": Limits,
+    "log_model": LogModel,
     "memory": Memory,
     "neighbours": Neighbours,
     "page": Page,
-    "past_layout": PastLayout,
     "recall": Recall,
     "recalled": Recalled,
     "tracked": Tracked,

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from uelm._typing import Floats
 from uelm.storage.records import Plain, transform
 
 _FORMAT_1_BLOCKS = ("smooth", "boxes", "linear")  # which it told apart by their position
@@ -75,9 +76,10 @@ def _by_block(items: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _from_format_2(record: Plain) -> Plain:
-    """Mark every equation of an imputer as damped, and give every quantity a skew.
+    """Mark every equation as damped, give every quantity a skew, and set a log's model apart.
 
-    In format 2 all equations were damped, and a model that came from format 1 had no skews.
+    In format 2 all equations were damped, and a model that came from format 1 had no skews. Any
+    model had room for a memory, whose pages kept their limits inside NaNs.
     """
     tag, fields = record
     if tag == "equation":
@@ -85,7 +87,32 @@ def _from_format_2(record: Plain) -> Plain:
     elif tag == "calibration" and fields["spread"] and not fields["skews"]:
         n_targets = len(fields["spread"].fields["knots"])
         fields["skews"] = tuple(_symmetric_skew() for _ in range(n_targets))
+    elif tag == "recall":
+        del fields["layout"]
+    elif tag == "page":
+        fields["moments"], fields["limits"] = _limits_out_of_nans(fields["moments"])
+    elif tag == "model":
+        step_limits = fields["alarms"].fields.pop("steps")
+        if fields["memory"] is not None:
+            return Plain("log_model", fields | {"step_limits": step_limits})
+        del fields["memory"]
     return record
+
+
+def _limits_out_of_nans(cells: Floats) -> tuple[Floats, Plain | None]:
+    """Split format 2's cells into values and limits.
+
+    From the top, a censored cell had the 16 bits 0x7FFA, 2 bits that chose among the signs <, <=,
+    > and >=, and the first 46 bits of its limit.
+    """
+    bits = cells.astype(np.float64).view(np.int64)
+    censored = bits >> 48 == 0x7FFA
+    if not censored.any():
+        return cells, None
+    signs = np.array([-2, -1, 2, 1], np.int8)[(bits >> 46) & 3]
+    limits = np.where(censored, (bits << 18).view(np.float64), np.nan)
+    record = Plain("limits", {"values": limits, "signs": signs * censored})
+    return np.where(censored, np.nan, cells), record
 
 
 def _symmetric_skew() -> Plain:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_censored, limit_texts
+from uelm.cells import Cells
 from uelm.columns.table import are_holes
 from uelm.messages import Cell, InputError, InputWarning, counted, quoted
 from uelm.options import Options, Task
@@ -182,17 +182,16 @@ def refuse_missing(bad: Mask, start: int) -> None:
         raise InputError("The target is NaN or infinity in", "leave out such rows", cells=cells)
 
 
-def refuse_censored(values: Floats, start: int | None = 0, column: str | None = None) -> None:
+def refuse_censored(cells: Cells, start: int | None = 0, column: str | None = None) -> None:
     """Raise for the first target that is a limit, such as ``<0.5``.
 
     ``start`` is the first row's place in its table, where that is known.
     """
-    is_limit = is_censored(values)
-    if is_limit.any():
-        text = limit_texts(values[is_limit])[0]
+    if cells.limits:
+        text = cells.limit_texts()[0]
         problem = f"{quoted(text)} is a limit, and a target must be exact"
         remedy = "fill the column first with {MixtureImputer}, or for labels use {UELMClassifier}"
-        row = None if start is None else start + int(np.nonzero(is_limit)[0][0])
+        row = None if start is None else start + int(np.nonzero(cells.censored)[0][0])
         raise InputError(problem, remedy, column=column, row=row)
 
 

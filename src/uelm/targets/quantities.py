@@ -241,12 +241,14 @@ class Quantities(Target):
 def quantities(y: NDArray[Any], start: int = 0) -> Floats:
     """The targets as finite floats of shape (n, q). An error counts rows from ``start``."""
     try:
-        values = np.column_stack([numbers(column) for column in y.reshape(len(y), -1).T])
+        columns = [numbers(column) for column in y.reshape(len(y), -1).T]
     except InputError as error:
         remedy = "correct it or, for labels, use {UELMClassifier}"
         row = start + (error.row or 0)
         raise InputError(f"the target {error.problem}", remedy, row=row) from None
-    refuse_censored(values, start)
+    for column in columns:
+        refuse_censored(column, start)
+    values = np.column_stack([column.values for column in columns])
     refuse_missing(np.asarray(~np.isfinite(values).all(axis=1)), start)
     return values
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.suspects import subject_warnings
 from uelm.encoding.copies import Copies, find_copies, merge_copies
@@ -23,11 +24,11 @@ from uelm.encoding.outliers import (
     widened,
 )
 from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
-from uelm.logs.past import Offer
 from uelm.messages import InputWarning
 from uelm.options import Options
 from uelm.targets import target_for
 from uelm.targets.base import Target, TargetSample
+from uelm.training.offer import Offer
 from uelm.training.presets import recipe_for
 
 Typos = list[tuple[int, int]]  # the row and the column of each, with -1 for the target
@@ -44,13 +45,13 @@ class Examples(NamedTuple):
     """Rows that are ready to be learnt from."""
 
     indices: Ints  # in the whole table
-    cells: Floats  # (n, columns)
+    cells: Cells  # (n, columns)
     Y: Floats  # (n, outputs): the working response
     weights: Floats
     originals: Ints  # the index of the row that each may be a copy of; folds go by these
 
     def where(self, rows: NDArray[Any] | slice) -> "Examples":
-        parts: list[NDArray[Any]] = [part[rows] for part in self]
+        parts: list[Any] = [part[rows] for part in self]
         return Examples(*parts)
 
     def distinct(self) -> "Examples":
@@ -71,26 +72,26 @@ class ExampleReader:
     target: Target
     fences: Floats  # (2, columns): a training cell outside is a typo
     copies: Copies | None = None
-    offer: Offer | None = None  # in a log, whose rows come as fenced cells beside their past
+    offer: Offer | None = None  # in a log, whose rows come as fenced cells with their past
 
     def read(self, batch: Batch, indices: Ints) -> tuple[Examples, Typos]:
         """Read a batch, whose rows have these ``indices`` in the whole table.
 
         A typo in an input becomes a hole, and a row with one in its target loses its weight.
         """
-        cells = batch.X if self.offer else self.schema.read(batch.X, indices)
+        cells: Cells = batch.X if self.offer else self.schema.read(batch.X, indices)
         weights = weights_of(batch)
         originals = indices
         if self.copies:
-            originals = self.copies.originals(self._with_target(cells, batch.y), indices)
+            originals = self.copies.originals(self._with_target(cells.values, batch.y), indices)
 
         bad_targets = self.target.outliers(batch.y)
         Y = np.where(bad_targets[:, None], 0.0, self.target.encode(batch.y))
         typos = [(int(row), -1) for row in indices[bad_targets & (weights > 0)]]
         if not self.offer:
-            bad_cells = outside(cells, self.fences)
+            bad_cells = outside(cells.values, self.fences)
             if bad_cells.any():
-                cells[bad_cells] = np.nan
+                cells = cells.hiding(bad_cells)
                 typos += [
                     (int(indices[i]), int(j)) for i, j in np.argwhere(bad_cells) if weights[i]
                 ]
@@ -115,7 +116,7 @@ class ExampleReader:
             *dominance_warnings(rows.Y, rows.indices),
         ]
         if sample.groups is None:
-            found.extend(subject_warnings(self.schema, rows.cells))
+            found.extend(subject_warnings(self.schema, rows.cells.values))
         return found
 
 
@@ -136,7 +137,7 @@ def survey(rows: Rows, kind: type[Target]) -> Survey:
 def fit_reader(sample: Batch, indices: Ints, whole: Survey, options: Options) -> ExampleReader:
     """Learn how to read a table from a sample, whose rows have these ``indices`` in it."""
     schema = infer_schema(sample.X, options)
-    cells = schema.read(sample.X, indices)
+    cells = schema.read(sample.X, indices).values
     reader = fit_limits(
         schema, cells, sample.y, weights_of(sample), summary=whole.targets, options=options
     )

@@ -18,7 +18,6 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
-from uelm.censoring import is_missing
 from uelm.encoding.flags import fit_patterns
 from uelm.engine.rows import Batch, Rows
 from uelm.engine.threads import ordered_map
@@ -52,7 +51,7 @@ class Sample(NamedTuple):
         batch = replace(self.batch[rows], weights=self.examples.weights[rows])
         indices = np.arange(len(rows))
         if reader.copies:
-            reader = reader.with_copies_among(self.examples.cells[rows], batch, indices)
+            reader = reader.with_copies_among(self.examples.cells.values[rows], batch, indices)
         examples, _ = reader.read(batch, indices)
         return Sample(len(rows), batch, examples), reader
 
@@ -105,7 +104,7 @@ def fit_members(
     progress("Solving and calibrating")
     provisional, final = solve_readouts(sums, n_networks, recipe)
     held = _held_rows(holders)
-    holes = is_missing(examples.cells[:, : len(reader.schema.columns)])
+    holes = examples.cells.missing
     has_flags = any(network.hole_flags.groups.size for network in networks)
     patterns = fit_patterns(holes) if recipe.informative_holes and has_flags else None
     networks = [network.trained(holes, patterns) for network in networks]
@@ -224,7 +223,7 @@ def _surprises(
 
     def run(turn: int) -> Floats:
         alone = Ensemble(reader.target, (members[turn],))
-        left_out = alone.leave_out(examples.cells[held[turn][::stride], : len(numbers)], numbers)
+        left_out = alone.leave_out(examples.cells.values[held[turn][::stride]], numbers)
         return np.asarray(np.fmax.reduce(left_out.surprises, axis=1))
 
     greatest: Floats = np.concatenate(list(ordered_map(run, held)))

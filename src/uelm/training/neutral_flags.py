@@ -13,6 +13,7 @@ from scipy.interpolate import pchip_interpolate
 from scipy.special import expit, logit
 
 from uelm._typing import Floats
+from uelm.cells import Cells
 from uelm.encoding.flags import Trust
 from uelm.model.ensemble import Ensemble
 from uelm.model.member import Member
@@ -22,7 +23,7 @@ _TRIED_SHIFTS = np.linspace(-1.5, 1.5, 5)  # of the log odds; the model is run a
 _N_INTERPOLATED_SHIFTS = 61
 
 
-def with_neutral_flags(ensemble: Ensemble, cells: Floats, weights: Floats) -> Ensemble:
+def with_neutral_flags(ensemble: Ensemble, cells: Cells, weights: Floats) -> Ensemble:
     """Set the level of the ensemble's doubted flags so that these rows keep their mean answer."""
     trusts = [member.network.hole_flags.trust for member in ensemble.members]
     if not any(trust and trust.patterns for trust in trusts):

@@ -17,7 +17,6 @@ import numpy as np
 
 from uelm._typing import Floats, Mask
 from uelm.density.belief import Inputs
-from uelm.density.evidence import settled
 from uelm.engine.threads import ordered_map
 from uelm.kernels.lapack import upper_products
 from uelm.network.neurons import Projections
@@ -108,7 +107,7 @@ def _noise_threshold(n_tests: int) -> np.float64:
 
 def _clipped_and_centred(Z: Floats) -> Floats:
     """Prepare standardised inputs for scoring, in single precision and with zeros for holes."""
-    X = np.nan_to_num(settled(Z)).clip(-_CLIP, _CLIP).astype(np.float32)
+    X = np.nan_to_num(Z).clip(-_CLIP, _CLIP).astype(np.float32)
     return np.asarray(X - X.mean(axis=0))
 
 

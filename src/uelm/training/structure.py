@@ -19,9 +19,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from uelm._typing import Floats, Ints
-from uelm.censoring import is_missing
+from uelm.cells import Cells
 from uelm.density.belief import Inputs
 from uelm.density.em import Prior, run_em, split_rows
+from uelm.density.evidence import settled
 from uelm.density.fitting import split_gaussian, standard_normal
 from uelm.density.sources import SOURCES, BeliefSource, MixtureSource
 from uelm.encoding.encoder import Encoder, fit_encoder, informative_pairs
@@ -112,7 +113,7 @@ def paper_network(
 
     chunks = split_rows(Z, rows.weights, recipe.n_components)
     em = partial(run_em, chunks=chunks, prior=Prior(floor=_PAPER_FLOOR), tol=_PAPER_TOLERANCE)
-    n_steps = _PAPER_STEPS if np.isnan(Z).any() else 1  # complete rows have a closed form
+    n_steps = _PAPER_STEPS if np.isnan(Z.values).any() else 1  # complete rows have a closed form
     mixture = em(standard_normal(n_inputs), max_iter=n_steps).mixture
     if recipe.n_components > 1:
         start = split_gaussian(mixture, chunks, recipe.n_components, rng)
@@ -149,14 +150,14 @@ def adapted_network(
     indicators = choose_indicators(
         reader.schema,
         encoder,
-        rows.cells[piloted],
-        Z[piloted],
+        rows.cells.values[piloted],
+        Z.values[piloted],
         errors=pilot.errors,
         most=most_indicators,
     )
     filled_rows = _FilledRows(
         X=np.vstack([piece.moments[0] for piece in pieces]),
-        indicators=indicators(rows.cells).T,
+        indicators=indicators(rows.cells.values).T,
         sources=indicators.sources,
         Y=neuron_rows.Y,
         weights=rows.weights,
@@ -183,19 +184,20 @@ def _without_neurons(
     reader: ExampleReader, encoder: Encoder, source: BeliefSource, rows: Examples, turn: int
 ) -> Network:
     """Make a network that can turn cells into beliefs, but has no flags and no blocks yet."""
+    past = rows.cells.past
     return Network(
         encoder=encoder,
         hole_flags=HoleFlags.none(len(reader.schema.columns)),
         source=source,
         expectation="exact",
         blocks={},
-        recall=reader.offer.to(encoder, rows.cells, turn) if reader.offer else None,
+        recall=reader.offer.to(encoder, past, turn) if reader.offer and past else None,
     )
 
 
 def _encode(
     reader: ExampleReader, rows: Examples, warp: float, turn: int, rng: np.random.Generator
-) -> tuple[Encoder, Floats]:
+) -> tuple[Encoder, Cells]:
     """Fit an encoder and screen its inputs. Return it with the rows' cross-fitted inputs."""
     folds = encoding_folds(rows.originals)
     warp_fitter = partial(fit_warp, strength=warp)
@@ -209,15 +211,16 @@ def _encode(
         find_pairs=informative_pairs,
     )
     Z = encoder(rows.cells, folds)
-    kept = useful_inputs(Z, rows.Y)
-    kept[kept] = afforded_inputs(Z[:, kept], rows.Y, rng)
+    screened = settled(Z)
+    kept = useful_inputs(screened, rows.Y)
+    kept[kept] = afforded_inputs(screened[:, kept], rows.Y, rng)
     if reader.offer:  # a column whose history is an input must stay
         kept |= np.isin(encoder.sources, reader.offer.needed_columns(turn))
     return encoder.only(kept), Z[:, kept]
 
 
 def _fit_source(
-    Z: Floats, rows: Examples, recipe: Recipe, variation: _Variation, rng: np.random.Generator
+    Z: Cells, rows: Examples, recipe: Recipe, variation: _Variation, rng: np.random.Generator
 ) -> BeliefSource:
     """Fit the density of the inputs Z on the leading rows, with the components that they afford."""
     used = slice(max(len(Z) // _DENSITY_THINNING, _FEWEST_DENSITY_ROWS))
@@ -236,14 +239,14 @@ def _fit_source(
 
 
 def _fit_pilots(
-    network: Network, Z: Floats, rows: Examples, size: int, rng: np.random.Generator
+    network: Network, Z: Cells, rows: Examples, size: int, rng: np.random.Generator
 ) -> tuple[Pilot, HoleFlags, list[Inputs]]:
     """Fit two pilots in turn. The first one's errors choose the hole flags, which the second sees.
 
     Returns the second pilot, the flags, and in pieces the inputs of all the rows with those flags.
     """
     slices = row_slices(len(Z), network.rows_at_once)
-    holes = is_missing(rows.cells[:, : len(network.hole_flags.groups)])
+    holes = rows.cells.missing
     encoded = network.encode(rows.cells)._replace(Z=Z)
     pieces = list(ordered_map(lambda part: network.inputs(encoded.where(part)), slices))
     n_piloted = max(_MOST_PILOT_ROWS // network.rows_at_once, 1)  # of the pieces

@@ -99,7 +99,7 @@ def vetting_warnings(schema: Schema, table: Table, options: Options) -> list[Inp
     """Warn of suspect cells such as -999, unless a file's reader has done so already."""
     if not options.checks_cells:
         return []
-    return suspicions_of_cells(schema, schema.read(table[:: len(table) // _VETTED_ROWS + 1]))
+    return suspicions_of_cells(schema, schema.read(table[:: len(table) // _VETTED_ROWS + 1]).values)
 
 
 def _draw_sample(

@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints, Mask
-from uelm.censoring import is_missing
 from uelm.density.points import frozen_stream
 
 MOST_EXACT = 9  # players; their 512 coalitions cost about twice what the fixed orders do
@@ -43,18 +42,17 @@ class _Design(NamedTuple):
 
 
 def shapley(
-    value: Callable[[Floats, Ints, int], Floats], cells: Floats, n_outputs: int
+    value: Callable[[Mask, Ints, int], Floats], known: Mask, n_outputs: int
 ) -> Contributions:
-    """Share each row's prediction among its known cells. A hole gets 0.
+    """Share each row's prediction among its ``known`` cells. A hole gets 0.
 
-    ``value(masked, rows, run_length)`` predicts from copies of rows of ``cells`` with more holes,
-    and ``rows`` says which row each is a copy of. The copies come in runs of ``run_length``, in
-    which each shows one cell more than the one before.
+    ``value(shown, rows, run_length)`` predicts from copies of the ``rows``, in each of which only
+    the cells that ``shown`` marks are known. The copies come in runs of ``run_length``, in which
+    each shows one cell more than the one before.
     """
-    n_rows, n_columns = cells.shape
+    n_rows, n_columns = known.shape
     values = np.zeros((n_rows, n_columns, n_outputs))
     base_values = np.zeros((n_rows, n_outputs))
-    known = ~is_missing(cells)
     n_known = known.sum(axis=1)
     for n_players in np.unique(n_known):
         design = _design(int(n_players))
@@ -64,8 +62,8 @@ def shapley(
         n_batches = min(len(group), len(group) * n_coalitions * n_columns // _CELLS_AT_ONCE + 1)
         for rows in np.array_split(group, n_batches):
             players = np.nonzero(known[rows])[1].reshape(len(rows), n_players)
-            masked = _masked_copies(cells[rows], players, design.coalitions)
-            worth = value(masked, rows.repeat(n_coalitions), design.run_length)
+            shown = _shown_cells(players, design.coalitions, n_columns)
+            worth = value(shown, rows.repeat(n_coalitions), design.run_length)
             worth = worth.reshape(len(rows), n_coalitions, n_outputs)
             worth[:, is_empty] = worth[:, :1]  # equal but for rounding
             gains = worth[:, design.after] - worth[:, design.before]
@@ -74,15 +72,14 @@ def shapley(
     return Contributions(values, base_values)
 
 
-def _masked_copies(cells: Floats, players: Ints, coalitions: Mask) -> Floats:
-    """For each row in turn, a copy for each coalition that shows that coalition's cells alone.
+def _shown_cells(players: Ints, coalitions: Mask, n_columns: int) -> Mask:
+    """For each row in turn, a mask of the cells of each coalition.
 
     ``players`` holds the columns of each row's known cells, as (rows, players).
     """
-    n_rows, n_columns = cells.shape
-    shown = np.zeros((n_rows, len(coalitions), n_columns), bool)
+    shown = np.zeros((len(players), len(coalitions), n_columns), bool)
     np.put_along_axis(shown, players[:, None], coalitions[None], axis=2)
-    return np.where(shown, cells[:, None], np.nan).reshape(-1, n_columns)
+    return shown.reshape(-1, n_columns)
 
 
 @cache

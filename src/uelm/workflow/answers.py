@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.cells import Cells
 from uelm.columns.names import LabelCodes
 from uelm.messages import InputError, Note, listed, quoted
 from uelm.model.health import Health
@@ -83,11 +84,11 @@ def _read_threshold(saved: SavedModel, asked: Questions) -> Threshold | None:
 
 
 def answer_columns(
-    saved: SavedModel, cells: Floats, names: Names, asked: Questions
+    saved: SavedModel, cells: Cells, names: Names, asked: Questions
 ) -> Iterator[pl.Series]:
     """Yield the predictions for some rows, and then the other columns that were asked for.
 
-    ``cells`` is the matrix that the model's questions take, and ``names`` has the file's name for
+    ``cells`` are those that the model's questions take, and ``names`` has the file's name for
     each of the model's columns.
     """
     model = saved.model
@@ -164,7 +165,7 @@ def _class_columns(
 
 
 def _suggestion_columns(
-    saved: SavedModel, cells: Floats, names: Names, cost_flags: Sequence[str]
+    saved: SavedModel, cells: Cells, names: Names, cost_flags: Sequence[str]
 ) -> Iterator[pl.Series]:
     """Name each row's hole that is worth most for its cost, or none if no measurement helps."""
     given_costs = read_costs(cost_flags, [name for name in names if name])
@@ -178,7 +179,7 @@ def _suggestion_columns(
 
 
 def _contribution_columns(
-    saved: SavedModel, cells: Floats, names: Names, explained: Ints
+    saved: SavedModel, cells: Cells, names: Names, explained: Ints
 ) -> Iterator[pl.Series]:
     """Yield the base value, and the Shapley value of each column that the model uses.
 

@@ -18,15 +18,16 @@ import numpy as np
 import polars as pl
 
 from uelm._typing import Floats, Ints
+from uelm.columns.limits import exact_values
 from uelm.columns.names import fold
 from uelm.engine.cluster import workers
 from uelm.engine.rows import Batch
 from uelm.files.options import ReadOptions
 from uelm.files.parts import LoadedPart, Part
 from uelm.files.reading import Scan, numbers_of, scan
+from uelm.fitting import fit_model
 from uelm.messages import InputError, InputWarning, Note, counted, naming, quoted, warn_about
 from uelm.targets.log_link import POWERS
-from uelm.training.fit import fit_model
 from uelm.training.folds import split_by_time
 from uelm.workflow.problem import Problem, pose_problem
 from uelm.workflow.requests import Listener, Roles
@@ -209,7 +210,7 @@ def _likely_time(sample: pl.DataFrame) -> str | None:
     numbers = numbers_of(sample)
     dates = [column.name for column in sample if column.dtype in (pl.Date, pl.Datetime, pl.Time)]
     for name in *dates, *filter(_TIME_NAME.search, numbers):
-        times = sample[name].to_physical().cast(pl.Float64).to_numpy()
+        times = exact_values(sample[name]).to_physical().cast(pl.Float64).to_numpy()
         others = [column for other_name, column in numbers.items() if other_name != name]
         if len(np.unique(times)) < _FEWEST_TIMES or not others:
             continue

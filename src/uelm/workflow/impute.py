@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from uelm._typing import Ints
-from uelm.columns.labels import are_limits
+from uelm.columns.limits import are_limits, stacked
 from uelm.columns.names import resolve_column
 from uelm.columns.table import as_table
 from uelm.columns.zones import DAY
@@ -89,7 +89,7 @@ class OpenTable:
         for part in self.listener.track("Checking every row", parts, len(parts)):
             frame = part.load()
             incomplete |= {column.name for column in frame if _lacks_value(column).any()}
-            sample = pl.concat([sample, frame])
+            sample = stacked([sample, frame])
             keys = np.append(keys, rng.random(frame.height))
             rows = np.append(rows, n_rows + np.arange(frame.height))
             n_rows += frame.height
@@ -247,7 +247,7 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
         first_row = 0
         for number, group in enumerate(listener.track(step, groups, len(groups))):
             frames, echoes = zip(*(part.load_with_echo() for part in group), strict=True)
-            frame = pl.concat(frames)
+            frame = stacked(frames)
             if frame.is_empty():
                 continue
             echo = Echo.joined(echoes)
@@ -321,7 +321,7 @@ def _fill(
 
     completions = imputer.complete(X, cells, keys, ~in_long_gap)
     for key, filled in zip(or_best_guess(keys), completions, strict=True):
-        yield key, filled[list(file_names)].rename(file_names)
+        yield key, filled[list(file_names)].rename(file_names).fill_nan(None)
 
 
 def _output_rows(

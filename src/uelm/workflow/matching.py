@@ -15,6 +15,7 @@ from uelm.columns.schema import Column
 from uelm.columns.table import Table, as_table
 from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan
+from uelm.logs.model import LogModel
 from uelm.messages import InputError, InputWarning, Note, counted, listed, naming, quoted
 from uelm.workflow.fit import open_file
 from uelm.workflow.requests import Listener
@@ -101,7 +102,8 @@ class Matcher:
         absent_targets = [name for name in table.absent if name in targets]
         absent_inputs = [name for name in table.absent if name not in targets]
         # The results of a laboratory come with nothing but their times.
-        if saved.model.memory and targets and set(absent_inputs) == set(saved.measured):
+        is_log = isinstance(saved.model, LogModel)
+        if is_log and targets and set(absent_inputs) == set(saved.measured):
             absent_inputs = []
         with naming(table.name):
             if absent_targets and not may_lack_targets:

@@ -13,13 +13,12 @@ from functools import partial, reduce
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-import numpy as np
-import polars as pl
-
+from uelm.columns.limits import stacked
 from uelm.columns.table import Table
 from uelm.engine.cluster import workers
 from uelm.files.echo import Echo
 from uelm.files.parts import StoredPart
+from uelm.logs.model import LogModel, as_log_model
 from uelm.logs.parts import LogPart, next_part
 from uelm.messages import InputError, naming, quoted, warn_about
 from uelm.model.drift import Signs, drift_warnings
@@ -57,14 +56,14 @@ def predict_file(
     model = matcher.saved.model
     check_questions(matcher.saved, asked, matcher.listener)
     # A log has no place for a row without a time.
-    table, columns = matcher.open(data, keeps_empty_rows=not model.memory)
+    table, columns = matcher.open(data, keeps_empty_rows=not isinstance(model, LogModel))
     parts = table.echoing_parts(_EXPLAINED_AT_ONCE if asked.explain else None)
 
     signs: list[Signs] = []
     faults: list[Faults] = []
     with workers(scheduler) as pool, naming(table.name):
         results: Iterable[Answered | None]
-        if model.memory:
+        if isinstance(model, LogModel):
             log_parts = _log_parts(columns, parts)
             results = pool.map(partial(_answer_log_part, columns, asked), log_parts)
             total = None
@@ -98,14 +97,13 @@ def _log_parts(
     columns: ModelColumns, parts: Sequence[StoredPart]
 ) -> Iterator[tuple[LogPart, Echo]]:
     """Yield a log's parts in order, each with all that it takes to answer it alone."""
-    model = columns.saved.model
-    memory = model.require_memory()
+    model = as_log_model(columns.saved.model)
     part = None
     for current, following in pairwise(chain(_load_log(columns, parts), [None])):
         if current:
             following_table = following.table if following else None
             with naming("", partial(operator.add, current.first_row)):
-                part = next_part(model.schema, memory, part, current.table, following_table)
+                part = next_part(model.schema, model.memory, part, current.table, following_table)
             yield part, current.echo
 
 
@@ -120,9 +118,9 @@ def _load_log(columns: ModelColumns, parts: Sequence[StoredPart]) -> Iterator[_L
         if n_rows and (is_enough or part is parts[-1]):
             frames, echoes = zip(*pieces, strict=True)
             with naming("", partial(operator.add, first_row)):
-                table = columns.table(pl.concat(frames))
+                table = columns.table(stacked(frames))
                 # Refuse a bad time or series here, where its row's number is known.
-                columns.saved.model.stamps(table)
+                as_log_model(columns.saved.model).stamps(table)
             yield _LoadedRows(first_row, table, Echo.joined(echoes))
             first_row += n_rows
             pieces = []
@@ -133,7 +131,7 @@ def _answer_log_part(
 ) -> Answered:
     """Answer a part of a log, from the memory that the earlier parts leave."""
     part, echo = given
-    model = replace(columns.saved.model, memory=part.memory)
+    model = replace(as_log_model(columns.saved.model), memory=part.memory)
     return _answer(columns, asked, part.table, echo, model=model, rows=part.asked)
 
 
@@ -153,10 +151,9 @@ def _answer(
         whole = model.check(table, cells)
         health = Health(whole.suspect[rows], whole.surprise[rows], whole.expected[rows], [])
         checks = health_columns(columns.names, health)
-        faults = model.faults(cells[rows], health)
-        is_mended = whole.suspect & asked.mend
-        cells = np.where(is_mended, np.nan, cells)
-    cells = model.with_past(table, cells, rows)
+        faults = model.faults(cells.values[rows], health)
+        cells = cells.hiding(whole.suspect & asked.mend)
+    cells = model.prepare(table, cells, rows)
     answers = answer_columns(columns.saved, cells, columns.names, asked)
     added = [column.alias(asked.prefix + column.name) for column in (*answers, *checks)]
     _check_distinct([*echo.values.columns, *(column.name for column in added)])

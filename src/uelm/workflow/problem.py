@@ -19,9 +19,10 @@ from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.kinds import FEW_LABELS
-from uelm.columns.labels import are_limits, as_text
+from uelm.columns.labels import as_text
+from uelm.columns.limits import are_limits, exact_values
 from uelm.columns.names import resolve_column
-from uelm.columns.table import as_array, as_table, labels
+from uelm.columns.table import as_array, as_table, labels, numbers
 from uelm.engine.rows import Batch
 from uelm.files.reading import Scan
 from uelm.messages import InputError, Note, listed, quoted
@@ -82,7 +83,7 @@ class Problem:
             limits = frame[name].filter(are_limits(frame[name]))
             if len(limits):
                 if name in self.targets:
-                    refuse_censored(limits.to_numpy(), None, name)
+                    refuse_censored(numbers(as_array(limits)), None, name)
                 problem = f"{quoted(as_text(limits)[0])} is a limit, which only an input can have"
                 raise InputError(problem, "correct it", column=name)
 
@@ -200,7 +201,7 @@ def check_weight(table: Scan, name: str | None) -> None:
 
 def read_weights(frame: pl.DataFrame, name: str | None) -> Floats | None:
     """Return the rows' weights, if a column is named for them. A hole weighs nothing."""
-    return frame[name].cast(pl.Float64).fill_null(0).to_numpy() if name else None
+    return exact_values(frame[name]).cast(pl.Float64).fill_null(0).to_numpy() if name else None
 
 
 def _check_roles(table: Scan, problem: Problem) -> None:

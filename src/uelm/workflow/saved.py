@@ -21,6 +21,7 @@ from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan
 from uelm.files.sampling import agreed
 from uelm.imputation.imputer import Imputer
+from uelm.logs.model import LogModel
 from uelm.messages import InputError
 from uelm.model.model import Model
 from uelm.storage.model_file import Fitted, ModelFile
@@ -240,17 +241,16 @@ class SavedModel(Saved[Model]):
 
     def _history(self) -> dict[str, Any] | None:
         """Describe a log's clock, memory and inputs from the past. Other models give `None`."""
-        memory = self.model.memory
-        layout = self.model.ensemble.layout
-        if not (memory and layout):
+        if not isinstance(self.model, LogModel):
             return None
+        memory = self.model.memory
         clock = memory.dynamics.clock
         history = memory.history
         inputs = zip(
-            layout.history_sources,
+            memory.history_sources,
             history.spans.tolist(),
             history.delays.tolist(),
-            history.channels >= layout.n_channels,
+            history.channels >= memory.dynamics.n_channels,
             strict=True,
         )
         return {

@@ -11,6 +11,7 @@ import numpy as np
 
 from uelm.columns.names import resolve_column
 from uelm.files.reading import Scan
+from uelm.logs.model import as_log_model
 from uelm.messages import InputError, Note, counted, listed, naming, warn_about
 from uelm.options import Options
 from uelm.workflow.fit import load_rows
@@ -48,7 +49,7 @@ def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedMod
     saved = matcher.saved
     listener = matcher.listener
     are_named = bool(targets)
-    saved.model.require_memory()
+    model = as_log_model(saved.model)
     targets = _all_targets(saved, targets) if are_named or saved.target_names else ()
     table, columns = matcher.open(data, targets, may_lack_targets=True)
     listener.step("Updating")
@@ -64,7 +65,7 @@ def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedMod
             listener.note(Note("the model does not know its target's name", "pass {target}"))
         problem = replace(_problem_for_labels(saved, table, targets), history=True)
         y = problem.batch(table.frame).y if targets else None
-        update = saved.model.updated(columns.table(table.frame), y)
+        update = model.updated(columns.table(table.frame), y)
     warn_about(finding.within(table.name) for finding in update.warnings)
     rows = counted(table.frame.height, "row")
     labels = counted(update.n_labels, "new label")

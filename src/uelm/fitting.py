@@ -1,10 +1,10 @@
-"""The way into training, which fits independent rows by `tables` and a log by `logs`."""
+"""The way into a fit, which hands independent rows to `training` and a log to `logs`."""
 
 from uelm.engine.rows import Rows
+from uelm.logs.fit import fit_log
 from uelm.messages import InputWarning
 from uelm.model.model import Model
 from uelm.options import Options
-from uelm.training.logs import fit_log
 from uelm.training.tables import Progress, fit_table
 
 

@@ -1,6 +1,6 @@
 """The fit of a log: learn its dynamics, add the past to each labelled row, and fit those rows.
 
-All rows teach the dynamics. Those with a label, widened by their past, are then fitted as any table
+All rows teach the dynamics. Those with a label, each with its past, are then fitted as any table
 is, with whole stretches of time or whole series as its folds. Last, the tracker learns from the
 held-out errors, and the memory takes in the end of each series.
 """
@@ -11,21 +11,23 @@ from dataclasses import replace
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.encoding.encoder import Feature, fit_encoder
 from uelm.encoding.outliers import fit_fences, outside, widened
 from uelm.encoding.warp import z_scores
 from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
+from uelm.logs.checks import fit_step_limits
 from uelm.logs.clock import Stamps, Timeline, shared_time_warnings
 from uelm.logs.dynamics import Channels, fit_channels, fit_dynamics
 from uelm.logs.history import History, PastInput
 from uelm.logs.history_choice import Trial, choose_history
 from uelm.logs.memory import Memory
-from uelm.logs.past import Offer, PastLayout
-from uelm.logs.tracking import Correction, Labelled, Tracker, fit_tracker
+from uelm.logs.model import LogModel
+from uelm.logs.rows import Blocks, LogRows, cut_blocks, gather_log, usable_splits
+from uelm.logs.tracking import Labelled, Tracker, fit_tracker
 from uelm.messages import InputError, InputWarning, counted, naming
 from uelm.model.drift import fit_profile
-from uelm.model.health import fit_step_limits
 from uelm.model.model import Model
 from uelm.options import Options, Splitter
 from uelm.targets import target_for
@@ -33,8 +35,8 @@ from uelm.targets.base import has_label, partial_label_warnings
 from uelm.targets.classes import MOST_CLASSES
 from uelm.training.examples import ExampleReader, Examples, fit_limits
 from uelm.training.folds import encoding_folds
-from uelm.training.log_rows import Blocks, LogRows, cut_blocks, gather_log, usable_splits
 from uelm.training.members import Sample
+from uelm.training.offer import Offer
 from uelm.training.presets import recipe_for
 from uelm.training.structure import principal
 from uelm.training.tables import Progress, fit_sample, vetting_warnings
@@ -48,7 +50,9 @@ _MOST_RESPONSES = 3  # principal components of the targets, which choose the his
 _MOST_TRACKED = 20_000  # of the latest labels, from which the tracking of errors starts
 
 
-def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, list[InputWarning]]:
+def fit_log(
+    rows: Rows, options: Options, progress: Progress
+) -> tuple[LogModel, list[InputWarning]]:
     """Fit a model with a memory. Also returns the warnings about the log."""
     rng = np.random.default_rng(options.seed)
     recipe = recipe_for(options)
@@ -56,9 +60,9 @@ def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, li
     log = gather_log(rows, options)
     cells = log.schema.read(log.batch.X, log.indices)
     labelled = _labelled_rows(log)
-    reader = _fit_reader(log, cells, labelled, options)
-    is_outlier = outside(cells, reader.fences)
-    cells[is_outlier] = np.nan
+    reader = _fit_reader(log, cells.values, labelled, options)
+    is_outlier = outside(cells.values, reader.fences)
+    cells = cells.hiding(is_outlier)
 
     progress("Learning the dynamics")
     memory = _blank_memory(log, cells, reader)
@@ -67,7 +71,7 @@ def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, li
     schema, input_schema = _schemas(log, blocks)
     reader = replace(reader, schema=input_schema)
     if blocks.are_series:
-        cells[:, log.clock.series] = np.nan
+        cells = cells.hiding(np.arange(cells.shape[1]) == log.clock.series)
 
     progress("Choosing the history")
     choices: list[Ints] = [np.empty(0, np.intp)]
@@ -92,7 +96,7 @@ def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, li
     memory = replace(memory, tracker=_fit_tracker(model, held, stamps, blocks, log.clock.step))
     model = replace(model, schema=schema, profile=fit_profile(cells, len(labelled)))
     memory = _remember(model, memory, cells, log.stamps, labelled=labelled, examples=examples)
-    alarms = replace(model.alarms, steps=fit_step_limits(memory, schema, cells, log.stamps))
+    step_limits = fit_step_limits(memory, schema, cells, log.stamps)
 
     # Warnings count the rows as the user gave them.
     places = [(labelled[i], j) for i, j in typos] + list(map(tuple, np.argwhere(is_outlier)))
@@ -105,7 +109,7 @@ def fit_log(rows: Rows, options: Options, progress: Progress) -> tuple[Model, li
         *shared_time_warnings(log.stamps),
         *vetting_warnings(log.schema, log.batch.X, options),
     ]
-    return replace(model, memory=memory, alarms=alarms), findings
+    return LogModel(**vars(model), memory=memory, step_limits=step_limits), findings
 
 
 def _labelled_rows(log: LogRows) -> Ints:
@@ -127,23 +131,22 @@ def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, options: Options) -
 
     Copies are not looked for: in a log, rows that are alike are a steady plant.
     """
-    batch = log.batch[labelled]
+    y = log.batch.y[labelled]
+    weights = weights_of(log.batch)[labelled]
     with naming("", lambda row: int(log.indices[labelled[row]])):
-        summary = target_for(options).summarise(batch.y, 0)
-    reader = fit_limits(
-        log.schema, cells[labelled], batch.y, weights_of(batch), summary=summary, options=options
-    )
+        summary = target_for(options).summarise(y, 0)
+    reader = fit_limits(log.schema, cells[labelled], y, weights, summary=summary, options=options)
     judged = log.schema.numbers.copy()
     judged[log.clock.columns] = False
     return replace(reader, fences=widened(reader.fences, fit_fences(cells, judged)))
 
 
-def _blank_memory(log: LogRows, cells: Floats, reader: ExampleReader) -> Memory:
+def _blank_memory(log: LogRows, cells: Cells, reader: ExampleReader) -> Memory:
     """A memory with fitted dynamics, but with no history, no fitted tracker and no rows."""
     channels = fit_channels(log.schema, cells, log.clock, _WARP)
     if channels is None:
         # Labels can be followed even where no input is a number. This channel is always zero.
-        channels = Channels((Feature(log.clock.time, "plain"),), z_scores(np.zeros((1, 1))))
+        channels = Channels((Feature(log.clock.time, "plain"),), z_scores(Cells(np.zeros((1, 1)))))
     return Memory(
         dynamics=fit_dynamics(log.schema, cells, log.stamps, log.clock, channels),
         history=History.of([]),
@@ -172,7 +175,7 @@ def _schemas(log: LogRows, blocks: Blocks) -> tuple[Schema, Schema]:
 
 def _choose_history(
     log: LogRows,
-    cells: Floats,
+    cells: Cells,
     labelled: Ints,
     *,
     memory: Memory,
@@ -197,7 +200,7 @@ def _choose_history(
     timeline = Timeline.of(log.stamps)
     steps, _ = log.clock.steps(timeline.pauses)
     trial = Trial(
-        plain=np.nan_to_num(encoder(cells[rows], folds)[:, ~is_channel]),
+        plain=np.nan_to_num(encoder(cells[rows], folds).values[:, ~is_channel]),
         Y=Y,
         places=(steps.cumsum() - 1)[timeline.of_row[rows]],
         splits=usable_splits([(train[tried], test[tried]) for train, test in blocks.splits]),
@@ -213,25 +216,23 @@ def _choose_history(
 
 
 def _with_past(
-    log: LogRows, cells: Floats, labelled: Ints, *, memory: Memory, blocks: Blocks
+    log: LogRows, cells: Cells, labelled: Ints, *, memory: Memory, blocks: Blocks
 ) -> Batch:
     """The labelled rows with their past but no corrections, grouped by the user or by blocks."""
-    n_corrections = len(Correction._fields) * memory.n_outputs
-    X = memory.extend(cells, log.stamps, labelled)[:, :-n_corrections]
-    batch = log.batch[labelled]
+    X = memory.with_past(cells, log.stamps, labelled, corrects=False)
+    batch = replace(log.batch, X=None)[labelled]  # without a copy of the table's columns
     groups = blocks.codes if batch.groups is None else batch.groups
     return Batch(X, batch.y, batch.weights, groups)
 
 
 def _offer(memory: Memory, choices: list[Ints]) -> Offer:
-    dynamics = memory.dynamics
-    # A neighbours' channel stands for the channel that it is the mean of.
-    origins = np.r_[np.arange(dynamics.n_channels), dynamics.neighbours.channels]
-    history_channels = origins[memory.history.channels].astype(np.intp)
-    history_sources = dynamics.channels.sources[history_channels]
-    layout = PastLayout(memory.n_columns, dynamics.n_channels, history_sources)
-    features = dynamics.channels.features
-    return Offer(layout, features, history_channels, memory.history.spans, choices)
+    return Offer(
+        channels=memory.dynamics.channels.features,
+        history_channels=memory.history_channels,
+        history_sources=memory.history_sources,
+        history_spans=memory.history.spans,
+        choices=choices,
+    )
 
 
 def _labelled_splits(
@@ -272,7 +273,7 @@ def _fit_tracker(
 def _remember(
     model: Model,
     memory: Memory,
-    cells: Floats,
+    cells: Cells,
     stamps: Stamps,
     *,
     labelled: Ints,
@@ -285,7 +286,7 @@ def _remember(
     responses = np.full((len(cells), memory.n_outputs), np.nan)
     responses[labelled[latest]] = examples.Y[latest]
 
-    def answer(cells_with_past: Floats) -> tuple[Floats, Floats]:
+    def answer(cells_with_past: Cells) -> tuple[Floats, Floats]:
         # These rows were learnt from, so their errors tell nothing about the next ones' size.
         deviations = np.full((len(cells_with_past), memory.n_outputs), np.nan)
         return model.ensemble.outputs(cells_with_past), deviations
