@@ -148,12 +148,11 @@ def test_bands_stay_labels_and_other_labels_take_no_limit():
 
 @pytest.mark.parametrize("limit", [1234567.891, 0.123456789012345])
 def test_a_limit_is_kept_to_its_last_digit(limit):
-    """The limit lies so far above the values that a fill comes to rest on it."""
-    values = limit * np.random.default_rng(0).uniform(0.1, 0.1001, 200)
-    imputer = impute(pd.DataFrame({"x": values}))
-    new = pd.DataFrame({"x": [f">={limit}"]})
+    """The column was always zero, so a fill is the nearest value that the limit allows."""
+    imputer = impute(pd.DataFrame({"x": np.zeros(50), "other": np.arange(50.0)}))
+    new = pd.DataFrame({"x": [f">={limit}"], "other": [1.0]})
     for filled in imputer.transform(new), *imputer.sample(new, 3):
-        assert filled["x"][0] >= limit
+        assert filled["x"][0] == limit
 
 
 def test_a_late_label_finds_the_limit_that_its_row_came_with(tmp_path):

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import uelm
 from uelm import UELMRegressor, ampute
+from uelm.cells import Cells
 from uelm.columns.table import as_table
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import make_batch
@@ -81,7 +82,7 @@ def test_the_calibration_inside_a_fold_keeps_groups_whole():
     study = study_of(groups=np.arange(N) % 12)
     wanted = UELMRegressor("fast", random_state=0).fit(X, Y, groups=study.rows.groups)
     with threads(1):
-        found = methods.fit_preset("fast", study, study.rows).model.region(X, 0.9)
+        found = methods.fit_preset("fast", study, study.rows).model.region(Cells(X), 0.9)
     assert_array_equal(found[..., 0], wanted.predict_interval(X))
 
 

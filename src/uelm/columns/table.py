@@ -32,7 +32,7 @@ from uelm.messages import InputError
 
 _EPOCH = np.datetime64(0, "us")
 _LIMIT = re.compile(f"(?P<sign>{SIGN})(?P<limit>.*)")
-# A column that a file's reader has found limits in. The number is one unless the sign's code is 0.
+# The type of a file's column that has limits. A number is a limit unless its sign's code is 0.
 _WITH_LIMITS = np.dtype([("number", np.float64), ("limit_sign", np.int8)])
 
 

@@ -76,10 +76,8 @@ def fit_gap_filler(
             _hide(Timeline.of(trial_stamps), truth.shape[1], clock, rng), np.nan, truth
         )
         mixtures = fit_mixtures(shown, rng)
-        by_rows, (forward, backward) = (
-            mixtures.fill(Cells(shown), []),
-            fit_both(shown, trial_stamps),
-        )
+        by_rows = mixtures.fill(Cells(shown), [])
+        forward, backward = fit_both(shown, trial_stamps)
         guesses = guess(forward, backward, mixtures.members, shown, trial_stamps)
         by_time = [nearest_labels(shown[:, j], trial_stamps) for j in categories]
         wins = [
