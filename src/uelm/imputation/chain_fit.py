@@ -7,7 +7,7 @@ limit. `fit_chain` gives the steps, `uelm.imputation.regressions` solves the reg
 shrinkage factor.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -60,12 +60,19 @@ def fit_chain(
     variables: Sequence[Variable],
     cells: Cells,
     *,
+    filled_otherwise: Collection[int],
     domains: Domains,
     subjects: Subjects | None,
     weights: Weights,
     rng: np.random.Generator,
 ) -> Chain:
-    """Complete the cells with one draw from the mixture, and fit every variable's equations."""
+    """Complete the cells with one draw from the mixture, and fit the variables' equations.
+
+    The columns that are ``filled_otherwise`` get none.
+    """
+    wanted = [k for k, variable in enumerate(variables) if variable.column not in filled_otherwise]
+    if variables and not wanted:
+        return Chain(model, steps=())
     chunks = row_slices(len(cells), model.rows_at_once)
     drawn = np.vstack([model.draw(cells[chunk], domains, rng) for chunk in chunks])
     known = ~cells.missing
@@ -89,10 +96,10 @@ def fit_chain(
     # The equations read the mixture's draws, whose effects are too weak. Where that matters, a
     # first round mends them.
     has_many_holes = np.isnan(cells.values).mean(axis=0) > _MANY_HOLES
-    holed = [k for k, variable in enumerate(variables) if has_many_holes[variable.column]]
+    holed = [k for k in wanted if has_many_holes[variables[k].column]]
     if len(holed) > 1 or (cells.censored.any(axis=0) & has_many_holes).any():
         fit(chain, holed).sweep(rows, cells, drawn, domains, rng, n_sweeps=_MENDING_SWEEPS)
-    return fit(chain, range(len(variables)))
+    return fit(chain, wanted)
 
 
 def _bin_shares(indicators: Floats, responsibilities: Floats) -> Floats:

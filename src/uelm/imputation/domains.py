@@ -46,6 +46,10 @@ class Domain:
     has_pile: bool = False  # whether there is a point mass on its low or its high end
 
     @property
+    def ends(self) -> Floats:
+        return np.array([self.low, self.high])
+
+    @property
     def is_cut(self) -> bool:
         """Whether it has an end toward which values thin out, as a truncated distribution's do."""
         if len(self.grades) or self.has_pile:
@@ -63,13 +67,27 @@ class Domain:
         A hole lies between low and high. A censored cell lies between its limit and the floor or
         the ceiling, unless its limit rules that end out.
         """
-        ends = np.outer([self.low, self.high], np.ones(len(cells)))
+        ends = np.outer(self.ends, np.ones(len(cells)))
         if cells.limits:
             censored = cells.censored
             lows, highs = cells[censored].ranges()
             ends[0, censored] = np.where(self.floor <= highs, np.maximum(lows, self.floor), lows)
             ends[1, censored] = np.where(self.ceiling >= lows, highs.clip(max=self.ceiling), highs)
         return ends
+
+    def giving_way(self, cells: Floats) -> "Domain":
+        """The domain less each of its patterns that these cells break."""
+        values = cells[~np.isnan(cells)]
+        if (self.nearest(values) == values).all():
+            return self
+        is_graded = len(self.grades) > 0
+        return replace(
+            self,
+            low=-np.inf if is_graded or values.min() < self.low else self.low,
+            high=np.inf if is_graded or values.max() > self.high else self.high,
+            step=0.0 if self.step and (values % self.step).any() else self.step,
+            grades=np.empty(0),
+        )
 
     def clip(self, values: Floats) -> Floats:
         return np.clip(values, self.low, self.high)
@@ -79,7 +97,7 @@ class Domain:
 
         In a range that holds no possible value, a value is only clipped.
         """
-        lows, highs = np.array([self.low, self.high]) if ranges is None else ranges
+        lows, highs = self.ends if ranges is None else ranges
         clipped = np.clip(values, lows, highs)
         grades = self.grades
         if len(grades):

@@ -7,7 +7,7 @@ own weights from the Bayesian bootstrap (Rubin, 1981). Those stand in for a draw
 from their posterior. For a log, the gap filler is fitted last.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
@@ -43,6 +43,7 @@ from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, MixedEncoder, fit_mixed_encoder
 from uelm.imputation.subjects import Subjects, find_traits
 from uelm.logs.clock import MANY_SERIES, Timeline, find_clock, series_of, shared_time_warnings
+from uelm.logs.dynamics import measured_columns
 from uelm.messages import InputWarning, naming
 from uelm.options import Options
 
@@ -148,18 +149,17 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
             wide = wide.without(traits.series)  # each one's level is known at far less cost
 
     n_members = options.n_estimators or N_MODELS
-    rng, *member_rngs = np.random.default_rng(options.seed).spawn(n_members + 1)
     most_components = options.n_components or MOST_COMPONENTS
     if clock:
         most_components = min(most_components, _most_components_in_log(wide, cells.values))
-    ensemble, identities = _fit_ensemble(
+    fit_ensemble = partial(
+        _fit_ensemble,
         wide,
         _TrainingRows(cells, weights, None if clock else subjects, originals),
         bounds=wide_bounds,
         fences=fences,
         most_components=most_components,
-        rng=rng,
-        member_rngs=member_rngs,
+        rngs=np.random.default_rng(options.seed).spawn(n_members + 1),
     )
     findings = [
         *schema.unused_warnings(),
@@ -170,13 +170,21 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     if clock:
         stamps = clock.stamps(schema, table)
         clock = clock.fitted(Timeline.of(stamps))
-        refit = partial(_refit_mixtures, wide, ensemble)
-        without_traits = reduce(Schema.without, traits.columns.tolist() if traits else [], wide)
-        uncensored = ensemble.within_limits(cells)
-        gaps = fit_gap_filler(
-            without_traits, uncensored, stamps, clock, fit_mixtures=refit, rng=rng
-        )
         findings += shared_time_warnings(stamps)
+        without_traits = reduce(Schema.without, traits.columns.tolist() if traits else [], wide)
+        channels = measured_columns(without_traits, cells.values, clock)
+        ensemble, identities = fit_ensemble({*clock.columns, *channels} - {*censored_columns})
+        gaps = fit_gap_filler(
+            without_traits,
+            ensemble.within_limits(cells),
+            stamps,
+            clock,
+            domains=ensemble.domains,
+            fit_mixtures=partial(_refit_mixtures, wide, ensemble),
+            rng=np.random.default_rng(options.seed),
+        )
+    if not gaps:
+        ensemble, identities = fit_ensemble(())
     imputer = Imputer(
         schema=schema,
         n_rows=len(table),
@@ -212,14 +220,18 @@ def _most_components_in_log(schema: Schema, cells: Floats) -> int:
 def _fit_ensemble(
     schema: Schema,
     training: _TrainingRows,
+    filled_otherwise: Collection[int],
     *,
     bounds: Floats,
     fences: Floats,
     most_components: int,
-    rng: np.random.Generator,
-    member_rngs: Sequence[np.random.Generator],
+    rngs: Sequence[np.random.Generator],
 ) -> tuple[ImputationEnsemble, tuple[Identities, ...]]:
-    """Settle what the members share, with ``rng``, and fit a member for each of ``member_rngs``."""
+    """Settle what the members share, with the first of ``rngs``, and fit a member with each other.
+
+    The columns that are ``filled_otherwise`` get no equations.
+    """
+    rng, *member_rngs = rngs
     cells = training.cells
     domains = {
         j: fit_domain(column.kind, cells[:, j], bounds[:, j])
@@ -259,6 +271,7 @@ def _fit_ensemble(
             model,
             variables,
             rows.cells,
+            filled_otherwise=filled_otherwise,
             domains=domains,
             subjects=subjects,
             weights=weights,

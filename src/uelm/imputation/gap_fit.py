@@ -1,47 +1,69 @@
-"""Learn how far to trust each guess at a log's holes, on cells that are hidden again."""
+"""Fit a log's gap filler, and learn how far to trust each guess, on cells that are hidden again.
+
+A *trial* hides some of a log's cells, fits everything anew, and guesses them. The guesses' weights
+are then fitted to their errors in each series' own scale. They start from the plain guess alone, so
+every other guess has to earn its share. This is stacking (Breiman, 1996).
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.schema import Schema
-from uelm.encoding.warp import Warp
 from uelm.engine.threads import ordered_map
 from uelm.imputation.ensemble import ImputationEnsemble
-from uelm.imputation.gaps import GapFiller, nearest_labels, nearness, windows
-from uelm.imputation.guesses import Guesses, guess
+from uelm.imputation.gap_errors import Fills, Outcomes, fit_gap_errors, nearness
+from uelm.imputation.gaps import GapFiller, blend, windows
+from uelm.imputation.guesses import GUESSES, Guesser, Guesses, fit_guesser
+from uelm.imputation.mixtures import Domains
 from uelm.logs.clock import Clock, Stamps, Timeline
-from uelm.logs.dynamics import Channels, Dynamics, fit_channels, fit_dynamics
+from uelm.logs.dynamics import measured_columns
+from uelm.logs.lines import nearest_labels
+from uelm.logs.patterns import Patterns, find_patterns
 
-_WARP = 0.3  # of the forward model, which draws; the backward one keeps linear relations
-_TRIAL_ROWS, _MOST_TRIALS = 12_000, 4  # a short log is tried several times
-_SINGLE_SHARE, _RUN_SHARE, _WHOLE_ROW_SHARE = 0.04, 0.05, 0.02  # of the cells, to hide
-_SHORTEST_RUN, _LONGEST_RUN = 2, 64
-_POOLED_PRIOR, _COLUMN_PRIOR = 50, 500  # cells that back equal weights, and then the pooled ones
+_MOST_FITTED_CELLS = 2_000_000  # a longer log is learnt from evenly spaced stretches
+_STRETCHES = 16
+_TRIAL_ROWS = 12_000  # in all trials, so that a short log is tried several times
+_MOST_TRIALS = 8
+# What a trial hides: shares of the cells, and the lengths of outages.
+_SINGLE_SHARE = 0.04
+_OUTAGE_SHARE = 0.05
+_BLACKOUT_SHARE = 0.02  # in outages of all columns at once
+_OUTAGE_LENGTHS = np.array([2, 64])
+# Cells that speak for the plain guess alone, and then for the weights that suit all channels.
+_POOLED_PRIOR = 3
+_CHANNEL_PRIOR = 500
+_KINK = 2.0  # times the mean size of an error, past which the loss is absolute, as Huber's is
 _LEAST_GAIN = 0.01  # in the error; a log that gains less is filled row by row
-# Over nine in ten: the blend was fitted to these cells, and the quantiles of a few dozen draws lie
-# inside the true ones.
-_COVERAGE = 0.93
-_WIDTH_PRIOR = 30  # cells that back the pooled width
-_HEAVY = 100.0  # a weight that makes an equation hold, beside the errors' size
 
 FitMixtures = Callable[[Floats, np.random.Generator], ImputationEnsemble]
 
 
-class Trial(NamedTuple):
-    """An entry for each hidden number."""
+class _Trial(NamedTuple):
+    """Rows with some cells hidden, and what was made of them."""
 
-    channels: Ints
-    distances: Floats
-    truths: Floats
-    errors: Floats  # (cells, guesses)
-    row_errors: Floats  # of the mixtures alone
-    spreads: Floats
+    stamps: Stamps
+    truth: Floats
+    shown: Floats
+    by_rows: Floats  # as the mixtures alone fill them
+    guesser: Guesser
+    guesses: Guesses
+
+    def hidden(self, k: int) -> Ints:
+        """The rows in which channel k was hidden."""
+        j = self.guesser.columns[k]
+        return np.flatnonzero(np.isnan(self.shown[:, j]) & ~np.isnan(self.truth[:, j]))
+
+    def errors(self, k: int, guesses: Floats) -> Floats:
+        """The errors of guesses at channel k's hidden cells, in their series' spreads."""
+        rows = self.hidden(k)
+        truths = self.truth[rows, self.guesser.columns[k]]
+        spreads = self.guesses.scaling.at(rows, k).in_own_units(truths)
+        return np.asarray((guesses - truths) / spreads)
 
 
 def fit_gap_filler(
@@ -50,162 +72,192 @@ def fit_gap_filler(
     stamps: Stamps,
     clock: Clock,
     *,
+    domains: Domains,
     fit_mixtures: FitMixtures,
     rng: np.random.Generator,
 ) -> GapFiller | None:
-    """None where the order of the rows tells nothing."""
-    encoders = [fit_channels(schema, Cells(cells), clock, strength) for strength in (_WARP, 0.0)]
-    if not (encoders[0] and encoders[1]) or not np.isfinite(Timeline.of(stamps).pauses).any():
+    """The filler of a log, or None where the order of its rows tells nothing."""
+    columns = measured_columns(schema, cells, clock)
+    if not len(columns) or Timeline.of(stamps).starts.all():
         return None
-    channels = cast(list[Channels], encoders)
-    categories = [
-        j for j, column in enumerate(schema.columns) if len(column.levels) > 2 and j != clock.series
-    ]
+    fitted = _fitted_rows(stamps, cells.size)
+    guesser = fit_guesser(schema, cells[fitted], stamps.where(fitted), clock, columns)
+    times = clock.times(cells, stamps)
+    periods = [season.period for season in guesser.departures.seasons]
+    patterns = find_patterns(times.timeline.merged(cells[:, columns]), times, periods)
 
-    def fit_both(cells: Floats, stamps: Stamps) -> list[Dynamics]:
-        return [
-            fit_dynamics(
-                schema, Cells(cells), stamps, clock, encoder, backwards=encoder is channels[1]
-            )
-            for encoder in channels
-        ]
+    parts = windows(guesser.forward, cells, stamps)
+    n_trials = int(np.clip(_TRIAL_ROWS // len(parts[0].rows), 1, _MOST_TRIALS))
+    n_trials = max(n_trials, min(len(parts), 2))
+    rngs = rng.spawn(n_trials)
 
-    def try_on(rows: Ints, rng: np.random.Generator) -> tuple[Trial, Ints]:
-        truth, trial_stamps = cells[rows], stamps.where(rows)
-        shown = np.where(
-            _hide(Timeline.of(trial_stamps), truth.shape[1], clock, rng), np.nan, truth
-        )
-        mixtures = fit_mixtures(shown, rng)
+    def run_trial(turn: int) -> _Trial:
+        rows = parts[len(parts) * (2 * turn + 1) // (2 * n_trials)].rows
+        truth = cells[rows]
+        trial_stamps = stamps.where(rows)
+        shown = np.where(_hide(trial_stamps, truth.shape[1], clock, rngs[turn]), np.nan, truth)
+        mixtures = fit_mixtures(shown, rngs[turn])
+        refitted = fit_guesser(schema, shown, trial_stamps, clock, columns)
+        guesses = refitted.guess(mixtures.members, shown, trial_stamps)
         by_rows = mixtures.fill(Cells(shown), [])
-        forward, backward = fit_both(shown, trial_stamps)
-        guesses = guess(forward, backward, mixtures.members, shown, trial_stamps)
-        by_time = [nearest_labels(shown[:, j], trial_stamps) for j in categories]
-        wins = [
-            np.sum(a == truth[:, j]) - np.sum(by_rows[:, j] == truth[:, j])
-            for a, j in zip(by_time, categories, strict=True)
+        return _Trial(trial_stamps, truth, shown, by_rows, refitted, guesses)
+
+    trials = list(ordered_map(run_trial, range(n_trials)))
+    weights = _fit_weights(trials, len(columns))
+    fills = [
+        [
+            blend(t.guesser, t.guesses, k, t.hidden(k), weights=weights[k], domain=domains[j])
+            for t in trials
         ]
-        columns = forward.channels.sources
-        return _trial(guesses, truth[:, columns], shown[:, columns], by_rows[:, columns]), np.array(
-            wins
-        )
-
-    forward, backward = fit_both(cells, stamps)
-    parts = windows(forward, cells, stamps)
-    n_trials = int(np.clip(_TRIAL_ROWS // len(parts[0].rows), 2, _MOST_TRIALS))
-    chosen = (parts[len(parts) * (2 * k + 1) // (2 * n_trials)].rows for k in range(n_trials))
-    trials, wins = zip(
-        *ordered_map(lambda pair: try_on(*pair), zip(chosen, rng.spawn(n_trials), strict=True)),
-        strict=True,
-    )
-    trial = Trial(*map(np.concatenate, zip(*trials, strict=True)))
-    weights = _fit_weights(trial, forward.n_channels)
-    errors = np.einsum(
-        "cd,cdg,cg->c", nearness(trial.distances), weights[trial.channels], trial.errors
-    )
-    lasting = np.array(categories, np.intp)[np.sum(wins, axis=0) > 0]
-    if not len(lasting) and not _gains(trial, errors):
+        for k, j in enumerate(columns.tolist())
+    ]
+    lasting = _lasting_columns(schema, trials, clock)
+    if not len(lasting) and not _beats_rows(trials, fills):
         return None
-    return GapFiller(
-        forward, backward, weights, _fit_widths(trial, errors, forward.channels.warp), lasting
-    )
+    outcomes = [
+        _outcomes(trials, fills[k], k, patterns, domains[j].ends)
+        for k, j in enumerate(columns.tolist())
+    ]
+    return GapFiller(guesser, weights, fit_gap_errors(outcomes), patterns, lasting)
 
 
-def _hide(timeline: Timeline, n_columns: int, clock: Clock, rng: np.random.Generator) -> Mask:
-    """Single cells, outages of one column, and outages of them all."""
-    n = len(timeline.series)
-    hidden, ends = np.zeros((n, n_columns), bool), np.log([_SHORTEST_RUN, _LONGEST_RUN])
-    mean_length = (_LONGEST_RUN - _SHORTEST_RUN) / np.ptp(ends)
-    for lines, share in *((column, _RUN_SHARE) for column in hidden.T), (hidden, _WHOLE_ROW_SHARE):
-        for length in np.exp(
-            rng.uniform(ends[0], ends[1], int(share * n / mean_length + rng.random()))
-        ):
-            start = rng.integers(n)
-            lines[start : start + int(min(length, n / 4))] = True
-    hidden = hidden[timeline.of_row] | (
-        rng.random((len(timeline.of_row), n_columns)) < _SINGLE_SHARE
-    )
+def _fitted_rows(stamps: Stamps, n_cells: int) -> Ints:
+    """All rows or, if they have too many cells, those of evenly spaced stretches of time."""
+    by_time = np.argsort(stamps.instants, kind="stable")
+    places_in_stretch = np.arange(len(by_time)) * _STRETCHES / len(by_time) % 1
+    return np.sort(by_time[places_in_stretch < _MOST_FITTED_CELLS / n_cells])
+
+
+def _hide(stamps: Stamps, n_columns: int, clock: Clock, rng: np.random.Generator) -> Mask:
+    """Choose single cells, outages of one column, and outages of them all."""
+    timeline = Timeline.of(stamps)
+    n_timestamps = len(timeline.series)
+    hidden = np.column_stack([_outages(n_timestamps, _OUTAGE_SHARE, rng) for _ in range(n_columns)])
+    hidden[_outages(n_timestamps, _BLACKOUT_SHARE, rng)] = True
+    hidden = hidden[timeline.of_row]
+    hidden |= rng.random(hidden.shape) < _SINGLE_SHARE
     hidden[:, clock.columns] = False
     return hidden
 
 
-def _trial(guesses: Guesses, truth: Floats, shown: Floats, by_rows: Floats) -> Trial:
-    hidden = np.isnan(shown) & ~np.isnan(truth)
-    return Trial(
-        channels=np.nonzero(hidden)[1],
-        distances=guesses.distances[hidden],
-        truths=truth[hidden],
-        errors=(guesses.candidates[:, hidden] - truth[hidden]).T,
-        row_errors=(by_rows - truth)[hidden],
-        spreads=guesses.spreads[hidden],
-    )
+def _outages(n_timestamps: int, share: float, rng: np.random.Generator) -> Mask:
+    """Mark about this share of the timestamps, in runs whose lengths are log-uniform."""
+    shortest, longest = np.log(_OUTAGE_LENGTHS)
+    mean_length = np.ptp(_OUTAGE_LENGTHS) / (longest - shortest)
+    n_outages = int(share * n_timestamps / mean_length + rng.random())
+    hidden = np.zeros(n_timestamps, bool)
+    for length in np.exp(rng.uniform(shortest, longest, n_outages)):
+        start = rng.integers(n_timestamps)
+        hidden[start : start + int(min(length, n_timestamps / 4))] = True
+    return hidden
 
 
-def _shares(trial: Trial) -> Floats:
-    """Each cell's weight for each distance. The cells of one outage tell little more than one."""
-    return np.asarray(nearness(trial.distances) / np.maximum(trial.distances, 1)[:, None]).T
+def _fit_weights(trials: list[_Trial], n_channels: int) -> Floats:
+    """Fit the guesses' weights for each channel and distance."""
+    errors = []
+    counts = []
+    for k in range(n_channels):
+        each = [t.errors(k, t.guesses.candidates[:, t.hidden(k), k]).T for t in trials]
+        distances = np.concatenate([t.guesses.distances[t.hidden(k), k] for t in trials])
+        errors.append(np.vstack(each))
+        counts.append(nearness(distances).T * _independence(distances))
 
-
-def _fit_weights(trial: Trial, n_channels: int) -> Floats:
-    """Each column's weights are drawn toward those that suit all columns."""
-    n_guesses, found = trial.errors.shape[1], []
-    for shares in _shares(trial):
-        squares, counts = (
-            np.bincount(trial.channels, shares * term, n_channels)
-            for term in (trial.errors.mean(axis=1) ** 2, 1)
+    weights = []
+    for at_distance in zip(*counts, strict=True):
+        # Each channel's errors are brought to one size, so that all have a say in the pooled fit.
+        alike = [
+            each / (count @ np.median(np.abs(each), axis=1) / (count.sum() + 1e-300) + 1e-3)
+            for each, count in zip(errors, at_distance, strict=True)
+        ]
+        plain_alone = np.eye(len(GUESSES))[0]
+        pooled = _stack(np.vstack(alike), np.concatenate(at_distance), plain_alone, _POOLED_PRIOR)
+        weights.append(
+            [
+                _stack(each, count, pooled, _CHANNEL_PRIOR)
+                for each, count in zip(alike, at_distance, strict=True)
+            ]
         )
-        errors = trial.errors / np.sqrt(squares / (counts + 1e-300) + 1e-300)[trial.channels, None]
-        pooled = _blend(errors, shares, np.full(n_guesses, 1 / n_guesses), _POOLED_PRIOR)
-        by_channel = (trial.channels == k for k in range(n_channels))
-        found.append(
-            [_blend(errors[cells], shares[cells], pooled, _COLUMN_PRIOR) for cells in by_channel]
-        )
-    return np.ascontiguousarray(np.swapaxes(found, 0, 1))
+    return np.ascontiguousarray(np.swapaxes(weights, 0, 1))
 
 
-def _blend(errors: Floats, shares: Floats, prior: Floats, n_prior: float) -> Floats:
-    """Weights that are not negative and add up to one, by least squares."""
-    errors, shares = errors[shares > 0], shares[shares > 0]
-    size = np.sqrt(np.sum(shares @ errors**2))
-    if not size:
+def _independence(distances: Floats) -> Floats:
+    """How much each hidden cell counts. The cells of one outage tell little more than one does."""
+    return np.asarray(1 / np.maximum(distances, 1))
+
+
+def _stack(errors: Floats, counts: Floats, prior: Floats, n_prior: float) -> Floats:
+    """Weights that are not negative and add up to one, under which the errors are least.
+
+    ``errors`` has the shape (cells, guesses). The weights are drawn toward ``prior``, as if
+    ``n_prior`` more cells had spoken for it. Huber's loss is minimised by reweighting.
+    """
+    errors = errors[counts > 0]
+    counts = counts[counts > 0]
+    if not errors.any():
         return prior
-    pull = (
-        np.sqrt(n_prior * (shares @ (errors - (errors @ prior)[:, None]) ** 2) / shares.sum())
-        + 1e-6 * size
-    )
-    design = np.vstack(
-        [errors * np.sqrt(shares)[:, None], np.diag(pull), np.full(len(prior), _HEAVY * size)]
-    )
-    weights = scipy.optimize.nnls(
-        design, np.r_[np.zeros(len(errors)), pull * prior, _HEAVY * size]
-    )[0]
-    return np.asarray(weights / weights.sum())
+    differences = errors - (errors @ prior)[:, None]
+    weights = prior
+    for _ in range(3):
+        sizes = np.abs(errors @ weights)
+        kink = _KINK * np.average(sizes, weights=counts) + 1e-300
+        cell_weights = counts / np.maximum(sizes / kink, 1)
+        total = np.sqrt(np.sum(cell_weights @ errors**2))
+        pull = np.sqrt(n_prior * (cell_weights @ differences**2) / counts.sum()) + 1e-6 * total
+        heavy = 100 * total  # on the equation that makes the weights add up to one
+        design = [
+            errors * np.sqrt(cell_weights)[:, None],
+            np.diag(pull),
+            np.full(len(prior), heavy),
+        ]
+        wanted = np.r_[np.zeros(len(errors)), pull * prior, heavy]
+        weights, _ = scipy.optimize.nnls(np.vstack(design), wanted)
+        weights /= weights.sum()
+    return weights
 
 
-def _gains(trial: Trial, errors: Floats) -> bool:
-    ours, theirs = (
-        np.bincount(trial.channels, misses**2 / np.maximum(trial.distances, 1))
-        for misses in (errors, trial.row_errors)
-    )
-    return bool(
-        np.sum(ours / (theirs + 1e-300)) < (1 - _LEAST_GAIN) ** 2 * np.count_nonzero(theirs)
-    )
+def _beats_rows(trials: list[_Trial], fills: list[list[Fills]]) -> bool:
+    """Whether the channels' squared errors are, on average, clearly below the mixtures' alone."""
+    ratios = []
+    for k, channel_fills in enumerate(fills):
+        squares = np.zeros(2)
+        for trial, (means, _, distances) in zip(trials, channel_fills, strict=True):
+            by_rows = trial.by_rows[trial.hidden(k), trial.guesser.columns[k]]
+            squares += trial.errors(k, np.array([means, by_rows])) ** 2 @ _independence(distances)
+        if squares.any():
+            ratios.append(np.log((squares[0] + 1e-6) / (squares[1] + 1e-6)) / 2)
+    return not ratios or bool(np.mean(ratios) < np.log(1 - _LEAST_GAIN))
 
 
-def _fit_widths(trial: Trial, errors: Floats, warp: Warp) -> Floats:
-    both = np.zeros((2, len(errors), len(warp.knots)))
-    both[:, np.arange(len(errors)), trial.channels] = trial.truths, trial.truths + errors
-    misses = np.abs(warp(both[0]) - warp(both[1]))[np.arange(len(errors)), trial.channels]
-    ratios = misses / (ndtri((1 + _COVERAGE) / 2) * trial.spreads + 1e-9)
+def _lasting_columns(schema: Schema, trials: list[_Trial], clock: Clock) -> Ints:
+    """The categories whose hidden labels the neighbouring rows tell more often than their own."""
 
-    def width(shares: Floats, prior: float) -> float:
-        count = shares.sum()
-        if not count:
-            return prior
-        quantile = np.quantile(ratios, _COVERAGE, weights=shares, method="inverted_cdf")
-        return float((count * quantile + _WIDTH_PRIOR * prior) / (count + _WIDTH_PRIOR))
+    def n_more_right(j: int, trial: _Trial) -> int:
+        carried = nearest_labels(trial.shown[:, j], trial.stamps)
+        truth = trial.truth[:, j]
+        return int(np.sum(carried == truth) - np.sum(trial.by_rows[:, j] == truth))
 
-    pooled = [(shares, width(shares, 1.0)) for shares in nearness(trial.distances).T]
-    by_channel = (trial.channels == k for k in range(len(warp.knots)))
-    return np.array(
-        [[width(shares * cells, prior) for shares, prior in pooled] for cells in by_channel]
-    )
+    lasting = [
+        j
+        for j, column in enumerate(schema.columns)
+        if len(column.levels) > 2 and j != clock.series
+        if sum(n_more_right(j, trial) for trial in trials) > 0
+    ]
+    return np.array(lasting, np.intp)
+
+
+def _outcomes(
+    trials: list[_Trial], fills: list[Fills], k: int, patterns: Patterns, ends: Floats
+) -> Outcomes:
+    """Gather channel k's hidden cells, but for those whose value a pattern settles."""
+    open_fills = []
+    truths = []
+    for trial, trial_fills in zip(trials, fills, strict=True):
+        j = trial.guesser.columns[k]
+        rows = trial.hidden(k)
+        times = trial.guesser.forward.clock.times(trial.shown, trial.stamps)
+        settled = patterns.settled(k, times.timeline.merged(trial.shown[:, j]), times)
+        is_open = np.isnan(settled[times.timeline.of_row[rows]])
+        open_fills.append(trial_fills.where(is_open))
+        truths.append(trial.truth[rows[is_open], j])
+    joined = Fills(*map(np.concatenate, zip(*open_fills, strict=True)))
+    return Outcomes(joined, np.concatenate(truths), ends)

@@ -1,26 +1,32 @@
-"""Fill a log's gaps with a blend of guesses, and draw whole paths through them."""
+"""Fill a log's gaps with a blend of guesses, and draw whole paths through them.
+
+A draw takes a random path from the forward smoother, so that neighbouring cells move together.
+Each cell keeps its quantile along that path, in the distribution of errors that training found.
+Last, fills and draws are made to keep the log's patterns.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints
-from uelm.cells import Cells
 from uelm.engine.threads import ordered_map, row_slices
-from uelm.imputation.chain import inside, quantiles_within
-from uelm.imputation.guesses import N_GUESSES, guess, interpolate
+from uelm.imputation.chain import inside
+from uelm.imputation.domains import Domain
+from uelm.imputation.gap_errors import DISTANCES, Fills, GapErrors, nearness
+from uelm.imputation.guesses import GUESSES, Guesser, Guesses
 from uelm.imputation.mixtures import Domains, ImputationModel
-from uelm.logs.clock import Stamps, Timeline, nearest_seen
-from uelm.logs.dynamics import Dynamics
+from uelm.logs.clock import Stamps
+from uelm.logs.dynamics import Dynamics, Log
+from uelm.logs.lines import distances_to_readings, nearest_labels
+from uelm.logs.patterns import Patterns
 
-DISTANCES = np.array(
-    [0.5, 1, 3, 24]
-)  # steps, at which weights are set; a half is the same timestamp
-_MOST_ROWS, _FEWEST_ROWS = 16_384, 512  # in a window
+_FEWEST_ROWS = 512  # in a window
+_MOST_ROWS = 16_384
 _MOST_SLOPES = 2**24  # that a window's smoother keeps
 _MARGIN = 16  # a window also sees this share of its length to each side
 
@@ -34,13 +40,15 @@ class Window(NamedTuple):
 
 def windows(dynamics: Dynamics, cells: Floats, stamps: Stamps) -> list[Window]:
     """Stretches of one series after another or, where series inform each other, of all of them."""
-    timeline, together = Timeline.of(stamps), dynamics.side_by_side
-    order = np.argsort(stamps.instants if together else timeline.of_row, kind="stable")
-    steps, model = dynamics.clock.steps(timeline.pauses)[0].mean(), dynamics.autoregression
-    seen = np.mean([~np.isnan(cells[:, j]) for j in dynamics.channels.sources[:_FEWEST_ROWS]])
-    slopes = steps * (len(model.noise) * (1 - seen / steps) + 1) ** 2 * (model.order + 1)
-    size = int(np.clip(_MOST_SLOPES / slopes, _FEWEST_ROWS, _MOST_ROWS))
-    size *= len(stamps.names) if together else 1
+    timeline, _, paces = dynamics.clock.times(cells, stamps)
+    steps_per_row = dynamics.clock.steps(timeline.pauses, paces)[0].mean()
+    seen_share = np.mean([np.mean(~np.isnan(cells[:, j])) for j in dynamics.channels.sources])
+    holes_per_step = dynamics.n_all_channels * (1 - seen_share / steps_per_row) + 1
+    slopes_per_row = steps_per_row * holes_per_step**2 * (dynamics.autoregression.order + 1)
+    size = int(np.clip(_MOST_SLOPES / slopes_per_row, _FEWEST_ROWS, _MOST_ROWS))
+    if dynamics.side_by_side:
+        size *= len(stamps.names)
+    order = np.argsort(stamps.instants if dynamics.side_by_side else timeline.of_row, kind="stable")
     found = []
     for core in row_slices(len(order), size):
         first = max(core.start - size // _MARGIN, 0)
@@ -49,159 +57,127 @@ def windows(dynamics: Dynamics, cells: Floats, stamps: Stamps) -> list[Window]:
     return found
 
 
-def nearness(distances: Floats) -> Floats:
-    """How much each of `DISTANCES` counts for these, along a last axis."""
-    given = np.log(np.maximum(distances, DISTANCES[0]))
-    return np.stack(
-        [np.interp(given, np.log(DISTANCES), hat) for hat in np.eye(len(DISTANCES))], -1
-    )
+def blend(
+    guesser: Guesser, guesses: Guesses, k: int, holes: Ints, *, weights: Floats, domain: Domain
+) -> Fills:
+    """Blend the guesses at these holes of channel k, with ``weights`` for each distance."""
+    distances = guesses.distances[holes, k]
+    deviations = guesses.deviations[holes, k]
+    scaling = guesses.scaling.at(holes, k)
+    means = (nearness(distances) @ weights * guesses.candidates[:, holes, k].T).sum(axis=1)
+    if domain.is_cut:
+        warp = guesser.forward.channels.warp
+        ranges = scaling.apply(np.outer(domain.ends, np.ones(len(holes))))
+        centres = warp.of_column(k, scaling.apply(means))
+        moved = inside(centres, deviations, warp.of_column(k, ranges))
+        means = np.where(moved == centres, means, scaling.undo(warp.undo(k, moved)))
+    means = domain.clip(means)
+    return Fills(means, guesser.spreads(k, means, deviations, scaling), distances)
 
 
 @dataclass(frozen=True)
 class GapFiller:
-    forward: Dynamics
-    backward: Dynamics
-    weights: Annotated[Floats, Finite("channels", len(DISTANCES), N_GUESSES)]  # adding up to one
-    # Of the draws, over the smoother's own.
-    widths: Annotated[Floats, Finite("channels", len(DISTANCES))]
+    """All that fills a log's channels, and the labels that last."""
+
+    guesser: Guesser
+    weights: Annotated[Floats, Finite("channels", len(DISTANCES), len(GUESSES))]  # adding up to 1
+    errors: tuple[GapErrors, ...]  # of each channel
+    patterns: Patterns
     # The category columns whose label the neighbouring rows tell best.
     lasting: Annotated[Ints, Indices("lasting", into="columns")]
 
     def fill(
         self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps, domains: Domains
     ) -> Floats:
-        """The cells, with their channels and their lasting labels filled."""
-        return self._by_windows(
-            cells,
-            stamps,
-            lambda rows: self._fill(mixtures, cells[rows], stamps.where(rows), domains),
-        )
+        """The cells, with best guesses in their channels and their lasting labels."""
+
+        def fill_window(rows: Ints) -> Floats:
+            result = cells[rows]
+            guesses = self.guesser.guess(mixtures, result, stamps.where(rows))
+            for k, j in enumerate(self.guesser.columns.tolist()):
+                holes = np.flatnonzero(np.isnan(result[:, j]))
+                result[holes, j] = blend(
+                    self.guesser, guesses, k, holes, weights=self.weights[k], domain=domains[j]
+                ).means
+            return result
+
+        return self._by_windows(cells, stamps, fill_window)
 
     def draw(
         self, cells: Floats, filled: Floats, stamps: Stamps, seed: Sequence[int], domains: Domains
     ) -> Floats:
-        """The same holes, with a random path around what `fill` gave."""
-        timeline, key = (
-            Timeline.of(stamps),
-            np.random.default_rng(seed).integers(2**63, dtype=np.uint64),
-        )
-        places = self.forward.clock.steps(timeline.pauses)[0].cumsum()[timeline.of_row]
+        """The cells, with a random path around what `fill` gave."""
+        guesser = self.guesser
+        clock = guesser.forward.clock
+        timeline, _, paces = clock.times(cells, stamps)
+        places = clock.steps(timeline.pauses, paces)[0].cumsum(dtype=float)[timeline.of_row]
 
-        def draw(rows: Ints) -> Floats:
-            return self._draw(
-                cells[rows],
-                filled[rows],
-                stamps.where(rows),
-                places=places[rows],
-                key=key,
-                domains=domains,
-            )
+        def draw_window(rows: Ints) -> Floats:
+            result = cells[rows]
+            scaled, scaling, times = guesser.scaled(result, stamps.where(rows))
+            timeline = times.timeline
+            log = guesser.forward.log(scaled, stamps.where(rows), times)
+            paths = _paths(guesser.forward, log, timeline.merged(places[rows]), seed)
+            paths, variances = paths[:, timeline.of_row]
+            deviations = guesser.deviations(variances)
+            # Rows that share a timestamp with a reading differ from it independently.
+            scores = np.random.default_rng([*seed, int(places[rows[0]])]).normal(size=paths.shape)
+            np.divide(paths, deviations, out=scores, where=variances > 0)
+            readings = timeline.merged(result[:, guesser.columns])
+            distances = distances_to_readings(readings, timeline, times.paces)[timeline.of_row]
+            for k, j in enumerate(guesser.columns.tolist()):
+                holes = np.flatnonzero(np.isnan(result[:, j]))
+                means = filled[rows[holes], j]
+                spreads = guesser.spreads(k, means, deviations[holes, k], scaling.at(holes, k))
+                fills = Fills(means, spreads, distances[holes, k])
+                result[holes, j] = self.errors[k].draw(fills, domains[j].ends, scores[holes, k])
+            return result
 
-        return self._by_windows(cells, stamps, draw)
+        return self._by_windows(cells, stamps, draw_window, np.random.default_rng(seed))
 
-    def _by_windows(self, cells: Floats, stamps: Stamps, work: Callable[[Ints], Floats]) -> Floats:
-        result, parts = np.empty(cells.shape), windows(self.forward, cells, stamps)
-        for window, answer in zip(
-            parts, ordered_map(work, (part.rows for part in parts)), strict=True
-        ):
-            result[window.rows[window.core]] = answer[window.core]
-        return result
-
-    def _fill(
-        self, mixtures: Sequence[ImputationModel], cells: Floats, stamps: Stamps, domains: Domains
-    ) -> Floats:
-        guesses = guess(self.forward, self.backward, mixtures, cells, stamps)
-        for k, j in enumerate(self.forward.channels.sources):
-            holes = np.isnan(cells[:, j])
-            weights = nearness(guesses.distances[holes, k]) @ self.weights[k]
-            means = (weights * guesses.candidates[:, holes, k].T).sum(axis=1)
-            if domains[j].is_cut:
-                warp, ranges = self.forward.channels.warp, domains[j].ranges(Cells(cells[holes, j]))
-                z = warp.of_column(k, means)
-                moved = inside(z, guesses.spreads[holes, k], warp.of_column(k, ranges))
-                means = np.where(moved == z, means, warp.undo(k, moved))
-            cells[holes, j] = means
-        for j in self.lasting:
-            cells[:, j] = nearest_labels(cells[:, j], stamps)
-        return cells
-
-    def _draw(
+    def _by_windows(
         self,
         cells: Floats,
-        filled: Floats,
         stamps: Stamps,
-        *,
-        places: Ints,
-        key: np.uint64,
-        domains: Domains,
+        work: Callable[[Ints], Floats],
+        rng: np.random.Generator | None = None,
     ) -> Floats:
-        dynamics, timeline = self.forward, Timeline.of(stamps)
-        log, warp = dynamics.log(cells, stamps, timeline), dynamics.channels.warp
-        places = timeline.merged(places.astype(float)).astype(np.int64)
-        paths, variances = np.empty((2, *log.Z.shape))
-        for run, _, smoothed, rows in dynamics.smoothed(log):
-            steps = places[run.stop - 1] - np.arange(len(smoothed.means))[::-1]
-            scores = ndtri(
-                _uniform(key, steps[:, None] * log.Z.shape[1] + np.arange(log.Z.shape[1]))
-            )
-            paths[run], variances[run] = smoothed.deviations(scores)[rows], smoothed.variances[rows]
-        columns, rng = dynamics.channels.sources, np.random.default_rng([int(key), int(places[0])])
-        distances, centres = (
-            interpolate(cells[:, columns], timeline, log.starts, dynamics.clock.step)[1],
-            dynamics.channels.read(Cells(filled)),
-        )
-        for k, j in enumerate(columns):
-            holes = np.isnan(cells[:, j])
-            timestamps = timeline.of_row[holes]
-            is_open = variances[timestamps, k] > 0
-            spreads = (
-                np.sqrt(np.where(is_open, variances[timestamps, k], dynamics.repeat_variances[k]))
-                + 1e-12
-            )
-            scores = np.where(
-                is_open, paths[timestamps, k] / spreads, rng.normal(size=len(timestamps))
-            )
-            spreads *= nearness(distances[holes, k]) @ self.widths[k]
-            z = centres[holes, k] + spreads * scores
-            if domains[j].is_cut:  # each cell keeps its quantile, so that the path stays one
-                z = quantiles_within(
-                    np.ones((len(z), 1)),
-                    centres[holes, k, None],
-                    spreads[:, None] + 1e-12,
-                    ranges=warp.of_column(k, domains[j].ranges(Cells(cells[holes, j]))),
-                    has_limit=np.zeros(len(z), bool),
-                    levels=np.array([0 * z, ndtr(scores)]),
-                )
-            cells[holes, j] = warp.undo(k, z)
+        """Fill the channels by ``work(a window's rows)``, keep the patterns, and carry labels."""
+        dynamics = self.guesser.forward
+        parts = windows(dynamics, cells, stamps)
+        answers = ordered_map(work, (window.rows for window in parts))
+        result = np.empty(cells.shape)
+        for window, answer in zip(parts, answers, strict=True):
+            result[window.rows[window.core]] = answer[window.core]
+        times = dynamics.clock.times(cells, stamps)
+        for k, j in enumerate(self.guesser.columns):
+            result[:, j] = self.patterns.keep(k, cells[:, j], result[:, j], times)
         for j in self.lasting:
-            cells[:, j] = nearest_labels(cells[:, j], stamps, rng)
-        return cells
+            result[:, j] = nearest_labels(cells[:, j], stamps, rng)
+        return result
 
     def dimensions(self) -> Sizes:
-        return {"channels": self.forward.n_channels}
+        return {"channels": self.guesser.forward.n_channels}
 
     def validate(self, sizes: Sizes) -> None:
-        sources = self.forward.channels.sources
-        require(np.array_equal(sources, self.backward.channels.sources), "the channels")
+        require(len(self.errors) == sizes["channels"], "the errors of the gaps")
 
 
-def _uniform(key: np.uint64, counters: Ints) -> Floats:
-    """SplitMix64. A cell gets one number in whichever window, so paths join at the borders."""
-    mixed = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + key
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray(((mixed >> np.uint64(12)) + 0.5) / 2**52)
+def _paths(dynamics: Dynamics, log: Log, places: Floats, seed: Sequence[int]) -> Floats:
+    """A random path less the mean one, and its variances: (2, timestamps, channels).
 
-
-def nearest_labels(codes: Floats, stamps: Stamps, rng: np.random.Generator | None = None) -> Floats:
-    """A gap takes the label before it, and then the one after. They meet halfway, or anywhere."""
-    order = np.lexsort((codes, stamps.instants, stamps.series))
-    known, now = codes[order], stamps.instants[order]
-    before, after = nearest_seen(~np.isnan(known), np.diff(stamps.series[order], prepend=-1) != 0)
-    shares = rng.random(len(codes))[before] if rng else 0.5
-    is_early = (after < 0) | (
-        (before >= 0) & (now - now[before] <= shares * (now[after] - now[before]))
-    )
-    result = np.empty(len(codes))
-    result[order] = np.append(known, np.nan)[np.where(is_early, before, after)]
-    return np.where(np.isnan(codes), result, codes)
+    ``places`` counts each timestamp's step in the whole log. A step gets the same random numbers in
+    whichever window it lies, so that paths join at the borders.
+    """
+    width = log.Z.shape[1]
+    generator = np.random.PCG64(seed)
+    start = generator.state
+    result = np.empty((2, *log.Z.shape))
+    for run, _, smoothed, rows in dynamics.smoothed(log):
+        n_steps = len(smoothed.means)
+        generator.state = start
+        generator.advance(int(places[run.stop - 1] - n_steps) * width)
+        scores = ndtri(np.random.Generator(generator).uniform(1e-12, 1, (n_steps, width)))
+        result[0, run] = smoothed.deviations(scores)[rows]
+        result[1, run] = smoothed.variances[rows]
+    return result[..., : dynamics.n_channels]

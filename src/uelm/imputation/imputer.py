@@ -28,8 +28,10 @@ from uelm.imputation.domains import Angles, refuse_excluded
 from uelm.imputation.ensemble import DrawKey, ImputationEnsemble, follow_rows, or_best_guess
 from uelm.imputation.gaps import GapFiller
 from uelm.imputation.identities import Identities
+from uelm.imputation.mixtures import Domains
 from uelm.imputation.subjects import Traits
 from uelm.logs.clock import Clock, Stamps, Timeline
+from uelm.logs.lines import lone_in_time
 from uelm.messages import InputError, InputWarning, listed, quoted
 
 
@@ -64,7 +66,8 @@ class Imputer:
         zones = self.schema.other_zones(table)
         found = {j: zone_warning(names[j], zone) for j, zone in zones.items()}
         cells = self.schema.read(table)
-        are_far = outside(self.angles.unwrap(cells).values, self.ensemble.fences)[:, : len(names)]
+        stamps = self.clock.stamps(self.schema, table) if self.clock else None
+        are_far = self._outliers(self.angles.unwrap(cells).values, stamps)[:, : len(names)]
         for j in np.flatnonzero(are_far.any(axis=0)).tolist():
             example = cells.values[are_far[:, j], j][0]
             problem = f"{names[j]} has values far from all that were learnt, such as {example:g}"
@@ -119,19 +122,27 @@ class Imputer:
         stamps = self.clock.stamps(self.schema, table) if self.clock else None
         subjects = self.traits.subjects(self.schema, table) if self.traits else None
         given = self.angles.unwrap(cells)
-        given = given.hiding(outside(given.values, self.ensemble.fences))
+        given = given.hiding(self._outliers(given.values, stamps))
         if self.traits and subjects is not None:
             given = self.traits.copy_known(given, subjects)
         domains = self.ensemble.domains
+        if self.gaps:
+            columns = self.gaps.guesser.columns.tolist()
+            domains = domains | {j: domains[j].giving_way(given.values[:, j]) for j in columns}
         reach = self.ensemble.reach
         deduced = given.values.copy()
         for identities in self.identities:
             identities.deduce(deduced, domains, reach)
         given = given.with_values(deduced)
 
+        gap_guesses = deduced
+        if self.gaps and stamps:
+            uncensored = self.ensemble.within_limits(given)
+            gap_guesses = self.gaps.fill(self.ensemble.members, uncensored, stamps, domains)
         impute = partial(
             self._impute,
-            gap_guesses=self._gap_guesses(given, stamps) if self.gaps and stamps else deduced,
+            gap_guesses=gap_guesses,
+            domains=domains,
             stamps=stamps,
             subjects=None if self.clock else subjects,  # a log's dynamics know each series' level
         )
@@ -163,11 +174,13 @@ class Imputer:
         settled = traits.share_filled(cells, filled, subjects, is_drawn=key is not None)
         return impute(settled, key._replace(stage=1) if key else None)
 
-    def _gap_guesses(self, cells: Cells, stamps: Stamps) -> Floats:
-        """A log's cells with best guesses for its gaps and its censored cells."""
-        gaps = cast(GapFiller, self.gaps)
-        ensemble = self.ensemble
-        return gaps.fill(ensemble.members, ensemble.within_limits(cells), stamps, ensemble.domains)
+    def _outliers(self, cells: Floats, stamps: Stamps | None) -> Mask:
+        """The cells far from all of training's. In a log, such a cell must be alone in time too."""
+        are_far = outside(cells, self.ensemble.fences)
+        if self.gaps and stamps:
+            for j in np.flatnonzero(are_far.any(axis=0)):
+                are_far[:, j] = lone_in_time(are_far[:, j], ~np.isnan(cells[:, j]), stamps)
+        return are_far
 
     def _impute(
         self,
@@ -175,6 +188,7 @@ class Imputer:
         key: DrawKey | None,
         *,
         gap_guesses: Floats,
+        domains: Domains,
         stamps: Stamps | None,
         subjects: Ints | None,
     ) -> Floats:
@@ -190,9 +204,9 @@ class Imputer:
             paths = gap_guesses
             if key:
                 uncensored = np.where(cells.censored, gap_guesses, cells.values)
-                paths = self.gaps.draw(uncensored, gap_guesses, stamps, key, ensemble.domains)
+                paths = self.gaps.draw(uncensored, gap_guesses, stamps, key, domains)
             filled = np.where(holes, paths, cells.values)
-            for j, domain in ensemble.domains.items():
+            for j, domain in domains.items():
                 new = holes[:, j] & ~np.isnan(filled[:, j])
                 values = filled[new, j]
                 is_exact = key or j in exact
@@ -221,5 +235,5 @@ class Imputer:
         if self.clock:
             require(within(self.clock.columns, 0, len(columns)), "a column")
         if self.gaps:
-            self.gaps.forward.channels.validate_against(wide)
-            self.gaps.backward.channels.validate_against(wide)
+            self.gaps.guesser.forward.channels.validate_against(wide)
+            self.gaps.guesser.backward.channels.validate_against(wide)

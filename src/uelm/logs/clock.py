@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import scipy
 
 from uelm._shapes import Indices
 from uelm._typing import Floats, Ints, Mask
@@ -24,6 +25,7 @@ _SHORT_STEP = 0.25  # the quantile of the pauses that is one step; absent rows m
 # the first that keeps the mean within `_STEPS_PER_ROW`.
 LONGEST_PAUSES = 128, 32, 8, 2, 1
 _STEPS_PER_ROW = 6
+_PACE_WINDOW = 15  # pauses around a timestamp, which tell its pace
 _RESTART = 2000  # steps, after which nothing is left of the earlier rows
 MANY_SERIES = 12  # with so many, a new series is likelier to be asked about than an old one
 _MOST_ROWS_A_TIME = 1.5  # on average; more draw a warning
@@ -58,10 +60,26 @@ class Timeline(NamedTuple):
         return cls(series[is_new], instants[is_new], of_row)
 
     @property
+    def starts(self) -> Mask:
+        """A mask of each series' first timestamp."""
+        return np.asarray(np.diff(self.series, prepend=-1) != 0)
+
+    @property
+    def extents(self) -> tuple[Ints, Ints]:
+        """For each timestamp, the first and the last of its series."""
+        firsts = np.searchsorted(self.series, self.series)
+        return firsts, np.searchsorted(self.series, self.series, "right") - 1
+
+    def one_axis(self, times: Floats, gap: float) -> Floats:
+        """Lay the series end to end, at least ``gap`` apart, on an axis that never falls."""
+        axis = times - times.min() + self.series * (np.ptp(times) + gap)
+        return np.maximum.accumulate(axis)  # a local clock is put back each autumn
+
+    @property
     def pauses(self) -> Floats:
         """The time since the timestamp before, which is infinite at the first of each series."""
         pauses = np.diff(self.instants, prepend=-np.inf)
-        pauses[1:][self.series[1:] != self.series[:-1]] = np.inf
+        pauses[self.starts] = np.inf
         return pauses
 
     def merged(self, values: Floats) -> Floats:
@@ -85,6 +103,14 @@ class Timeline(NamedTuple):
             return values[order]
         first_rows = np.flatnonzero(np.diff(self.of_row[order], prepend=-1))
         return np.fmax.reduceat(values[order], first_rows)
+
+
+class Times(NamedTuple):
+    """A log's timestamps, with all that is known of their times."""
+
+    timeline: Timeline
+    seconds: Floats  # on the local clock, or the times themselves if they are numbers
+    paces: Floats  # the length of a step
 
 
 @dataclass(frozen=True)
@@ -118,9 +144,27 @@ class Clock:
         names, series = series_of(schema, table, self.series, first_row)
         return Stamps(names, series, instants)
 
-    def steps(self, pauses: Floats) -> tuple[Ints, Mask]:
-        """The number of steps that each pause counts as, and whether a fresh start follows it."""
-        exact = pauses / self.step
+    def times(self, cells: Floats, stamps: Stamps, *, at_own_pace: bool = True) -> Times:
+        """Sort rows into timestamps, each with the pace of its stretch or else the clock's step.
+
+        A stretch's pace is the lower quartile of the pauses nearby, if that is longer than a step.
+        Of two consecutive pauses only the longer counts, so that two loggers which write a second
+        apart are not taken for one fast one.
+        """
+        timeline = Timeline.of(stamps)
+        paces = np.full(len(timeline.series), self.step)
+        if at_own_pace:
+            pauses = np.where(timeline.starts, 0, timeline.pauses)
+            longer = np.maximum(pauses, np.roll(pauses, -1))
+            paces = np.maximum(scipy.ndimage.percentile_filter(longer, 25, _PACE_WINDOW), paces)
+        return Times(timeline, timeline.merged(self.seconds(cells)), paces)
+
+    def steps(self, pauses: Floats, paces: Floats | None = None) -> tuple[Ints, Mask]:
+        """The number of steps that each pause counts as, and whether a fresh start follows it.
+
+        ``paces`` are the lengths of a step at each pause, if those are not the clock's.
+        """
+        exact = pauses / (self.step if paces is None else paces)
         starts = exact > self.restart
         counts = np.where(starts, 1, exact.round().clip(1, self.longest_pause))
         return counts.astype(np.intp), starts
@@ -128,7 +172,7 @@ class Clock:
     def gap_lengths(self, holes: Mask, timeline: Timeline) -> Floats:
         """For each cell, the steps without a reading in its gap. Those of absent rows count too."""
         instants = timeline.instants
-        starts = np.isinf(timeline.pauses)
+        starts = timeline.starts
         series_first, _ = nearest_seen(starts, starts)
         _, series_last = nearest_seen(np.roll(starts, -1), starts)
         lengths = np.empty(holes.shape, np.float32)

@@ -19,11 +19,11 @@ from uelm.columns.schema import Schema
 from uelm.density.belief import Mixture, cell_moments, find_holes
 from uelm.density.conditioning import condition
 from uelm.density.evidence import Evidence, settled
-from uelm.encoding.encoder import Encoder, Feature, extract, measured_features
+from uelm.encoding.encoder import Encoder, extract, measured_features
 from uelm.encoding.outliers import outside
 from uelm.encoding.warp import fit_reversible_warp
 from uelm.logs.autoregression import Autoregression, fit_autoregression
-from uelm.logs.clock import LONGEST_PAUSES, Clock, Stamps, Timeline, runs
+from uelm.logs.clock import LONGEST_PAUSES, Clock, Stamps, Timeline, Times, runs
 from uelm.logs.cycles import Cycles, fit_cycles, no_cycles
 from uelm.logs.kalman import Smoothed, run_smoother
 from uelm.logs.neighbours import Neighbours, fit_neighbours, mean_of_others
@@ -45,22 +45,23 @@ class Channels(Encoder):
         return settled(self(cells))
 
 
-def fit_channels(schema: Schema, cells: Cells, clock: Clock, strength: float) -> Channels | None:
-    """The numbers and two-valued columns that vary, with a warp of this strength. None if none."""
-    features: list[Feature] = []
-    for j, column in enumerate(schema.columns):
-        is_measured = column.kind in ("number", "boolean") or len(column.levels) == 2
-        if is_measured and j not in clock.columns and _varies(cells.values[:, j]):
-            features += measured_features(j, column)
-    if not features:
-        return None
+def measured_columns(schema: Schema, cells: Floats, clock: Clock) -> Ints:
+    """The numbers and the two-valued columns that vary, but for the clock's."""
+    measured = [
+        j
+        for j, column in enumerate(schema.columns)
+        if column.kind in ("number", "boolean") or len(column.levels) == 2
+        if j not in clock.columns and np.fmax.reduce(cells[:, j]) > np.fmin.reduce(cells[:, j])
+    ]
+    return np.array(measured, np.intp)
+
+
+def fit_channels(schema: Schema, cells: Cells, columns: Ints, strength: float) -> Channels:
+    """The channels of these columns, with a warp of this strength."""
+    features = [f for j in columns.tolist() for f in measured_features(j, schema.columns[j])]
     sample = cells[:: cells.values.size // _MOST_WARP_CELLS + 1]
     values = extract(tuple(features), sample)
     return Channels(tuple(features), fit_reversible_warp(values, strength))
-
-
-def _varies(column: Floats) -> bool:
-    return bool(np.fmax.reduce(column) > np.fmin.reduce(column))
 
 
 class Stretch(NamedTuple):
@@ -135,10 +136,10 @@ class Dynamics:
         fences = np.array([images[:, 0] - _WILD, images[:, -1] + _WILD])
         return np.where(outside(Z, fences), np.nan, Z)
 
-    def log(self, cells: Floats, stamps: Stamps, timeline: Timeline) -> Log:
+    def log(self, cells: Floats, stamps: Stamps, times: Times) -> Log:
         """Turn rows without limits, in any order, into the log that the filters take."""
-        Z = timeline.merged(self.channels.read(Cells(cells)))
-        return _assemble(Z, cells, stamps, timeline, clock=self.clock, neighbours=self.neighbours)
+        Z = times.timeline.merged(self.channels.read(Cells(cells)))
+        return _assemble(Z, stamps.names, times, self.clock, self.neighbours)
 
     def stretches(self, log: Log) -> Iterator[tuple[slice, Stretch]]:
         """Yield each run of timestamps from one fresh start to the next, and its grid."""
@@ -199,14 +200,15 @@ def fit_dynamics(
     clock: Clock,
     channels: Channels,
     *,
+    times: Times,
     backwards: bool = False,
 ) -> Dynamics:
     """Fit the neighbours, the cycles and the autoregression, in that order."""
-    timeline = Timeline.of(stamps)
+    timeline = times.timeline
     rows = channels.read(cells)
     Z = timeline.merged(rows)
     neighbours = fit_neighbours(Z, timeline, stamps.names)
-    log = _assemble(Z, cells.values, stamps, timeline, clock=clock, neighbours=neighbours)
+    log = _assemble(Z, stamps.names, times, clock, neighbours)
     if backwards:
         log = log.reversed()
     if schema.columns[clock.time].kind == "date":
@@ -225,20 +227,14 @@ def fit_dynamics(
 
 
 def _assemble(
-    Z: Floats,
-    cells: Floats,
-    stamps: Stamps,
-    timeline: Timeline,
-    *,
-    clock: Clock,
-    neighbours: Neighbours,
+    Z: Floats, names: list[str], times: Times, clock: Clock, neighbours: Neighbours
 ) -> Log:
     """Make a log of Z, which holds the channels of each timestamp."""
+    timeline = times.timeline
     if len(neighbours.channels):
-        centred = neighbours.centred(Z, stamps.names, timeline.series)
+        centred = neighbours.centred(Z, names, timeline.series)
         Z = np.hstack([Z, mean_of_others(centred, timeline.instants)])
-    steps, starts = clock.steps(timeline.pauses)
-    return Log(Z, timeline.merged(clock.seconds(cells)), steps, starts)
+    return Log(Z, times.seconds, *clock.steps(timeline.pauses, times.paces))
 
 
 def _fitted_runs(log: Log) -> list[slice]:

@@ -19,7 +19,7 @@ from uelm.encoding.warp import z_scores
 from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
 from uelm.logs.checks import fit_step_limits
 from uelm.logs.clock import Stamps, Timeline, shared_time_warnings
-from uelm.logs.dynamics import Channels, fit_channels, fit_dynamics
+from uelm.logs.dynamics import Channels, fit_channels, fit_dynamics, measured_columns
 from uelm.logs.history import History, PastInput
 from uelm.logs.history_choice import Trial, choose_history
 from uelm.logs.memory import Memory
@@ -143,12 +143,16 @@ def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, options: Options) -
 
 def _blank_memory(log: LogRows, cells: Cells, reader: ExampleReader) -> Memory:
     """A memory with fitted dynamics, but with no history, no fitted tracker and no rows."""
-    channels = fit_channels(log.schema, cells, log.clock, _WARP)
-    if channels is None:
+    columns = measured_columns(log.schema, cells.values, log.clock)
+    if len(columns):
+        channels = fit_channels(log.schema, cells, columns, _WARP)
+    else:
         # Labels can be followed even where no input is a number. This channel is always zero.
         channels = Channels((Feature(log.clock.time, "plain"),), z_scores(Cells(np.zeros((1, 1)))))
+    # A replay sees no later row, so it cannot tell a stretch's own pace.
+    times = log.clock.times(cells.values, log.stamps, at_own_pace=False)
     return Memory(
-        dynamics=fit_dynamics(log.schema, cells, log.stamps, log.clock, channels),
+        dynamics=fit_dynamics(log.schema, cells, log.stamps, log.clock, channels, times=times),
         history=History.of([]),
         tracker=Tracker(),
         n_columns=cells.shape[1],

@@ -268,7 +268,7 @@ class Memory:
         fields = self.fields
         given_rows = self._page_rows(cells, stamps, timeline)
         kept_columns = (np.arange(fields.width) >= fields.targets.start) | remembers
-        for run in runs(np.isinf(timeline.pauses)):
+        for run in runs(timeline.starts):
             name = stamps.names[timeline.series[run.start]]
             pages = self.series.get(name, ())
             given = np.arange(run.start, run.stop)

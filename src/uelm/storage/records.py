@@ -37,7 +37,9 @@ from uelm.imputation.chain import Chain
 from uelm.imputation.domains import Angles, Domain
 from uelm.imputation.ensemble import ImputationEnsemble
 from uelm.imputation.equations import Equation, Step, Variable
+from uelm.imputation.gap_errors import GapErrors
 from uelm.imputation.gaps import GapFiller
+from uelm.imputation.guesses import Guesser
 from uelm.imputation.identities import Identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, MixedEncoder
@@ -45,13 +47,17 @@ from uelm.imputation.subjects import Traits
 from uelm.logs.autoregression import Autoregression
 from uelm.logs.clock import Clock
 from uelm.logs.cycles import Cycles
+from uelm.logs.departures import Departures
 from uelm.logs.dynamics import Channels, Dynamics
 from uelm.logs.history import History, Recalled
 from uelm.logs.kalman import State
 from uelm.logs.memory import Memory
 from uelm.logs.model import LogModel
 from uelm.logs.neighbours import Neighbours
+from uelm.logs.patterns import FixedPhases, Patterns
 from uelm.logs.replay import Checkpoint, Page
+from uelm.logs.scales import Scales
+from uelm.logs.seasons import Period, Season
 from uelm.logs.tracking import Tracked, Tracker
 from uelm.model.drift import Profile
 from uelm.model.ensemble import Ensemble
@@ -92,7 +98,15 @@ IMPUTER_RECORDS: dict[str, type] = {
     "chain_step": Step,
     "domain": Domain,
     "equation": Equation,
+    "departures": Departures,
+    "fixed_phases": FixedPhases,
+    "gap_errors": GapErrors,
     "gap_filler": GapFiller,
+    "guesser": Guesser,
+    "patterns": Patterns,
+    "period": Period,
+    "scales": Scales,
+    "season": Season,
     "identities": Identities,
     "imputation_ensemble": ImputationEnsemble,
     "imputation_model": ImputationModel,

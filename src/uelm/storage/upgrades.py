@@ -87,6 +87,8 @@ def _from_format_2(record: Plain) -> Plain:
     elif tag == "calibration" and fields["spread"] and not fields["skews"]:
         n_targets = len(fields["spread"].fields["knots"])
         fields["skews"] = tuple(_symmetric_skew() for _ in range(n_targets))
+    elif tag == "gap_filler":
+        return _gap_filler_with_a_floor(fields)
     elif tag == "recall":
         del fields["layout"]
     elif tag == "page":
@@ -97,6 +99,43 @@ def _from_format_2(record: Plain) -> Plain:
             return Plain("log_model", fields | {"step_limits": step_limits})
         del fields["memory"]
     return record
+
+
+def _gap_filler_with_a_floor(old: dict[str, Any]) -> Plain:
+    """Give a gap filler the plain guess, with no weight, and one scale for all of its series.
+
+    It knows no season and no pattern, and its errors are normal.
+    """
+    n_channels = len(old["weights"])
+    zeros = np.zeros(n_channels)
+    scales = {
+        "knees": zeros + np.inf,
+        "centres": zeros,
+        "centre_variances": zeros,
+        "log_variances": zeros,
+        "log_variance_variances": zeros,
+        "reach": np.inf,
+    }
+    departures = {"seasons": (), "slopes": np.zeros((n_channels, 2 + n_channels))}
+    guesser = {
+        "scales": Plain("scales", scales),
+        "departures": Plain("departures", departures),
+        "forward": old["forward"],
+        "backward": old["backward"],
+    }
+    normal = {
+        "levels": np.zeros(1),
+        "shapes": np.linspace(-3, 3, 25)[None],
+        "end_chances": np.zeros((2, 9)),
+    }
+    fields = {
+        "guesser": Plain("guesser", guesser),
+        "weights": np.pad(old["weights"], ((0, 0), (0, 0), (1, 0))),
+        "errors": tuple(Plain("gap_errors", normal | {"widths": each}) for each in old["widths"]),
+        "patterns": Plain("patterns", {"directions": zeros, "holds": zeros, "fixed_phases": ()}),
+        "lasting": old["lasting"],
+    }
+    return Plain("gap_filler", fields)
 
 
 def _limits_out_of_nans(cells: Floats) -> tuple[Floats, Plain | None]:
