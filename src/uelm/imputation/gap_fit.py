@@ -38,7 +38,7 @@ _OUTAGE_LENGTHS = np.array([2, 64])
 _POOLED_PRIOR = 3
 _CHANNEL_PRIOR = 500
 _KINK = 2.0  # times the mean size of an error, past which the loss is absolute, as Huber's is
-_LEAST_GAIN = 0.01  # in the error; a log that gains less is filled row by row
+_LEAST_GAIN = 0.01  # in the error; a log in which no channel gains more is filled row by row
 
 FitMixtures = Callable[[Floats, np.random.Generator], ImputationEnsemble]
 
@@ -112,7 +112,7 @@ def fit_gap_filler(
         for k, j in enumerate(columns.tolist())
     ]
     lasting = _lasting_columns(schema, trials, clock)
-    if not len(lasting) and not _beats_rows(trials, fills):
+    if not len(lasting) and not any(_beats_rows(trials, each, k) for k, each in enumerate(fills)):
         return None
     outcomes = [
         _outcomes(trials, fills[k], k, patterns, domains[j].ends)
@@ -215,17 +215,13 @@ def _stack(errors: Floats, counts: Floats, prior: Floats, n_prior: float) -> Flo
     return weights
 
 
-def _beats_rows(trials: list[_Trial], fills: list[list[Fills]]) -> bool:
-    """Whether the channels' squared errors are, on average, clearly below the mixtures' alone."""
-    ratios = []
-    for k, channel_fills in enumerate(fills):
-        squares = np.zeros(2)
-        for trial, (means, _, distances) in zip(trials, channel_fills, strict=True):
-            by_rows = trial.by_rows[trial.hidden(k), trial.guesser.columns[k]]
-            squares += trial.errors(k, np.array([means, by_rows])) ** 2 @ _independence(distances)
-        if squares.any():
-            ratios.append(np.log((squares[0] + 1e-6) / (squares[1] + 1e-6)) / 2)
-    return not ratios or bool(np.mean(ratios) < np.log(1 - _LEAST_GAIN))
+def _beats_rows(trials: list[_Trial], fills: list[Fills], k: int) -> bool:
+    """Whether channel k's fills have less squared error than those of the mixtures alone."""
+    squares = np.zeros(2)
+    for trial, (means, _, distances) in zip(trials, fills, strict=True):
+        by_rows = trial.by_rows[trial.hidden(k), trial.guesser.columns[k]]
+        squares += trial.errors(k, np.array([means, by_rows])) ** 2 @ _independence(distances)
+    return bool(squares[0] <= (1 - _LEAST_GAIN) ** 2 * squares[1])
 
 
 def _lasting_columns(schema: Schema, trials: list[_Trial], clock: Clock) -> Ints:

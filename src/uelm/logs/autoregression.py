@@ -11,7 +11,7 @@ Shumway and Stoffer, 1982).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
@@ -117,7 +117,7 @@ def improve(model: Autoregression, stretches: Sequence[Floats]) -> Autoregressio
 
     n_rows = sum(map(len, stretches))
     moments = np.asarray(sum(ordered_map(expected_products, stretches))) / n_rows
-    return _stable(_maximise(moments, p, n_rows))
+    return _maximise(moments, p, n_rows)
 
 
 def _maximise(moments: Floats, p: int, n_rows: int) -> Autoregression:
@@ -138,6 +138,8 @@ def _maximise(moments: Floats, p: int, n_rows: int) -> Autoregression:
         capacitance = np.linalg.inv(relief) - inverse[terms, terms]
         slopes[:, j] += inverse[:, terms] @ np.linalg.solve(capacitance, slopes[terms, j])
 
+    # The noise comes last, since it must hold whatever the damping leaves unexplained.
+    slopes = _stable(slopes.T).T
     with_fitted = cross.T @ slopes
     noise = moments[np.ix_(now, now)] - with_fitted - with_fitted.T + slopes.T @ gram @ slopes
     last_lags = slice(p, now[-1] + 1)
@@ -155,25 +157,24 @@ def _regularised(covariance: Floats, *, inflation: float) -> Floats:
     return np.asarray(symmetric + np.diag(_FLOOR + inflation * np.diag(symmetric)))
 
 
-def _stable(model: Autoregression) -> Autoregression:
+def _stable(coefficients: Floats) -> Floats:
     """Damp the coefficients until their companion matrix has a spectral radius of at most 1.
 
-    The running average feeds back, so it is part of that matrix's state. The level is not.
+    The running average and the level feed back, so they are part of that matrix's state.
     """
-    p = len(model.noise)
-    n_lagged = len(model.lag_covariance)
-    rate = model.average_rate
-    ages = np.repeat([*range(model.order, 0, -1), 1, 0], p)  # of the regressors, in steps
-    old_average = np.eye(p, n_lagged + p, n_lagged)
+    p, size = coefficients.shape
+    n_lagged = size - 2 * p
+    ages = np.repeat([*range(n_lagged // p, 0, -1), 1, 1], p)  # of the regressors, in steps
+    rates = np.repeat([_AVERAGE_RATE, _LEVEL_RATE], p)[:, None]
+    old_averages = np.eye(2 * p, size, n_lagged)
     while True:
-        new_row = model.coefficients[:, :-p]
-        companion = np.eye(n_lagged + p, k=p)
-        companion[n_lagged - p : n_lagged] = new_row
-        companion[n_lagged:] = rate * new_row + (1 - rate) * old_average
+        companion = np.eye(size, k=p)
+        companion[n_lagged - p : n_lagged] = coefficients
+        companion[n_lagged:] = rates * np.tile(coefficients, (2, 1)) + (1 - rates) * old_averages
         radius = np.abs(np.linalg.eigvals(companion)).max()
         if radius <= 1:
-            return model
-        model = replace(model, coefficients=model.coefficients * (_MOST_RADIUS / radius) ** ages)
+            return coefficients
+        coefficients = coefficients * (_MOST_RADIUS / radius) ** ages
 
 
 def _initial_model(stretches: Sequence[Floats]) -> Autoregression:
