@@ -4,9 +4,7 @@ from numpy.testing import assert_allclose
 from tests import reference
 from uelm.cells import Cells
 from uelm.density.belief import find_holes
-from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
-from uelm.density.em import Prior
-from uelm.density.fitting import standard_normal
+from uelm.density.categories import MixedMixture, MixedRows, fit_mixed_mixture
 
 
 def test_observed_levels_multiply_the_likelihood():
@@ -31,9 +29,9 @@ def test_each_component_learns_its_own_die():
     codes = rng.multinomial(1, level_shares[sides]).argmax(axis=1)[:, None]
     codes[::5] = -1
     data = MixedRows(Cells(rng.normal(6 * sides - 3)[:, None]), codes, np.ones(4000))
-    single = independent_categories(standard_normal(1), data, np.array([3]))
+    single = fit_mixed_mixture(data, np.array([3]), 1, rng)
     assert_allclose(single.level_shares[0][:, 0], level_shares.mean(axis=0), atol=0.03)
-    grown = grow(single, data, 2, Prior(), rng)
+    grown = fit_mixed_mixture(data, np.array([3]), 2, rng)
     order = grown.gaussians.means[:, 0].argsort()
     assert_allclose(grown.level_shares[0].T[order], level_shares, atol=0.03)
     assert_allclose(grown.gaussians.means[order, 0], [-3, 3], atol=0.1)

@@ -5,8 +5,8 @@ as in a latent class model::
 
     p(z, codes) = Σ_k weight_k · N(z; μ_k, Σ_k) · Π_j shares_j[code_j, k]
 
-A hole among the categories drops out of the product. `independent_categories` makes the model with
-one component, and `grow` fits more.
+A hole among the categories drops out of the product. `fit_mixed_mixture` fits the model, and
+`choose_n_components` finds its size on held-out rows.
 """
 
 import operator
@@ -28,12 +28,14 @@ from uelm.density.belief import (
     responsibilities,
 )
 from uelm.density.conditioning import condition, rows_per_belief
-from uelm.density.em import Prior, Statistics, iterate, maximise, split_rows, summarise
+from uelm.density.em import Statistics, iterate, maximise, split_rows, summarise
 from uelm.density.evidence import Evidence
 from uelm.density.fitting import (
-    FITTING_CUTOFF,
-    TOLERANCE,
+    Stage,
+    fit_gaussian,
+    independence_rows,
     nearest_centres,
+    pairwise_start,
     shared_covariances,
     split_gaussian,
     standard_normal,
@@ -42,8 +44,15 @@ from uelm.engine.threads import ordered_map, row_slices
 
 _SMOOTHING = 2.0  # rows of the overall shares that each component is given
 _UNSEEN_ROWS = 0.1  # given to every level, so that none is impossible
-_MOST_STEPS = 20  # the tolerance mostly stops EM sooner
+_FLOOR = 1e-6  # of a column's variance, added to every covariance's diagonal
 _MOST_INDICATORS = 100  # levels that take part in placing the components
+
+# The search for the number of components.
+_HELD_SHARE = 0.25
+_FEWEST_HELD = 5
+_ROWS_PER_COMPONENT = 10  # at least
+_MOST_GAIN = 5.0  # in log-likelihood for one held-out row, so that no outlier decides
+_PATIENCE = 4  # times the best size so far: two doublings without a gain end the search
 
 
 class MixedRows(NamedTuple):
@@ -110,8 +119,49 @@ class MixedMixture:
             require(shares.fits(table, {}) and (table > 0).all(), "the levels' shares")
 
 
-def independent_categories(gaussian: Mixture, data: MixedRows, n_levels: Ints) -> MixedMixture:
-    """Make the model with one component from a fitted Gaussian and each column's overall shares."""
+def fit_mixed_mixture(
+    data: MixedRows, n_levels: Ints, n_components: int, rng: np.random.Generator
+) -> MixedMixture:
+    """Fit one component, and split it into so many. ``n_levels`` counts each category's levels."""
+    return _grow(_fit_single(data, n_levels), data, n_components, rng)
+
+
+def choose_n_components(
+    data: MixedRows, n_levels: Ints, most: int, rng: np.random.Generator
+) -> int:
+    """Double the components for as long as held-out rows find that clearly likelier.
+
+    Clearly means by more than one standard error. The rows must be shuffled already. The result is
+    meant for an ensemble of mixtures.
+    """
+    n_held = int(_HELD_SHARE * len(data.Z))
+    if n_held < _FEWEST_HELD:
+        return 1
+    held = data.where(slice(n_held))
+    kept = data.where(slice(n_held, None))
+    single = _fit_single(kept, n_levels)
+    best_size = 1
+    best_scores = single.log_likelihoods(held)
+    size = 1
+    while size < min(most, _PATIENCE * best_size, len(kept.Z) // _ROWS_PER_COMPONENT):
+        size = min(2 * size, most)
+        scores = _grow(single, kept, size, rng).log_likelihoods(held)
+        gains = np.clip(scores - best_scores, -_MOST_GAIN, _MOST_GAIN)
+        if gains.mean() > gains.std() / np.sqrt(n_held):
+            best_size = size
+            best_scores = scores
+    # An average of mixtures overfits less than one does, so it can take another doubling.
+    return 1 if best_size == 1 else min(most, 2 * best_size)
+
+
+def _fit_single(data: MixedRows, n_levels: Ints) -> MixedMixture:
+    """Fit one component: a Gaussian, and each category's overall shares."""
+    n, p = data.Z.shape
+    # With a looser tolerance, EM would stop short of the effect of a bootstrap's weights.
+    stage = Stage(
+        max_steps=50, tolerance=0.01 * p / n, floor=_FLOOR, prior_rows=independence_rows(n, p)
+    )
+    gaussian = fit_gaussian(data.Z, data.weights, pairwise_start(data.Z), stage)
     level_shares = []
     for counts in _level_counts(data.codes, data.weights[:, None], n_levels):
         padded = counts + _UNSEEN_ROWS
@@ -119,14 +169,19 @@ def independent_categories(gaussian: Mixture, data: MixedRows, n_levels: Ints) -
     return MixedMixture(gaussian, tuple(level_shares))
 
 
-def grow(
-    single: MixedMixture, data: MixedRows, n_components: int, prior: Prior, rng: np.random.Generator
+def _grow(
+    single: MixedMixture, data: MixedRows, n_components: int, rng: np.random.Generator
 ) -> MixedMixture:
     """Split one component into several by k-means, and refine them by EM."""
+    if n_components == 1:
+        return single
+    p = data.Z.shape[1]
+    stage = Stage(max_steps=20, tolerance=3e-3, floor=_FLOOR, prior_rows=p, cutoff=1e-3)
+    prior = stage.prior_for_components(single.gaussians)
     chunks = _chunks(data, n_components)
 
     def step(mixture: MixedMixture) -> tuple[MixedMixture, float]:
-        sums = ordered_map(partial(_e_step, mixture), chunks)
+        sums = ordered_map(partial(_e_step, mixture, stage.cutoff), chunks)
         statistics_by_chunk, counts_by_chunk = zip(*sums, strict=True)
         statistics = reduce(operator.add, statistics_by_chunk)
         counts = [np.add.reduce(tables) for tables in zip(*counts_by_chunk, strict=True)]
@@ -135,7 +190,7 @@ def grow(
         return MixedMixture(gaussians, level_shares), statistics.mean_log_likelihood
 
     start = _split(single, data, n_components, rng)
-    return iterate(step, start, _MOST_STEPS, TOLERANCE).mixture
+    return iterate(step, start, stage.max_steps, stage.tolerance).mixture
 
 
 def smoothed_shares(counts: Floats, overall: Floats) -> Floats:
@@ -148,9 +203,9 @@ def _chunks(data: MixedRows, n_components: int) -> list[_Chunk]:
     return [_Chunk(find_holes(Z), codes, weights) for Z, codes, weights in map(data.where, slices)]
 
 
-def _e_step(mixture: MixedMixture, chunk: _Chunk) -> tuple[Statistics, list[Floats]]:
+def _e_step(mixture: MixedMixture, cutoff: float, chunk: _Chunk) -> tuple[Statistics, list[Floats]]:
     """Return a chunk's expected sums of the numbers, and its expected counts of the levels."""
-    belief, log_likelihood = mixture.condition(chunk.rows, chunk.codes, FITTING_CUTOFF)
+    belief, log_likelihood = mixture.condition(chunk.rows, chunk.codes, cutoff)
     memberships = mixture.responsibilities(belief) * chunk.weights[:, None]
     statistics = summarise(mixture.gaussians, belief, log_likelihood, chunk.weights)
     return statistics, _level_counts(chunk.codes, memberships, mixture.n_levels)

@@ -1,13 +1,14 @@
-"""What surrounds EM: where it starts, how it is regularised, and the units that it works in.
+"""How a mixture is fitted: its start, its priors, its growth, and the units that it works in.
 
-- `fit_shrunk_mixture` is the recipe for the mixture that a network is given.
+- `fit_mixture` fits one Gaussian and then splits it into components. Each of the two is a run of
+  EM, for which the caller states a `Stage`. `fit_gaussian` is the first of them alone.
 - `pairwise_start` starts one Gaussian, and `split_gaussian` starts a mixture from one Gaussian.
 - `Units`, `default_start` and `given_parameters` serve the maximum-likelihood fit of
   `IncompleteGaussianMixture`, which runs on z-scores so that no column's units matter.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,18 +21,8 @@ from uelm.density.evidence import settled
 from uelm.kernels.compiler import kernel
 
 # Priors.
-_FLOOR = 2e-5  # on each variance
-_PRIOR_ROWS = 0.4  # for each column
-PRIOR_SCALE = 0.25  # of the whole covariance, toward which a component is shrunk
+_PRIOR_SCALE = 0.25  # of the whole covariance, toward which a component is shrunk
 _INDEPENDENCE = 50  # times (columns / rows)²: the pull fades fast once rows outnumber columns
-
-# Stopping. A belief needs no converged fit: later steps cost time, and no longer move a prediction.
-TOLERANCE = 3e-3
-_SINGLE_TOLERANCE = 2e-3  # for one Gaussian
-_SINGLE_STEPS = 15
-_EARLY_STEPS = 5  # before a mixture is compared with one Gaussian
-_LATE_STEPS = 10  # after that
-FITTING_CUTOFF = 1e-3  # of the likeliest component's responsibility; lighter ones are skipped
 
 # Starts.
 _MOST_ROWS_FOR_STARTS = 10_000
@@ -45,40 +36,68 @@ _ZERO_CORRELATION = 1e-9  # anything smaller counts as exactly zero
 _LARGEST_Z_SCORE = 1e100  # so that squares stay finite
 
 
-def fit_shrunk_mixture(
-    Z: Cells,
-    weights: Floats,
-    start: Mixture,
-    *,
-    n_components: int,
-    n_inputs: int,
-    rng: np.random.Generator,
+class Stage(NamedTuple):
+    """The settings of one run of EM. With no floor and no prior rows, it is maximum likelihood."""
+
+    max_steps: int
+    tolerance: float  # on the change of a row's mean log-likelihood in one step
+    floor: float  # added to every variance
+    prior_rows: float = 0.0  # how many rows' worth of the prior's covariance a component also sees
+    cutoff: float = 0.0  # of the likeliest component's responsibility; lighter ones are skipped
+
+    def prior_for_gaussian(self, n_columns: int) -> Prior:
+        """Shrink one Gaussian of standardised columns toward their independence."""
+        return Prior(self.floor, self.prior_rows, np.eye(n_columns))
+
+    def prior_for_components(self, gaussian: Mixture) -> Prior:
+        """Shrink each component toward a smaller copy of the Gaussian that it was split from."""
+        return Prior(self.floor, self.prior_rows, _PRIOR_SCALE * gaussian.covariances[0])
+
+
+class MixtureSettings(NamedTuple):
+    """All that `fit_mixture` leaves to its caller."""
+
+    n_components: int
+    gaussian: Stage
+    components: Stage
+    trial_steps: int = 0  # if any, they come first, and the components must then beat chance
+    n_guides: int = 0  # the last columns, which steer the fit and are then integrated out
+
+
+def fit_gaussian(Z: Cells, weights: Floats, start: Mixture, stage: Stage) -> Mixture:
+    """Fit one Gaussian to standardised columns by EM."""
+    chunks = split_rows(Z, weights, n_components=1)
+    return _run_stage(start, chunks, stage.prior_for_gaussian(Z.shape[1]), stage)
+
+
+def fit_mixture(
+    Z: Cells, weights: Floats, start: Mixture, settings: MixtureSettings, rng: np.random.Generator
 ) -> Mixture:
-    """Fit standardised columns, and return the distribution of the first ``n_inputs`` of them.
+    """Fit one Gaussian to standardised columns from ``start``, split it, and refine the components.
 
-    One Gaussian is fitted from ``start``, and is then split into components, each of which is
-    shrunk toward a scaled copy of its covariance. That Gaussian is the result if, after a few
-    steps, the components gain no more than chance would give.
+    That Gaussian is the result if, after the trial steps, the components gain no more than chance
+    would give.
     """
-    n, p = Z.shape
-    chunks = split_rows(Z, weights, n_components)
-    independence = Prior(
-        floor=_FLOOR / 10, strength=min(independence_rows(n, p), p**3 / n), covariance=np.eye(p)
-    )
-    whole = run_em(start, chunks, independence, _SINGLE_STEPS, _SINGLE_TOLERANCE).mixture
-    gaussian = whole.leading(n_inputs)
-    if n_components == 1:
-        return gaussian
+    n_kept = Z.shape[1] - settings.n_guides
+    chunks = split_rows(Z, weights, settings.n_components)
+    prior = settings.gaussian.prior_for_gaussian(Z.shape[1])
+    gaussian = _run_stage(start, chunks, prior, settings.gaussian)
+    if settings.n_components == 1:
+        return gaussian.leading(n_kept)
 
-    prior = Prior(
-        floor=_FLOOR, strength=_PRIOR_ROWS * p, covariance=PRIOR_SCALE * whole.covariances[0]
-    )
-    split = split_gaussian(whole, chunks, n_components, rng)
-    early = run_em(split, chunks, prior, _EARLY_STEPS, TOLERANCE, cutoff=FITTING_CUTOFF).mixture
-    if not _beats_chance(early.leading(n_inputs), gaussian, Z[:, :n_inputs]):
-        return gaussian
-    late = run_em(early, chunks, prior, _LATE_STEPS, TOLERANCE, cutoff=FITTING_CUTOFF).mixture
-    return late.leading(n_inputs)
+    prior = settings.components.prior_for_components(gaussian)
+    mixture = split_gaussian(gaussian, chunks, settings.n_components, rng)
+    if settings.trial_steps:
+        trial = settings.components._replace(max_steps=settings.trial_steps)
+        mixture = _run_stage(mixture, chunks, prior, trial)
+        if not _beats_chance(mixture.leading(n_kept), gaussian.leading(n_kept), Z[:, :n_kept]):
+            return gaussian.leading(n_kept)
+    return _run_stage(mixture, chunks, prior, settings.components).leading(n_kept)
+
+
+def _run_stage(start: Mixture, chunks: list[WeightedRows], prior: Prior, stage: Stage) -> Mixture:
+    run = run_em(start, chunks, prior, stage.max_steps, stage.tolerance, cutoff=stage.cutoff)
+    return run.mixture
 
 
 def independence_rows(n: int, p: int) -> float:

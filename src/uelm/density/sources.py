@@ -23,7 +23,13 @@ from uelm.cells import Cells
 from uelm.density.belief import Belief, Inputs, Mixture, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.density.evidence import Evidence
-from uelm.density.fitting import fit_shrunk_mixture, pairwise_start
+from uelm.density.fitting import (
+    MixtureSettings,
+    Stage,
+    fit_mixture,
+    independence_rows,
+    pairwise_start,
+)
 from uelm.density.points import certain, packed_cholesky
 from uelm.kernels.compiler import reduction
 
@@ -105,15 +111,28 @@ class MixtureSource(BeliefSource):
 
         With the target among its columns, a mixture spends its components where they matter.
         """
-        n_inputs = Z.shape[1]
-        with_guide = Z.beside(guide)
-        n_fitted = with_guide.shape[1] if joint else n_inputs
-        # Every start sees the target: it may be all that links two inputs never observed together.
-        start = pairwise_start(with_guide).leading(n_fitted)
-        mixture = fit_shrunk_mixture(
-            with_guide[:, :n_fitted], weights, start, n_components=size, n_inputs=n_inputs, rng=rng
+        n_guides = guide.shape[1] if joint else 0
+        n = len(Z)
+        p = Z.shape[1] + n_guides
+        # A belief needs no converged fit: later steps cost time, and no longer move a prediction.
+        settings = MixtureSettings(
+            n_components=size,
+            gaussian=Stage(
+                max_steps=15,
+                tolerance=2e-3,
+                floor=2e-6,
+                prior_rows=min(independence_rows(n, p), p**3 / n),
+            ),
+            components=Stage(
+                max_steps=10, tolerance=3e-3, floor=2e-5, prior_rows=0.4 * p, cutoff=1e-3
+            ),
+            trial_steps=5,
+            n_guides=n_guides,
         )
-        return cls(mixture)
+        # Every start sees the target: it may be all that links two inputs never observed together.
+        with_guide = Z.beside(guide)
+        start = pairwise_start(with_guide).leading(p)
+        return cls(fit_mixture(with_guide[:, :p], weights, start, settings, rng))
 
     def believe(self, Z: Cells, evidence: Evidence | None = None) -> Belief:
         belief, _ = condition(self.mixture, find_holes(Z), self.cutoff, readings=evidence)

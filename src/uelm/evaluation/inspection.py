@@ -13,23 +13,20 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtrc
 
-from uelm._typing import Floats, Mask
+from uelm._typing import Floats
 from uelm.cells import Cells
 from uelm.columns.kinds import Kind
 from uelm.columns.limits import are_limits, at_limits
 from uelm.columns.suspects import suspected_ids, suspected_sentinels
-from uelm.density.em import Prior, run_em, split_rows
-from uelm.density.fitting import standard_normal
+from uelm.density.fitting import Stage, fit_gaussian, standard_normal
 from uelm.files.reading import Scan, numbers_of
 
 _PATTERNS_SHOWN = 5
 _PATTERNS_KEPT = 100_000  # between parts, so that a table of any length needs bounded memory
 _MOST_TESTED_ROWS = 10_000
 _MOST_TESTED_COLUMNS = 200
-_FLOOR = 1e-9  # of each column's variance; it lets one column follow from others
-# EM is run to convergence, since the statistic assumes maximum likelihood.
-_MOST_STEPS = 200
-_TOLERANCE = 1e-8
+# The statistic assumes maximum likelihood. The floor lets one column follow from others.
+_CONVERGED_EM = Stage(max_steps=200, tolerance=1e-8, floor=1e-9)
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ def inspect_table(
     for done, part in enumerate(table.parts):
         progress(done, len(table.parts))
         frame = part.load()[names]
-        holes = _holes(frame)
+        holes = np.column_stack([column.is_null().to_numpy() for column in frame])
         censored += [int(are_limits(column).sum()) for column in frame]
         n_rows += len(holes)
         n_complete += int((~holes.any(axis=1)).sum())
@@ -119,10 +116,6 @@ def inspect_table(
         suspected_sentinels=suspected_sentinels(quantities),
         suspected_ids=ids,
     )
-
-
-def _holes(frame: pl.DataFrame) -> Mask:
-    return np.column_stack([column.is_null().to_numpy() for column in frame])
 
 
 def _unpack(pattern: bytes, names: Sequence[str]) -> list[str]:
@@ -160,7 +153,9 @@ def little_test(X: Floats) -> LittleTest | None:
         return None
     X = X / np.nanmax(np.abs(X), axis=0)  # so that squares cannot overflow
     X = (X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0)
-    mean, covariance = _fit_gaussian(X)
+    gaussian = fit_gaussian(Cells(X), np.ones(len(X)), standard_normal(X.shape[1]), _CONVERGED_EM)
+    mean = gaussian.means[0]
+    covariance = gaussian.covariances[0]
     sums = np.zeros(patterns.shape)  # n_j (x̄_j - μ_j), for each pattern
     np.add.at(sums, pattern_of_row.ravel(), np.nan_to_num(X - mean))
     statistic = sum(
@@ -168,11 +163,3 @@ def little_test(X: Floats) -> LittleTest | None:
         for seen, total, count in zip(patterns, sums, counts, strict=True)
     )
     return LittleTest(float(statistic), freedom, float(chdtrc(freedom, statistic)), len(X))
-
-
-def _fit_gaussian(X: Floats) -> tuple[Floats, Floats]:
-    """Return the maximum-likelihood mean and covariance of standardised rows with holes, by EM."""
-    start = standard_normal(X.shape[1])
-    chunks = split_rows(Cells(X), np.ones(len(X)), n_components=1)
-    mixture = run_em(start, chunks, Prior(floor=_FLOOR), _MOST_STEPS, _TOLERANCE).mixture
-    return mixture.means[0], mixture.covariances[0]

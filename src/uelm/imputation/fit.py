@@ -18,9 +18,7 @@ from uelm._typing import Floats, Ints
 from uelm.cells import Cells
 from uelm.columns.schema import Schema, infer_schema, position
 from uelm.columns.table import Table
-from uelm.density.categories import MixedMixture, MixedRows, grow, independent_categories
-from uelm.density.em import Prior, run_em, split_rows
-from uelm.density.fitting import PRIOR_SCALE, independence_rows, pairwise_start
+from uelm.density.categories import choose_n_components, fit_mixed_mixture
 from uelm.encoding.copies import find_copies, merge_copies
 from uelm.encoding.outliers import fit_fences, outlier_warnings, outside
 from uelm.engine.rows import rows_that_count
@@ -40,7 +38,7 @@ from uelm.imputation.equations import find_variables
 from uelm.imputation.gap_fit import fit_gap_filler
 from uelm.imputation.identities import Identities, find_identities
 from uelm.imputation.imputer import Imputer
-from uelm.imputation.mixtures import ImputationModel, MixedEncoder, fit_mixed_encoder
+from uelm.imputation.mixtures import ImputationModel, fit_mixed_encoder
 from uelm.imputation.subjects import Subjects, find_traits
 from uelm.logs.clock import MANY_SERIES, Timeline, find_clock, series_of, shared_time_warnings
 from uelm.logs.dynamics import measured_columns
@@ -54,18 +52,6 @@ MOST_COMPONENTS = 32
 _MOST_ROWS = 20_000  # for one member; each takes its own sample of a larger table
 _WARPS = (0.0, 0.7)  # members alternate: no warp keeps linear relations, and a warp suits skew
 _MOST_COST_IN_LOG = 32 * 10**3  # components times the cube of a row's holes
-
-# EM.
-_FLOOR = 1e-6  # of a column's variance, added to every covariance's diagonal
-_SINGLE_STEPS = 50  # for a single Gaussian
-_SINGLE_TOLERANCE = 0.01  # times columns / rows; looser, EM would stop short of the weights' effect
-
-# The search for the number of components.
-_HELD_SHARE = 0.25
-_FEWEST_HELD = 5
-_ROWS_PER_COMPONENT = 10  # at least
-_MOST_GAIN = 5.0  # in log-likelihood for one held-out row, so that no outlier decides
-_PATIENCE = 4  # times the best size so far: two doublings without a gain end the search
 
 
 class _TrainingRows(NamedTuple):
@@ -180,7 +166,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
             stamps,
             clock,
             domains=ensemble.domains,
-            fit_mixtures=partial(_refit_mixtures, wide, ensemble),
+            fit_mixtures=partial(_refit_mixtures, ensemble),
             rng=np.random.default_rng(options.seed),
         )
     if not gaps:
@@ -248,11 +234,11 @@ def _fit_ensemble(
     distinct = training.distinct()
     trial_rows = distinct.shuffled(rng)
     trial = unwarped(trial_rows.cells, trial_rows.weights)
-    n_components = _choose_n_components(trial, n_levels[categories], most_components, rng)
+    n_components = choose_n_components(trial, n_levels[categories], most_components, rng)
 
     has_values = ~np.isnan(cells.values[:, numbers]).all(axis=0)
     measured = np.flatnonzero(schema.numbers[numbers] & has_values)
-    gaussian = _fit_single(trial, n_levels[categories]).gaussians.only(measured)
+    gaussian = fit_mixed_mixture(trial, n_levels[categories], 1, rng).gaussians.only(measured)
     identities = find_identities(distinct.cells.values, numbers[measured], gaussian.precisions[0])
     # A total would pin each of its parts down, so the equations leave it out.
     totals = [j for group in identities for j in group.totals.tolist()]
@@ -266,9 +252,10 @@ def _fit_ensemble(
         subjects = None if rows.subjects is None else Subjects.of(rows.subjects)
         weights = _bootstrap(rows.weights, subjects, rng)
         encoder = encoders[index % len(encoders)]
-        model = _fit_model(schema, encoder, encoder(rows.cells, weights.mixture), n_components, rng)
+        data = encoder(rows.cells, weights.mixture)
+        mixture = fit_mixed_mixture(data, n_levels[categories], n_components, rng)
         return fit_chain(
-            model,
+            ImputationModel(encoder, mixture),
             variables,
             rows.cells,
             filled_otherwise=filled_otherwise,
@@ -283,7 +270,7 @@ def _fit_ensemble(
 
 
 def _refit_mixtures(
-    schema: Schema, ensemble: ImputationEnsemble, cells: Floats, rng: np.random.Generator
+    ensemble: ImputationEnsemble, cells: Floats, rng: np.random.Generator
 ) -> ImputationEnsemble:
     """A small ensemble on other cells: a mixture for each warp, with no equations.
 
@@ -295,7 +282,8 @@ def _refit_mixtures(
         weights = _bootstrap(rows.weights, None, rng)
         data = model.encoder(rows.cells, weights.mixture)
         n_components = len(model.mixture.gaussians.weights)
-        return Chain(_fit_model(schema, model.encoder, data, n_components, rng), steps=())
+        mixture = fit_mixed_mixture(data, model.mixture.n_levels, n_components, rng)
+        return Chain(replace(model, mixture=mixture), steps=())
 
     return replace(ensemble, chains=tuple(map(refit, ensemble.members[: len(_WARPS)])))
 
@@ -315,62 +303,3 @@ def _bootstrap(weights: Floats, subjects: Subjects | None, rng: np.random.Genera
     return Weights(
         given=weights, mixture=mixture / mixture.mean(), equations=equations / equations.mean()
     )
-
-
-def _fit_model(
-    schema: Schema,
-    encoder: MixedEncoder,
-    data: MixedRows,
-    n_components: int,
-    rng: np.random.Generator,
-) -> ImputationModel:
-    """Fit a mixture to rows that this encoder has encoded."""
-    n_levels = np.array([len(schema.columns[j].levels) for j in encoder.categories])
-    single = _fit_single(data, n_levels)
-    return ImputationModel(encoder, _grow(single, data, n_components, rng))
-
-
-def _choose_n_components(
-    data: MixedRows, n_levels: Ints, most: int, rng: np.random.Generator
-) -> int:
-    """Double the components for as long as held-out rows find that clearly likelier.
-
-    Clearly means by more than one standard error. The rows must be shuffled already.
-    """
-    n_held = int(_HELD_SHARE * len(data.Z))
-    if n_held < _FEWEST_HELD:
-        return 1
-    held = data.where(slice(n_held))
-    kept = data.where(slice(n_held, None))
-    single = _fit_single(kept, n_levels)
-    best_size = 1
-    best_scores = single.log_likelihoods(held)
-    size = 1
-    while size < min(most, _PATIENCE * best_size, len(kept.Z) // _ROWS_PER_COMPONENT):
-        size = min(2 * size, most)
-        scores = _grow(single, kept, size, rng).log_likelihoods(held)
-        gains = np.clip(scores - best_scores, -_MOST_GAIN, _MOST_GAIN)
-        if gains.mean() > gains.std() / np.sqrt(n_held):
-            best_size = size
-            best_scores = scores
-    # An average of mixtures overfits less than one does, so it can take another doubling.
-    return 1 if best_size == 1 else min(most, 2 * best_size)
-
-
-def _fit_single(data: MixedRows, n_levels: Ints) -> MixedMixture:
-    """One component: a Gaussian by EM, shrunk toward independence, and the levels' shares."""
-    n, p = data.Z.shape
-    prior = Prior(_FLOOR, independence_rows(n, p), np.eye(p))
-    chunks = split_rows(data.Z, data.weights, 1)
-    fit = run_em(pairwise_start(data.Z), chunks, prior, _SINGLE_STEPS, _SINGLE_TOLERANCE * p / n)
-    return independent_categories(fit.mixture, data, n_levels)
-
-
-def _grow(
-    single: MixedMixture, data: MixedRows, n_components: int, rng: np.random.Generator
-) -> MixedMixture:
-    """Split the single component into several, each shrunk toward a smaller copy of it."""
-    if n_components == 1:
-        return single
-    prior = Prior(_FLOOR, data.Z.shape[1], PRIOR_SCALE * single.gaussians.covariances[0])
-    return grow(single, data, n_components, prior, rng)

@@ -21,9 +21,8 @@ from scipy.linalg import block_diag
 from uelm._typing import Floats, Ints
 from uelm.cells import Cells
 from uelm.density.belief import Inputs
-from uelm.density.em import Prior, run_em, split_rows
 from uelm.density.evidence import settled
-from uelm.density.fitting import split_gaussian, standard_normal
+from uelm.density.fitting import MixtureSettings, Stage, fit_mixture, standard_normal
 from uelm.density.sources import SOURCES, BeliefSource, MixtureSource
 from uelm.encoding.encoder import Encoder, fit_encoder, informative_pairs
 from uelm.encoding.flags import HoleFlags, informative_flags
@@ -60,11 +59,7 @@ _SPARSE_SHARE = 0.3  # of the smooth neurons, which see few inputs and so hold a
 _INDICATOR_SHARE = 0.15  # of the neurons, at most: each is a linear term in every block
 _INDICATOR_SCALE = 1.0  # as a linear term, which gives it a smooth neuron's range
 _LINEAR_BESIDE_BOXES = 0.3  # a box's output is smaller than a smooth neuron's
-
-# The paper's EM, which is all but maximum likelihood.
-_PAPER_FLOOR = 1e-6
-_PAPER_TOLERANCE = 1e-4
-_PAPER_STEPS = 200
+_PAPER_EM = Stage(max_steps=200, tolerance=1e-4, floor=1e-6)  # all but maximum likelihood
 
 
 class _Variation(NamedTuple):
@@ -111,13 +106,10 @@ def paper_network(
     biases = rng.uniform(-1, 1, n_neurons)
     block = Block(Projections(weights, biases, recipe.activation), np.empty(0))
 
-    chunks = split_rows(Z, rows.weights, recipe.n_components)
-    em = partial(run_em, chunks=chunks, prior=Prior(floor=_PAPER_FLOOR), tol=_PAPER_TOLERANCE)
-    n_steps = _PAPER_STEPS if np.isnan(Z.values).any() else 1  # complete rows have a closed form
-    mixture = em(standard_normal(n_inputs), max_iter=n_steps).mixture
-    if recipe.n_components > 1:
-        start = split_gaussian(mixture, chunks, recipe.n_components, rng)
-        mixture = em(start, max_iter=_PAPER_STEPS).mixture
+    # One Gaussian of complete rows has a closed form, which is EM's first step.
+    first_stage = _PAPER_EM if np.isnan(Z.values).any() else _PAPER_EM._replace(max_steps=1)
+    settings = MixtureSettings(recipe.n_components, gaussian=first_stage, components=_PAPER_EM)
+    mixture = fit_mixture(Z, rows.weights, standard_normal(n_inputs), settings, rng)
     bare = _without_neurons(reader, encoder, MixtureSource(mixture), rows, turn=0)
     return replace(bare, expectation=recipe.expectation, blocks={"smooth": block})
 
