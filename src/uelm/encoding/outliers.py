@@ -61,13 +61,17 @@ def _fence_distance(distances: Floats) -> float:
     return leap * float(distances[last_in_company])
 
 
+def open_bounds(n_columns: int) -> Floats:
+    """Bounds or fences of shape (2, columns) that rule nothing out."""
+    return np.outer([-np.inf, np.inf], np.ones(n_columns))
+
+
 def fit_fences(cells: Floats, judged: Mask) -> Floats:
     """The lower and upper fences, of shape (2, columns). They are infinite unless ``judged``."""
-    by_column = [
-        fences(values) if is_judged else (-np.inf, np.inf)
-        for values, is_judged in zip(cells.T, judged, strict=True)
-    ]
-    return np.array(by_column).T
+    limits = open_bounds(len(judged))
+    for j in np.flatnonzero(judged):
+        limits[:, j] = fences(cells[:, j])
+    return limits
 
 
 def widened(limits: Floats, rows: Floats) -> Floats:

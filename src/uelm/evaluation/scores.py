@@ -171,7 +171,9 @@ def overall_table(scores: Sequence[Score], target: str) -> TextTable:
     ]
     lines = []
     for main, second in zip(main_scores, second_scores, strict=True):
-        difference = "" if main is reference else _difference_text(main)
+        difference = ""
+        if main is not reference:
+            difference = with_error(main.difference, main.difference_se, "+")
         lines.append([main.method, _error_text(main), difference, _error_text(second)])
     return TextTable(header, lines)
 
@@ -213,7 +215,3 @@ def _by_metric(scores: Sequence[Score], target: str) -> list[list[Score]]:
 
 def _error_text(score: Score) -> str:
     return with_error(score.error, score.error_se)
-
-
-def _difference_text(score: Score) -> str:
-    return with_error(score.difference, score.difference_se, "+")

@@ -20,6 +20,7 @@ from uelm.cells import Cells
 from uelm.columns.schema import Schema, position
 from uelm.columns.table import Table
 from uelm.columns.zones import DAY
+from uelm.encoding.outliers import open_bounds
 from uelm.messages import InputError, quoted
 
 OPEN = (-np.inf, np.inf)  # the bounds of a column that has none
@@ -165,11 +166,6 @@ def find_point_masses(values: Floats, candidates: Iterable[float]) -> Floats:
     fewest = max(_POINT_MASS_SHARE * len(values), FEWEST_ROWS)
     points = sorted(set(candidates))
     return np.array([point for point in points if np.sum(values == point) >= fewest])
-
-
-def open_bounds(n_columns: int) -> Floats:
-    """Bounds of shape (2, columns) that rule nothing out."""
-    return np.outer(OPEN, np.ones(n_columns))
 
 
 def given_bounds(schema: Schema, table: Table, given: Mapping[Any, Any] | None) -> Floats:

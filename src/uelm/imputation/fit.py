@@ -20,19 +20,13 @@ from uelm.columns.schema import Schema, infer_schema, position
 from uelm.columns.table import Table
 from uelm.density.categories import choose_n_components, fit_mixed_mixture
 from uelm.encoding.copies import find_copies, merge_copies
-from uelm.encoding.outliers import fit_fences, outlier_warnings, outside
+from uelm.encoding.outliers import fit_fences, open_bounds, outlier_warnings, outside
 from uelm.engine.rows import rows_that_count
 from uelm.engine.threads import ordered_map
 from uelm.imputation.chain import Chain
 from uelm.imputation.chain_fit import Weights, fit_chain
 from uelm.imputation.completion import collect_specimens
-from uelm.imputation.domains import (
-    find_angles,
-    fit_domain,
-    given_bounds,
-    open_bounds,
-    refuse_excluded,
-)
+from uelm.imputation.domains import find_angles, fit_domain, given_bounds, refuse_excluded
 from uelm.imputation.ensemble import ImputationEnsemble
 from uelm.imputation.equations import find_variables
 from uelm.imputation.gap_fit import fit_gap_filler

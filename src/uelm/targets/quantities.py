@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from uelm._shapes import Finite, Indices, Shape, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.table import numbers
-from uelm.encoding.outliers import TAIL_VALUES, fences, outside, widened
+from uelm.encoding.outliers import TAIL_VALUES, fences, open_bounds, outside, widened
 from uelm.messages import InputError
 from uelm.options import Options
 from uelm.targets.base import Target, TargetSample, refuse_censored, refuse_missing
@@ -69,7 +69,7 @@ class Quantities(Target):
     @classmethod
     def fit(cls, sample: TargetSample, options: Options) -> Self:
         values = quantities(sample.y)
-        limits = _unbounded(values.shape[1])
+        limits = open_bounds(values.shape[1])
         if sample.known_true is not None:
             known_true = quantities(sample.known_true) if len(sample.known_true) else values[:0]
             limits = widened(_fit_fences(values, sample.summary), known_true)
@@ -271,10 +271,6 @@ def _conformal_scores(skews: Sequence[Skew], parts: VarianceParts, errors: Float
     return np.abs(np.column_stack(normal_scores))
 
 
-def _unbounded(n_targets: int) -> Floats:
-    return np.outer([-np.inf, np.inf], np.ones(n_targets))
-
-
 def _fit_fences(values: Floats, summary: Floats) -> Floats:
     """Each target's fences, from the middle of the sample and the ends of the whole table."""
     half = len(summary) // 2  # the summary holds the least values, and then the greatest
@@ -292,7 +288,7 @@ def _fit_bounds(values: Floats, extremes: Floats, given: Any, *, infers: bool) -
     """
     n_targets = values.shape[1]
     ends = widened(extremes, values)
-    bounds = _unbounded(n_targets)
+    bounds = open_bounds(n_targets)
     if infers:
         least, greatest = ends
         bounds[np.array([least >= 0, greatest <= 0])] = 0.0
