@@ -33,8 +33,10 @@ def test_counts_are_seldom_taken_for_classes(mean, n):
 @pytest.mark.parametrize(
     "rows", [[50, 50, 50], [700, 200, 100], [164, 55, 36, 35, 13], [90, 400, 10, 300, 3], [990, 10]]
 )
-def test_codes_are_classes(rows):
-    assert holds_classes(pl.Series(np.repeat(np.arange(len(rows)), rows)))
+def test_codes_are_classes(fit_fast, rows):
+    codes = np.repeat(np.arange(len(rows)), rows)
+    frame = TABLE.head(len(codes)).with_columns(y=codes)
+    assert "task: classification of 'y'" in fit_fast(frame, "--target", "y").err
 
 
 def test_fit_takes_counts_for_a_quantity(fit_fast):

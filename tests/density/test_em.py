@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
 from tests import reference
+from uelm import IncompleteGaussianMixture
 from uelm.cells import Cells
 from uelm.density.em import Prior, run_em, split_rows
-from uelm.density.fitting import pairwise_start, split_gaussian, standard_normal
+from uelm.density.fitting import split_gaussian, standard_normal
 
 
 def one_step(mixture, chunks, prior):
@@ -62,8 +63,8 @@ def test_the_start_links_columns_that_were_never_observed_together():
     rng = np.random.default_rng(0)
     Z = rng.normal(size=(400, 1)) + 0.1 * rng.normal(size=(400, 3))
     Z[:200, 0] = Z[200:, 1] = np.nan
-    covariance = pairwise_start(Cells(Z)).covariances[0]
-    assert covariance[0, 1] > 0.9
+    covariance = IncompleteGaussianMixture().fit(Z).covariances_[0]
+    assert covariance[0, 1] > 0.9 * np.sqrt(covariance[0, 0] * covariance[1, 1])
     assert np.linalg.eigvalsh(covariance)[0] > 0
 
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import enum
+import json
 import pickle
 import subprocess
 import sys
@@ -20,8 +21,8 @@ from benchmarks.synthetic import table
 from tests.model_files import make
 from tests.model_files.make import plant_log
 from uelm import UELMClassifier, UELMRegressor
+from uelm.cli import main
 from uelm.storage import archive
-from uelm.storage.archive import is_model_file
 from uelm.storage.model_file import ModelFile
 
 SMALL = {"preset": "fast", "n_neurons": 12, "n_components": 1}
@@ -175,11 +176,15 @@ def test_numpy_reads_the_file_without_pickle(model, path):
         assert all(isinstance(npz[name], np.ndarray) for name in npz.files[1:])
 
 
-def test_a_model_file_is_known_by_its_content(model, tmp_path):
+def test_a_model_file_is_known_by_its_content(model, tmp_path, capsys):
     model.save(tmp_path / "model.csv")
     np.savez(tmp_path / "other.npz", X)
-    found = [is_model_file(tmp_path / name) for name in ("model.csv", "other.npz", "absent", ".")]
-    assert found == [True, False, False, False]
+    assert main(["inspect", str(tmp_path / "model.csv"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["task"] == "regression"
+    refusals_as_data = {"other.npz": "no workbook", "absent": "No such file", ".": "no .parquet"}
+    for name, refusal in refusals_as_data.items():
+        assert main(["inspect", str(tmp_path / name)]) == 1
+        assert refusal in capsys.readouterr().err
 
 
 def test_an_unfitted_model_is_not_saved(path):
