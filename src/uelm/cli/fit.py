@@ -89,6 +89,7 @@ def update(
 
     A label may come late, even in a table of nothing but times and labels. Rows that the model
     already has count once. The output may be the model's own file, which is replaced in one step.
+    Updates of one file take turns, so that each counts.
 
     Examples:
       uelm update plant.uelm today.csv -o plant.uelm
@@ -108,17 +109,18 @@ def update(
     """
     _check_model_output(output, data)
 
+    from uelm.workflow.locking import sole_writer
     from uelm.workflow.matching import Matcher
     from uelm.workflow.saved import load_model
     from uelm.workflow.update import recalibrate_file, update_file
 
-    with console.working(jobs) as terminal:
+    with sole_writer(output, console.note), console.working(jobs) as terminal:
         matcher = Matcher(load_model(model), reading, terminal, allow_absent=allow_absent)
         if recalibrate:
             saved = recalibrate_file(matcher, data, target)
         else:
             saved = update_file(matcher, data, target)
-    saved.save(output)
+        saved.save(output)
     console.note_written(output)
 
 
