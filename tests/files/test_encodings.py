@@ -20,7 +20,7 @@ def table(label, rows=3):
 
 
 @pytest.mark.parametrize("encoding", UNICODE)
-@pytest.mark.parametrize("label", [*WESTERN, *OTHER.values(), "😀→", "plain"])
+@pytest.mark.parametrize("label", [*WESTERN, *OTHER.values(), "😀→", "plain", "a few plain words"])
 def test_unicode_is_read_unaided(parse, encoding, label):
     found = parse(table(label).encode(encoding))
     assert (found.frame.row(2), found.warnings) == ((2, 2.25, label), [])
@@ -65,3 +65,10 @@ def test_every_text_format_warns(parse, text):
 def test_a_late_change_of_encoding_is_named():
     with refused(r"line 302: the text is not utf-8.*encoding"):
         read(table("Süd", 300).encode() + "1;2;Süd\n".encode("cp1252"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("label", ["plain", "ÀÉÎÕÜ"])
+def test_a_long_file_of_wide_characters(parse, encoding, label):
+    found = parse(table(label, 10_000).encode(encoding))
+    assert (found.frame[-1, "place"], found.warnings) == (label, [])

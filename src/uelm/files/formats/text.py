@@ -10,25 +10,20 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+import chardet
 
 from uelm.files import limits
 from uelm.files.source import Source
 from uelm.messages import InputError, InputWarning, Note
 
-# Given every code page, or its usual threshold, the detector misreads files of mostly digits.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Given every code page, the detector misreads files of mostly digits.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # In these encodings, a byte that looks like a separator, a quote or a line end is one.
 _CUTTABLE = r"utf-8|ascii|cp125\d|iso8859-\d+|mac-\w+|koi8-\w"
-_STRETCHES = 200  # runs of bytes beyond ASCII; too many to be sound UTF-8 by chance
-# The detector decodes all that it is shown, but judges only its first 512 bytes for noise. It
-# would take units such as µg/m³ for that.
-_PLAIN_OPENING = b"plain words " * 50
-# cp1252 lacks five bytes that other code pages use. Their neighbours are as sound in UTF-8.
-_GAPS_CLOSED = bytes.maketrans(b"\x81\x8d\x8f\x90\x9d", b"\x82\x8c\x8e\x91\x9c")
+_PAGE = 1024  # bytes, which hold whole units of UTF-16 and UTF-32
 
 # A file is binary if too many of its first bytes are control characters.
 _CONTROLS_JUDGED = 4096  # bytes
@@ -85,26 +80,20 @@ def open_text(source: Source, given: str | None) -> Text:
 
 
 def _detect(source: Source) -> str:
-    match = from_bytes(_evidence(source), steps=1, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
-        raise InputError("is not a table in a known encoding", "pass its {encoding}")
-    return match.encoding
+    """The encoding of a source, judged around its first byte beyond ASCII, however late that is."""
+    start = max(_ascii_length(source) // _PAGE - 1, 0) * _PAGE
+    found = chardet.detect(source.read(start, 3 * _PAGE), include_encodings=_ENCODINGS)
+    encoding = found["encoding"] or "ascii"  # It names none for text with control characters.
+    return "utf-8" if encoding == "ascii" else encoding
 
 
-def _evidence(source: Source) -> bytes:
-    """The bytes that the detector is shown.
-
-    They are the first stretches that are not ASCII, however late in the file. UTF-16 and UTF-32
-    cannot be cut so, and are shown whole.
-    """
-    if re.match(rb"(?s)\xff\xfe|\xfe\xff|.?\0", source.read(0, 2)):
-        return source.read_all()
+def _ascii_length(source: Source) -> int:
+    """The number of bytes before the first that is not ASCII, or 0 if there is no such byte."""
     with source.open() as file:
-        while (block := file.read(limits.GLANCE_BYTES)) and block.isascii():
-            pass
-        block += file.readline(limits.MAX_LINE_BYTES)
-    stretches = b" ".join(re.findall(rb"[\x80-\xff]+", block)[:_STRETCHES])
-    return _PLAIN_OPENING + stretches.translate(_GAPS_CLOSED)
+        for block in iter(partial(file.read, limits.GLANCE_BYTES), b""):
+            if not block.isascii():
+                return file.tell() - len(block.lstrip(bytes(range(128))))
+    return 0
 
 
 class Record(NamedTuple):
