@@ -219,3 +219,27 @@ def test_what_only_python_would_read_is_refused_in_frames_as_in_files(cells, str
     for reader in read, fit_frame:
         with pytest.raises(ValueError, match=f"'{stray}' is not a"):
             reader([*cells, stray])
+
+
+@pytest.mark.parametrize("separator", "/-.")
+def test_a_single_day_does_not_show_where_its_year_is(separator):
+    times = pd.date_range("2024-07-20 21:00", periods=12, freq="10min")
+    date_format = LOGGER.replace("/", separator)
+    cells = times.strftime(date_format)
+    for reader in read, fit_frame:
+        with pytest.raises(ValueError, match=r"'t'.*only day.*year comes first.*date_format"):
+            reader(cells)
+    assert read(cells, date_format=date_format)[0] == datetime(2024, 7, 20, 21)
+    assert read(cells, day_first=True)[0] == datetime(2020, 7, 24, 21)
+
+
+@pytest.mark.parametrize("day", ["24/07/24", "07/24/24", "24/07/85", "24/07/2020"])
+def test_a_single_day_with_one_reading_is_read(day):
+    assert read([f"{day} 21:00", f"{day} 21:10"])[0].day == 24
+
+
+def test_a_comma_in_the_seconds_is_not_taken_for_the_separator(parse):
+    rows = "".join(f"2024-01-01 12:00:00,{k};{k},5\n" for k in range(10))
+    assert parse(f"t;a\n{rows}").frame.row(1) == (datetime(2024, 1, 1, 12, 0, 0, 100_000), 1.5)
+    assert parse("t,a\n12:00:00,1\n12:00:01,2\n").frame["a"].to_list() == [1, 2]
+    assert parse("12:00:00,1\n12:00:01,2\n").frame[:, 1].to_list() == [1, 2]

@@ -148,7 +148,7 @@ def _dates_like_first(text: pl.Series, day_first: bool) -> tuple[pl.Series, pl.S
     pattern, template = spelling
     alike = text.str.contains(f"(?i-u)^{pattern}$")
     date_format = template.format(a="%d", b="%m") if day_first else template.format(a="%m", b="%d")
-    parsed = text.filter(alike).str.to_datetime(
+    parsed = _with_points(text.filter(alike)).str.to_datetime(
         date_format, time_unit="us", strict=False, cache=False
     )
     return alike, parsed.dt.replace_time_zone(None)
@@ -158,8 +158,14 @@ def _times_like_first(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
     for pattern, template in TIME_FORMATS.items():
         if _fits(pattern, text[0]):
             alike = text.str.contains(f"(?i)^{pattern}$")
-            return alike, text.filter(alike).str.to_time(template, strict=False)
+            return alike, _with_points(text.filter(alike)).str.to_time(template, strict=False)
     return None
+
+
+def _with_points(text: pl.Series) -> pl.Series:
+    """Replace a decimal comma in the seconds by a point."""
+    has_commas = text.str.contains(",", literal=True).any()
+    return text.str.replace("(:[0-9]{2}),", "${1}.") if has_commas else text
 
 
 def _fits(pattern: str, cell: str) -> bool:
@@ -225,6 +231,22 @@ def check_year_is_last(text: pl.Series, column: str, remedy: str) -> None:
     year_first = parse_dates(ends_swapped, day_first=True)
     if not year_first.has_nulls() and _runs_more_evenly(year_first, year_last.drop_nulls()):
         problem = f"dates such as {quoted(text[0])} run more evenly if the year comes first"
+        raise InputError(problem, remedy, column=column)
+
+
+def check_single_day(text: pl.Series, column: str, remedy: str) -> None:
+    """Refuse a column whose only day, such as 24/07/20, is another one if the year comes first.
+
+    No step from day to day tells the two readings apart.
+    """
+    if text.is_empty() or not text.str.contains(_YEAR_AT_EITHER_END).all():
+        return
+    days = text.str.replace(_YEAR_AT_EITHER_END, "${1}${2}${3}").unique()
+    if len(days) > 1:
+        return
+    ends_swapped = days.str.replace(_YEAR_AT_EITHER_END, "${3}${2}${1}")
+    if (parse_dates(days, day_first=True) != parse_dates(ends_swapped, day_first=True)).any():
+        problem = f"{quoted(days[0])} is the only day, and does not show if the year comes first"
         raise InputError(problem, remedy, column=column)
 
 

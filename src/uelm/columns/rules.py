@@ -19,6 +19,7 @@ import polars as pl
 from uelm.columns.dates import (
     as_iso,
     century_warnings,
+    check_single_day,
     check_year_is_last,
     order_shown,
     parse_dates,
@@ -177,6 +178,7 @@ def check_short_years(cells: list[str | None], column: str) -> None:
     text = Holes().blank(_stripped(cells)).drop_nulls()
     remedy = "convert the column to dates, or read the table with {date_format}"
     check_year_is_last(text, column, remedy)
+    check_single_day(text, column, remedy)
     dates = parse_dates(text, day_first=order_shown(text) is not False)
     for warning in century_warnings(text, dates, column):
         warning.warn()

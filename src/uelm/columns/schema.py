@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import SIGN, Cells, Limits
+from uelm.columns.compact import LENGTHS, compact_dates, digits_shown
 from uelm.columns.kinds import LONG_DIGITS, MOSTLY, Kind, infer_kind, is_numeric_id, kind_of_labels
 from uelm.columns.names import LabelCodes, resolve_column
 from uelm.columns.spellings import ISO_DAY, LIMIT, frame_advice, is_limit_word
@@ -65,6 +66,9 @@ class Column:
     zone: str | None = ""
     period: float | None = None  # after which a number, such as an angle, wraps round
     ranks: tuple[int, ...] = ()  # of the levels, if the column's type orders them
+    digits: int = 0  # of dates that are written as numbers, such as 202401010030; else 0
+    whole_seconds: bool = False  # times of day lose their fractions, as in older model files
+    in_index: bool = False  # it is a level of a pandas index, and none of the frame's columns
 
     @cached_property
     def codes(self) -> LabelCodes:
@@ -73,6 +77,11 @@ class Column:
     @property
     def is_used(self) -> bool:
         return self.kind not in ("text", "empty")
+
+    @property
+    def written_kind(self) -> Kind:
+        """The kind that a file's reader must give the column."""
+        return "number" if self.digits else self.kind
 
     @property
     def takes_limits(self) -> bool:
@@ -85,6 +94,9 @@ class Column:
         """
         if self.kind == "category":
             return Cells(self._read_labels(labels(values)))
+        if self.digits and values.dtype.kind != "M":
+            as_numbers = replace(self, kind="number", digits=0).read(values)
+            return Cells(compact_dates(as_numbers.values, self.digits))
         if self.kind == "date" and values.dtype == object:
             check_zones(values)
         if self.spelling and values.dtype == object:
@@ -98,7 +110,8 @@ class Column:
             clock = self.zone or zone_name(zone) or "UTC"
             return Cells(dates(values, zone, None if self.zone is None else ZoneInfo(clock)))
         if self.kind == "time":
-            return Cells(times(values))
+            seconds = times(values)
+            return Cells(np.floor(seconds) if self.whole_seconds else seconds)
         cells = numbers(values) if self.is_used else Cells(np.full(len(values), np.nan))
         if cells.limits and not self.takes_limits:
             kind = "a column that wraps round" if self.period else f"a {self.kind}"
@@ -120,6 +133,7 @@ class Column:
     def validate(self, sizes: Sizes) -> None:
         require(not self.zone or is_zone_name(self.zone), "a column's time zone")
         require(self.period is None or 0 < self.period < np.inf, "a period")
+        require(self.digits in (0, *LENGTHS), "the digits of a date")
 
 
 @dataclass(frozen=True)
@@ -132,6 +146,15 @@ class Schema:
     def numbers(self) -> Mask:
         """A mask of the columns that are numbers."""
         return np.array([column.kind == "number" for column in self.columns])
+
+    @property
+    def given(self) -> tuple[Column, ...]:
+        """The columns of the user's table, without the levels of an index, which follow them."""
+        return tuple(column for column in self.columns if not column.in_index)
+
+    @property
+    def index_names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if column.in_index)
 
     def read(self, table: Table, rows: Ints | None = None) -> Cells:
         """Numbers, category codes and seconds, of shape (n, p), with NaN at holes and new labels.
@@ -218,19 +241,39 @@ def infer_schema(table: Table, options: Options) -> Schema:
         position(table, column, "periods"): period
         for column, period in (options.periods or {}).items()
     }
+    time = None if options.time is None else position(table, options.time, "time")
     columns = []
     for j, values in enumerate(table.columns):
         column = _infer_column(
             table.name(j), values, declared=j in declared, typed=j in table.categorical
         )
+        if j == time and column.kind == "text" and values.dtype.kind in "fiu":
+            column = Column(column.name, "number")  # a counter, though it looks like an id
         if j in periods:
             column = _with_period(column, periods[j])
         elif column.kind == "date":
             column = replace(column, zone=zone_name(table.zone(j)))
         else:
             column = _with_ranks(column, table.orders.get(j, ()))
-        columns.append(column)
+        columns.append(replace(column, in_index=j >= table.n_given))
+    if time is not None:
+        _read_digits_as_dates(columns, table, time)
     return Schema(tuple(columns))
+
+
+def _read_digits_as_dates(columns: list[Column], table: Table, time: int) -> None:
+    """Change a log's time to a column of dates, if its numbers spell them.
+
+    A time of day that has no other date may have it in any column of numbers such as 20240101.
+    """
+    kinds = [column.kind for column in columns]
+    lacks_date = kinds[time] == "time" and "date" not in kinds
+    for j in range(len(columns)) if lacks_date else [time]:
+        if kinds[j] != "number" or columns[j].period or not _can_read(columns[j], table.columns[j]):
+            continue
+        digits = digits_shown(columns[j].read(table.columns[j]).values)
+        if digits and (j == time or digits == len("YYYYMMDD")):
+            columns[j] = replace(columns[j], kind="date", digits=digits)
 
 
 def position(table: Table, column: Any, option: str) -> int:
@@ -296,7 +339,7 @@ def _categorical_positions(features: Any, table: Table) -> set[int]:
     """The positions that `categorical_features` selects, as a mask, by name or by number."""
     if features is None or (isinstance(features, str) and features == "from_dtype"):
         return set()
-    n_columns = len(table.columns)
+    n_columns = table.n_given
     chosen = np.atleast_1d(features)
     if chosen.dtype == bool:
         if len(chosen) != n_columns:
@@ -304,6 +347,7 @@ def _categorical_positions(features: Any, table: Table) -> set[int]:
         return set(np.flatnonzero(chosen).tolist())
     known: dict[object, int] = {j: j for j in range(n_columns)}
     known |= {name: j for j, name in enumerate(table.names or ())}
+    known |= {name: j for j, name in enumerate(table.index_names, n_columns)}
     unknown = [feature for feature in chosen.tolist() if feature not in known]
     if unknown:
         raise ValueError(f"categorical_features names {unknown[0]!r}, which is not a column of X.")

@@ -110,11 +110,15 @@ MONTH_FORMATS = {f"{_YEAR}-(?:0[1-9]|1[0-2])": "%Y-%m", f"{_MONTH_NAME} {_YEAR}"
 _HOUR = "(?:[01]?[0-9]|2[0-3])"
 _HOUR_OF_12 = "(?:0?[1-9]|1[0-2])"
 _SIXTY = "[0-5][0-9]"  # minutes or seconds
+_SECONDS = f"{_SIXTY}(?:[.,][0-9]{{1,9}})?"  # the formats read a point, so a comma must become one
 TIME_FORMATS = {
-    f"{_HOUR}:{_SIXTY}:{_SIXTY}(?:[.][0-9]{{1,9}})?": "%H:%M:%S%.f",
+    f"{_HOUR}:{_SIXTY}:{_SECONDS}": "%H:%M:%S%.f",
     f"{_HOUR}:{_SIXTY}": "%H:%M",
     f"(?:[01][0-9]|2[0-3])[.]{_SIXTY}[.]{_SIXTY}": "%H.%M.%S",
-    **{f"{_HOUR_OF_12}:{_SIXTY}:{_SIXTY}{space}[ap]m": f"%I:%M:%S{space}%p" for space in (" ", "")},
+    **{
+        f"{_HOUR_OF_12}:{_SIXTY}:{_SECONDS}{space}[ap]m": f"%I:%M:%S%.f{space}%p"
+        for space in (" ", "")
+    },
     **{f"{_HOUR_OF_12}:{_SIXTY}{space}[ap]m": f"%I:%M{space}%p" for space in (" ", "")},
 }
 DATE_TIME_JOINS = (" ", "T", ", ")
@@ -130,7 +134,7 @@ DATE = f"(?i)^(?:{_either(DATE_FORMATS)}(?:{_CLOCK})?|{_either(MONTH_FORMATS)})$
 ISO_DAY = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = f"(?i)^{_either(TIME_FORMATS)}$"
 # A time of day that ends with a zone.
-ZONED = "(?i):[0-9.]+ ?(?:[ap]m ?)?(?:Z|UTC|[-+][0-9:]+)$"
+ZONED = "(?i):[0-9.,]+ ?(?:[ap]m ?)?(?:Z|UTC|[-+][0-9:]+)$"
 # Hours, which may pass 24, with minutes and perhaps seconds. Each is a group, after the sign.
 ELAPSED = f"^(-?)([0-9]+):({_SIXTY})(?::({_SIXTY}(?:[.][0-9]+)?))?$"
 

@@ -52,6 +52,8 @@ class Table:
     orders: Mapping[int, Sequence[str | None]] = field(default_factory=dict)
     # By position: the zone of each datetime column that has one. Those columns are held in UTC.
     zones: Mapping[int, dt.tzinfo] = field(default_factory=dict)
+    # The last columns may be levels of a pandas index. These are their names, which `names` lacks.
+    index_names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -66,7 +68,14 @@ class Table:
         pieces = zip(*(table.columns for table in tables), strict=True)
         return replace(self, columns=tuple(np.concatenate(in_one_type(piece)) for piece in pieces))
 
+    @property
+    def n_given(self) -> int:
+        """The number of columns, not counting those that come from an index."""
+        return len(self.columns) - len(self.index_names)
+
     def name(self, column: int) -> str:
+        if column >= self.n_given:
+            return self.index_names[column - self.n_given]
         return self.names[column] if self.names else f"x{column}"
 
     def zone(self, column: int) -> dt.tzinfo | None:
@@ -92,8 +101,11 @@ def _pairs(values: NDArray[Any], signs: NDArray[Any]) -> NDArray[Any]:
     return pairs
 
 
-def as_table(X: Any) -> Table:
-    """Convert a matrix, a list of rows or an eager frame of any library to a `Table`."""
+def as_table(X: Any, index_names: Sequence[str] = ()) -> Table:
+    """Convert a matrix, a list of rows or an eager frame of any library to a `Table`.
+
+    The levels of a pandas index that ``index_names`` lists follow the frame's columns.
+    """
     if isinstance(X, Table):
         return X
     if issparse(X):
@@ -113,8 +125,28 @@ def as_table(X: Any) -> Table:
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame; collect it first.")
         if isinstance(frame, nw.DataFrame):
-            return _from_frame(frame)
+            return _from_frame(frame, _index_series(X, index_names))
     return _from_array(as_array(X))
+
+
+def index_levels(X: Any) -> dict[str, int]:
+    """The position of each named level of a pandas index. Unnamed dates are called "index"."""
+    index = getattr(X, "index", None)
+    names = list(getattr(index, "names", ()))
+    if names == [None] and hasattr(index, "year"):
+        return {"index": 0}
+    return {name: level for level, name in enumerate(names) if isinstance(name, str)}
+
+
+def _index_series(X: Any, names: Sequence[str]) -> list[nw.Series[Any]]:
+    """Some levels of a pandas index, as series. A period counts as its start."""
+    found = []
+    for name in names:
+        level = X.index.get_level_values(index_levels(X)[name])
+        if hasattr(level, "to_timestamp"):
+            level = level.to_timestamp()
+        found.append(nw.from_native(level.to_series(name=name), series_only=True))
+    return found
 
 
 def without_batch(X: Any) -> Any:
@@ -165,9 +197,9 @@ def _from_array(array: NDArray[Any]) -> Table:
     return Table(array.T if array.dtype.kind in "fiu" else tuple(array.T))
 
 
-def _from_frame(frame: nw.DataFrame[Any]) -> Table:
+def _from_frame(frame: nw.DataFrame[Any], index: Sequence[nw.Series[Any]]) -> Table:
     _check_shape(frame.shape)
-    columns = [frame.get_column(name) for name in frame.columns]
+    columns = [*map(frame.get_column, frame.columns), *index]
     zones = {}
     orders = {}
     for j, series in enumerate(columns):
@@ -183,6 +215,7 @@ def _from_frame(frame: nw.DataFrame[Any]) -> Table:
         categorical=frozenset(orders),
         orders=orders,
         zones=zones,
+        index_names=tuple(series.name for series in index),
     )
 
 
@@ -397,7 +430,7 @@ def _date_from_cell(clock: dt.tzinfo | None, cell: Any) -> float:
 def _time_from_cell(cell: Any) -> float:
     if not isinstance(cell, dt.time):
         cell = dt.time.fromisoformat(_require_spelling(TIME, cell))
-    return float(cell.hour * 3600 + cell.minute * 60 + cell.second)
+    return float(cell.hour * 3600 + cell.minute * 60 + cell.second + cell.microsecond / 1e6)
 
 
 def _require_spelling(pattern: str, text: str) -> str:

@@ -23,7 +23,14 @@ from uelm.columns.table import Table, as_table, labels
 from uelm.density.points import RULES
 from uelm.engine.rows import MemoryRows, Rows
 from uelm.engine.threads import threads
-from uelm.estimators.arguments import check_not_empty, cv_splits, make_batch, seed_from
+from uelm.estimators.arguments import (
+    check_index,
+    check_not_empty,
+    cv_splits,
+    make_batch,
+    seed_from,
+    training_table,
+)
 from uelm.estimators.dask import Answer, dask_rows, example_of, in_memory, is_dask, lazily
 from uelm.fitting import fit_model
 from uelm.logs.model import as_log_model
@@ -57,12 +64,12 @@ class Explanation(Contributions):
 
     def of(self, model: Model, table: Table | None = None) -> Self:
         """With a model's names, and the cells that were explained."""
-        self.feature_names = [column.name for column in model.schema.columns]
+        self.feature_names = [column.name for column in model.schema.given]
         self._labels = {"output_names": labels(model.target.classes) or None}
         if table is not None:
-            cells = model.schema.read(table).at_limits()
+            cells = model.schema.read(table).at_limits()[:, : table.n_given]
             shown = cells.astype(object)
-            for j in np.flatnonzero(~model.schema.numbers):
+            for j in np.flatnonzero(~model.schema.numbers[: table.n_given]):
                 shown[:, j] = [text or np.nan for text in labels(table.columns[j])]
             self._labels |= {"data": cells, "display_data": shown}
         return self
@@ -113,20 +120,22 @@ COLUMN_CONSTRAINTS = SHARED_CONSTRAINTS | {
 
 def remember_columns(estimator: BaseEstimator, schema: Schema, has_names: bool) -> None:
     """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_``."""
-    estimator.n_features_in_ = len(schema.columns)
+    estimator.n_features_in_ = len(schema.given)
     vars(estimator).pop("feature_names_in_", None)
     if has_names:
-        estimator.feature_names_in_ = np.array([c.name for c in schema.columns], dtype=object)
+        estimator.feature_names_in_ = np.array([c.name for c in schema.given], dtype=object)
 
 
-def checked_table(estimator: BaseEstimator, X: Any) -> Table:
+def checked_table(estimator: Any, X: Any) -> Table:
     """X as a table. Raise unless it has the columns that the estimator was fitted on."""
     check_is_fitted(estimator)
-    table = as_table(X)
+    index_names = estimator._model.schema.index_names if hasattr(estimator, "time") else ()
+    check_index(X, index_names)
+    table = as_table(X, index_names)
     names = getattr(estimator, "feature_names_in_", ())
-    if len(table.columns) != estimator.n_features_in_ or tuple(names) != (table.names or ()):
+    if table.n_given != estimator.n_features_in_ or tuple(names) != (table.names or ()):
         # scikit-learn words the error, or the warning, as its users know it.
-        stand_in = X if table.names else np.empty((1, len(table.columns)))
+        stand_in = X if table.names else np.empty((1, table.n_given))
         validate_data(estimator, stand_in, reset=False, skip_check_array=True)
     return check_not_empty(table)
 
@@ -201,7 +210,8 @@ class UELM(BaseEstimator):
         """
         self._validate_params()
         if not is_dask(X):
-            batch = make_batch(X, y, sample_weight, groups, classify=is_classifier(self))
+            table = training_table(X, self.time, self.series)
+            batch = make_batch(table, y, sample_weight, groups, classify=is_classifier(self))
             return self._fit_rows(MemoryRows(batch), check_not_empty(batch.X).names is not None)
         if isinstance(self.cv, Iterable):
             raise ValueError("With a Dask table, cv must be a splitter, which gets a sample.")
@@ -279,7 +289,11 @@ class UELM(BaseEstimator):
         check_is_fitted(self)
         if self._model.importances is None:
             raise AttributeError("This model's file is too old to hold importances; fit again.")
-        return self._model.importances.copy()
+        shares = self._model.importances
+        if not self._model.schema.index_names:
+            return shares.copy()
+        shares = shares[: self.n_features_in_]
+        return shares / (shares.sum() or 1.0)
 
     def recalibrate(self, X: Any, y: Any) -> Self:
         """Renew the intervals or sets from fresh labelled rows. Predictions do not change.
@@ -390,7 +404,11 @@ class UELM(BaseEstimator):
             health = model.check(table, cells)
             faults = model.faults(cells.values, health)
         found = drift_warnings(model.profile, model.signs(table, cells), self._used_names, faults)
-        return health._replace(warnings=list(map(str, found)))
+        given = np.s_[:, : table.n_given]
+        warnings = list(map(str, found))
+        return Health(
+            health.suspect[given], health.surprise[given], health.expected[given], warnings
+        )
 
     def value_of_measuring(self, X: Any) -> Floats:
         """Say how much of a prediction's variance measuring each missing cell would remove.
@@ -420,6 +438,7 @@ class UELM(BaseEstimator):
         if is_dask(X):
             return self._lazily(self.value_of_measuring, X)
         values = self._ask(lambda cells: self._model.ensemble.value_of_measuring(cells), X)
+        values = values[:, : self.n_features_in_]
         return values[..., 0] if is_classifier(self) else self._squeeze(values)
 
     def explain(self, X: Any) -> Explanation:
@@ -427,7 +446,7 @@ class UELM(BaseEstimator):
 
         They are exact for rows of up to nine observed cells, and come from 24 fixed orders of the
         cells beyond. Either way they add up. A missing cell gets 0; what its being missing tells
-        the model is part of the row's base value.
+        the model is part of the row's base value, as is what a pandas index tells it.
 
         Parameters
         ----------
@@ -455,8 +474,11 @@ class UELM(BaseEstimator):
         """
         if is_dask(X):
             return Explanation(*self._lazily(self.explain, X)).of(self._model)
-        found = self._ask(lambda cells: self._model.ensemble.explain(cells), X)
-        return Explanation(*map(self._squeeze, found)).of(self._model, as_table(X))
+        values, bases = self._ask(lambda cells: self._model.ensemble.explain(cells), X)
+        table = as_table(X, self._model.schema.index_names)
+        values, of_index = np.split(values, [table.n_given], axis=1)
+        bases = bases + of_index.sum(axis=1)
+        return Explanation(self._squeeze(values), self._squeeze(bases)).of(self._model, table)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file for `uelm.load`. An existing file is replaced whole, or not at all.

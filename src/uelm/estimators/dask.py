@@ -163,7 +163,7 @@ def lazily(
     estimator = copy.copy(cast(Any, method).__self__).set_params(n_jobs=1)
     # One row of holes tells the answer's shape, and whether the options are valid.
     with warnings.catch_warnings(action="ignore", category=InputWarning):
-        blank = Table(_blank_row(model), example.names)
+        blank = Table(_blank_row(model), example.names, index_names=example.index_names)
         probe = getattr(estimator, method.__name__)(blank, *options)
     no_rows = [array[:0] for array in _listed(probe)]
     question = shared(_Question(estimator, method.__name__, options, no_rows))
@@ -234,8 +234,8 @@ def _stamped(model: LogModel, position: int, block: Any) -> Table | None:
     if not len(block):
         return None
     with _in_partition(position):
-        table = as_table(block)
-        model.stamps(table)  # which refuses a row without a time
+        table = as_table(block, model.schema.index_names)
+        model.memory.dynamics.clock.stamps(model.schema, table)  # refuses a row without a time
     return table
 
 

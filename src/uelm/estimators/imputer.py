@@ -12,9 +12,8 @@ from sklearn.utils._set_output import _get_output_config
 
 from uelm._typing import Seed
 from uelm.columns.suspects import suspicions_of_cells
-from uelm.columns.table import as_table
 from uelm.engine.threads import threads
-from uelm.estimators.arguments import check_not_empty, check_weights, seed_from
+from uelm.estimators.arguments import check_not_empty, check_weights, seed_from, training_table
 from uelm.estimators.base import (
     COLUMN_CONSTRAINTS,
     checked_table,
@@ -48,7 +47,8 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
     time : name or position, optional
         The column of dates or numbers that orders the rows. A gap is then filled from the rows
-        before and after it too, and draws are whole paths.
+        before and after it too, and draws are whole paths. Like ``series``, it may name a level of
+        a pandas index; an unnamed DatetimeIndex is ``"index"``.
     series : name or position, optional
         The column that tells subjects or parallel logs apart, such as a patient or a station. A
         subject's rows share a level, and a trait that never varies among them is filled exactly.
@@ -141,7 +141,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         2
         """
         self._validate_params()
-        table = check_not_empty(as_table(X))
+        table = check_not_empty(training_table(X, self.time, self.series))
         seed = seed_from(self.random_state)
         options = Options.from_arguments(self.get_params(), seed=seed)
         weights = None if sample_weight is None else check_weights(sample_weight, len(table))

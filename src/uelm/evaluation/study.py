@@ -17,7 +17,7 @@ from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import labels
 from uelm.engine.rows import Batch, MemoryRows, weights_of
 from uelm.logs.clock import shared_time_warnings
-from uelm.logs.rows import gather_log
+from uelm.logs.rows import LogRows, gather_log
 from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
 from uelm.targets import target_for
@@ -59,6 +59,8 @@ class Study:
     def _of_log(cls, rows: Batch, target_names: tuple[str, ...], options: Options) -> Self:
         """Make a study of the labelled rows, and keep the others as their history."""
         log = gather_log(MemoryRows(rows), options)
+        if log.clock.counts_days:
+            rows = _with_dates(rows, log)
         is_labelled = has_label(rows.y) & (weights_of(rows) > 0)
         labelled = np.flatnonzero(is_labelled)
 
@@ -208,6 +210,15 @@ def independent_units(study: Study, tested: Ints) -> Ints:
     if study.rows.groups is not None:
         return _group_codes(study)[tested]
     return study.originals[tested]
+
+
+def _with_dates(rows: Batch, log: LogRows) -> Batch:
+    """Give a log's times of day their days, since folds lose the order that tells them."""
+    instants = log.clock.stamps(log.schema, rows.X).instants
+    columns = list(rows.X.columns)
+    columns[log.clock.time] = np.round(instants * 1e6).astype("datetime64[us]")
+    times = None if rows.times is None else instants
+    return replace(rows, X=replace(rows.X, columns=tuple(columns)), times=times)
 
 
 def _group_codes(study: Study) -> Ints:

@@ -11,7 +11,13 @@ from typing import TypeVar
 import polars as pl
 
 from uelm.cells import SIGN
-from uelm.columns.dates import century_warnings, check_format, check_year_is_last, parse_dates
+from uelm.columns.dates import (
+    century_warnings,
+    check_format,
+    check_single_day,
+    check_year_is_last,
+    parse_dates,
+)
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import as_text
 from uelm.columns.names import resolve_column
@@ -25,7 +31,7 @@ from uelm.messages import InputError, InputWarning, quoted
 
 _Choice = TypeVar("_Choice")
 # A time of day other than 00:00, in the text of a date.
-_AFTER_MIDNIGHT = "[ T][0-9:.]*[1-9][0-9:.]*[:.]|:[0-9:.]*[1-9]|[AaPp][Mm]"
+_AFTER_MIDNIGHT = "[ T][0-9:.]*[1-9][0-9:.]*[:.]|:[0-9:.,]*[1-9]|[AaPp][Mm]"
 _YEAR_FIRST_ADVICE = (
     "if it does, give {date_format}, starting with %y; if not, pass {day_first:True}"
 )
@@ -42,6 +48,8 @@ def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
     for column in used:
         if _may_have_short_years(column) and column.context.options.day_first is None:
             check_year_is_last(column.date_text, column.name, _YEAR_FIRST_ADVICE)
+            if column.context.model_kinds is None:  # A model reads even one row as training did.
+                check_single_day(column.date_text, column.name, _YEAR_FIRST_ADVICE)
     file_mark = agreed(column.sure_decimal_mark for column in used)
     hinted_mark = agreed(column.decimal_mark for column in used)
     file_day_first = agreed(column.day_first for column in used)

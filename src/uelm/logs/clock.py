@@ -5,6 +5,7 @@ sorts the rows into *timestamps*, the distinct times of each series. The filters
 *steps*, the usual pause between two timestamps, and take a longer pause as rows of holes.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 from zoneinfo import ZoneInfo
@@ -17,6 +18,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, position
 from uelm.columns.table import Table, are_holes, labels
 from uelm.columns.zones import DAY, on_clock
+from uelm.logs.midnights import refuse_unclear_days, whole_days, with_days
 from uelm.messages import InputError, InputWarning, counted, quoted
 from uelm.options import Options
 
@@ -40,6 +42,24 @@ class Stamps(NamedTuple):
 
     def where(self, rows: Ints | slice) -> "Stamps":
         return Stamps(self.names, self.series[rows], self.instants[rows])
+
+    def continuing(self, ends: Mapping[str, float]) -> "Stamps":
+        """Move times of day by whole days, to start as near as they can to a log's known rows.
+
+        ``ends`` has the latest instant of each known series. A new one starts near the latest of
+        all. A start that is over six hours away draws a warning, as another day is as plausible.
+        """
+        latest = max(ends.values(), default=0.0)
+        starts = np.full(len(self.names), np.inf)
+        np.minimum.at(starts, self.series, self.instants)
+        pauses = starts - np.array([ends.get(name, latest) for name in self.names])
+        shifts = whole_days(-pauses)
+        hours = (pauses + shifts)[[name in ends for name in self.names]] / 3600
+        for distance in hours[abs(hours) > 6][:1]:
+            start = f"{abs(distance):.0f} hours {'after' if distance > 0 else 'before'}"
+            problem = f"The rows have no date, and are taken to start {start} the last known row"
+            InputWarning(problem, "if that is wrong, fit with dates beside the times").warn()
+        return self._replace(instants=self.instants + shifts[self.series])
 
 
 class Timeline(NamedTuple):
@@ -124,6 +144,7 @@ class Clock:
     step: float = 1.0  # in the units of the instants
     longest_pause: int = LONGEST_PAUSES[0]  # the most steps that a pause counts as
     restart: int = _RESTART  # after a pause of more steps, a series starts afresh
+    counts_days: bool = False  # ``time`` is a time of day alone, so the rows' order tells the day
 
     @property
     def columns(self) -> list[int]:
@@ -131,6 +152,9 @@ class Clock:
 
     def seconds(self, cells: Floats) -> Floats:
         """Each row's time on the local clock, which daily cycles follow."""
+        if self.counts_days:
+            series = np.zeros(len(cells)) if self.series is None else cells[:, self.series]
+            return with_days(cells[:, self.time], series)
         time_of_day = 0 if self.time_of_day is None else cells[:, self.time_of_day]
         return cells[:, self.time] + time_of_day
 
@@ -139,9 +163,13 @@ class Clock:
         instants = _instants(schema, table, self.time, first_row)
         if self.time_of_day is not None:
             instants = instants + _instants(schema, table, self.time_of_day, first_row)
-        if self.series is None:
-            return Stamps([""], np.zeros(len(table), np.intp), instants)
-        names, series = series_of(schema, table, self.series, first_row)
+        names = [""]
+        series: Ints = np.zeros(len(table), np.intp)
+        if self.series is not None:
+            names, series = series_of(schema, table, self.series, first_row)
+        if self.counts_days:
+            refuse_unclear_days(instants, series, schema.columns[self.time].name, first_row)
+            instants = with_days(instants, series)
         return Stamps(names, series, instants)
 
     def times(self, cells: Floats, stamps: Stamps, *, at_own_pace: bool = True) -> Times:
@@ -213,7 +241,7 @@ def find_clock(schema: Schema, table: Table, options: Options) -> Clock | None:
     if pair and time in pair:
         date, time_of_day = pair
         return Clock(date, series, time_of_day)
-    return Clock(time, series)
+    return Clock(time, series, counts_days=column.kind == "time")
 
 
 def _date_and_time_of_day(schema: Schema, table: Table) -> tuple[int, int] | None:

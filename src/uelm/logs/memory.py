@@ -88,7 +88,13 @@ class Memory:
 
     def stamps(self, schema: Schema, table: Table) -> Stamps:
         """Read a table's stamps. A series spelt otherwise, as 7.0 for 7, gets its known name."""
-        stamps = self.dynamics.clock.stamps(schema, table)
+        stamps = self._with_known_names(self.dynamics.clock.stamps(schema, table))
+        if not self.dynamics.clock.counts_days:
+            return stamps
+        ends = {name: pages[-1].moments[-1, INSTANT] for name, pages in self.series.items()}
+        return stamps.continuing(ends)
+
+    def _with_known_names(self, stamps: Stamps) -> Stamps:
         if self.series.keys() >= set(stamps.names):
             return stamps
         known = list(self.series)

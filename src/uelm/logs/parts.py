@@ -42,7 +42,8 @@ def next_part(
         reached = dict(earlier.reached)
     table = rows.concatenate([before, rows, later or rows[:0]])
     asked = slice(len(before), len(before) + len(rows))
-    stamps = memory.stamps(schema, table)
+    # The table starts with the earlier part, so its times of day follow on from that one's memory.
+    stamps = (earlier.memory if earlier else memory).stamps(schema, table)
 
     names, series, instants = stamps.where(asked)
     side_by_side = memory.dynamics.side_by_side

@@ -16,7 +16,7 @@ from uelm.columns.schema import infer_schema, position
 from uelm.columns.table import are_holes, as_table
 from uelm.engine.rows import Batch
 from uelm.engine.threads import threads
-from uelm.estimators.arguments import check_not_empty, make_batch, seed_from
+from uelm.estimators.arguments import check_not_empty, make_batch, seed_from, training_table
 from uelm.estimators.classifier import UELMClassifier
 from uelm.estimators.dask import in_memory
 from uelm.estimators.regressor import UELMRegressor
@@ -213,7 +213,8 @@ def study(
             "that is None, 'regression' or 'classification'."
         )
     X, y, sample_weight, groups = map(in_memory, (X, y, sample_weight, groups))
-    rows = make_batch(X, y, sample_weight, groups, classify=task == "classification")
+    table = training_table(X, arguments.get("time"), arguments.get("series"))
+    rows = make_batch(table, y, sample_weight, groups, classify=task == "classification")
     check_not_empty(rows.X)
     if rows.y.shape[1:] == (1,):
         rows = replace(rows, y=rows.y[:, 0])
@@ -258,7 +259,7 @@ def _task_of(rows: Batch) -> Task:
 def _times(rows: Batch, time: str | int) -> Any:
     """Read the time column as numbers, since dates that are written as text do not sort."""
     column = position(rows.X, time, "time")
-    schema = infer_schema(rows.X, Options())
+    schema = infer_schema(rows.X, Options(time=time))
     if schema.columns[column].kind not in ("date", "time", "number"):
         raise InputError(
             f"needs dates or numbers, unlike {quoted(rows.X.name(column))}", option="time"

@@ -84,6 +84,10 @@ def _from_format_2(record: Plain) -> Plain:
     tag, fields = record
     if tag == "equation":
         fields["is_damped"] = True
+    elif tag == "column":
+        fields.update(digits=0, whole_seconds=True, in_index=False)
+    elif tag == "clock":
+        fields["counts_days"] = False
     elif tag == "calibration" and fields["spread"] and not fields["skews"]:
         n_targets = len(fields["spread"].fields["knots"])
         fields["skews"] = tuple(_symmetric_skew() for _ in range(n_targets))

@@ -135,7 +135,7 @@ def by_position(
             f"and needs exactly its {len(saved.columns)}, in their order",
         )
     for name, column in zip(names, saved.columns, strict=True):
-        if column.kind == "number" and table.kinds[name] not in ("number", "boolean"):
+        if column.written_kind == "number" and table.kinds[name] not in ("number", "boolean"):
             raise InputError(f"the model expects numbers in {quoted(name)}")
     listener.note(Note("the model has no column names, so columns are matched by position"))
     return names

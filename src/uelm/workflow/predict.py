@@ -109,6 +109,7 @@ def _log_parts(
 
 def _load_log(columns: ModelColumns, parts: Sequence[StoredPart]) -> Iterator[_LoadedRows]:
     """Load a log's parts, joining them until they have `_LOG_CELLS_AT_ONCE` cells."""
+    model = as_log_model(columns.saved.model)
     first_row = 0
     pieces = []
     for part in parts:
@@ -120,7 +121,7 @@ def _load_log(columns: ModelColumns, parts: Sequence[StoredPart]) -> Iterator[_L
             with naming("", partial(operator.add, first_row)):
                 table = columns.table(stacked(frames))
                 # Refuse a bad time or series here, where its row's number is known.
-                as_log_model(columns.saved.model).stamps(table)
+                model.memory.dynamics.clock.stamps(model.schema, table)
             yield _LoadedRows(first_row, table, Echo.joined(echoes))
             first_row += n_rows
             pieces = []

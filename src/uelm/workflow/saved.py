@@ -54,7 +54,7 @@ class Saved(ModelFile[Fitted]):
     @property
     def kinds(self) -> dict[str, Kind]:
         """The kind of each column that the model uses. A file may do without the others."""
-        return {column.name: column.kind for column in self.columns if column.is_used}
+        return {column.name: column.written_kind for column in self.columns if column.is_used}
 
     @property
     def reading(self) -> ReadOptions:
@@ -82,7 +82,7 @@ class Saved(ModelFile[Fitted]):
     def _trained_inputs(self, sizes: Floats) -> list[TrainedColumn]:
         """Describe the inputs. ``sizes`` has each one's greatest absolute value in training."""
         return [
-            self._trained(column.name, column.kind, column.levels, size)
+            self._trained(column.name, column.written_kind, column.levels, size)
             for column, size in zip(self.columns, sizes, strict=True)
             if column.is_used or not self.has_feature_names
         ]

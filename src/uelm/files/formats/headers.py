@@ -28,7 +28,8 @@ _DIGITS = r"(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3})*[.,]?|[.,]\d+)"
 _SHAPES: dict[Shape, re.Pattern[str]] = {
     "timestamp": re.compile(
         r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[a-z]{3,9}[- ]?\d{2,4}|\d{4}-\d\d"
-        r"|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)(?:[ T:][-+\d:. ]*(?:[ap]m|z|utc)?)?",
+        r"|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)"
+        r"(?:[ T:](?:[-+\d:. ]|(?<=:\d\d:\d\d),(?=\d))*(?:[ap]m|z|utc)?)?",
         re.IGNORECASE,
     ),
     "number": re.compile(rf"{_SIGNS}{_DIGITS}(?:[eE][-+]?\d+)? ?[-%)$€£]?(?<!,)|-?[iI]nf"),
