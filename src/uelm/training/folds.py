@@ -24,6 +24,9 @@ _FEWEST_FOLDS = 4  # so that no network gives up more than a quarter of the rows
 _NO_FOLD = -1  # of a row that every network learns from
 _FIRST_PERIOD = 1 / 3  # of the rows; a model of fewer would not be like the finished one
 _PERIODS = 4  # each costs a fit
+# Rows take these folds in turn. The length is a prime, so that no cycle in a table keeps step. The
+# seed is an unlikely one: a table simulated from the same seed would put a category in one fold.
+_ENCODING_FOLDS = np.random.default_rng(7_316_402_958).integers(N_FOLDS, size=65_521, dtype=np.intp)
 
 
 @dataclass(frozen=True)
@@ -98,10 +101,8 @@ def _deal_groups(
 
 
 def encoding_folds(indices: Ints) -> Ints:
-    """Make folds for cross-fitting categories, by a hash of the index that any worker can redo."""
-    mixed = indices.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray((mixed >> np.uint64(40)) % np.uint64(N_FOLDS), np.intp)
+    """Give each row a random fold for cross-fitting categories, which only its index decides."""
+    return _ENCODING_FOLDS[indices % len(_ENCODING_FOLDS)]
 
 
 def forward_splits(times: NDArray[Any], n_splits: int = _PERIODS) -> list[tuple[Ints, Ints]]:
