@@ -145,3 +145,113 @@ def test_a_tiny_log_is_filled(truth, n_rows):
 def test_a_row_without_a_time_is_named(holed):
     with pytest.raises(ValueError, match="'time', row 7: the row has no time"):
         imputer(time="time").fit(holed.assign(time=holed["time"].mask(holed.index == 7)))
+
+
+def hide(truth, columns, share=0.15, seed=0):
+    hidden = np.random.default_rng(seed).random((len(truth), len(columns))) < share
+    return truth.assign(**truth[columns].mask(hidden))
+
+
+def line_error(holed, truth, column="a"):
+    lines = holed.set_index("time")[column].interpolate("index", limit_direction="both")
+    return error(holed.assign(**{column: lines.to_numpy()}), holed, truth, [column])
+
+
+def test_a_small_series_beside_a_large_one_keeps_its_scale():
+    rng, n = np.random.default_rng(0), 300
+    sizes = np.repeat([10.0, 10_000.0], n)
+    values = sizes * (1 + 0.05 * wandering(rng, 2 * n, 10))
+    truth = pd.DataFrame({"tag": sizes.astype(str), "time": np.tile(np.arange(n), 2), "a": values})
+    holed = hide(truth, ["a"])
+    fitted = imputer(time="time", series="tag").fit(holed)
+    small = error(fitted.transform(holed)[:n], holed[:n], truth[:n], ["a"])
+    assert small < 1.1 * line_error(holed[:n], truth[:n])
+    assert all(draw["a"][:n].between(7, 13).all() for draw in fitted.sample(holed, 5))
+
+
+@pytest.mark.parametrize("pace", ["a burst", "two loggers"])
+def test_each_stretch_has_its_own_pace(pace):
+    rng, n = np.random.default_rng(0), 1200
+    if pace == "a burst":
+        seconds = np.where((np.arange(n) > 300) & (np.arange(n) < 900), 1, 3600).cumsum()
+    else:
+        seconds = np.tile([3599, 1], n // 2).cumsum()
+    walk = (rng.normal(size=n) * np.sqrt(np.diff(seconds, prepend=0) / 3600)).cumsum()
+    truth = pd.DataFrame({"time": seconds, "a": walk})
+    holed = hide(truth, ["a"])
+    filled = imputer(time="time").fit_transform(holed)
+    assert error(filled, holed, truth, ["a"]) < 1.1 * line_error(holed, truth)
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_peak_each_december_is_kept_as_sales_grow(dated):
+    months = np.arange(120)
+    sales = 100 * 1.01**months * np.where(months % 12 == 11, 1.8, 1)
+    sales *= np.random.default_rng(0).normal(1, 0.02, len(months))
+    times = pd.date_range("2010-01-01", periods=120, freq="MS") if dated else 2010 + months / 12
+    truth = pd.DataFrame({"time": times, "a": sales})
+    holed = truth.assign(a=truth["a"].mask(np.isin(months, [23, 40, 95, 107])))
+    fitted = imputer(time="time").fit(holed)
+    assert_allclose(fitted.transform(holed)["a"], sales, rtol=0.08)
+    assert_allclose(fitted.sample(holed, 1)[0]["a"], sales, rtol=0.2)
+    assert_allclose(fitted.transform(holed[100:112])["a"], sales[100:112], rtol=0.15)
+
+
+def test_growth_is_followed_through_a_long_gap():
+    years = np.arange(80)
+    values = 1.1**years * np.random.default_rng(0).normal(1, 0.01, len(years))
+    truth = pd.DataFrame({"time": years, "a": values})
+    holed = truth.assign(a=truth["a"].mask((years > 50) & (years < 70)))
+    assert_allclose(imputer(time="time").fit_transform(holed)["a"], values, rtol=0.1)
+
+
+def test_solar_power_is_zero_at_night():
+    rng, n = np.random.default_rng(0), 24 * 40
+    sun = np.maximum(np.sin(2 * np.pi * (np.arange(n) % 24 - 6) / 24), 0).round(6)
+    truth = pd.DataFrame({"time": hours(n), "a": 900 * sun * rng.uniform(0.3, 1, n)})
+    holed = hide(truth, ["a"])
+    holed.loc[300:360, "a"] = np.nan
+    fitted = imputer(time="time").fit(holed)
+    for filled in fitted.transform(holed), *fitted.sample(holed, 3):
+        assert (filled["a"][sun == 0] == 0).all()
+        assert filled["a"][300:360].max() > 400
+
+
+def test_draws_of_rain_are_dry_as_often_as_days_are():
+    rng, n = np.random.default_rng(0), 3000
+    is_wet = wandering(rng, n, 1.5) > 0.52
+    truth = pd.DataFrame({"time": np.arange(n), "a": is_wet * rng.gamma(0.8, 6, n)})
+    holed = hide(truth, ["a"])
+    holes = holed["a"].isna()
+    fitted = imputer(time="time").fit(holed)
+    draws = np.array([draw["a"][holes] for draw in fitted.sample(holed, 20)])
+    assert np.mean(draws == 0) == pytest.approx(1 - is_wet.mean(), abs=0.06)
+    assert draws.mean() == pytest.approx(truth["a"].mean(), rel=0.25)
+
+
+@pytest.fixture(scope="module")
+def meter():
+    rng, n = np.random.default_rng(0), 1000
+    use = rng.exponential(size=n) * (rng.random(n) < 0.7)
+    set_point = rng.uniform(50, 90, 10).round(1).repeat(n // 10)
+    truth = pd.DataFrame({"time": hours(n), "a": 500 + use.cumsum(), "b": set_point})
+    holed = hide(truth.assign(c=set_point + rng.normal(size=n)), ["a", "b"], 0.3)
+    holed.loc[420:450, ["a", "b"]] = np.nan
+    return truth, holed, imputer(time="time").fit(holed)
+
+
+def test_a_meter_never_falls_and_a_set_point_stays(meter):
+    truth, holed, fitted = meter
+    is_between_equals = holed["b"].ffill() == holed["b"].bfill()
+    for filled in fitted.transform(holed), *fitted.sample(holed, 3):
+        assert filled["a"].is_monotonic_increasing
+        assert filled["b"][is_between_equals].equals(truth["b"][is_between_equals])
+
+
+def test_patterns_and_ranges_give_way_to_later_rows(meter):
+    truth, holed, fitted = meter
+    later = truth.assign(a=1e6 - truth["a"], b=truth["b"] - 200, c=holed["c"] - 200)
+    holed = later.assign(**later[["a", "b"]].mask(holed[["a", "b"]].isna()))
+    filled = fitted.transform(holed)
+    for column in "ab":
+        assert error(filled, holed, later, [column]) < 1.25 * line_error(holed, later, column)

@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import chain, islice, repeat
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import joblib
 from threadpoolctl import OpenBLASController, ThreadpoolController
@@ -194,6 +194,11 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         # A kernel cannot be stopped, and an interrupt must not wait for it.
         is_interrupted = isinstance(sys.exception(), KeyboardInterrupt)
         pool.shutdown(wait=not is_interrupted, cancel_futures=True)
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """Run unlike jobs side by side, and return their results in order."""
+    return list(ordered_map(lambda job: job(), jobs))
 
 
 def row_slices(n_rows: int, size: int) -> list[slice]:

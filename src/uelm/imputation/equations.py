@@ -433,7 +433,7 @@ class Step:
         return {"bins": self.variable.n_bins}
 
     def validate(self, sizes: Sizes) -> None:
-        require(set(self.equations) == set(self.roles), "a column's equations")
+        require(set(self.equations) in (set(self.roles), set()), "a column's equations")
         for role, equation in self.equations.items():
             n_outputs = sizes["bins"] if role == "choice" else 1
             require(equation.coefficients.shape[1] == n_outputs, "Equation.coefficients")

@@ -34,7 +34,7 @@ from uelm.imputation.identities import Identities, find_identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, fit_mixed_encoder
 from uelm.imputation.subjects import Subjects, find_traits
-from uelm.logs.clock import MANY_SERIES, Timeline, find_clock, series_of, shared_time_warnings
+from uelm.logs.clock import Timeline, find_clock, series_of, shared_time_warnings
 from uelm.logs.dynamics import measured_columns
 from uelm.messages import InputWarning, naming
 from uelm.options import Options
@@ -44,6 +44,7 @@ N_MODELS = 10
 MOST_COMPONENTS = 32
 
 _MOST_ROWS = 20_000  # for one member; each takes its own sample of a larger table
+_MANY_SERIES = 12  # with so many, their names are no column of the mixtures
 _WARPS = (0.0, 0.7)  # members alternate: no warp keeps linear relations, and a warp suits skew
 _MOST_COST_IN_LOG = 32 * 10**3  # components times the cube of a row's holes
 
@@ -125,7 +126,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     traits = None if series is None else find_traits(wide, cells.values, series)
     if traits and subjects is not None:
         cells = traits.copy_known(cells, subjects)
-        if len(wide.columns[traits.series].levels) >= MANY_SERIES:
+        if len(wide.columns[traits.series].levels) >= _MANY_SERIES:
             wide = wide.without(traits.series)  # each one's level is known at far less cost
 
     n_members = options.n_estimators or N_MODELS
@@ -239,6 +240,9 @@ def _fit_ensemble(
     variables = find_variables(
         schema, cells, unwarped, domains=domains, bounds=bounds, left_out=totals
     )
+
+    if filled_otherwise and all(variable.column in filled_otherwise for variable in variables):
+        member_rngs = member_rngs[: len(_WARPS)]  # which only guess, and never draw
 
     def fit_member(index: int) -> Chain:
         rng = member_rngs[index]

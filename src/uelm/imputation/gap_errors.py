@@ -26,7 +26,7 @@ _N_LEVELS = 6
 _FEWEST_ERRORS = 200  # that make the shape at one level
 _PRIOR = 30  # errors that speak for the width of all channels, and for a normal shape
 # The blend was fitted to these errors, and the quantiles of a few dozen draws lie inside the true.
-_MARGIN = 1.15
+_MARGIN = 1.1
 
 
 def nearness(values: Floats, knots: Floats = DISTANCES) -> Floats:
@@ -68,7 +68,9 @@ class GapErrors:
         for hat, shape in zip(np.eye(len(self.levels)), self.shapes, strict=True):
             errors += np.interp(fills.means, self.levels, hat) * np.interp(scores, _SCORES, shape)
         values = fills.means + fills.spreads * (nearness(fills.distances) @ self.widths) * errors
-        return np.select([quantiles < 0, quantiles > 1], list(ends), values.clip(*ends))
+        # A value past an end is reflected, so that only the chances put any on the end itself.
+        values = (2 * values.clip(*ends) - values).clip(*ends)
+        return np.select([quantiles < 0, quantiles > 1], list(ends), values)
 
 
 class Outcomes(NamedTuple):

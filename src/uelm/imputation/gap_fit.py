@@ -6,6 +6,7 @@ every other guess has to earn its share. This is stacking (Breiman, 1996).
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import scipy
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.schema import Schema
-from uelm.engine.threads import ordered_map
+from uelm.engine.threads import ordered_map, together
 from uelm.imputation.ensemble import ImputationEnsemble
 from uelm.imputation.gap_errors import Fills, Outcomes, fit_gap_errors, nearness
 from uelm.imputation.gaps import GapFiller, blend, windows
@@ -34,10 +35,13 @@ _SINGLE_SHARE = 0.04
 _OUTAGE_SHARE = 0.05
 _BLACKOUT_SHARE = 0.02  # in outages of all columns at once
 _OUTAGE_LENGTHS = np.array([2, 64])
-# Cells that speak for the plain guess alone, and then for the weights that suit all channels.
-_POOLED_PRIOR = 3
-_CHANNEL_PRIOR = 500
-_KINK = 2.0  # times the mean size of an error, past which the loss is absolute, as Huber's is
+# Cells that speak for the plain guess alone, for equal weights of the others, and for the weights
+# that suit all channels.
+_PLAIN_PRIOR = 3
+_EQUAL_PRIOR = 50
+_CHANNEL_PRIOR = 200
+_KINK = 4.0  # times the mean size of an error, past which the loss is absolute, as Huber's is
+_BIAS_TOLERANCE = 50  # a mean error of z standard errors adds z² over this to the relative loss
 _LEAST_GAIN = 0.01  # in the error; a log in which no channel gains more is filled row by row
 
 FitMixtures = Callable[[Floats, np.random.Generator], ImputationEnsemble]
@@ -96,8 +100,10 @@ def fit_gap_filler(
         truth = cells[rows]
         trial_stamps = stamps.where(rows)
         shown = np.where(_hide(trial_stamps, truth.shape[1], clock, rngs[turn]), np.nan, truth)
-        mixtures = fit_mixtures(shown, rngs[turn])
-        refitted = fit_guesser(schema, shown, trial_stamps, clock, columns)
+        mixtures, refitted = together(
+            partial(fit_mixtures, shown, rngs[turn]),
+            partial(fit_guesser, schema, shown, trial_stamps, clock, columns),
+        )
         guesses = refitted.guess(mixtures.members, shown, trial_stamps)
         by_rows = mixtures.fill(Cells(shown), [])
         return _Trial(trial_stamps, truth, shown, by_rows, refitted, guesses)
@@ -169,8 +175,7 @@ def _fit_weights(trials: list[_Trial], n_channels: int) -> Floats:
             each / (count @ np.median(np.abs(each), axis=1) / (count.sum() + 1e-300) + 1e-3)
             for each, count in zip(errors, at_distance, strict=True)
         ]
-        plain_alone = np.eye(len(GUESSES))[0]
-        pooled = _stack(np.vstack(alike), np.concatenate(at_distance), plain_alone, _POOLED_PRIOR)
+        pooled = _pooled_weights(np.vstack(alike), np.concatenate(at_distance))
         weights.append(
             [
                 _stack(each, count, pooled, _CHANNEL_PRIOR)
@@ -180,22 +185,36 @@ def _fit_weights(trials: list[_Trial], n_channels: int) -> Floats:
     return np.ascontiguousarray(np.swapaxes(weights, 0, 1))
 
 
+def _pooled_weights(errors: Floats, counts: Floats) -> Floats:
+    """The weights that suit all channels.
+
+    The other guesses first earn a share from the plain one together, as their mean. It takes more
+    cells to tell them apart.
+    """
+    n_others = len(GUESSES) - 1
+    two = np.column_stack([errors[:, 0], errors[:, 1:].mean(axis=1)])
+    plain, others = _stack(two, counts, np.array([1.0, 0.0]), _PLAIN_PRIOR)
+    return _stack(errors, counts, np.r_[plain, [others / n_others] * n_others], _EQUAL_PRIOR)
+
+
 def _independence(distances: Floats) -> Floats:
-    """How much each hidden cell counts. The cells of one outage tell little more than one does."""
-    return np.asarray(1 / np.maximum(distances, 1))
+    """How much each hidden cell counts. Those of one outage have much of their error in common."""
+    return np.asarray(1 / np.sqrt(np.maximum(distances, 1)))
 
 
 def _stack(errors: Floats, counts: Floats, prior: Floats, n_prior: float) -> Floats:
     """Weights that are not negative and add up to one, under which the errors are least.
 
     ``errors`` has the shape (cells, guesses). The weights are drawn toward ``prior``, as if
-    ``n_prior`` more cells had spoken for it. Huber's loss is minimised by reweighting.
+    ``n_prior`` more cells had spoken for it. Huber's loss is minimised by reweighting. That loss
+    would favour low guesses at a skewed column and spoil its totals, so the mean error counts too.
     """
     errors = errors[counts > 0]
     counts = counts[counts > 0]
     if not errors.any():
         return prior
     differences = errors - (errors @ prior)[:, None]
+    biases = counts @ errors / np.sqrt(_BIAS_TOLERANCE)
     weights = prior
     for _ in range(3):
         sizes = np.abs(errors @ weights)
@@ -204,12 +223,9 @@ def _stack(errors: Floats, counts: Floats, prior: Floats, n_prior: float) -> Flo
         total = np.sqrt(np.sum(cell_weights @ errors**2))
         pull = np.sqrt(n_prior * (cell_weights @ differences**2) / counts.sum()) + 1e-6 * total
         heavy = 100 * total  # on the equation that makes the weights add up to one
-        design = [
-            errors * np.sqrt(cell_weights)[:, None],
-            np.diag(pull),
-            np.full(len(prior), heavy),
-        ]
-        wanted = np.r_[np.zeros(len(errors)), pull * prior, heavy]
+        fit = errors * np.sqrt(cell_weights)[:, None]
+        design = [fit, biases, np.diag(pull), np.full(len(prior), heavy)]
+        wanted = np.r_[np.zeros(len(errors) + 1), pull * prior, heavy]
         weights, _ = scipy.optimize.nnls(np.vstack(design), wanted)
         weights /= weights.sum()
     return weights

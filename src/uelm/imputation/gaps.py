@@ -28,7 +28,7 @@ from uelm.logs.patterns import Patterns
 _FEWEST_ROWS = 512  # in a window
 _MOST_ROWS = 16_384
 _MOST_SLOPES = 2**24  # that a window's smoother keeps
-_MARGIN = 16  # a window also sees this share of its length to each side
+_MARGIN = 8  # a window also sees this share of its length to each side
 
 
 class Window(NamedTuple):

@@ -6,6 +6,8 @@ others must earn their share: see `uelm.imputation.gap_fit`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.density.evidence import Evidence
 from uelm.density.sources import leave_out
-from uelm.engine.threads import ordered_map, row_slices
+from uelm.engine.threads import ordered_map, row_slices, together
 from uelm.imputation.mixtures import ImputationModel
 from uelm.logs.clock import Clock, Stamps, Times
 from uelm.logs.departures import Departures, fit_departures
@@ -80,8 +82,13 @@ class Guesser:
         def line_through(values: Floats) -> Floats:
             return interpolate(timeline.merged(values), timeline)[timeline.of_row]
 
-        ahead = _smooth(self.forward, self.forward.log(scaled, stamps, times))[:, timeline.of_row]
-        behind = _smooth(self.backward, self.backward.log(scaled, stamps, times).reversed())
+        readings = timeline.merged(Z)
+        ahead, behind, plain = together(
+            partial(_smooth, self.forward, self.forward.log(scaled, stamps, times)),
+            partial(_smooth, self.backward, self.backward.log(scaled, stamps, times).reversed()),
+            partial(self.departures.fill, readings, times),
+        )
+        ahead = ahead[:, timeline.of_row]
         behind = behind[:, ::-1][:, timeline.of_row]
         forward = scaling.undo(_unwarped(self.forward, ahead, Z))
         backward = scaling.undo(_unwarped(self.backward, behind, Z))
@@ -97,8 +104,7 @@ class Guesser:
         low, high = np.sort(others, axis=0)[[1, -2]]
         others = others.clip(2 * low - high, 2 * high - low)
 
-        readings = timeline.merged(Z)
-        plain = scaling.undo(self.departures.fill(readings, times)[timeline.of_row])
+        plain = scaling.undo(plain[timeline.of_row])
         plain = np.where(np.isnan(plain), completed[:, columns], plain)
         return Guesses(
             candidates=np.concatenate([plain[None], others]),
@@ -138,8 +144,13 @@ def fit_guesser(
         )
 
     is_calendar = schema.columns[clock.time].kind == "date"
-    departures = fit_departures(timeline.merged(scaled[:, columns]), times, is_calendar=is_calendar)
-    return Guesser(scales, departures, *ordered_map(fit_smoother, (False, True)))
+    Z = timeline.merged(scaled[:, columns])
+    parts = together(
+        partial(fit_departures, Z, times, is_calendar=is_calendar),
+        partial(fit_smoother, backwards=False),
+        partial(fit_smoother, backwards=True),
+    )
+    return Guesser(scales, *parts)
 
 
 def _scaled(scales: Scales, cells: Floats, columns: Ints, times: Times) -> Scaled:
@@ -181,8 +192,8 @@ def _from_mixtures(
     holed = np.flatnonzero(holes[:, columns].any(axis=1))
     for piece in row_slices(len(holed), mixtures[0].rows_at_once):
         rows = holed[piece]
-        for mixture in mixtures:
-            means = mixture.expect(cells[rows], wide.where(rows))
+        expect = methodcaller("expect", cells[rows], wide.where(rows))
+        for means in ordered_map(expect, mixtures):
             for j in columns.tolist():
                 result[rows[holes[rows, j]], j] += means[j] / len(mixtures)
     return result

@@ -130,7 +130,7 @@ class Imputer:
             columns = self.gaps.guesser.columns.tolist()
             domains = domains | {j: domains[j].giving_way(given.values[:, j]) for j in columns}
         reach = self.ensemble.reach
-        deduced = given.values.copy()
+        deduced = given.values.copy() if self.identities else given.values
         for identities in self.identities:
             identities.deduce(deduced, domains, reach)
         given = given.with_values(deduced)
@@ -154,7 +154,8 @@ class Imputer:
                 identities.enforce(known, filled, domains, reach=reach, is_drawn=is_drawn)
             filled = self.angles.wrap(filled, is_drawn=is_drawn)
             # An identity or a far row may ask for a value that a bound or a limit rules out.
-            yield filled.clip(*self.bounds).clip(*cells.ranges())
+            filled.clip(*self.bounds, out=filled)
+            yield filled.clip(*cells.ranges()) if cells.limits else filled
 
     def _impute_traits_first(
         self,

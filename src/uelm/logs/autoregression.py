@@ -128,12 +128,14 @@ def _maximise(moments: Floats, p: int, n_rows: int) -> Autoregression:
     cross = moments[np.ix_(past, now)]
 
     # The penalty is on the variance that a channel contributes, so smooth ones' slopes count too.
-    is_same_channel = np.equal.outer(past % p, past % p)
+    # One series shows few values of its level, so that is penalised apart, and in full.
+    groups = np.where(past >= len(moments) - p, past, past % p)
+    is_same_channel = np.equal.outer(groups, groups)
     penalty = (gram * is_same_channel + _FLOOR * np.eye(len(gram))) * _CROSS_PENALTY / n_rows
     inverse = np.linalg.inv(gram + penalty)
     slopes = inverse @ cross
     for j in range(p):  # Woodbury's identity takes the penalty off channel j's own past
-        terms = slice(j, None, p)
+        terms = slice(j, len(past) - p, p)
         relief = penalty[terms, terms] * (1 - _SELF_PENALTY)
         capacitance = np.linalg.inv(relief) - inverse[terms, terms]
         slopes[:, j] += inverse[:, terms] @ np.linalg.solve(capacitance, slopes[terms, j])

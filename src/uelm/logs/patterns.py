@@ -18,6 +18,7 @@ from uelm.logs.clock import Timeline, Times, nearest_seen
 from uelm.logs.seasons import Period
 
 _CHANCE = 0.01  # below which a pattern counts as no accident
+_CHANCE_OF_A_PHASE = 0.1  # that any phase of a period seems fixed by accident
 _FEWEST_PAIRS = 20  # of equal readings, that must show that a value is held
 
 
@@ -136,7 +137,10 @@ def _is_held(readings: Floats, timeline: Timeline, span: float, fewest_pairs: in
 
 
 def _find_fixed_phases(values: Floats, seconds: Floats, period: Period) -> FixedPhases:
-    """Find the phases whose readings agree in more turns than their value's share explains."""
+    """Find the phases whose readings agree in too many turns for chance.
+
+    Among values with the shares q, n readings agree by chance with the probability Σ qⁿ.
+    """
     phases = period.phases(seconds)
     turns = ((seconds - period.origin) // period.length).astype(np.intp)
     found = np.full((period.n_phases, values.shape[1]), np.nan)
@@ -150,9 +154,8 @@ def _find_fixed_phases(values: Floats, seconds: Floats, period: Period) -> Fixed
             continue
         visits = np.unique(turns[seen] * period.n_phases + phases[seen])
         n_turns = np.bincount(visits % period.n_phases)[agreeing]
-        distinct, counts = np.unique(column[seen], return_counts=True)
-        shares = counts[np.searchsorted(distinct, least[agreeing])] / seen.sum()
-        # The first reading tells the value, and only the others are evidence.
-        fixed = agreeing[shares ** (n_turns - 1) < _CHANCE]
+        shares = np.unique(column[seen], return_counts=True)[1] / seen.sum()
+        chances = np.array([np.sum(shares**n) for n in range(min(n_turns.max(), 200) + 1)])
+        fixed = agreeing[chances.take(n_turns, mode="clip") * period.n_phases < _CHANCE_OF_A_PHASE]
         found[fixed, k] = least[fixed]
     return FixedPhases(period, found)

@@ -136,22 +136,27 @@ def _series_moments(values: Floats, series: Ints) -> Floats:
 def _knee(column: Floats, timeline: Timeline) -> float:
     """The least value of a column that grows, and infinity for any other.
 
-    A positive column grows if, within its series, its logarithm follows the time closely, and more
-    closely than its values do. So does one that decays.
+    A positive column grows if, within its series, its logarithm mostly follows the time, and its
+    changes are likelier as ratios than as differences (Box and Cox, 1964). So does one that decays.
     """
     seen = ~np.isnan(column)
     if not seen.any() or column[seen].min() <= 0:
         return np.inf
     series = timeline.series[seen]
-    table = np.column_stack([timeline.instants[seen], column[seen], np.log(column[seen])])
-    _, means, variances = _series_moments(table, series)
-    spreads = np.sqrt(np.where(variances > 0, variances, np.inf))
-    times, values, logs = ((table - means[series]) / spreads[series]).T
-    counts = np.bincount(series)
+    values = column[seen]
+    logs = np.log(values)
+    pairs = np.column_stack([timeline.instants[seen], logs])
+    counts, means, variances = _series_moments(pairs, series)
+    scores = (pairs - means[series]) / np.sqrt(np.where(variances > 0, variances, np.inf))[series]
+    correlations = np.bincount(series, scores.prod(axis=1)) / np.maximum(counts[:, 0] - 1, 1)
+    if np.average(correlations**2, weights=counts[:, 0]) < _LEAST_TREND:
+        return np.inf
 
-    def share_explained(scores: Floats) -> float:
-        correlations = np.bincount(series, scores * times) / np.maximum(counts - 1, 1)
-        return float(np.average(correlations**2, weights=counts))
+    def log_sizes(values: Floats) -> Floats:
+        """The logarithm of each series' total absolute change."""
+        changes = np.abs(np.diff(values)) * (np.diff(series) == 0)
+        return np.asarray(np.log(np.bincount(series[1:], changes) + 1e-300))
 
-    grows = share_explained(logs) > max(share_explained(values), _LEAST_TREND)
-    return float(column[seen].min()) if grows else np.inf
+    # Under Laplace changes, with the logarithm's Jacobian.
+    gains = log_sizes(values) - log_sizes(logs) - means[:, 1]
+    return float(values.min()) if gains @ (counts[:, 0] * (variances[:, 1] > 0)) > 0 else np.inf
