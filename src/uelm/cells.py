@@ -208,6 +208,10 @@ class Cells:
         limits = self.limits and self.limits.only(~hidden)
         return Cells(np.where(hidden, np.nan, self.values), limits, past)
 
+    def corrected(self, correction: Correction) -> "Cells":
+        """Add the labels' correction to the past of a log's rows."""
+        return replace(self, past=self.past and replace(self.past, correction=correction))
+
     def beside(self, columns: Floats) -> "Cells":
         """Append columns that have no limits. The past is left behind."""
         numbers = np.hstack([self.at_limits(), columns])

@@ -40,7 +40,8 @@ def test_fit_gives_the_model_of_python_and_names_the_delay(succeed, fitted):
     assert "'feed_moisture' as it was 3" in fitted[1].out
     assert not fitted[1].warnings
     history = json.loads(succeed("inspect", "m.uelm", "--json").out)["history"]
-    assert (history["step"], history["remembered_rows"]) == (3600, 1440)
+    assert (history["step"], history["remembered_rows"]) == (3600, 1)
+    assert "remembers the log's last 1 row; uelm update --forget" in fitted[1].err
 
 
 def test_update_gives_the_model_of_python_and_counts_rows_once(succeed):
@@ -253,3 +254,10 @@ def test_the_report_plots_the_series(succeed, log, flags, is_classes):
     page = succeed("report", "lines.csv", *ROLES, "--folds", 2, *flags).out
     assert "Through time" in page
     assert ("on the series" in page) == bool(flags)
+
+
+def test_forget_drops_the_remembered_rows_and_needs_no_table(succeed):
+    succeed("update", "m.uelm", "--forget", "-o", "shared.uelm")
+    history = json.loads(succeed("inspect", "shared.uelm", "--json").out)["history"]
+    assert history["remembered_rows"] == 0
+    assert succeed("predict", "shared.uelm", "hour.csv").table["prediction"].is_finite().all()

@@ -1,5 +1,8 @@
 """Sensors that lie, with and without a log's order."""
 
+import copy
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,3 +89,41 @@ def test_a_model_of_the_first_format_can_check():
         for table in (X, X.with_columns(heat=X["heat"] + 6))
     ]
     assert shares[0] < 0.03 < 0.9 < shares[1]
+
+
+@pytest.fixture(scope="module")
+def watching(X):
+    return UELMRegressor("fast", time="time", random_state=0).fit(X[:N], X["a"].fillna(10)[:N])
+
+
+def problems(warnings):
+    """Each warning, without the numbers that count its rows."""
+    return [re.match("'.' seems (stuck on [0-9.]+|to have drifted)", text)[0] for text in warnings]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("fault", ["frozen", "creeping"])
+def test_rows_one_at_a_time_draw_the_warning_of_a_batch(watching, X, fault):
+    later = X[N : N + 300].copy()
+    if fault == "frozen":
+        later.loc[N + 280 :, "c"] = 10.25
+    else:
+        later["c"] += np.linspace(0, 3, len(later))
+    batch = watching.check(later)
+    model = copy.copy(watching)
+    singly = []
+    for row in range(len(later)):
+        singly.append(model.check(later[row : row + 1]))
+        model.update(later[row : row + 1])
+    told = [text for health in singly for text in problems(health.warnings)]
+    assert problems(batch.warnings) == list(set(told))
+    assert told[0].startswith("'c' seems " + ("stuck" if fault == "frozen" else "to have drifted"))
+    assert_array_equal(np.vstack([health.suspect for health in singly])[:, 2], batch.suspect[:, 2])
+    if fault == "creeping":
+        assert len(told) == 1
+        assert batch.suspect.any(axis=1).mean() < 0.05
+
+
+def test_an_update_tells_of_a_frozen_sensor(watching, X):
+    with pytest.warns(UserWarning, match="'c' seems stuck on 10.25"):
+        copy.copy(watching).update(X[N : N + 30].assign(c=10.25))

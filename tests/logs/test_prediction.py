@@ -163,7 +163,7 @@ def test_a_change_of_the_clocks_is_no_gap_and_no_repeat(log, history_of):
     assert_allclose(model.predict(local[N:]), model.predict(X.assign(time=utc)[N:]))
     assert np.abs(model.predict(local[N:]) - y[N:])[125:145].mean() < 0.3
     history = history_of(model.update(local[N:]))
-    assert (history["step"], history["remembered_rows"]) == (3600, len(X))
+    assert (history["step"], history["remembered_rows"]) == (3600, len(X) - N + 1)
     # In UTC the rows are an hour apart, and each of them is one that the model already has.
     assert history_of(model.update(X.assign(time=utc))) == history
 
@@ -264,3 +264,38 @@ def test_a_row_without_a_time_is_named(log, model):
 def test_wrong_roles_are_named(log, arguments, message):
     with pytest.raises(ValueError, match=message):
         fit(log[0].assign(site="north"), log[1], **arguments)
+
+
+def fleet(n_machines, n_steps, seed=0):
+    """Machines with a level and a constant size each, whose target has a noise of 0.2."""
+    rng = np.random.default_rng(seed)
+    cells = np.vstack([wandering(rng, (n_steps, 3), 10) for _ in range(n_machines)])
+    X = pd.DataFrame(cells, columns=list("abc")).assign(
+        unit=np.char.add(f"m{seed} ", np.arange(n_machines).astype(str)).repeat(n_steps),
+        time=np.tile(np.arange(n_steps), n_machines),
+        size=rng.uniform(1, 10, n_machines).repeat(n_steps),
+    )
+    X["a"] += X["size"] / 2
+    X["b"] = 0.8 * X["a"] + 0.6 * X["b"]
+    levels = rng.normal(size=n_machines).repeat(n_steps)
+    return X, X["a"] + np.sin(X["c"]) + rng.normal(0, 0.2, len(X)), levels
+
+
+def test_a_column_that_never_moves_leaves_the_dynamics_stable():
+    X, y, _ = fleet(20, 100)
+    early = X["time"] < 70
+    later = X.assign(a=X["a"].mask(X["time"].between(76, 87)))[~early]
+    both = fit(X[early], y[early], series="unit"), fit(X[early], y[early], time=None)
+    with_time, by_rows = (rmse(model.predict(later), y[~early]) for model in both)
+    assert with_time < 1.05 * by_rows
+
+
+@pytest.mark.parametrize("n_machines", [4, 11, 12, 40])
+def test_a_fleet_of_any_size_has_its_levels_and_a_new_machine_honest_intervals(n_machines):
+    X, y, levels = fleet(n_machines, 200)
+    early = X["time"] < 150
+    model = fit(X[early], (y + levels)[early], series="unit")
+    assert rmse(model.predict(X[~early]), (y + levels)[~early]) < 0.3
+    new, y, levels = fleet(60, 20, seed=1)
+    lower, upper = model.predict_interval(new).T
+    assert np.mean((lower <= y + levels) & (y + levels <= upper)) > 0.8

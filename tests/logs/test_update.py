@@ -1,13 +1,16 @@
 """Models that remember new rows, and learn from the labels that arrive."""
 
 import copy
+import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import r2_score
 
 import uelm
-from tests.tables import plant, rmse
+from tests.tables import hours, plant, rmse, wandering
 from uelm import UELMClassifier, UELMRegressor
 
 N, N_LATER, STEP = 1000, 3200, 8
@@ -127,3 +130,108 @@ def test_a_model_without_time_points_to_recalibrate(log):
     X, y = log
     with pytest.raises(ValueError, match="use recalibrate"):
         UELMRegressor("fast").fit(X[:100], y[:100]).update(X[100:110], y[100:110])
+
+
+@pytest.fixture(scope="module")
+def steady():
+    """A plant whose target is about 17, with a noise of 0.3, and a model of it."""
+    rng = np.random.default_rng(0)
+    cells = wandering(rng, (1500, 2), 10)
+    X = pd.DataFrame(cells * [3, 10] + [20, 50], columns=["a", "b"]).assign(time=hours(1500))
+    y = 17 + cells[:, 0] + np.sin(cells[:, 1]) + 0.3 * wandering(rng, 1500, 2)
+    return X, y, UELMRegressor("fast", time="time", random_state=0).fit(X[:N], y[:N])
+
+
+@pytest.mark.filterwarnings("ignore:A label that lies")
+@pytest.mark.parametrize("step", [3, 30, 300, -300])
+def test_a_step_is_followed_past_any_range_that_training_saw(steady, step):
+    X, y, model = steady[0], steady[1] + 0.3 * step, copy.copy(steady[2])
+    model.update(X[N : N + 100], y[N : N + 100])
+    bounds = []
+    for row in range(N + 100, len(X)):
+        bounds.append(model.predict_interval(X[row : row + 1])[0])
+        model.update(X[row : row + 1], y[row : row + 1])
+    lower, upper = np.transpose(bounds)
+    assert 0.87 <= np.mean((lower <= y[N + 100 :]) & (y[N + 100 :] <= upper)) <= 0.93
+    assert np.mean(upper - lower) < 1.3
+
+
+def test_coverage_holds_where_the_errors_size_misleads(steady):
+    """One label in five is far off, and never two in a row, so none is ever believed."""
+    X, y, model = steady[0], steady[1].copy(), copy.copy(steady[2])
+    y[N::5] += 5
+    with pytest.warns(UserWarning, match="held back"):
+        model.update(X[N:1400], y[N:1400])
+    lower, upper = model.predict_interval(X[1400:]).T
+    assert np.mean((lower <= y[1400:]) & (y[1400:] <= upper)) > 0.85
+
+
+def test_a_slipped_digit_is_held_back_until_it_is_corrected(steady):
+    X, y, fitted = steady
+    unlabelled, labelled = (
+        copy.copy(fitted).update(X[N : N + 1], label).predict(X[N + 1 : N + 3])
+        for label in (None, y[N : N + 1])
+    )
+    with pytest.warns(UserWarning, match="is held back, in row 0"):
+        model = copy.copy(fitted).update(X[N : N + 1], y[N : N + 1] / 10)
+    assert_allclose(model.predict(X[N + 1 : N + 3]), unlabelled)
+    model.update(X[["time"]][N : N + 1], y[N : N + 1])
+    assert_allclose(model.predict(X[N + 1 : N + 3]), labelled)
+
+
+def test_a_bound_that_the_user_gave_never_gives_way(steady):
+    X, y, _ = steady
+    model = UELMRegressor("fast", time="time", bounds=(0, None)).fit(X[:N], y[:N])
+    assert model.update(X[N:1100], y[N:1100] - 50).predict(X[1100:]).min() == 0
+
+
+@pytest.mark.parametrize("fault", [lambda b: b * 3.6, lambda b: b * 1000, lambda b: 0 * b - 9999])
+def test_a_broken_input_is_named_and_not_learnt_from(steady, fault):
+    X, y, fitted = steady
+    with pytest.warns(UserWarning, match="'b' seems broken"):
+        model = copy.copy(fitted).update(X[N:1100].assign(b=fault(X["b"])), y[N:1100])
+    after, frozen = (rmse(each.predict(X[1100:]), y[1100:]) for each in (model, fitted))
+    assert after < 1.15 * frozen
+
+
+def test_a_label_of_trainings_last_rows_may_come_late(steady):
+    X, y, _ = steady
+    awaited = np.where(np.arange(N) < N - 20, y[:N], np.nan)
+    model = UELMRegressor("fast", time="time", random_state=0).fit(X[:N], awaited)
+    before = model.predict(X[N : N + 1])
+    model.update(X[["time"]][N - 20 : N], y[N - 20 : N] + 1)
+    assert model.predict(X[N : N + 1]) > before + 0.5
+
+
+def test_older_rows_in_a_question_do_not_cost_the_later_ones_their_memory(steady):
+    X, _, model = steady
+    assert_allclose(model.predict(X)[N:], model.predict(X[N:]), atol=1e-5)
+
+
+def test_a_file_holds_no_earlier_row_and_after_forget_no_row_or_name(steady, tmp_path):
+    X, y, _ = steady
+    X = X.assign(unit=np.tile(["Ada Lovelace", "Emmy Noether"], len(X) // 2))
+    model = UELMRegressor("fast", time="time", series="unit").fit(X[:N], y[:N])
+
+    def saved():
+        model.save(tmp_path / "m.uelm")
+        with zipfile.ZipFile(tmp_path / "m.uelm") as archive:
+            return b"".join(map(archive.read, archive.namelist()))
+
+    def rows_in(content):
+        cells = X[["a", "b"]].to_numpy()
+        return [row for row in range(N) if cells[row].tobytes() in content]
+
+    assert rows_in(saved()) == [N - 2, N - 1]
+    with pytest.warns(UserWarning, match="takes them all for new"):
+        model.forget()
+    assert b"Lovelace" not in saved()
+    assert not rows_in(saved())
+    assert rmse(uelm.load(tmp_path / "m.uelm").predict(X[N:]), y[N:]) < 0.4
+
+
+def test_a_target_with_holes_is_scored_where_it_is_known(steady):
+    X, y, model = steady
+    sparse = np.where(np.arange(len(y)) % 3, np.nan, y)[N:]
+    known = ~np.isnan(sparse)
+    assert model.score(X[N:], sparse) == r2_score(sparse[known], model.predict(X[N:])[known])

@@ -46,7 +46,7 @@ def stations():
 
 
 def study():
-    """With a total, a point mass at zero, a limit and a trait."""
+    """With a total, a point mass at zero, a limit, a trait and a lamp that is off at night."""
     rng = np.random.default_rng(0)
     spill = rng.exponential(size=N_ROWS) * (rng.random(N_ROWS) < 0.3)
     parts = np.array([9 + np.sin(np.arange(N_ROWS) / 9), spill]).round(2)
@@ -56,6 +56,7 @@ def study():
         spill=parts[1],
         total=parts.sum(axis=0),
         level=pl.Series(levels),
+        lamp=np.where(np.arange(N_ROWS) // 2 % 24 < 4, 0.0, rng.uniform(1, 2, N_ROWS).round(2)),
         height=np.tile([1.0, 2.0], N_ROWS // 2),
     )
 
@@ -83,7 +84,9 @@ def fitted_estimators():
             study()
         ),
         "counts": UELMRegressor(**SMALL, loss="poisson", bounds=(0, 99)).fit(claims, counts),
-        "log": UELMRegressor(**SMALL, **roles).fit(log, earlier_heat),
+        "log": UELMRegressor(**SMALL, **roles)
+        .fit(log[:-24], earlier_heat[:-24])
+        .update(log[-24:], earlier_heat[-24:]),
         "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
         "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),

@@ -69,17 +69,21 @@ def fit(
     saved.save(output)
     facts = saved.facts()
     show_history(facts)
+    if facts["history"]:
+        rows = counted(facts["history"]["remembered_rows"], "row")
+        console.note(f"the model remembers the log's last {rows}; uelm update --forget drops that")
     show_errors(facts)
     console.note_written(output)
 
 
 def update(
     model: str,
-    data: Data,
+    data: Data = "",
     /,
     *,
     output: ModelOutput,
     recalibrate: Switch = False,
+    forget: Switch = False,
     target: ColumnNames = (),
     allow_absent: Switch = False,
     jobs: Jobs = -1,
@@ -95,6 +99,7 @@ def update(
       uelm update plant.uelm today.csv -o plant.uelm
       uelm update plant.uelm laboratory.csv -o plant.uelm
       uelm update visits.uelm recent.csv --recalibrate -o visits.uelm
+      uelm update plant.uelm --forget -o shared.uelm
 
     Parameters
     ----------
@@ -102,24 +107,31 @@ def update(
         A file from uelm fit --history or, with --recalibrate, any model file.
     recalibrate
         Only renew the intervals or sets, from these rows with known targets.
+    forget
+        Last, drop the remembered rows and the series' names. It needs no table.
     target
         The target's column, if the model does not know its name.
     allow_absent
         Take a column that the table lacks for a column of holes.
     """
+    if not data and (recalibrate or not forget):
+        raise ValueError("update needs a table of new rows, unless it is only to --forget")
     _check_model_output(output, data)
 
     from uelm.workflow.locking import sole_writer
     from uelm.workflow.matching import Matcher
     from uelm.workflow.saved import load_model
-    from uelm.workflow.update import recalibrate_file, update_file
+    from uelm.workflow.update import forgotten, recalibrate_file, update_file
 
     with sole_writer(output, console.note), console.working(jobs) as terminal:
-        matcher = Matcher(load_model(model), reading, terminal, allow_absent=allow_absent)
+        saved = load_model(model)
+        matcher = Matcher(saved, reading, terminal, allow_absent=allow_absent)
         if recalibrate:
             saved = recalibrate_file(matcher, data, target)
-        else:
+        elif data:
             saved = update_file(matcher, data, target)
+        if forget:
+            saved = forgotten(saved)
         saved.save(output)
     console.note_written(output)
 

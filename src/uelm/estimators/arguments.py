@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
@@ -13,6 +14,7 @@ from sklearn.utils import check_random_state
 
 from uelm._typing import Floats, Ints, Seed
 from uelm.columns.names import match_names, nearest
+from uelm.columns.schema import Schema
 from uelm.columns.table import Table, as_array, as_table, index_levels
 from uelm.engine.rows import Batch
 from uelm.messages import InputError, listed, quoted
@@ -45,6 +47,20 @@ def check_index(X: Any, names: Sequence[str]) -> None:
     if lacking and not isinstance(X, Table):
         problem = f"The model reads {listed(lacking)} from a pandas index, and X has no such index"
         raise InputError(problem, "index it as the training table was")
+
+
+def with_absent_columns(X: Any, schema: Schema, clock_columns: Sequence[int]) -> Any:
+    """Widen a frame that has only a log's time and series to all columns, with holes in the rest.
+
+    Anything else is returned as it is.
+    """
+    names = [column.name for column in schema.given]
+    clock_names = {names[j] for j in clock_columns if j < len(names)}
+    if not hasattr(X, "columns") or isinstance(X, Table) or set(map(str, X.columns)) != clock_names:
+        return X
+    frame = nw.from_native(X, eager_only=True)
+    holes = [nw.lit(np.nan).alias(name) for name in names if name not in clock_names]
+    return frame.with_columns(holes).select(names).to_native()
 
 
 def make_batch(

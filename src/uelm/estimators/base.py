@@ -12,9 +12,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from uelm._typing import Floats
 from uelm.cells import Cells
@@ -26,10 +27,13 @@ from uelm.engine.threads import threads
 from uelm.estimators.arguments import (
     check_index,
     check_not_empty,
+    check_targets,
+    check_weights,
     cv_splits,
     make_batch,
     seed_from,
     training_table,
+    with_absent_columns,
 )
 from uelm.estimators.dask import Answer, dask_rows, example_of, in_memory, is_dask, lazily
 from uelm.fitting import fit_model
@@ -41,6 +45,7 @@ from uelm.model.model import Model
 from uelm.network.neurons import ACTIVATIONS
 from uelm.options import Options, Task
 from uelm.storage.model_file import ModelFile
+from uelm.targets.base import has_label
 from uelm.training.presets import PRESETS
 from uelm.uncertainty.shapley import Contributions
 
@@ -175,6 +180,9 @@ class UELM(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from a table with missing values, and calibrate on held-out rows.
+
+        With ``time``, the model remembers each series' last row, or up to 64 rows after its last
+        label. `forget` drops them.
 
         Parameters
         ----------
@@ -336,11 +344,14 @@ class UELM(BaseEstimator):
 
         A label may come late, with its row given again. Rows and labels that the model already has
         count once. The networks stay as they are: labels correct their level and the intervals.
+        A label that lies very far from its prediction is held back with a warning, until two more
+        agree with it. So is an input that seems broken.
 
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
-            Rows with the columns of training, in the same order. Cells may be missing.
+            Rows with the columns of training, in the same order. Cells may be missing. For late
+            labels, a frame of only the time and the series will do.
         y : array of shape (n_rows,) or (n_rows, n_targets), optional
             The targets, missing where there is no label.
 
@@ -365,12 +376,82 @@ class UELM(BaseEstimator):
         >>> model.update(log[390:398], y[390:398]).predict(log[398:]).shape
         (2,)
         """
-        table = checked_table(self, in_memory(X))
+        check_is_fitted(self)
+        model = as_log_model(self._model)
+        table = checked_table(
+            self, with_absent_columns(in_memory(X), model.schema, model.clock_columns)
+        )
         y = None if y is None else make_batch(table, in_memory(y), classify=is_classifier(self)).y
         with threads(self.n_jobs):
-            self._model, _, findings = as_log_model(self._model).updated(table, y)
+            self._model, _, findings = model.updated(table, y)
         warn_about(findings)
         return self
+
+    def forget(self) -> Self:
+        """Drop a log's remembered rows and the names of its series, as before sharing the model.
+
+        Every series then starts afresh, and what its labels had corrected is lost.
+
+        Returns
+        -------
+        self
+            The estimator, which holds no row any more.
+
+        Raises
+        ------
+        ValueError
+            If the model was fitted without ``time``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> step = np.arange(400)
+        >>> log = np.column_stack([step, np.sin(step / 9)])
+        >>> model = UELMRegressor("fast", time=0, random_state=0).fit(log, 2 * log[:, 1])
+        >>> model.forget().predict([[400, 0.5]]).round()
+        array([1.])
+        """
+        check_is_fitted(self)
+        self._model, findings = as_log_model(self._model).forgotten()
+        warn_about(findings)
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score the predictions: R² for a regressor, and accuracy for a classifier.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing.
+        y : array of shape (n_rows,) or (n_rows, n_targets)
+            The true targets. A row without one is not scored, but in a log it informs the others.
+        sample_weight : array of shape (n_rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The score, of which 1 is the best.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> x = np.linspace(0, 10, 200)[:, None]
+        >>> model = UELMRegressor("fast", random_state=0).fit(x, 2 * x[:, 0])
+        >>> round(model.score([[1], [2], [3]], [2, np.nan, 6]), 1)
+        1.0
+        """
+        predictions = np.asarray(self.predict(X))
+        y = check_targets(in_memory(y), is_classifier(self))
+        weights = check_weights(1 if sample_weight is None else in_memory(sample_weight), len(y))
+        check_consistent_length(y, predictions)
+        rows = has_label(y)
+        metric = accuracy_score if is_classifier(self) else r2_score
+        # The holes may have made objects of the labels.
+        truth = np.array(y[rows].tolist())
+        return float(metric(truth, predictions[rows].tolist(), sample_weight=weights[rows]))
 
     def check(self, X: Any) -> Health:
         """Find the cells that disagree with the rest of their row or, in a log, with its past.
@@ -401,8 +482,7 @@ class UELM(BaseEstimator):
         model = self._model
         cells = model.schema.read(table)
         with threads(self.n_jobs):
-            health = model.check(table, cells)
-            faults = model.faults(cells.values, health)
+            health, faults = model.check(table, cells)
         found = drift_warnings(model.profile, model.signs(table, cells), self._used_names, faults)
         given = np.s_[:, : table.n_given]
         warnings = list(map(str, found))

@@ -87,6 +87,8 @@ class UELMClassifier(ClassifierMixin, UELM):
         "class_weight": [dict, StrOptions({"balanced"}), None]
     }
 
+    score = UELM.score  # in place of the mixin's, which takes no missing target
+
     def __init__(
         self,
         preset: str = DEFAULT_PRESET,

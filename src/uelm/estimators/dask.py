@@ -245,7 +245,7 @@ def _take_turn(
     part = earlier and earlier.part
     if rows:
         with _in_partition(position):
-            part = next_part(model.schema, model.memory, part, rows, later)
+            part = next_part(model, part, rows, later)
     return _Turn(part, not rows)
 
 

@@ -92,6 +92,8 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
         "bounds": [tuple, list, None],
     }
 
+    score = UELM.score  # in place of the mixin's, which takes no missing target
+
     def __init__(
         self,
         preset: str = DEFAULT_PRESET,

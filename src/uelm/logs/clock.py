@@ -29,7 +29,6 @@ LONGEST_PAUSES = 128, 32, 8, 2, 1
 _STEPS_PER_ROW = 6
 _PACE_WINDOW = 15  # pauses around a timestamp, which tell its pace
 _RESTART = 2000  # steps, after which nothing is left of the earlier rows
-MANY_SERIES = 12  # with so many, a new series is likelier to be asked about than an old one
 _MOST_ROWS_A_TIME = 1.5  # on average; more draw a warning
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from uelm._typing import Floats, Ints
 from uelm.cells import Cells
@@ -17,15 +18,17 @@ from uelm.encoding.encoder import Feature, fit_encoder
 from uelm.encoding.outliers import fit_fences, outside, widened
 from uelm.encoding.warp import z_scores
 from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
-from uelm.logs.checks import fit_step_limits
+from uelm.logs.checks import fit_step_limits, judged_readings
 from uelm.logs.clock import Stamps, Timeline, shared_time_warnings
 from uelm.logs.dynamics import Channels, fit_channels, fit_dynamics, measured_columns
 from uelm.logs.history import History, PastInput
 from uelm.logs.history_choice import Trial, choose_history
+from uelm.logs.learning import Lesson, learn
 from uelm.logs.memory import Memory
 from uelm.logs.model import LogModel
-from uelm.logs.rows import Blocks, LogRows, cut_blocks, gather_log, usable_splits
+from uelm.logs.rows import Blocks, LogRows, cut_blocks, gather_log, holds_out_series, usable_splits
 from uelm.logs.tracking import Labelled, Tracker, fit_tracker
+from uelm.logs.watch import fit_repeats
 from uelm.messages import InputError, InputWarning, counted, naming
 from uelm.model.drift import fit_profile
 from uelm.model.model import Model
@@ -47,6 +50,7 @@ _MOST_LABELS = 200_000  # in a log, the rows between these are all but copies of
 _MOST_TRIED = 8000  # labels that choose the history
 _RUN = 250  # of those, that follow each other
 _MOST_RESPONSES = 3  # principal components of the targets, which choose the history
+_WATCHED_ROWS = 1000  # from which the watches on the sensors start
 _MOST_TRACKED = 20_000  # of the latest labels, from which the tracking of errors starts
 
 
@@ -67,7 +71,9 @@ def fit_log(
     progress("Learning the dynamics")
     memory = _blank_memory(log, cells, reader)
     stamps = log.stamps.where(labelled)
-    blocks = cut_blocks(stamps, recipe.n_networks(len(labelled)), memory.dynamics.side_by_side)
+    responses = reader.target.encode(log.batch.y[labelled])
+    are_series = holds_out_series(log.stamps, labelled, responses, memory.dynamics.side_by_side)
+    blocks = cut_blocks(stamps, recipe.n_networks(len(labelled)), are_series)
     schema, input_schema = _schemas(log, blocks)
     reader = replace(reader, schema=input_schema)
     if blocks.are_series:
@@ -92,11 +98,13 @@ def fit_log(
         MemoryRows(batch), sample, past_reader, options, rng=rng, progress=progress
     )
 
-    progress("Remembering the last rows")
-    memory = replace(memory, tracker=_fit_tracker(model, held, stamps, blocks, log.clock.step))
+    progress("Remembering the last row of each series")
+    tracker = _fit_tracker(model, held, stamps, blocks, log.clock.step)
+    newcomer_size = _newcomer_size(model, examples.cells, log.clock.series)
+    memory = replace(memory, tracker=replace(tracker, newcomer_size=newcomer_size))
     model = replace(model, schema=schema, profile=fit_profile(cells, len(labelled)))
     memory = _remember(model, memory, cells, log.stamps, labelled=labelled, examples=examples)
-    step_limits = fit_step_limits(memory, schema, cells, log.stamps)
+    log_model = _watching(model, memory, log, cells)
 
     # Warnings count the rows as the user gave them.
     places = [(labelled[i], j) for i, j in typos] + list(map(tuple, np.argwhere(is_outlier)))
@@ -109,7 +117,7 @@ def fit_log(
         *shared_time_warnings(log.stamps),
         *vetting_warnings(log.schema, log.batch.X, options),
     ]
-    return LogModel(**vars(model), memory=memory, step_limits=step_limits), findings
+    return log_model, findings
 
 
 def _labelled_rows(log: LogRows) -> Ints:
@@ -158,6 +166,7 @@ def _blank_memory(log: LogRows, cells: Cells, reader: ExampleReader) -> Memory:
         n_columns=cells.shape[1],
         n_outputs=reader.target.n_outputs,
         series={},
+        watches={},
     )
 
 
@@ -271,7 +280,49 @@ def _fit_tracker(
         outputs=timeline.merged(outputs),
         deviations=timeline.merged(target.working_deviations(held.parts, model.calibration)),
     )
-    return fit_tracker(labelled)
+    tracker = fit_tracker(labelled)
+    return replace(tracker, odd_limit=np.inf) if len(target.classes) else tracker  # no class is odd
+
+
+def _newcomer_size(model: Model, cells: Cells, series: int | None) -> float:
+    """How much larger the errors are in a new series than the model takes them to be.
+
+    Where the series' name is an input, swapping it for another shows the variance between series.
+    Few series tell little of that, so it is widened as in Student's prediction interval.
+    """
+    n_series = 0 if series is None else len(model.schema.columns[series].levels)
+    if n_series < 2 or not model.target.needs_variance:
+        return 1.0
+    rng = np.random.default_rng(0)
+    cells = cells[rng.permutation(len(cells))[:_WATCHED_ROWS]]
+    is_name = np.arange(cells.shape[1]) == series
+    others = (cells.values + rng.integers(1, n_series, (len(cells), 1))) % n_series
+    named, swapped, unnamed = (
+        model.ensemble.variance_parts(cells.with_values(np.where(is_name, codes, cells.values)))
+        for codes in (cells.values, others, np.nan)
+    )
+    between = np.mean((swapped.outputs - named.outputs) ** 2) / 2
+    widening = (1 + 1 / n_series) * (stdtrit(n_series - 1, 0.95) / ndtri(0.95)) ** 2
+    within, assumed = (
+        np.mean(model.target.working_deviations(parts, model.calibration) ** 2)
+        for parts in (named, unnamed)
+    )
+    return float(np.sqrt(max((within + widening * between) / assumed, 1.0)))
+
+
+def _watching(model: Model, memory: Memory, log: LogRows, cells: Cells) -> LogModel:
+    """Make the log's model, with the limits of its checks and a watch on its latest rows."""
+    log_model = LogModel(
+        **vars(model),
+        memory=memory,
+        step_limits=fit_step_limits(memory, model.schema, cells, log.stamps),
+        repeats=fit_repeats(judged_readings(memory, model.schema, cells), log.stamps.series),
+    )
+    latest = np.argsort(log.stamps.instants, kind="stable")[-_WATCHED_ROWS:]
+    watches = log_model.watch(cells[latest], log.stamps.where(latest)).watches
+    # A drift that began in training is still news to the user.
+    untold = {name: watch._replace(n_told=0 * watch.n_told) for name, watch in watches.items()}
+    return replace(log_model, memory=replace(memory, watches=untold))
 
 
 def _remember(
@@ -295,7 +346,8 @@ def _remember(
         deviations = np.full((len(cells_with_past), memory.n_outputs), np.nan)
         return model.ensemble.outputs(cells_with_past), deviations
 
-    return memory.learn(cells, stamps, responses, answer, model.target.tracked).memory
+    lesson = Lesson(responses, np.zeros(cells.shape, bool), answer, model.target.tracked)
+    return learn(memory, cells, stamps, lesson, keeps_little=True).memory
 
 
 def _length_warnings(log: LogRows) -> Iterator[InputWarning]:

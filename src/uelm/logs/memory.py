@@ -2,13 +2,14 @@
 
 A `Memory` holds the fitted filters, and the last pages of each series. Every question first *meets*
 the given rows: it puts each series' timestamps among its remembered ones, for a `Replay` of both.
-`with_past` and `judge` then only read the result. `learn` and `passed` return a new memory.
+`with_past` and `judge` then only read the result.
+`passed` and `uelm.logs.learning` make a new memory.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,6 @@ from uelm.logs.neighbours import mean_of_others
 from uelm.logs.replay import (
     BLANK,
     INSTANT,
-    PAGE_ROWS,
     SECONDS,
     Beliefs,
     Fields,
@@ -34,39 +34,25 @@ from uelm.logs.replay import (
     pages_before,
 )
 from uelm.logs.tracking import Tracker
+from uelm.logs.watch import Watch
 
-# The pages of one series. A label may be as late as they reach.
-_FEWEST_PAGES = 2
-_MOST_PAGES = 64
-_PAGES_IN_ALL = 1024  # that the series share, as long as each has its fewest
-# The number of series. Past it, those that have been idle longest are forgotten.
-_FEWEST_SERIES = 256
-_MOST_SERIES = 5000
-_MOST_NUMBERS = 2**24  # in the pages of all series, if each has its fewest
+FEWEST_PAGES = 2  # of a series that is updated
 
-# Takes rows of cells with their past, and gives their outputs and their errors' deviations.
-Answer = Callable[[Cells], tuple[Floats, Floats]]
+Pages = tuple[Page, ...]
 
 
-class Learnt(NamedTuple):
-    """What `Memory.learn` returns."""
-
-    memory: "Memory"
-    rows: Ints  # whose label was new
-    cells: Cells  # of those rows, with their past, as they were predicted
-    n_late: int  # labels of rows older than the memory
-
-
-class _Meeting(NamedTuple):
+class Meeting(NamedTuple):
     """One series' given timestamps, among its remembered ones."""
 
     name: str
     given: Ints  # their positions in the timeline
     places: Ints  # their rows in the replay
     replay: Replay
-    untouched: tuple[Page, ...]  # the pages before the replay
+    untouched: Pages  # the pages before the replay
+    met: Pages  # those from its start on
+    beyond: Pages  # those of a memory that begins only after the given timestamps
 
-    def where(self, is_chosen: Mask) -> "_Meeting":
+    def where(self, is_chosen: Mask) -> "Meeting":
         """The same replay, with only some of the given timestamps."""
         return self._replace(given=self.given[is_chosen], places=self.places[is_chosen])
 
@@ -80,7 +66,8 @@ class Memory:
     tracker: Tracker
     n_columns: int
     n_outputs: int
-    series: dict[str, tuple[Page, ...]]  # the one that was updated last comes last
+    series: dict[str, Pages]  # the one that was updated last comes last
+    watches: dict[str, Watch]  # of each series' sensors
 
     @cached_property
     def fields(self) -> Fields:
@@ -119,9 +106,8 @@ class Memory:
     ) -> Cells:
         """The ``wanted`` rows with their past, which has the labels' correction if ``corrects``."""
         beliefs, correction = self._follow(cells, stamps, wanted)
-        rows = cells[wanted]
-        past = self._past(rows, beliefs)
-        return replace(rows, past=replace(past, correction=correction) if corrects else past)
+        rows = self.believed(cells[wanted], beliefs)
+        return rows.corrected(correction) if corrects else rows
 
     def recall(self, cells: Cells, stamps: Stamps, wanted: Ints | slice) -> Floats:
         """The history's inputs for the ``wanted`` rows."""
@@ -134,99 +120,25 @@ class Memory:
         no_history = History.of([])
         beliefs = [
             meeting.replay.believe(no_history, meeting.places, limits)
-            for meeting in self._meet(cells, stamps, timeline)
+            for meeting in self.meet(cells, stamps, timeline)
         ]
         return Beliefs.joined(beliefs, timeline.of_row)
 
     def passed(self, cells: Cells, stamps: Stamps) -> "Memory":
         """What `with_past` would know at the end of these rows, for those that follow them."""
         series = dict(self.series)
-        for meeting in self._meet(cells, stamps, Timeline.of(stamps), n_pages=_FEWEST_PAGES):
+        for meeting in self.meet(cells, stamps, Timeline.of(stamps)):
             replay = meeting.replay
+            replay.cut_pages(FEWEST_PAGES)
             replay.believe(self.history, wanted=np.empty(0, np.intp))
             replay.correct(self.tracker)
             *pages, last = replay.pages()
             # What is remembered of later times stays, with its labels.
-            old_pages = series.get(meeting.name, ())
-            later = [page.rows[page.instants > last.instants[-1]] for page in old_pages]
+            later = [page.rows[page.instants > last.instants[-1]] for page in meeting.met]
             last = Page.of(Cells.concatenate([last.rows, *later]), last.start)
-            series[meeting.name] = (*pages, last)
-        return replace(self, series=series)
-
-    def learn(
-        self,
-        cells: Cells,
-        stamps: Stamps,
-        responses: Floats,
-        answer: Answer,
-        tracked: Callable[[Floats, Floats], Floats],
-    ) -> Learnt:
-        """Remember these rows and their working responses, which are NaN where there is none.
-
-        A timestamp is answered once, when its first label comes. A second label replaces the first,
-        and is compared with that same answer. What is kept of it is ``tracked(response, output)``.
-        """
-        fields = self.fields
-        timeline = Timeline.of(stamps)
-        labels = timeline.merged(responses)
-        has_label = np.asarray(~np.isnan(labels).all(axis=1))
-        n_series = len(self.series.keys() | stamps.names)
-        n_pages = min(max(_PAGES_IN_ALL // n_series, _FEWEST_PAGES), _MOST_PAGES)
-        meetings = list(self._meet(cells, stamps, timeline, n_pages=n_pages, remembers=True))
-        labelled = [meeting.where(has_label[meeting.given]) for meeting in meetings]
-        n_late = int(has_label.sum()) - sum(len(meeting.given) for meeting in labelled)
-        if not meetings:
-            return Learnt(self, np.empty(0, np.intp), cells[:0], n_late)
-
-        unanswered = [
-            meeting.where(np.isnan(meeting.replay.rows[meeting.places, fields.outputs.start]))
-            for meeting in labelled
-        ]
-        answered = self._answer(unanswered, answer)
-        for _, given, places, replay, _ in labelled:
-            outputs = replay.rows[places, fields.outputs]
-            replay.rows[places, fields.targets] = tracked(labels[given], outputs)
-        corrections = [new.replay.correct(self.tracker).where(new.places) for new in unanswered]
-        past = replace(cast(Past, answered.past), correction=Correction.concatenate(corrections))
-
-        new_timestamps = np.concatenate([new.given for new in unanswered])
-        return Learnt(
-            memory=self._remembering(meetings, n_pages),
-            rows=_labelled_row_of(timeline, responses)[new_timestamps],
-            cells=replace(answered, past=past),
-            n_late=n_late,
-        )
-
-    def _answer(self, meetings: Sequence[_Meeting], answer: Answer) -> Cells:
-        """Write the answers at the given timestamps into their replays, all from one call.
-
-        Returns the cells that were answered, with their past but for its correction.
-        """
-        fields = self.fields
-        beliefs = [meeting.replay.believe(self.history, meeting.places) for meeting in meetings]
-        cells = Cells.concatenate([meeting.replay.cells(meeting.places) for meeting in meetings])
-        cells = replace(cells, past=self._past(cells, Beliefs.joined(beliefs)))
-        if not len(cells):
-            return cells
-        outputs, deviations = answer(cells)
-        start = 0
-        for meeting in meetings:
-            part = slice(start, start + len(meeting.places))
-            meeting.replay.rows[meeting.places, fields.outputs] = outputs[part, : self.n_outputs]
-            meeting.replay.rows[meeting.places, fields.deviations] = deviations[part]
-            start = part.stop
-        return cells
-
-    def _remembering(self, meetings: Sequence[_Meeting], n_pages: int) -> "Memory":
-        """A memory with the last pages of these replays, and as many series as have room."""
-        series = dict(self.series)
-        for meeting in sorted(meetings, key=lambda meeting: meeting.replay.rows[-1, INSTANT]):
-            series.pop(meeting.name, None)  # so that it moves to the end
-            series[meeting.name] = (*meeting.untouched, *meeting.replay.pages())[-n_pages:]
-        room = _MOST_NUMBERS // (_FEWEST_PAGES * PAGE_ROWS * self.fields.width)
-        most_series = min(max(room, _FEWEST_SERIES), _MOST_SERIES)
-        for name in list(series)[:-most_series]:
-            del series[name]
+            series[meeting.name] = (*pages, last, *meeting.beyond)
+            if meeting.beyond and last.instants[-1] == meeting.beyond[0].start.instant:
+                series[meeting.name] = meeting.beyond
         return replace(self, series=series)
 
     def _follow(
@@ -238,66 +150,65 @@ class Memory:
         is_wanted = np.bincount(wanted_timestamps, minlength=len(timeline.series)) > 0
         beliefs = []
         corrections = []
-        for meeting in self._meet(cells, stamps, timeline):
+        for meeting in self.meet(cells, stamps, timeline):
             places = meeting.places[is_wanted[meeting.given]]
             beliefs.append(meeting.replay.believe(self.history, places))
-            corrections.append(meeting.replay.correct(self.tracker).where(places))
+            correction, _ = meeting.replay.correct(self.tracker)
+            corrections.append(correction.where(places))
         rows = (is_wanted.cumsum() - 1)[wanted_timestamps]
         return Beliefs.joined(beliefs, rows), Correction.concatenate(corrections).where(rows)
 
-    def _past(self, cells: Cells, beliefs: Beliefs) -> Past:
-        """The past of rows about which the filter has these beliefs, without a correction."""
+    def believed(self, cells: Cells, beliefs: Beliefs) -> Cells:
+        """Give rows the past, without a correction, that these beliefs of the filter make."""
         Z = self.dynamics.channels.read(cells)
-        readings, deviations = self.dynamics.evidence(Z, beliefs.means, beliefs.variances)
-        return Past(
-            np.nan_to_num(readings),
-            np.nan_to_num(deviations),
-            beliefs.history,
-            self.history_sources,
+        evidence = self.dynamics.evidence(Z, beliefs.means, beliefs.variances)
+        readings, deviations = np.nan_to_num(evidence)
+        return replace(
+            cells, past=Past(readings, deviations, beliefs.history, self.history_sources)
         )
 
-    def _meet(
-        self,
-        cells: Cells,
-        stamps: Stamps,
-        timeline: Timeline,
-        *,
-        n_pages: int = 0,
-        remembers: bool = False,
-    ) -> Iterator[_Meeting]:
+    def meet(
+        self, cells: Cells, stamps: Stamps, timeline: Timeline, *, doubted: Mask | None = None
+    ) -> Iterator[Meeting]:
         """Put each series' given timestamps among its remembered ones.
 
-        To be remembered, rows add to what is known of their timestamp, unless that is older than
-        the memory. To be asked about, they replace all of it but its label, and nothing after them
-        counts.
+        Rows that are to be remembered come with their ``doubted`` cells. They add to what is known
+        of their timestamp, unless that is older than the memory. Rows that are asked about replace
+        all of it but its label, and nothing after them counts; older ones are replayed apart.
         """
         fields = self.fields
-        given_rows = self._page_rows(cells, stamps, timeline)
+        remembers = doubted is not None
+        trusted = cells if doubted is None else cells.hiding(doubted)
+        given_rows = self._page_rows(cells, trusted, stamps, timeline)
         kept_columns = (np.arange(fields.width) >= fields.targets.start) | remembers
-        for run in runs(timeline.starts):
-            name = stamps.names[timeline.series[run.start]]
-            pages = self.series.get(name, ())
-            given = np.arange(run.start, run.stop)
-            if remembers and pages:
-                given = given[timeline.instants[run] > pages[0].start.instant]
-            if not len(given):
-                continue
 
-            new = given_rows[given[0] : run.stop]
+        def among(name: str, given: Ints, pages: Pages, beyond: Pages = ()) -> Meeting:
+            new = given_rows[given[0] : given[-1] + 1]
             n_before = pages_before(pages, new.values[0, INSTANT])
             start = pages[n_before].start if n_before >= 0 else BLANK
             n_untouched = max(n_before, 0)
-            old = Cells.concatenate([new[:0], *(page.rows for page in pages[n_untouched:])])
+            met = pages[n_untouched:]
+            old = Cells.concatenate([new[:0], *(page.rows for page in met)])
             if not remembers:
                 old = old[old.values[:, INSTANT] <= new.values[-1, INSTANT]]
             rows, places = _overlaid(old, new, kept_columns)
-            replay = Replay(self.dynamics, fields, rows, start, n_pages)
-            yield _Meeting(name, given, places, replay, pages[:n_untouched])
+            replay = Replay(self.dynamics, fields, rows, start)
+            return Meeting(name, given, places, replay, pages[:n_untouched], met, beyond)
 
-    def _page_rows(self, cells: Cells, stamps: Stamps, timeline: Timeline) -> Cells:
-        """A row for each timestamp, as a page holds it, with no label yet."""
+        for run in runs(timeline.starts):
+            name = stamps.names[timeline.series[run.start]]
+            earlier, pages = _at_last_break(self.series.get(name, ()))
+            given = np.arange(run.start, run.stop)
+            is_older = timeline.instants[run] <= (pages[0].start.instant if pages else -np.inf)
+            if is_older.any() and not remembers:
+                yield among(name, given[is_older], earlier, beyond=pages)
+            if not is_older.all():
+                yield among(name, given[~is_older], pages)
+
+    def _page_rows(self, cells: Cells, trusted: Cells, stamps: Stamps, timeline: Timeline) -> Cells:
+        """A row for each timestamp, as a page holds it. Its channels are the ``trusted`` cells'."""
         dynamics = self.dynamics
-        Z = timeline.merged(dynamics.credible(cells))
+        Z = timeline.merged(dynamics.credible(trusted))
         if dynamics.side_by_side:
             Z = np.hstack([Z, self._neighbours(Z, stamps.names, timeline)])
         rows = np.full((len(timeline.series), self.fields.width), np.nan)
@@ -350,6 +261,14 @@ class Memory:
             require((np.diff(instants) > 0).all(), "the order of the remembered rows")
 
 
+def _at_last_break(pages: Pages) -> tuple[Pages, Pages]:
+    """Split off the pages that `Memory.passed` has made of rows older than the memory."""
+    for k in range(len(pages) - 1, 0, -1):
+        if pages[k].start.instant != pages[k - 1].instants[-1]:
+            return pages[:k], pages[k:]
+    return (), pages
+
+
 def _merged_cells(timeline: Timeline, cells: Cells) -> Cells:
     """For each timestamp, the greatest of its rows' values or, failing that, their last limit."""
     values = timeline.any_of(cells.values)
@@ -379,11 +298,3 @@ def _overlaid(old: Cells, new: Cells, kept_columns: Mask) -> tuple[Cells, Ints]:
     origins = np.tile(firsts[:, None], len(kept_columns))
     origins[places] = np.where(new.missing & kept_columns, origins[places], new_rows[:, None])
     return both[origins, np.arange(len(kept_columns))], places
-
-
-def _labelled_row_of(timeline: Timeline, responses: Floats) -> Ints:
-    """One row of each timestamp: its last with a label, if it has any."""
-    labelled_last = np.argsort(~np.isnan(responses).all(axis=1), kind="stable")
-    rows = np.empty(len(timeline.series), np.intp)
-    rows[timeline.of_row[labelled_last]] = labelled_last
-    return rows

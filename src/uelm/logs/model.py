@@ -1,24 +1,30 @@
 """The model of a log: a `Model` that also remembers rows, and gives each new one its past."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uelm._shapes import Shape, Sizes
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
+from uelm.columns.schema import Schema
 from uelm.columns.table import Table
-from uelm.encoding.outliers import outlier_warnings
-from uelm.logs.checks import judge_steps
+from uelm.encoding.outliers import outside
+from uelm.logs.checks import Watched, judge_steps, judged_readings, watch_sensors
 from uelm.logs.clock import Stamps
+from uelm.logs.learning import Learnt, Lesson, learn
 from uelm.logs.memory import Memory
-from uelm.messages import InputError, InputWarning, counted, naming
-from uelm.model.health import Health, judge_rows
+from uelm.logs.watch import Repeats
+from uelm.messages import Cell, InputError, InputWarning, counted, naming, quoted
+from uelm.model.health import Checked, fault_warnings, find_faults, judge_rows, of_rows
 from uelm.model.model import Model
 from uelm.targets.base import has_label, partial_label_warnings
 from uelm.uncertainty.spread import VarianceParts
+
+_BROKEN_MARGIN = 0.1  # of a column's training range, by which a healthy reading may pass it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +37,7 @@ class LogModel(Model):
     # For each channel, the distance from the filter's belief past which a cell is suspect, in
     # standard deviations.
     step_limits: Annotated[Floats, Shape("all_channels")]
+    repeats: Repeats
 
     @property
     def clock_columns(self) -> list[int]:
@@ -45,62 +52,110 @@ class LogModel(Model):
         """Take some rows of a table's cells, with their past."""
         return self.memory.with_past(cells, self.stamps(table), rows)
 
-    def check(self, table: Table, cells: Cells) -> Health:
-        """Find the cells that disagree with their past, and then with the rest of their row."""
-        health = judge_steps(self.memory, cells, self.stamps(table), self.step_limits)
+    def check(self, table: Table, cells: Cells, rows: slice = slice(None)) -> Checked:
+        """Find the suspect cells of a table, and sum up the faults of some of its rows."""
+        return self._checked(cells, self.watch(cells, self.stamps(table)), rows)
+
+    def watch(self, cells: Cells, stamps: Stamps) -> Watched:
+        """Judge each cell by its past and by the rest of its row, and follow the sensors."""
+        health = judge_steps(self.memory, cells, stamps, self.step_limits)
+        jumps = health.suspect.copy()
         judge_rows(self.ensemble, self.schema, cells.values, self.alarms.surprise, health)
-        return health
+        readings = judged_readings(self.memory, self.schema, cells)
+        return watch_sensors(
+            self.memory, self.repeats, readings, stamps, health=health, jumps=jumps
+        )
+
+    def _checked(self, cells: Cells, watched: Watched, rows: slice = slice(None)) -> Checked:
+        told = of_rows(watched.health._replace(suspect=watched.told), rows)
+        faults = find_faults(cells.values[rows], told, self.are_healthy, watched.stuck[rows])
+        return Checked(watched.health, faults)
 
     def updated(self, table: Table, y: NDArray[Any] | None) -> "Update":
         """Remember these rows of a log, and learn from those of their labels that are new.
 
         The networks stay as they are. The labels move the correction of later predictions, and
-        join the conformal scores.
+        steer the conformal thresholds. An odd label and a broken input are held back.
         """
         cells = self.schema.read(table)
         stamps = self.stamps(table)
         if y is None:
             y = np.full(len(cells), np.nan)
-        responses, findings = self._read_labels(y, len(cells))
+        watched = self.watch(cells, stamps)
+        broken = self._broken(cells, watched.jumps)
 
         # The memory asks for answers only if some label is new, and they are needed again below.
         answered: list[VarianceParts] = []
 
         def answer(cells_with_past: Cells) -> tuple[Floats, Floats]:
-            answered.append(self.ensemble.variance_parts(cells_with_past))
-            parts = answered[0]
+            parts = self.ensemble.variance_parts(cells_with_past)
+            answered.append(parts)
             return parts.outputs, self.target.working_deviations(parts, self.calibration)
 
-        learnt = self.memory.learn(cells, stamps, responses, answer, self.target.tracked)
-        calibration = self.calibration
-        if answered:
-            corrected = self.ensemble.corrected(answered[0], learnt.cells)
-            scores = self.target.scores(corrected, y[learnt.rows], calibration)
+        lesson = Lesson(self._responses(y, len(cells)), broken, answer, self.target.tracked)
+        learnt = learn(replace(self.memory, watches=watched.watches), cells, stamps, lesson)
+        model = replace(self, memory=learnt.memory)
+        believed = np.setdiff1d(learnt.rows, learnt.held_back)
+        if len(believed):
+            model = model.giving_way(y[believed])
+        if len(learnt.rows):
+            corrected = self.ensemble.corrected(answered[-1], learnt.cells)
+            scores = model.target.scores(corrected, y[learnt.rows], model.calibration)
             by_time = np.argsort(stamps.instants[learnt.rows], kind="stable")
-            conformal = calibration.conformal.followed_by(
+            conformal = model.calibration.conformal.followed_by(
                 scores[by_time],
                 learnt.cells.missing.sum(axis=1)[by_time],
                 self.target.strata(y[learnt.rows])[by_time],
             )
-            calibration = replace(calibration, conformal=conformal)
-        if learnt.n_late:
-            problem = f"{counted(learnt.n_late, 'label')} came for rows older than any remembered"
-            findings.append(InputWarning(problem, "fit again to learn from such rows"))
-        model = replace(self, memory=learnt.memory, calibration=calibration)
-        return Update(model, len(learnt.rows), findings)
+            model = replace(model, calibration=replace(model.calibration, conformal=conformal))
 
-    def _read_labels(self, y: NDArray[Any], n_rows: int) -> tuple[Floats, list[InputWarning]]:
-        """Return the working responses, NaN where a label is absent or a typo, and the warnings."""
+        names = [column.name for column in self.schema.columns]
+        broken_columns = np.flatnonzero(broken.any(axis=0)).tolist()
+        findings = [
+            *partial_label_warnings(y),
+            *_label_warnings(learnt),
+            *(_broken_warning(names[j], broken[:, j]) for j in broken_columns),
+            *fault_warnings(self._checked(cells, watched).faults, names, broken_columns),
+        ]
+        return Update(model, len(believed), findings)
+
+    def _responses(self, y: NDArray[Any], n_rows: int) -> Floats:
+        """The working responses, NaN where a label is absent."""
         responses = np.full((n_rows, self.target.n_outputs), np.nan)
         labelled = np.flatnonzero(has_label(y))
-        findings = partial_label_warnings(y)
         if len(labelled):
             with naming("", lambda row: int(labelled[row])):
-                is_typo = self.target.outliers(y[labelled])
-                encoded = self.target.encode(y[labelled])
-            responses[labelled] = np.where(is_typo[:, None], np.nan, encoded)
-            findings += outlier_warnings(self.schema, [(row, -1) for row in labelled[is_typo]])
-        return responses, findings
+                responses[labelled] = self.target.encode(y[labelled])
+        return responses
+
+    def _broken(self, cells: Cells, jumps: Mask) -> Mask:
+        """The cells that have jumped out of their training range, or lie wildly outside it."""
+        lows = self.profile.lows
+        highs = self.profile.highs
+        margin = _BROKEN_MARGIN * (highs - lows)
+        dynamics = self.memory.dynamics
+        is_wild = np.zeros(cells.shape, bool)
+        is_wild[:, dynamics.channels.sources] = np.isnan(dynamics.credible(cells))
+        is_outside = outside(cells.values, np.array([lows - margin, highs + margin]))
+        is_outside[:, self.clock_columns] = False
+        return np.asarray(is_outside & (jumps | is_wild))
+
+    def forgotten(self) -> tuple[Self, list[InputWarning]]:
+        """Return the model without its remembered rows and its series' names, and any warning."""
+        dynamics = self.memory.dynamics
+        neighbours = replace(dynamics.neighbours, names=(), levels=dynamics.neighbours.levels[:0])
+        dynamics = replace(dynamics, neighbours=neighbours)
+        memory = replace(self.memory, dynamics=dynamics, series={}, watches={})
+        columns = list(self.schema.columns)
+        j = dynamics.clock.series
+        findings = []
+        if j is not None and columns[j].levels:
+            # The networks keep an input for each series, which no name will match.
+            blanks = tuple(f"(forgotten {k + 1})" for k in range(len(columns[j].levels)))
+            columns[j] = replace(columns[j], levels=blanks, spelling=None)
+            problem = "The model had learnt each series' own level, and now takes them all for new"
+            findings.append(InputWarning(problem, "their labels will teach it those levels again"))
+        return replace(self, schema=Schema(tuple(columns)), memory=memory), findings
 
     def dimensions(self) -> Sizes:
         return super().dimensions() | self.memory.dimensions()
@@ -110,11 +165,35 @@ class LogModel(Model):
         self.memory.dynamics.channels.validate_against(self.schema)
 
 
+def _label_warnings(learnt: Learnt) -> Iterator[InputWarning]:
+    if len(learnt.held_back):
+        problem = "A label that lies very far from its prediction is held back, in"
+        remedy = (
+            "if it is a typo, give the row again with the right one; three that agree are believed"
+        )
+        yield InputWarning(
+            problem, remedy, cells=[Cell(row) for row in sorted(learnt.held_back.tolist())]
+        )
+    if learnt.n_late:
+        problem = f"{counted(learnt.n_late, 'label')} came for rows older than any remembered"
+        yield InputWarning(
+            problem, "unless the model has them already, fit again to learn from them"
+        )
+
+
+def _broken_warning(name: str, is_broken: Mask) -> InputWarning:
+    count = int(is_broken.sum())
+    where = f"in {count:,} rows, from" if count > 1 else "in"
+    problem = f"{quoted(name)} seems broken, far outside its range, and is not learnt from {where}"
+    remedy = "check its units; if the plant has really changed, fit again"
+    return InputWarning(problem, remedy, cells=[Cell(int(is_broken.argmax()))])
+
+
 class Update(NamedTuple):
     """What `LogModel.updated` returns."""
 
     model: LogModel
-    n_labels: int  # that were new
+    n_labels: int  # that were new, and were believed
     warnings: list[InputWarning]
 
 

@@ -5,14 +5,15 @@ inform each other, so a part borrows those from the parts on both sides of it.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from uelm.columns.schema import Schema
 from uelm.columns.table import Table
 from uelm.logs.clock import Timeline
 from uelm.logs.memory import Memory
+from uelm.logs.model import LogModel
 from uelm.messages import InputError
 
 
@@ -26,12 +27,19 @@ class LogPart(NamedTuple):
 
 
 def next_part(
-    schema: Schema, memory: Memory, earlier: LogPart | None, rows: Table, later: Table | None
+    model: LogModel,
+    earlier: LogPart | None,
+    rows: Table,
+    later: Table | None,
+    *,
+    will_check: bool = False,
 ) -> LogPart:
     """Prepare the ``rows`` that follow the ``earlier`` part and precede the ``later`` rows.
 
-    ``schema`` and ``memory`` are the model's. A row that is out of order is refused.
+    A row that is out of order is refused. Sensors are watched only if the caller ``will_check``.
     """
+    schema = model.schema
+    memory = model.memory
     passed = memory
     before = rows[:0]
     reached: dict[str, float] = {}
@@ -40,6 +48,10 @@ def next_part(
         passed = earlier.memory.passed(schema.read(earlier.table), earlier_stamps)
         before = earlier.table[: earlier.asked.stop]
         reached = dict(earlier.reached)
+        if will_check:
+            stamps = earlier_stamps.where(slice(earlier.asked.stop))
+            watched = replace(model, memory=earlier.memory).watch(schema.read(before), stamps)
+            passed = replace(passed, watches=watched.watches)
     table = rows.concatenate([before, rows, later or rows[:0]])
     asked = slice(len(before), len(before) + len(rows))
     # The table starts with the earlier part, so its times of day follow on from that one's memory.

@@ -13,12 +13,12 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from uelm._shapes import Shape, Sizes, require
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells, Correction, Limits
 from uelm.logs.dynamics import Dynamics, Log
 from uelm.logs.history import History, Recalled
 from uelm.logs.kalman import State, run_filter
-from uelm.logs.tracking import Labelled, Tracked, Tracker
+from uelm.logs.tracking import Labelled, Tracked, Tracker, held_back
 
 PAGE_ROWS = 64  # a new row replays up to this many, which costs less than a network does
 _MOST_NUMBERS = 2**21  # in the arrays of one piece
@@ -111,29 +111,38 @@ class Beliefs(NamedTuple):
 class Replay:
     """One run of the filters over ``rows``, which are laid out as a page's, from ``start``.
 
-    The rows are cut into pieces, so that no array grows with the log. The last ``n_pages`` pieces
-    have the size of a page, and `pages` returns them once `believe` and `correct` have run.
+    The rows are cut into pieces, so that no array grows with the log. After `cut_pages`, the last
+    pieces have the size of a page, and `pages` returns them once `believe` and `correct` have run.
     """
 
-    def __init__(
-        self, dynamics: Dynamics, fields: Fields, rows: Cells, start: Checkpoint, n_pages: int
-    ) -> None:
+    def __init__(self, dynamics: Dynamics, fields: Fields, rows: Cells, start: Checkpoint) -> None:
         self.rows = rows.values
         self._limits = rows.limits
         self._dynamics = dynamics
         self._fields = fields
         self._start = start
-        self._n_pages = n_pages
         self._pauses = np.diff(self.rows[:, INSTANT], prepend=start.instant)
-
-        n = len(rows)
-        page_starts = range(0, n, PAGE_ROWS)[-n_pages:] if n_pages else range(n, n)
-        piece_size = max(_MOST_NUMBERS // (10 * fields.width), PAGE_ROWS)
-        edges = [*range(0, page_starts.start, piece_size), *page_starts, n]
-        self._pieces = list(map(slice, edges[:-1], edges[1:]))
+        self.cut_pages(0)
         # The states before each piece.
         self._filter_states: list[tuple[State | None, Recalled | None]] = []
         self._tracker_states: list[Tracked | None] = []
+
+    def cut_pages(self, most: int, first_row: int = 0) -> None:
+        """Make pages of the last rows: at most so many, and none before ``first_row``."""
+        n = len(self.rows)
+        page_starts = range(first_row, n, PAGE_ROWS)[-most:] if most else range(n, n)
+        piece_size = max(_MOST_NUMBERS // (10 * self._fields.width), PAGE_ROWS)
+        edges = [*range(0, page_starts.start, piece_size), *page_starts, n]
+        self._pieces = list(map(slice, edges[:-1], edges[1:]))
+        self._n_pages = len(page_starts)
+
+    def doubted(self, wanted: Ints) -> Mask:
+        """The cells of the ``wanted`` rows that have a value, which the filter was not given."""
+        rows = self.rows[wanted]
+        sources = self._dynamics.channels.sources
+        is_withheld = np.zeros(rows[:, self._fields.cells].shape, bool)
+        is_withheld[:, sources] = np.isnan(rows[:, self._fields.channels][:, : len(sources)])
+        return is_withheld & ~np.isnan(rows[:, self._fields.cells])
 
     def cells(self, wanted: Ints) -> Cells:
         """The table's cells in the ``wanted`` rows."""
@@ -172,11 +181,16 @@ class Replay:
                 beliefs.append(Beliefs(means[at], variances, inputs[at], expected, scores))
         return Beliefs.joined(beliefs)
 
-    def correct(self, tracker: Tracker) -> Correction:
-        """Run the tracker, and return each row's correction."""
+    def correct(self, tracker: Tracker) -> tuple[Correction, Mask]:
+        """Run the tracker. Returns each row's correction, and whether its label is held back."""
         fields = self._fields
-        state = self._start.tracked
+        series = self._dynamics.clock.series
+        # A name that training never saw is a hole.
+        is_newcomer = series is not None and np.isnan(self.rows[0, fields.cells][series])
+        n_outputs = fields.outputs.stop - fields.outputs.start
+        state = self._start.tracked or tracker.start(n_outputs, is_newcomer=is_newcomer)
         corrections = []
+        odd_places = []
         for piece in self._pieces:
             self._tracker_states.append(state)
             labelled = Labelled(
@@ -185,9 +199,13 @@ class Replay:
                 outputs=self.rows[piece, fields.outputs],
                 deviations=self.rows[piece, fields.deviations],
             )
-            correction, state = tracker.follow(labelled, state)
+            correction, places, state = tracker.follow(labelled, state)
             corrections.append(correction)
-        return Correction.concatenate(corrections)
+            odd_places.append(places)
+        has_label = ~np.isnan(self.rows[:, fields.targets.start])
+        is_held = np.zeros(len(has_label), bool)
+        is_held[has_label] = held_back(np.vstack(odd_places)[has_label])
+        return Correction.concatenate(corrections), is_held
 
     def pages(self) -> list[Page]:
         """The last pieces, each with the states that the filters had before it."""

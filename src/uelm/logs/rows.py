@@ -10,7 +10,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.table import Table
 from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
-from uelm.logs.clock import MANY_SERIES, Clock, Stamps, Timeline, find_clock
+from uelm.logs.clock import Clock, Stamps, Timeline, find_clock
 from uelm.messages import InputError
 from uelm.options import Options
 from uelm.training.folds import MOST_HELD_ROWS
@@ -90,10 +90,24 @@ class Blocks(NamedTuple):
     splits: list[tuple[Mask, Mask]]  # the rows that train and test, for choosing the history
 
 
-def cut_blocks(stamps: Stamps, n_networks: int, side_by_side: bool) -> Blocks:
-    """Make a block of each series if there are many that stand alone, and else cut by time."""
+def holds_out_series(stamps: Stamps, labelled: Ints, responses: Floats, side_by_side: bool) -> bool:
+    """Whether the rows to be asked about are likely to be those of new series.
+
+    They are if most series have ended, as batches and worn-out engines do, or if each has only one
+    label, as a patient has one outcome. Otherwise the series are a fleet, whose members go on.
+    """
+    series = stamps.series[labelled]  # which is sorted
+    if len(np.unique(series)) < _FEWEST_BLOCKS:
+        return False
+    label_changes = np.diff(responses, axis=0).any(axis=1) & (np.diff(series) == 0)
+    is_late = stamps.instants >= np.quantile(np.unique(stamps.instants), 1 - 1 / _PERIODS)
+    have_ended = len(np.unique(stamps.series[is_late])) < len(stamps.names) / 2
+    return not label_changes.any() or (have_ended and not side_by_side)
+
+
+def cut_blocks(stamps: Stamps, n_networks: int, are_series: bool) -> Blocks:
+    """Make a block of each series, or else cut by time."""
     n_rows = len(stamps.instants)
-    are_series = len(np.unique(stamps.series)) >= MANY_SERIES and not side_by_side
     if are_series:
         codes = stamps.series
         folds = stamps.series % (_PERIODS - _FIRST_PERIODS)

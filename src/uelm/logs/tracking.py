@@ -2,8 +2,12 @@
 
 A bank of Kalman filters, from quick to everlasting, each tracks the error as a drifting level. Each
 also tells how far the model's output has moved since those labels, which may deserve less trust. A
-linear blend of all that corrects the output. Its weights start from training's held-out errors and
-go on learning. A running mean of what error is left stretches the intervals.
+linear blend of all that corrects the output. Its weights start from training's held-out errors, and
+go on learning by recursive least squares. A running mean of what error is left stretches the
+intervals.
+
+A label that lies very far from its answer is *odd*, and is held back. If the next two agree with
+it, the level has shifted, and jumps to them at once.
 """
 
 from collections.abc import Iterator
@@ -14,23 +18,29 @@ import numpy as np
 import scipy
 
 from uelm._shapes import Finite, Sizes, require
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Correction
-from uelm.kernels.compiler import kernel
+from uelm.kernels.compiler import inlined, kernel
 
 _MEMORIES = np.array([2, 8, 32, 128, 512, 4096, 1e9])  # steps in which a level is forgotten
 _NOISES = np.array([0.02, 0.02, 0.02, 0.1, 0.5, 1.0, 3.0])  # of a label, over the level's variance
-_LABEL_SPACINGS = 1, 3, 10, 30, 100  # that training's labels are thinned to, for any later habit
+# What each filter holds: the levels of the errors, of the outputs and of ones, and their variance.
+_ERROR, _OUTPUT, _ONE, _VARIANCE = range(4)
+
+# These sizes of errors are in usual errors.
+_OUTLIER = 3.0  # past which a label moves the weights no further
+_WILD = 10.0  # past which it widens the intervals no further
+_LEAST_ODD = 7.0  # past which it is odd, unless training's errors often went further
+_ODD_SHARE = 0.002  # of training's labels, at most
+_SHIFT = 3  # odd labels in a row that agree
+_SIZE_MARGIN = 1.025  # for the running mean's noise: Student's quantile over the normal's
+_LEAST_SHARE = 1e-3  # of the variance, that labels leave
+
+# The fit.
+_LABEL_SPACINGS = 1, 3, 10, 30, 100  # that training's labels are thinned to, as later ones may be
 _PENALTY = 0.003  # on a weight, beside errors of variance one
 _FEWEST_ROWS = 30.0  # whose evidence a weight must outweigh
-_DOUBT = 0.03  # the variance of a weight about training's
-_FORGETTING = 0.002  # for each label
-_SIZE_RATE = 1 / 25  # of the errors' running mean
-_SIZE_MARGIN = 1.025  # for that mean's noise: Student's quantile over the normal's, at 90% to 95%
-_OUTLIER = 3.0  # errors, in usual ones, past which a label moves the weights no further
-_WILD = 10.0  # and past which it widens the intervals no further
-_LEAST_SHARE = 1e-3  # of the variance, that labels leave
-_MOST_NUMBERS = 2**22  # of the filters' history, while fitting
+_MOST_NUMBERS = 2**22  # of the filters' history
 
 
 class Labelled(NamedTuple):
@@ -43,20 +53,44 @@ class Labelled(NamedTuple):
 
 
 class Tracked(NamedTuple):
-    """Each has a first axis of outputs."""
+    """What a series' labels have told so far. Each array has a first axis of outputs."""
 
-    # The levels of errors, outputs and ones, and their variances.
     filters: Annotated[Floats, Finite("outputs", 4, "filters")]
     weights: Annotated[Floats, Finite("outputs", "2 * filters + 1")]
-    # The weights' covariance.
-    doubts: Annotated[Floats, Finite("outputs", "2 * filters + 1", "2 * filters + 1")]
+    covariances: Annotated[Floats, Finite("outputs", "2 * filters + 1", "2 * filters + 1")]
     sizes: Annotated[Floats, Finite("outputs")]  # of recent errors, over those of training
-    # The share of the variance that was expected of them.
-    tested: Annotated[Floats, Finite("outputs")]
+    tested: Annotated[Floats, Finite("outputs")]  # the share of the variance expected of them
+    jumps: Annotated[Floats, Finite("outputs")]  # the sum of the level's shifts
+    # The number of the latest labels that are odd and agree, and their mean error.
+    odd_counts: Annotated[Floats, Finite("outputs")]
+    odd_means: Annotated[Floats, Finite("outputs")]
+
+
+class Rates(NamedTuple):
+    """How fast a tracker learns."""
+
+    weight_variance: float = 0.03  # of a weight about training's
+    forgetting: float = 0.002  # of the weights, for each label
+    size_rate: float = 1 / 25  # of the errors' running mean
+
+
+class _Fitted(NamedTuple):
+    """A `Tracker` as the kernel takes it."""
+
+    weights: Floats
+    shares: Floats
+    memories: Floats
+    noises: Floats
+    usual: float
+    odd_limit: float
+    rates: Rates
 
 
 @dataclass(frozen=True)
 class Tracker:
+    """The filters, and what training's held-out errors told of them."""
+
+    # Of each filter's error, of the output's change since each filter's labels, and of the output.
     weights: Annotated[Floats, Finite("2 * filters + 1")] = field(
         default_factory=lambda: np.zeros(2 * len(_MEMORIES) + 1)
     )
@@ -65,144 +99,254 @@ class Tracker:
         default_factory=lambda: np.eye(len(_MEMORIES) + 1)[-1]
     )
     usual: float = 1.0  # the mean size of an error, in standard deviations
+    odd_limit: float = np.inf  # in usual errors
+    newcomer_size: float = 1.0  # of the errors in a series that training never saw
     memories: Annotated[Floats, Finite("filters")] = field(default_factory=_MEMORIES.copy)
     noises: Annotated[Floats, Finite("filters")] = field(default_factory=_NOISES.copy)
-    habits: tuple[float, ...] = (_DOUBT, _FORGETTING, _SIZE_RATE)
+    rates: Rates = field(default_factory=Rates)
 
-    def start(self, n_outputs: int) -> Tracked:
+    def start(self, n_outputs: int, *, is_newcomer: bool = False) -> Tracked:
+        """The state before a series' first label."""
         filters = np.zeros((n_outputs, 4, len(self.memories)))
-        filters[:, 3] = 1
-        doubts = np.tile(self.habits[0] * np.eye(len(self.weights)), (n_outputs, 1, 1))
+        filters[:, _VARIANCE] = 1
+        covariance = self.rates.weight_variance * np.eye(len(self.weights))
         return Tracked(
-            filters, np.tile(self.weights, (n_outputs, 1)), doubts, *np.ones((2, n_outputs))
+            filters=filters,
+            weights=np.tile(self.weights, (n_outputs, 1)),
+            covariances=np.tile(covariance, (n_outputs, 1, 1)),
+            sizes=np.full(n_outputs, self.newcomer_size if is_newcomer else 1.0),
+            tested=np.ones(n_outputs),
+            jumps=np.zeros(n_outputs),
+            odd_counts=np.zeros(n_outputs),
+            odd_means=np.zeros(n_outputs),
         )
 
-    def follow(self, rows: Labelled, earlier: Tracked | None) -> tuple[Correction, Tracked]:
-        """Each timestamp's correction comes from the labels before it."""
-        state = Tracked(*map(np.copy, earlier)) if earlier else self.start(rows.targets.shape[1])
-        rows = Labelled(*map(np.ascontiguousarray, rows))
-        known = _filter(rows, self.memories, self.noises, state.filters)
-        habits = np.array([*self.habits, self.usual], float)
-        return Correction(*_blend(rows, known, self.weights, self.shares, habits, state)), state
+    def follow(self, rows: Labelled, earlier: Tracked) -> tuple[Correction, Ints, Tracked]:
+        """Correct each timestamp by the labels before it.
+
+        Also returns each label's place in its run of odd ones, or 0, and the state after the rows.
+        """
+        state = Tracked(*map(np.copy, earlier))
+        fitted = _Fitted(
+            self.weights,
+            self.shares,
+            self.memories,
+            self.noises,
+            float(self.usual),
+            float(self.odd_limit),
+            Rates(*map(float, self.rates)),
+        )
+        correction, odd_places = _follow(Labelled(*map(np.ascontiguousarray, rows)), fitted, state)
+        return correction, odd_places, state
 
     def validate(self, sizes: Sizes) -> None:
-        require(len(self.habits) == 3 and self.usual > 0, "the tracking of errors")
+        require(min(self.usual, self.odd_limit, self.newcomer_size) > 0, "the tracking of errors")
+
+
+def held_back(odd_places: Ints) -> Mask:
+    """Which of a series' labels are odd, and were not borne out by the labels after them."""
+    is_held = odd_places > 0
+    shifts, outputs = np.nonzero(odd_places == _SHIFT)
+    for back in range(_SHIFT):
+        is_held[(shifts - back).clip(min=0), outputs] = False
+    return np.asarray(is_held.any(axis=1))
 
 
 @kernel
-def _filter(rows: Labelled, memories: Floats, noises: Floats, filters: Floats) -> Floats:
-    """The filters before each timestamp's label, of shape (timestamps, outputs, 4, bank)."""
-    n, q = rows.targets.shape
-    known = np.empty((n, q, 4, len(memories)))
+def _follow(rows: Labelled, fitted: _Fitted, state: Tracked) -> tuple[Correction, Ints]:
+    """Run the tracker over the rows, and update ``state`` in place."""
+    n, n_outputs = rows.targets.shape
+    n_filters = len(fitted.memories)
+    shift = np.empty((n, n_outputs))
+    gain = np.empty((n, n_outputs))
+    stretch = np.empty((n, n_outputs))
+    odd_places = np.zeros((n, n_outputs), np.int64)
+    terms = np.empty(len(fitted.weights))
+    scratch = np.empty(len(fitted.weights))
     for t in range(n):
-        for m in range(len(memories)):
-            kept = np.exp(-rows.pauses[t] / memories[m])
-            for c in range(q):
-                for k in range(3):
-                    known[t, c, k, m] = filters[c, k, m] = kept * filters[c, k, m]
-                known[t, c, 3, m] = filters[c, 3, m] = 1 - kept**2 * (1 - filters[c, 3, m])
-                error = rows.targets[t, c] - rows.outputs[t, c]
-                if not np.isnan(error):
-                    gain = filters[c, 3, m] / (filters[c, 3, m] + noises[m])
-                    for k, value in enumerate((error, rows.outputs[t, c], 1.0, 0.0)):
-                        filters[c, k, m] += gain * (value - filters[c, k, m])
-    return known
+        for c in range(n_outputs):
+            filters = state.filters[c]
+            weights = state.weights[c]
+            output = rows.outputs[t, c]
+            _age(filters, rows.pauses[t], fitted.memories)
 
-
-@kernel
-def _blend(  # noqa: PLR0917
-    rows: Labelled, known: Floats, first: Floats, shares: Floats, habits: Floats, state: Tracked
-) -> tuple[Floats, Floats, Floats]:
-    (n, q, _, bank), size = known.shape, len(first)
-    doubt, forgetting, size_rate, usual = habits
-    shift, gain, stretch = np.zeros((n, q)), np.zeros((n, q)), np.empty((n, q))
-    terms, pull = np.empty(size), np.empty(size)
-    for t in range(n):
-        for c in range(q):
-            weights, doubts, filters, share = (
-                state.weights[c],
-                state.doubts[c],
-                known[t, c],
-                shares[bank],
-            )
-            gain[t, c], terms[-1] = weights[-1], rows.outputs[t, c]
-            for m in range(bank):
-                shift[t, c] += weights[m] * filters[0, m] - weights[bank + m] * filters[1, m]
-                gain[t, c] += weights[bank + m] * filters[2, m]
-                terms[m], terms[bank + m] = filters[0, m], filters[2, m] * terms[-1] - filters[1, m]
-                share += shares[m] * filters[3, m]
+            # The correction is the weights times the terms, which are linear in the output.
+            shift[t, c] = state.jumps[c]
+            gain[t, c] = weights[-1]
+            terms[-1] = output
+            share = fitted.shares[-1]
+            for m in range(n_filters):
+                terms[m] = filters[_ERROR, m]
+                terms[n_filters + m] = filters[_ONE, m] * output - filters[_OUTPUT, m]
+                shift[t, c] += weights[m] * terms[m] - weights[n_filters + m] * filters[_OUTPUT, m]
+                gain[t, c] += weights[n_filters + m] * filters[_ONE, m]
+                share += fitted.shares[m] * filters[_VARIANCE, m]
             # Errors that have grown may be noise, from which a fresher label would not save a row.
             grown = max(state.sizes[c] ** 2 - 1, 0.0) * max(state.tested[c] - share, 0.0)
             stretch[t, c] = np.sqrt(state.sizes[c] ** 2 * share + grown)
-            error = rows.targets[t, c] - (1 + gain[t, c]) * rows.outputs[t, c] - shift[t, c]
-            deviation = rows.deviations[t, c] * stretch[t, c]
-            if np.isnan(error + deviation):
+
+            error = rows.targets[t, c] - (1 + gain[t, c]) * output - shift[t, c]
+            if np.isnan(error):
                 continue
-            score = abs(error) / (usual * deviation)
-            variance = (usual * deviation) ** 2 * np.pi / 2 * max(score / _OUTLIER, 1.0) ** 2
-            for a in range(size):
-                pull[a] = 0.0
-                for b in range(size):
-                    pull[a] += doubts[a, b] * terms[b]
-                variance += pull[a] * terms[a]
-            for a in range(size):
-                weights[a] += pull[a] * error / variance + forgetting * (first[a] - weights[a])
-                for b in range(size):
-                    left = doubts[a, b] - pull[a] * pull[b] / variance
-                    doubts[a, b] = left + 2 * forgetting * (doubt * (a == b) - left)
-            state.tested[c] += (share - state.tested[c]) / 2
-            change = size_rate * (_SIZE_MARGIN * min(score, _WILD) - 1)
-            state.sizes[c] = max(state.sizes[c] * (1 + change), _LEAST_SHARE)
-    return shift, gain, stretch
+            deviation = fitted.usual * rows.deviations[t, c]
+            usual_error = deviation * stretch[t, c]
+            # A quiet spell narrows the intervals, but does not make an ordinary error odd.
+            odd_error = fitted.odd_limit * deviation * max(stretch[t, c], np.sqrt(share))
+            if abs(error) > odd_error:
+                follows_odd = state.odd_counts[c] > 0
+                odd_places[t, c] = _count_odd(state, c, error, odd_error)
+                if follows_odd and odd_places[t, c] == 1:  # they disagree, so the noise has grown
+                    _resize(state, c, abs(error) / usual_error, fitted.rates)
+                continue
+            state.odd_counts[c] = 0
+            _observe(filters, rows.targets[t, c] - state.jumps[c], output, fitted.noises)
+            if not np.isnan(usual_error):
+                score = abs(error) / usual_error
+                variance = (usual_error * max(score / _OUTLIER, 1.0)) ** 2 * np.pi / 2
+                _reweigh(weights, state.covariances[c], terms, error, variance, fitted, scratch)
+                state.tested[c] += (share - state.tested[c]) / 2
+                _resize(state, c, score, fitted.rates)
+    return Correction(shift, gain, stretch), odd_places
+
+
+@inlined
+def _age(filters: Floats, pause: float, memories: Floats) -> None:
+    """Let time pass: each filter's levels decay, and its variance grows toward one."""
+    for m in range(len(memories)):
+        kept = np.exp(-pause / memories[m])
+        for level in range(_VARIANCE):
+            filters[level, m] *= kept
+        filters[_VARIANCE, m] = 1 - kept**2 * (1 - filters[_VARIANCE, m])
+
+
+@inlined
+def _observe(filters: Floats, target: float, output: float, noises: Floats) -> None:
+    """Move each filter toward a label, by its Kalman gain."""
+    for m in range(len(noises)):
+        gain = filters[_VARIANCE, m] / (filters[_VARIANCE, m] + noises[m])
+        for level, value in enumerate((target - output, output, 1.0, 0.0)):
+            filters[level, m] += gain * (value - filters[level, m])
+
+
+@inlined
+def _count_odd(state: Tracked, c: int, error: float, odd_error: float) -> int:
+    """Add an odd label to the run that it agrees with, or start one. Returns its place there."""
+    mean = state.odd_means[c]
+    agrees = abs(error - mean) <= max(odd_error, abs(mean) / 2)
+    place = int(state.odd_counts[c]) + 1 if agrees else 1
+    state.odd_means[c] = error if place == 1 else mean + (error - mean) / place
+    state.odd_counts[c] = place % _SHIFT
+    if place == _SHIFT:
+        state.jumps[c] += state.odd_means[c]
+    return place
+
+
+@inlined
+def _resize(state: Tracked, c: int, score: float, rates: Rates) -> None:
+    """Move the errors' running size toward one more error, of ``score`` times that size."""
+    change = rates.size_rate * (_SIZE_MARGIN * min(score, _WILD) - 1)
+    state.sizes[c] = max(state.sizes[c] * (1 + change), _LEAST_SHARE)
+
+
+@inlined
+def _reweigh(  # noqa: PLR0917
+    weights: Floats,
+    covariance: Floats,
+    terms: Floats,
+    error: float,
+    variance: float,
+    fitted: _Fitted,
+    with_error: Floats,
+) -> None:
+    """Take a step of recursive least squares, which slowly forgets toward training's weights.
+
+    ``variance`` is that of the label's noise. ``with_error`` is scratch space, for the weights'
+    covariances with the error.
+    """
+    size = len(weights)
+    forgetting = fitted.rates.forgetting
+    for a in range(size):
+        with_error[a] = 0.0
+        for b in range(size):
+            with_error[a] += covariance[a, b] * terms[b]
+        variance += with_error[a] * terms[a]
+    for a in range(size):
+        forgotten = forgetting * (fitted.weights[a] - weights[a])
+        weights[a] += with_error[a] * error / variance + forgotten
+        for b in range(size):
+            left = covariance[a, b] - with_error[a] * with_error[b] / variance
+            prior = fitted.rates.weight_variance if a == b else 0.0
+            covariance[a, b] = left + 2 * forgetting * (prior - left)
+
+
+@kernel
+def _filter_states(rows: Labelled, memories: Floats, noises: Floats, filters: Floats) -> Floats:
+    """The filters before each timestamp's label, of shape (timestamps, outputs, 4, filters)."""
+    n, n_outputs = rows.targets.shape
+    states = np.empty((n, n_outputs, 4, len(memories)))
+    for t in range(n):
+        for c in range(n_outputs):
+            _age(filters[c], rows.pauses[t], memories)
+            for level in range(4):
+                for m in range(len(memories)):
+                    states[t, c, level, m] = filters[c, level, m]
+            if not np.isnan(rows.targets[t, c]):
+                _observe(filters[c], rows.targets[t, c], rows.outputs[t, c], noises)
+    return states
 
 
 def fit_tracker(held: Labelled) -> Tracker:
-    """On the errors of unseen rows, with an infinite pause where one stretch of them ends."""
-    bank, q = len(_MEMORIES), held.targets.shape[1]
-    held = Labelled(*(part[: _MOST_NUMBERS // (4 * bank * q)] for part in held))
-    knowns = [
-        _filter(thinned, _MEMORIES, _NOISES, Tracker().start(q).filters)
-        for thinned in _thinned(held)
-    ]
-    outputs, deviations = held.outputs.reshape(-1, 1), held.deviations.reshape(-1, 1)
+    """Fit on the errors of unseen rows, with an infinite pause where one stretch of them ends.
+
+    The labels are thinned to several spacings, and the weights are one ridge regression for all.
+    """
+    n_filters = len(_MEMORIES)
+    n_outputs = held.targets.shape[1]
+    held = Labelled(*(part[: _MOST_NUMBERS // (4 * n_filters * n_outputs)] for part in held))
+    outputs = held.outputs.reshape(-1, 1)
+    deviations = held.deviations.reshape(-1, 1)
     errors = ((held.targets - held.outputs) / held.deviations).ravel()
-    states = [known.reshape(-1, 4, bank) for known in knowns]
-    designs = [
-        np.hstack([state[:, 0], state[:, 2] * outputs - state[:, 1]]) / deviations
-        for state in states
-    ]
-    lefts = [errors] * len(designs)
+    designs = []
+    variances = []
+    for thinned in _thinned(held):
+        states = _filter_states(thinned, _MEMORIES, _NOISES, Tracker().start(n_outputs).filters)
+        states = states.reshape(-1, 4, n_filters)
+        changes = states[:, _ONE] * outputs - states[:, _OUTPUT]
+        designs.append(np.hstack([states[:, _ERROR], changes]) / deviations)
+        variances.append(np.column_stack([states[:, _VARIANCE], np.ones(len(states))]))
+
+    design = np.array(designs)
+    residuals = np.tile(errors, (len(design), 1))
+    ridge = (_PENALTY + _FEWEST_ROWS / len(errors)) * np.eye(2 * n_filters)
     for _ in range(2):  # each spacing counts by its own error, so that the densest matter too
-        scales = [len(designs) * (left @ left) + 1e-12 for left in lefts]
-        gram = sum(design.T @ design / scale for design, scale in zip(designs, scales, strict=True))
-        right = sum(
-            design.T @ errors / scale for design, scale in zip(designs, scales, strict=True)
-        )
-        weights = np.linalg.solve(
-            gram + (_PENALTY + _FEWEST_ROWS / len(errors)) * np.eye(2 * bank), right
-        )
-        lefts = [errors - design @ weights for design in designs]
+        scales = len(design) * (residuals**2).sum(axis=1) + 1e-12
+        weighted = design.transpose(0, 2, 1) / scales[:, None, None]
+        weights = np.linalg.solve((weighted @ design).sum(0) + ridge, (weighted @ errors).sum(0))
+        residuals = errors - design @ weights
+
     usual = float(np.abs(errors).mean()) + 1e-12
-    variances = np.vstack([np.column_stack([state[:, 3], np.ones(len(state))]) for state in states])
-    shares = _fit_shares(variances, np.abs(np.concatenate(lefts)) / usual)
-    return Tracker(np.append(weights, 0.0), shares, usual)
+    sizes = np.abs(residuals).ravel() / usual
+    shares = _fit_shares(np.vstack(variances), sizes)
+    scores = sizes / np.sqrt(np.vstack(variances) @ shares)
+    odd_limit = max(float(np.quantile(scores, 1 - _ODD_SHARE)), _LEAST_ODD)
+    return Tracker(np.append(weights, 0.0), shares, usual, odd_limit)
 
 
 def _thinned(held: Labelled) -> Iterator[Labelled]:
     for spacing in _LABEL_SPACINGS:
-        is_told = np.arange(len(held.pauses))[:, None] % spacing == 0
-        told = held._replace(targets=np.where(is_told, held.targets, np.nan))
-        yield Labelled(*map(np.ascontiguousarray, told))
+        is_kept = np.arange(len(held.pauses))[:, None] % spacing == 0
+        thinned = held._replace(targets=np.where(is_kept, held.targets, np.nan))
+        yield Labelled(*map(np.ascontiguousarray, thinned))
 
 
 def _fit_shares(variances: Floats, sizes: Floats) -> Floats:
-    """``sizes`` ≈ the root of ``variances @ shares``, which is one where no label is known."""
+    """Fit ``sizes`` by the root of ``variances @ shares``, with shares that add up to one."""
     shares = np.eye(variances.shape[1])[-1]
-    for _ in range(4):  # Gauss-Newton steps
+    total = np.full(len(shares), 10 * np.sqrt(len(sizes)))  # a heavy equation for their sum
+    for _ in range(4):  # damped Gauss-Newton steps
         roots = np.sqrt(variances @ shares)
-        design = variances / roots[:, None] ** 2
-        whole = np.full(len(shares), 10 * np.sqrt(len(sizes)))
-        wanted = np.append(2 * sizes / roots - 1, whole[0])
-        shares = (shares + 3 * scipy.optimize.nnls(np.vstack([design, whole]), wanted)[0]) / 4
+        design = np.vstack([variances / roots[:, None] ** 2, total])
+        solution, _ = scipy.optimize.nnls(design, np.append(2 * sizes / roots - 1, total[0]))
+        shares = (shares + 3 * solution) / 4
     shares[-1] = max(shares[-1], _LEAST_SHARE)
     return np.asarray(shares / shares.sum())

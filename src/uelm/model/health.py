@@ -84,6 +84,11 @@ class Health(NamedTuple):
     warnings: list[str]
 
 
+def of_rows(health: Health, rows: slice) -> Health:
+    """The part of a `Health` that concerns these rows."""
+    return Health(health.suspect[rows], health.surprise[rows], health.expected[rows], [])
+
+
 @dataclass(frozen=True)
 class Alarms:
     """The limit past which a cell is suspect, and which healthy rows seldom pass."""
@@ -139,6 +144,7 @@ class Faults:
     """The suspect cells of some rows, summed up by column. Those of consecutive parts add up."""
 
     n_rows: int
+    is_watched: bool  # if so, the cells are those of which a log's watch warns, and each one counts
     counts: Ints
     first_rows: Ints
     offsets: Floats  # the sum of the suspect values less the expected ones
@@ -149,6 +155,7 @@ class Faults:
     def __add__(self, later: Self) -> "Faults":
         return Faults(
             n_rows=self.n_rows + later.n_rows,
+            is_watched=self.is_watched,
             counts=self.counts + later.counts,
             first_rows=np.where(self.counts, self.first_rows, self.n_rows + later.first_rows),
             offsets=self.offsets + later.offsets,
@@ -156,38 +163,58 @@ class Faults:
             swaps=self.swaps + later.swaps,
         )
 
+    def is_faulty(self, j: int) -> bool:
+        """Whether column j is suspect often enough for a warning."""
+        fewest = 1 if self.is_watched else _FEWEST_ROWS + _LEAST_SHARE * self.n_rows
+        return bool(self.counts[j] >= fewest)
 
-def find_faults(cells: Floats, health: Health, are_healthy: Callable[[Floats], Mask]) -> Faults:
+
+class Checked(NamedTuple):
+    """What a model's check finds. The warnings of ``health`` are left empty."""
+
+    health: Health
+    faults: Faults
+
+
+def find_faults(
+    cells: Floats, health: Health, are_healthy: Callable[[Floats], Mask], stuck: Mask | None = None
+) -> Faults:
     """Count each column's suspect cells, and how many a stuck value or a swap would explain.
 
-    ``are_healthy`` tells which rows of a matrix have no cell past the limit of surprise.
+    ``are_healthy`` tells which rows of a matrix have no cell past the limit of surprise. A log's
+    watch knows which cells are ``stuck``, and elsewhere any suspect cell may be.
     """
-    counts = health.suspect.sum(axis=0)
+    faults = Faults(
+        n_rows=len(cells),
+        is_watched=stuck is not None,
+        counts=health.suspect.sum(axis=0),
+        first_rows=health.suspect.argmax(axis=0),
+        offsets=np.where(health.suspect, np.nan_to_num(cells - health.expected), 0).sum(axis=0),
+        values=Counter(),
+        swaps=Counter(),
+    )
+    counts = faults.counts
     judged = np.flatnonzero(~np.isnan(health.expected).all(axis=0))
-    worst_first = [j for j in np.argsort(-counts).tolist() if counts[j] >= _FEWEST_ROWS]
-    values = Counter[tuple[int, float]]()
-    swaps = Counter[tuple[int, int]]()
-    for rank, j in enumerate(worst_first):
+    for rank, j in enumerate(np.argsort(-counts).tolist()[: np.count_nonzero(counts)]):
         rows = cells[health.suspect[:, j]]
-        distinct, repeats = np.unique(rows[:, j], return_counts=True)
-        values[j, float(distinct[repeats.argmax()])] = int(repeats.max())
-        if rank >= _SWAP_COLUMNS or not _is_often(counts[j], len(cells)):
+        maybe_stuck = rows[:, j] if stuck is None else cells[stuck[:, j], j]
+        distinct, repeats = np.unique(maybe_stuck, return_counts=True)
+        if len(distinct):
+            faults.values[j, float(distinct[repeats.argmax()])] = int(repeats.max())
+        if rank >= _SWAP_COLUMNS or not faults.is_faulty(j):
             continue
         rows = rows[:: len(rows) // _SWAP_ROWS + 1]
         rows = rows[~are_healthy(rows)]  # no swap is needed where only a log's filter objects
         if not len(rows):
             continue
-        for k in judged[judged != j].tolist():
+        # A watch may warn of a single row, which some swap could mend by chance.
+        partners = judged[counts[judged] > 0] if faults.is_watched else judged
+        for k in partners[partners != j].tolist():
             swapped = rows.copy()
             swapped[:, [j, k]] = rows[:, [k, j]]
             mended_share = np.mean(are_healthy(swapped) & ~np.isnan(rows[:, k]))
-            swaps[j, k] = round(counts[j] * mended_share)
-    offsets = np.where(health.suspect, cells - health.expected, 0).sum(axis=0)
-    return Faults(len(cells), counts, health.suspect.argmax(axis=0), offsets, values, swaps)
-
-
-def _is_often(count: int, n_rows: int) -> bool:
-    return bool(count >= _FEWEST_ROWS + _LEAST_SHARE * n_rows)
+            faults.swaps[j, k] = round(counts[j] * mended_share)
+    return faults
 
 
 def fault_warnings(
@@ -197,7 +224,7 @@ def fault_warnings(
     done = set(reported)
     for j in np.argsort(-faults.counts, kind="stable").tolist():
         count = int(faults.counts[j])
-        if j in done or not _is_often(count, faults.n_rows):
+        if j in done or not faults.is_faulty(j):
             continue
         name = quoted(names[j] or "")
         stuck_value = _main_cause(faults.values, j, count)

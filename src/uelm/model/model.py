@@ -23,11 +23,11 @@ from uelm.model.drift import Profile, Signs, find_signs
 from uelm.model.ensemble import Ensemble
 from uelm.model.health import (
     Alarms,
-    Faults,
-    Health,
+    Checked,
     find_faults,
     judge_rows,
     nothing_found,
+    of_rows,
 )
 from uelm.targets.base import Target
 from uelm.targets.classes import Classes
@@ -73,20 +73,17 @@ class Model:
         """Find the signs that these rows are unlike training's."""
         return find_signs(self.schema, self.profile, table, cells, self.clock_columns)
 
-    def check(self, table: Table, cells: Cells) -> Health:
-        """Find the suspect cells. The warnings are left empty: `faults` and `signs` give those."""
+    def check(self, table: Table, cells: Cells, rows: slice = slice(None)) -> Checked:
+        """Find the suspect cells of a table, and sum up the faults of some of its rows."""
         health = nothing_found(cells.values)
         judge_rows(self.ensemble, self.schema, cells.values, self.alarms.surprise, health)
-        return health
+        faults = find_faults(cells.values[rows], of_rows(health, rows), self.are_healthy)
+        return Checked(health, faults)
 
-    def faults(self, values: Floats, health: Health) -> Faults:
-        """Sum up the suspect cells of each column, and look for their cause."""
-
-        def are_healthy(rows: Floats) -> Mask:
-            surprises = self.ensemble.leave_out(rows, self.schema.numbers).surprises
-            return np.asarray(~(surprises > self.alarms.surprise).any(axis=1))
-
-        return find_faults(values, health, are_healthy)
+    def are_healthy(self, values: Floats) -> Mask:
+        """Which rows have no cell that disagrees with the rest of them."""
+        surprises = self.ensemble.leave_out(values, self.schema.numbers).surprises
+        return np.asarray(~(surprises > self.alarms.surprise).any(axis=1))
 
     def region(self, cells: Cells, coverage: float, per_class: bool = False) -> NDArray[Any]:
         """Give intervals or label sets that hold the truth with this probability.
@@ -132,7 +129,16 @@ class Model:
         """Return the same networks, calibrated on these rows, which they must not have seen."""
         self.target.summarise(y, 0)  # which refuses a missing target by its row
         held = self.ensemble.try_on(cells, y, np.ones(len(y)))
-        return replace(self, calibration=self.target.calibrate(held, self.calibration))
+        believed = y[~self.target.outliers(y)]
+        model = self.giving_way(believed) if len(believed) else self
+        return replace(model, calibration=model.target.calibrate(held, model.calibration))
+
+    def giving_way(self, y: NDArray[Any]) -> Self:
+        """Return the model without the bounds of training's targets that these new ones pass."""
+        target, calibration = self.target.giving_way(y, self.calibration)
+        return replace(
+            self, ensemble=replace(self.ensemble, target=target), calibration=calibration
+        )
 
     def dimensions(self) -> Sizes:
         target = self.target

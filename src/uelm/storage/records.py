@@ -58,7 +58,8 @@ from uelm.logs.patterns import FixedPhases, Patterns
 from uelm.logs.replay import Checkpoint, Page
 from uelm.logs.scales import Scales
 from uelm.logs.seasons import Period, Season
-from uelm.logs.tracking import Tracked, Tracker
+from uelm.logs.tracking import Rates, Tracked, Tracker
+from uelm.logs.watch import Repeats, Watch
 from uelm.model.drift import Profile
 from uelm.model.ensemble import Ensemble
 from uelm.model.health import Alarms
@@ -87,10 +88,13 @@ LOG_RECORDS: dict[str, type] = {
     "memory": Memory,
     "neighbours": Neighbours,
     "page": Page,
+    "rates": Rates,
     "recall": Recall,
     "recalled": Recalled,
+    "repeats": Repeats,
     "tracked": Tracked,
     "tracker": Tracker,
+    "watch": Watch,
 }
 IMPUTER_RECORDS: dict[str, type] = {
     "angles": Angles,

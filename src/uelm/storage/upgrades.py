@@ -76,7 +76,7 @@ def _by_block(items: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _from_format_2(record: Plain) -> Plain:
-    """Mark every equation as damped, give every quantity a skew, and set a log's model apart.
+    """Give each record the fields of format 3, with the values under which it answers as before.
 
     In format 2 all equations were damped, and a model that came from format 1 had no skews. Any
     model had room for a memory, whose pages kept their limits inside NaNs.
@@ -93,6 +93,17 @@ def _from_format_2(record: Plain) -> Plain:
         fields["skews"] = tuple(_symmetric_skew() for _ in range(n_targets))
     elif tag == "gap_filler":
         return _gap_filler_with_a_floor(fields)
+    elif tag in ("quantities", "log_link"):  # it did not say which bounds the user had given
+        fields["given_bounds"] = np.full(fields["bounds"].shape, np.nan)
+    elif tag == "conformal":
+        fields["steering"] = _steering(fields["scores"], fields.pop("n_arrived"))
+    elif tag == "tracked":
+        fields["covariances"] = fields.pop("doubts")
+        fields |= dict.fromkeys(("jumps", "odd_counts", "odd_means"), 0 * fields["sizes"])
+    elif tag == "tracker":
+        names = "weight_variance", "forgetting", "size_rate"
+        fields["rates"] = Plain("rates", dict(zip(names, fields.pop("habits"), strict=True)))
+        fields |= {"odd_limit": 10.0, "newcomer_size": 1.0}
     elif tag == "recall":
         del fields["layout"]
     elif tag == "page":
@@ -100,9 +111,35 @@ def _from_format_2(record: Plain) -> Plain:
     elif tag == "model":
         step_limits = fields["alarms"].fields.pop("steps")
         if fields["memory"] is not None:
-            return Plain("log_model", fields | {"step_limits": step_limits})
+            return _log_model(fields | {"step_limits": step_limits})
         del fields["memory"]
     return record
+
+
+def _log_model(fields: dict[str, Any]) -> Plain:
+    """Set a log's model apart. It has watched no sensor, and does not know their longest runs."""
+    memory = fields["memory"].fields
+    memory["watches"] = {}
+    if fields["ensemble"].fields["target"].tag == "classes":
+        memory["tracker"].fields["odd_limit"] = np.inf
+    unknown = np.full(len(memory["dynamics"].fields["repeat_variances"]), np.inf)
+    repeats = Plain("repeats", dict.fromkeys(("limits", "rests", "rest_limits"), unknown))
+    return Plain("log_model", fields | {"repeats": repeats})
+
+
+def _steering(scores: Floats, n_arrived: int) -> Floats | None:
+    """The logarithms of the factors by which a log's latest labels raised format 2's thresholds."""
+    if not n_arrived:
+        return None
+    coverages = np.array([0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99])
+    ranks = np.ceil((len(scores) + 1) * coverages - 1e-9).astype(int).clip(max=len(scores))
+    thresholds = np.maximum(np.sort(scores, axis=0)[ranks - 1], 1e-12)
+    raised = thresholds
+    for count in (12, 25, 50, 100, 200):
+        if count <= n_arrived:
+            least = coverages - np.sqrt(coverages * (1 - coverages) / count)
+            raised = np.maximum(raised, np.quantile(scores[-count:], least, axis=0))
+    return np.asarray(np.log(raised / thresholds))
 
 
 def _gap_filler_with_a_floor(old: dict[str, Any]) -> Plain:

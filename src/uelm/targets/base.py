@@ -162,6 +162,10 @@ class Target(ABC):
         """The rows whose target is taken for an error."""
         return np.zeros(len(y), bool)
 
+    def giving_way(self, y: NDArray[Any], calibration: Calibration) -> tuple[Self, Calibration]:
+        """Drop each pattern of training's targets that these break, here and in the calibration."""
+        return self, calibration
+
     def identity(self, y: NDArray[Any]) -> Floats:
         """Numbers by which to find copies of rows: nearly equal only where the targets are."""
         return self.truth(y)

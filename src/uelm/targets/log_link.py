@@ -17,7 +17,7 @@ from uelm.messages import InputError
 from uelm.options import Options
 from uelm.targets.base import TargetSample
 from uelm.targets.quantities import Quantities, quantities
-from uelm.uncertainty.calibration import HeldOutAnswers
+from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
 from uelm.uncertainty.measures import Estimate, mean_of
 
 POWERS = {"poisson": 1, "gamma": 2}  # of the mean, as which the variance grows
@@ -103,6 +103,12 @@ class LogLink(Quantities):
 
     def encode(self, y: NDArray[Any]) -> Floats:
         return np.asarray((np.log(self.truth(y) + self.offset) - self.centre) / self.unit)
+
+    def giving_way(self, y: NDArray[Any], calibration: Calibration) -> tuple[Self, Calibration]:
+        """Also let the means reach the greatest of these targets."""
+        target, calibration = super().giving_way(y, calibration)
+        greatest = np.log(max(self.truth(y).max(), np.exp(self.reach[1])))
+        return replace(target, reach=np.array([self.reach[0], greatest])), calibration
 
     def decode(self, outputs: Floats) -> Floats:
         return np.clip(self._means(outputs), *self.bounds)

@@ -10,7 +10,7 @@ on the size of that score. `Quantities.quantiles` takes those steps backwards.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
@@ -55,6 +55,7 @@ class Quantities(Target):
     scales: Annotated[Floats, Finite("targets")]  # standard deviations
     fences: Annotated[Floats, Shape(2, "targets")]  # a training target outside is an error
     bounds: Annotated[Floats, Shape(2, "targets")]  # no prediction lies outside
+    given_bounds: Annotated[Floats, Shape(2, "targets")]  # by the user; NaN where none was
     is_vector: bool  # whether training's y had one dimension
     # The targets that are whole numbers from 0 on.
     counts: Annotated[tuple[int, ...], Indices("counts", into="targets")]
@@ -84,6 +85,7 @@ class Quantities(Target):
             scales=scales,
             fences=limits,
             bounds=bounds,
+            given_bounds=np.array(_parse_bounds(options.bounds, values.shape[1])),
             is_vector=sample.y.ndim == 1,
             counts=tuple(np.flatnonzero(are_counts).tolist()),
         )
@@ -105,6 +107,23 @@ class Quantities(Target):
 
     def outliers(self, y: NDArray[Any]) -> Mask:
         return np.asarray(outside(self.truth(y), self.fences).any(axis=1))
+
+    def giving_way(self, y: NDArray[Any], calibration: Calibration) -> tuple[Self, Calibration]:
+        """Open each bound that was only inferred, and that these targets pass."""
+        values = self.truth(y)
+        floors, ceilings = self.bounds
+        is_passed = np.array([values.min(axis=0) < floors, values.max(axis=0) > ceilings])
+        is_opened = is_passed & np.isnan(self.given_bounds)
+        target = replace(
+            self,
+            bounds=np.where(is_opened, open_bounds(self.n_outputs), self.bounds),
+            counts=tuple(t for t in self.counts if not (values[:, t] % 1).any()),
+        )
+        skews = tuple(
+            replace(skew, piles=skew.piles * ~ends[:, None])
+            for skew, ends in zip(calibration.skews, is_opened.T, strict=True)
+        )
+        return target, replace(calibration, skews=skews)
 
     def encode(self, y: NDArray[Any]) -> Floats:
         return (self.truth(y) - self.means) / self._units

@@ -14,15 +14,17 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm._shapes import Indices, Shape, Sizes, require
+from uelm._shapes import Finite, Indices, Shape, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.messages import InputError
 from uelm.uncertainty.spread import Skew, Spread, VarianceParts
 
 _SMALLEST_GROUP = 150  # a smaller group's own quantile is noisier than the pooled one is biased
 _RECENT_ROWS = 500  # of a log: they tell a 90% quantile to a point or so, and soon follow a drift
-# No threshold leaves so many of the latest labels over a standard error short of their coverage.
-_LATEST_ROWS = np.array([12, 25, 50, 100, 200])
+# A log's labels steer the thresholds at these coverages, and those between are interpolated.
+_STEERED = np.array([0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99])
+_STEERING_RATE = 0.01  # of a threshold's logarithm, for a miss of one standard deviation
+_LEAST_STEERING = np.log(0.5)  # where scores are tied, no threshold would ever be low enough
 _CLASS_MARGIN = 1.0  # standard errors; each class has few rows, and the worst one is what counts
 _FEW_AND_MANY = 0.15, 0.85  # quantiles of the number of holes; coverage strays only at the ends
 _N_GROUPS = 3  # rows with few, some and many holes
@@ -34,7 +36,8 @@ class Conformal:
 
     scores: Annotated[Floats, Shape("rows", "targets")]
     n_holes: Annotated[Ints, Shape("rows")]
-    n_arrived: int = 0  # of the last rows, which are a log's labels in the order that they came
+    # The logarithms of the factors on the thresholds, once a log's labels have arrived.
+    steering: Annotated[Floats | None, Finite(len(_STEERED), "targets")] = None
     # The rows' classes. None for quantities, and in a model from format 1, which did not keep them.
     strata: Annotated[Ints | None, Indices("rows", into="classes")] = None
 
@@ -42,7 +45,7 @@ class Conformal:
         """For each new row, the score that it stays under with this probability, as (n, targets).
 
         Rows with few, some and many holes have thresholds of their own, where their group has
-        enough calibration rows. In a log, the latest labels may raise all of them.
+        enough calibration rows. In a log, the labels steer all of them.
         """
         pooled = _conformal_quantile(self.scores, check_coverage(coverage))
         if pooled is None:
@@ -57,10 +60,8 @@ class Conformal:
             threshold = _conformal_quantile(self.scores[groups == group], coverage)
             if threshold is not None:
                 by_group[group] = threshold
-        for count in _LATEST_ROWS[self.n_arrived >= _LATEST_ROWS]:
-            least_coverage = max(coverage - _standard_error(coverage, count), 0)
-            least_threshold = np.quantile(self.scores[-count:], least_coverage, axis=0)
-            by_group = np.maximum(by_group, least_threshold)
+        if self.steering is not None:
+            by_group *= np.exp([np.interp(coverage, _STEERED, each) for each in self.steering.T])
         return by_group[self._groups(n_holes)]
 
     def class_thresholds(self, n_classes: int, coverage: float) -> Floats:
@@ -73,20 +74,50 @@ class Conformal:
         return np.array([_cautious_quantile(scores, coverage) for scores in by_class])
 
     def followed_by(self, scores: Floats, n_holes: Ints, strata: Ints) -> "Conformal":
-        """Append the scores of labels that have arrived, and keep only the most recent rows.
+        """Take in the scores of a log's labels, in the order that they came.
 
-        Training's rows come fold after fold, so they are shuffled to be thinned evenly.
+        Only the most recent rows are kept. Training's come fold after fold, so they are shuffled to
+        be thinned evenly.
         """
         old = np.arange(len(self.scores))
         if len(old) > _RECENT_ROWS:
             old = np.random.default_rng(0).permutation(old)
+        all_scores = np.vstack([self.scores[old], scores])
+        all_holes = np.r_[self.n_holes[old], n_holes]
+        n_rows = len(all_scores)
+        steering = (
+            np.zeros((len(_STEERED), scores.shape[1])) if self.steering is None else self.steering
+        )
+        for row in range(max(len(old), n_rows - _RECENT_ROWS), n_rows):
+            before = slice(max(row - _RECENT_ROWS, 0), row)
+            earlier = Conformal(all_scores[before], all_holes[before])
+            steering = earlier._steered(steering, all_scores[row], all_holes[row])
         recent = slice(-_RECENT_ROWS, None)
         return Conformal(
-            scores=np.vstack([self.scores[old], scores])[recent],
-            n_holes=np.r_[self.n_holes[old], n_holes][recent],
-            n_arrived=min(self.n_arrived + len(scores), _RECENT_ROWS),
+            scores=all_scores[recent],
+            n_holes=all_holes[recent],
+            steering=steering,
             strata=None if self.strata is None else np.r_[self.strata[old], strata][recent],
         )
+
+    def _steered(self, steering: Floats, score: Floats, n_holes: int) -> Floats:
+        """Raise each threshold that one more score has passed, and lower the others a little.
+
+        This is quantile tracking (Angelopoulos, Candès and Tibshirani, 2023). The steps cancel only
+        when misses are as rare as was asked. So as long as the scores stay bounded, the long-run
+        coverage is at least that, whatever else they do.
+        """
+        groups = self._groups(np.append(self.n_holes, n_holes))
+        peers = self.scores[groups[:-1] == groups[-1]]
+        ordered = np.sort(peers if len(peers) >= _SMALLEST_GROUP else self.scores, axis=0)
+        ranks = np.ceil((len(ordered) + 1) * _STEERED - 1e-9).astype(np.intp)
+        thresholds = np.maximum(ordered[ranks.clip(max=len(ordered)) - 1], 1e-12)
+        coverages = _STEERED[:, None]
+        misses = (score > thresholds * np.exp(steering)) - (1 - coverages)
+        steering = steering + _STEERING_RATE * misses / np.sqrt(coverages * (1 - coverages))
+        # No threshold may fall below that of a lower coverage.
+        logs = np.log(thresholds)
+        return np.asarray(np.maximum.accumulate(logs + steering.clip(min=_LEAST_STEERING)) - logs)
 
     def _groups(self, n_holes: Ints) -> Ints:
         """0, 1 or 2 for each row that has few, some or many holes beside the calibration rows."""

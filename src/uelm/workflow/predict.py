@@ -22,7 +22,7 @@ from uelm.logs.model import LogModel, as_log_model
 from uelm.logs.parts import LogPart, next_part
 from uelm.messages import InputError, naming, quoted, warn_about
 from uelm.model.drift import Signs, drift_warnings
-from uelm.model.health import Faults, Health
+from uelm.model.health import Faults, of_rows
 from uelm.model.model import Model
 from uelm.workflow.answers import answer_columns, check_questions, health_columns
 from uelm.workflow.matching import Matcher, ModelColumns
@@ -64,7 +64,7 @@ def predict_file(
     with workers(scheduler) as pool, naming(table.name):
         results: Iterable[Answered | None]
         if isinstance(model, LogModel):
-            log_parts = _log_parts(columns, parts)
+            log_parts = _log_parts(columns, parts, will_check=asked.check or asked.mend)
             results = pool.map(partial(_answer_log_part, columns, asked), log_parts)
             total = None
         else:
@@ -94,7 +94,7 @@ def _answer_part(columns: ModelColumns, asked: Questions, part: StoredPart) -> A
 
 
 def _log_parts(
-    columns: ModelColumns, parts: Sequence[StoredPart]
+    columns: ModelColumns, parts: Sequence[StoredPart], will_check: bool
 ) -> Iterator[tuple[LogPart, Echo]]:
     """Yield a log's parts in order, each with all that it takes to answer it alone."""
     model = as_log_model(columns.saved.model)
@@ -103,7 +103,7 @@ def _log_parts(
         if current:
             following_table = following.table if following else None
             with naming("", partial(operator.add, current.first_row)):
-                part = next_part(model.schema, model.memory, part, current.table, following_table)
+                part = next_part(model, part, current.table, following_table, will_check=will_check)
             yield part, current.echo
 
 
@@ -149,11 +149,9 @@ def _answer(
     checks = []
     faults = None
     if asked.check or asked.mend:
-        whole = model.check(table, cells)
-        health = Health(whole.suspect[rows], whole.surprise[rows], whole.expected[rows], [])
-        checks = health_columns(columns.names, health)
-        faults = model.faults(cells.values[rows], health)
-        cells = cells.hiding(whole.suspect & asked.mend)
+        health, faults = model.check(table, cells, rows)
+        checks = health_columns(columns.names, of_rows(health, rows))
+        cells = cells.hiding(health.suspect & asked.mend)
     cells = model.prepare(table, cells, rows)
     answers = answer_columns(columns.saved, cells, columns.names, asked)
     added = [column.alias(asked.prefix + column.name) for column in (*answers, *checks)]

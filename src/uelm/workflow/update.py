@@ -1,7 +1,7 @@
 """Bringing a saved model up to date from a table.
 
 Any model can be recalibrated on labelled rows, and a log's model can also take in new rows and late
-labels. Both functions return a new model, and leave the old one's file as it is.
+labels. The functions return a new model, and leave the old one's file as it is.
 """
 
 from collections.abc import Sequence
@@ -71,6 +71,13 @@ def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedMod
     labels = counted(update.n_labels, "new label")
     listener.note(Note(f"read {rows}, and learnt from {labels}"))
     return saved.holding(update.model)
+
+
+def forgotten(saved: SavedModel) -> SavedModel:
+    """Drop a log's remembered rows and the names of its series."""
+    model, findings = as_log_model(saved.model).forgotten()
+    warn_about(findings)
+    return saved.holding(model)
 
 
 def _all_targets(saved: SavedModel, given: Sequence[str]) -> Sequence[str]:
