@@ -67,8 +67,13 @@ class LogModel(Model):
         )
 
     def _checked(self, cells: Cells, watched: Watched, rows: slice = slice(None)) -> Checked:
-        told = of_rows(watched.health._replace(suspect=watched.told), rows)
-        faults = find_faults(cells.values[rows], told, self.are_healthy, watched.stuck[rows])
+        """Sum up each sensor of which a warning is due, by its stuck or its suspect cells."""
+        health = of_rows(watched.health, rows)
+        stuck = watched.stuck[rows]
+        told = watched.told[rows]
+        counted_cells = np.where(stuck.any(axis=0), stuck, told | health.suspect & told.any(axis=0))
+        health = health._replace(suspect=counted_cells)
+        faults = find_faults(cells.values[rows], health, self.are_healthy, stuck)
         return Checked(watched.health, faults)
 
     def updated(self, table: Table, y: NDArray[Any] | None) -> "Update":
