@@ -94,18 +94,25 @@ class Guesser:
         backward = scaling.undo(_unwarped(self.backward, behind, Z))
 
         evidence = self.backward.evidence(self.backward.channels.read(Cells(scaled)), *behind)
-        completed = _from_mixtures(mixtures, cells, evidence.mapped(scaling.undo), columns)
-        from_others = _from_other_cells(mixtures[:2], completed, columns)
+        # The mixtures know only the levels that training saw, so a series is moved back to those.
+        unshifted = scaling.unshifted()
+        familiar = cells.copy()
+        familiar[:, columns] = np.where(scaling.shifts, unshifted.undo(Z), values)
+        completed = _from_mixtures(mixtures, familiar, evidence.mapped(unshifted.undo), columns)
+        from_row, from_others = (
+            scaling.undo(unshifted.apply(each))
+            for each in (completed[:, columns], _from_other_cells(mixtures[:2], completed, columns))
+        )
         from_others += np.nan_to_num(line_through(values - from_others))
         line = line_through(values)
         line = np.where(np.isnan(line), forward, line)
-        others = np.array([forward, backward, line, completed[:, columns], from_others])
+        others = np.array([forward, backward, line, from_row, from_others])
         # Any of these may go wild, so none may leave the middle ones by more than their own range.
         low, high = np.sort(others, axis=0)[[1, -2]]
         others = others.clip(2 * low - high, 2 * high - low)
 
         plain = scaling.undo(plain[timeline.of_row])
-        plain = np.where(np.isnan(plain), completed[:, columns], plain)
+        plain = np.where(np.isnan(plain), from_row, plain)
         return Guesses(
             candidates=np.concatenate([plain[None], others]),
             distances=distances_to_readings(readings, timeline, times.paces)[timeline.of_row],
@@ -140,7 +147,14 @@ def fit_guesser(
     def fit_smoother(backwards: bool) -> Dynamics:
         channels = fit_channels(schema, Cells(scaled), columns, 0.0 if backwards else _WARP)
         return fit_dynamics(
-            schema, Cells(scaled), stamps, clock, channels, times=times, backwards=backwards
+            schema,
+            Cells(scaled),
+            stamps,
+            clock,
+            channels,
+            times=times,
+            backwards=backwards,
+            is_centred=True,
         )
 
     is_calendar = schema.columns[clock.time].kind == "date"

@@ -93,15 +93,20 @@ class Autoregression:
         require(0 < self.average_rate <= 1 and 0 < self.level_rate <= 1, "the dynamics' rates")
 
 
-def fit_autoregression(stretches: Sequence[Floats]) -> Autoregression:
-    """Fit by EM. Each stretch holds consecutive rows of one series, a step apart."""
+def fit_autoregression(stretches: Sequence[Floats], *, has_level: bool = True) -> Autoregression:
+    """Fit by EM. Each stretch holds consecutive rows of one series, a step apart.
+
+    Unless the model ``has_level``, C is zero.
+    """
     model = _initial_model(stretches)
     for _ in range(_EM_STEPS):
-        model = improve(model, stretches)
+        model = improve(model, stretches, has_level=has_level)
     return model
 
 
-def improve(model: Autoregression, stretches: Sequence[Floats]) -> Autoregression:
+def improve(
+    model: Autoregression, stretches: Sequence[Floats], *, has_level: bool = True
+) -> Autoregression:
     """Take one step of EM."""
     p = len(model.noise)
     window_size = len(model.lag_covariance) + p
@@ -117,6 +122,9 @@ def improve(model: Autoregression, stretches: Sequence[Floats]) -> Autoregressio
 
     n_rows = sum(map(len, stretches))
     moments = np.asarray(sum(ordered_map(expected_products, stretches))) / n_rows
+    if not has_level:
+        moments[-p:] = 0
+        moments[:, -p:] = 0
     return _maximise(moments, p, n_rows)
 
 
@@ -128,14 +136,12 @@ def _maximise(moments: Floats, p: int, n_rows: int) -> Autoregression:
     cross = moments[np.ix_(past, now)]
 
     # The penalty is on the variance that a channel contributes, so smooth ones' slopes count too.
-    # One series shows few values of its level, so that is penalised apart, and in full.
-    groups = np.where(past >= len(moments) - p, past, past % p)
-    is_same_channel = np.equal.outer(groups, groups)
+    is_same_channel = np.equal.outer(past % p, past % p)
     penalty = (gram * is_same_channel + _FLOOR * np.eye(len(gram))) * _CROSS_PENALTY / n_rows
     inverse = np.linalg.inv(gram + penalty)
     slopes = inverse @ cross
     for j in range(p):  # Woodbury's identity takes the penalty off channel j's own past
-        terms = slice(j, len(past) - p, p)
+        terms = slice(j, None, p)
         relief = penalty[terms, terms] * (1 - _SELF_PENALTY)
         capacitance = np.linalg.inv(relief) - inverse[terms, terms]
         slopes[:, j] += inverse[:, terms] @ np.linalg.solve(capacitance, slopes[terms, j])

@@ -202,8 +202,12 @@ def fit_dynamics(
     *,
     times: Times,
     backwards: bool = False,
+    is_centred: bool = False,
 ) -> Dynamics:
-    """Fit the neighbours, the cycles and the autoregression, in that order."""
+    """Fit the neighbours, the cycles and the autoregression, in that order.
+
+    If each series ``is_centred`` already, the autoregression does without its level.
+    """
     timeline = times.timeline
     rows = channels.read(cells)
     Z = timeline.merged(rows)
@@ -222,7 +226,7 @@ def fit_dynamics(
         neighbours=neighbours,
         cycles=cycles,
         repeat_variances=_repeat_variances(rows, Z, timeline),
-        autoregression=fit_autoregression(stretches),
+        autoregression=fit_autoregression(stretches, has_level=not is_centred),
     )
 
 

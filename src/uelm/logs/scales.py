@@ -25,9 +25,14 @@ class Scaling(NamedTuple):
     knees: Floats  # above which a column's logarithm is taken
     centres: Floats
     spreads: Floats
+    shifts: Floats  # of the centres, where a series has moved beyond what training saw
 
     def at(self, rows: Ints | Mask | slice, column: int | slice = slice(None)) -> "Scaling":
-        return Scaling(self.knees[column], self.centres[rows, column], self.spreads[rows, column])
+        return Scaling(self.knees[column], *(part[rows, column] for part in self[1:]))
+
+    def unshifted(self) -> "Scaling":
+        """The map that the series would have, had they stayed within what training saw."""
+        return self._replace(centres=self.centres - self.shifts, shifts=0 * self.shifts)
 
     def apply(self, values: Floats) -> Floats:
         return np.asarray((_straightened(values, self.knees) - self.centres) / self.spreads)
@@ -79,8 +84,8 @@ class Scales:
         # What is unknown of the centre adds to the spread, most of all where there is no reading.
         spreads = np.sqrt(variances + self.centre_variances / (1 + evidence))
         reach = np.where(counts > 0, self.reach * spreads, np.inf)
-        centres = centres.clip(means - reach, means + reach)
-        return Scaling(self.knees, centres[series], spreads[series])
+        moved = centres.clip(means - reach, means + reach)
+        return Scaling(self.knees, moved[series], spreads[series], (moved - centres)[series])
 
     def validate(self, sizes: Sizes) -> None:
         least_variance = min(self.centre_variances.min(), self.log_variance_variances.min())

@@ -29,6 +29,7 @@ class Repeats(NamedTuple):
 
     limits: Annotated[Floats, Shape("channels")]
     # A sensor may rest far longer on one value, such as no rain, which has a limit of its own.
+    # That value is NaN for a channel that has none.
     rests: Annotated[Floats, Shape("channels")]
     rest_limits: Annotated[Floats, Shape("channels")]
 
@@ -46,7 +47,7 @@ def fit_repeats(readings: Floats, series: Ints) -> Repeats:
         rest = values[lengths.argmax()]
         longest = np.array([lengths[values != rest].max(), lengths.max()])
         limit, rest_limit = np.maximum(_REPEAT_MARGIN * longest, _FEWEST_REPEATS)
-        found.append((limit, rest, rest_limit))
+        found.append((limit, rest if rest_limit > limit else np.nan, rest_limit))
     return Repeats(*np.array(found, float).T.copy())
 
 
