@@ -40,6 +40,7 @@ from uelm.fitting import fit_model
 from uelm.logs.model import as_log_model
 from uelm.messages import warn_about
 from uelm.model.drift import drift_warnings
+from uelm.model.explaining import explain
 from uelm.model.health import Health
 from uelm.model.model import Model
 from uelm.network.neurons import ACTIVATIONS
@@ -554,7 +555,7 @@ class UELM(BaseEstimator):
         """
         if is_dask(X):
             return Explanation(*self._lazily(self.explain, X)).of(self._model)
-        values, bases = self._ask(lambda cells: self._model.ensemble.explain(cells), X)
+        values, bases = self._ask(lambda cells: explain(self._model.ensemble, cells), X)
         table = as_table(X, self._model.schema.index_names)
         values, of_index = np.split(values, [table.n_given], axis=1)
         bases = bases + of_index.sum(axis=1)

@@ -15,6 +15,7 @@ from uelm.cells import Cells
 from uelm.engine.rows import weights_of
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.methods import FittedPreset
+from uelm.model.explaining import explain, told_by_holes
 from uelm.model.model import Model
 
 COVERAGE = 0.9
@@ -55,7 +56,7 @@ def importance(comparison: Comparison) -> ColumnScores:
     n_rows = max(_CELLS_EXPLAINED // n_columns, _FEWEST_EXPLAINED)
 
     def question(model: Model, cells: Cells) -> Floats:
-        return _magnitudes(model, model.ensemble.explain(cells).values)
+        return _magnitudes(model, explain(model.ensemble, cells).values)
 
     return _column_means(comparison, question, n_rows)
 
@@ -64,7 +65,7 @@ def effect_of_holes(comparison: Comparison) -> ColumnScores:
     """Score each column by how far its being missing moves the answer, on `importance`'s scale."""
 
     def question(model: Model, cells: Cells) -> Floats:
-        return _magnitudes(model, model.ensemble.told_by_holes(cells))
+        return _magnitudes(model, told_by_holes(model.ensemble, cells))
 
     return _column_means(comparison, question, _ROWS_FOR_HOLES)
 

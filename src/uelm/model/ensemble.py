@@ -24,11 +24,9 @@ from uelm.kernels.lanes import as_lanes
 from uelm.model.member import POINTS_FOR_VARIANCE, Member, Network
 from uelm.targets.base import Target
 from uelm.uncertainty.calibration import HeldOutAnswers
-from uelm.uncertainty.shapley import Contributions, shapley
 from uelm.uncertainty.spread import VarianceParts
 
 _FEWEST_SHARED_ROWS = 256  # fewer are answered before threads have started
-_LONG_RUN = 24  # cells of a row, with fewer of which conditioning anew is as quick as revealing
 
 # Importances need only enough rows to rank the columns that matter.
 _SWAPPED_ROWS = 6000  # predicted in all
@@ -96,57 +94,6 @@ class Ensemble:
             return member.value_of_measuring(cells[rows], self.target, seed)
 
         return self.target.per_target(self._average(run, len(cells)))
-
-    def explain(self, cells: Cells) -> Contributions:
-        """Split each row's answers into the Shapley values of its cells.
-
-        A coalition of cells is worth the answer with all other cells hidden. The hole flags keep
-        the row's real holes, and a column that no network reads is no player.
-        """
-        holes = cells.missing
-        encoders = [member.network.encoder for member in self.members]
-        sources = np.concatenate([np.r_[encoder.sources, encoder.partners] for encoder in encoders])
-        is_read = np.isin(np.arange(cells.shape[1]), sources)
-        can_reveal = all(member.network.can_reveal for member in self.members)
-
-        def value(is_shown: Mask, rows: Ints, n_steps: int) -> Floats:
-            shown = cells[rows].hiding(~is_shown)
-            if can_reveal and n_steps > _LONG_RUN and not shown.limits:
-                return self.target.decode(self._revealed(shown, holes[rows], n_steps))
-            return self.target.decode(self.outputs(shown, holes[rows]))
-
-        n_answers = self.predict(cells[:1]).shape[1]
-        return shapley(value, is_read & ~holes, n_answers)
-
-    def _revealed(self, cells: Cells, holes: Mask, n_steps: int) -> Floats:
-        """Compute the outputs for runs of ``n_steps`` rows, whose cells are revealed one by one."""
-
-        def run(member: Member, rows: slice, _: int) -> Floats:
-            encoded = member.network.encode(cells[rows], holes[rows])
-            return member.outputs_at(member.network.revealed(encoded, n_steps))
-
-        outputs = self._average(run, len(cells), run_length=n_steps)
-        # The contributions must add up to the very prediction, with its own rounding.
-        last = slice(n_steps - 1, None, n_steps)
-        outputs[last] = self.outputs(cells[last], holes[last])
-        return outputs
-
-    def told_by_holes(self, cells: Cells) -> Floats:
-        """Give what each cell's being missing adds to the answers: (n, columns, answers).
-
-        That is the change from the same row, in which the hole flags do not count that hole.
-        """
-        holes = cells.missing
-        answers = self.predict(cells)
-        groups = np.hstack([member.network.hole_flags.groups for member in self.members])
-        effects = np.zeros((len(cells), len(groups), answers.shape[1]))
-        for column in np.flatnonzero(groups.any(axis=1)):
-            rows = np.flatnonzero(holes[:, column])
-            if len(rows):
-                other_holes = holes[rows] & (np.arange(holes.shape[1]) != column)
-                without = self.target.decode(self.outputs(cells[rows], other_holes))
-                effects[rows, column] = answers[rows] - without
-        return effects
 
     def leave_out(self, values: Floats, judged: Mask) -> LeftOut:
         """Give each cell's expected value and its surprise, given the rest of its row.

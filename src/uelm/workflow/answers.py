@@ -16,6 +16,7 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.names import LabelCodes
 from uelm.messages import InputError, Note, listed, quoted
+from uelm.model.explaining import explain
 from uelm.model.health import Health
 from uelm.targets.classes import Classes
 from uelm.uncertainty.calibration import central_coverage
@@ -185,7 +186,7 @@ def _contribution_columns(
 
     ``explained`` says which of the model's answers to explain, and broadcasts to (rows, targets).
     """
-    values, base_values = saved.model.ensemble.explain(cells)
+    values, base_values = explain(saved.model.ensemble, cells)
     terms = np.concatenate([base_values[:, None], values], axis=1)  # (rows, 1 + columns, answers)
     terms = np.take_along_axis(terms, explained[:, None], axis=2)
     headers = ["base_value", *(f"contribution_{name}" if name else None for name in names)]
