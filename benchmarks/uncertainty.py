@@ -61,7 +61,7 @@ def reveal_gains(model: UELMRegressor, case: Case, complete: pd.DataFrame) -> li
     holes = X.isna().to_numpy()
     importance = np.abs(model.explain(case.X_train[:40]).values)
     seen = case.X_train[:40].notna().to_numpy()
-    overall = importance.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    overall = importance.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
     errors = []
     for worth in model.value_of_measuring(X), overall, rng.random(holes.shape):
         chosen = np.where(holes, worth, -1).argmax(axis=1)

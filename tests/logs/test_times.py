@@ -199,7 +199,9 @@ def test_an_index_answers_as_a_column_does(log, index, name, tmp_path):
     assert model.feature_names_in_.tolist() == ["a", "b"]
     assert model.feature_importances_.shape == (2,)
     explanation = model.explain(later)
-    assert explanation.feature_names == ["a", "b"]
+    assert explanation.feature_names == ["a", "b", name]
+    assert_array_equal(explanation.values, twin.explain(plain[290:]).values)
+    assert explanation.to_shap().data.shape == (len(later), 3)
     assert_allclose(explanation.base_values + explanation.values.sum(axis=1), model.predict(later))
     with pytest.raises(ValueError, match=f"reads '{name}' from a pandas index"):
         model.predict(X[290:])

@@ -23,6 +23,8 @@ from uelm.storage.upgrades import FORMAT_VERSION, upgrade
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
 BY_PYTHON = sorted(set(make.FOLDER.glob("format_*.json")) - set(BY_COMMAND))
+# In these, a hole in "flow" tells something: by a flag, and by the column's past.
+TELLING_HOLES = {"format_2_counts", "format_2_log"}
 
 
 def model_of(answers):
@@ -37,6 +39,22 @@ def assert_same(found, kept):
         assert found.tolist() == kept
 
 
+def assert_moved_out_of_the_base(found, kept, inputs, time):
+    """Kept base values hold what a hole told, and the correction that a log's time now earns."""
+    values, bases = found
+    kept_values, kept_bases = map(np.array, kept)
+    assert np.ptp(bases) == 0 < np.ptp(kept_bases)
+    assert_same(bases + values.sum(axis=1), kept_bases + kept_values.sum(axis=1))
+
+    tells = np.array([cell is None for cell in inputs["flow"]])
+    assert np.abs(values[tells, list(inputs).index("flow")]).min() > 1e-3
+    if time:
+        values[:, list(inputs).index(time)] -= kept_bases - bases
+    else:
+        assert_same(bases[~tells], kept_bases[~tells])
+    assert_same(values[~tells], kept_values[~tells])
+
+
 @pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("answers", BY_PYTHON, ids=lambda path: path.stem)
 def test_a_kept_file_gives_its_kept_answers(answers, saved_again, tmp_path):
@@ -46,6 +64,9 @@ def test_a_kept_file_gives_its_kept_answers(answers, saved_again, tmp_path):
         estimator = uelm.load(tmp_path / "again.uelm")
     for method, answer in kept["answers"].items():
         found = getattr(estimator, method)(pl.DataFrame(kept["inputs"]))
+        if method == "explain" and answers.stem in TELLING_HOLES:
+            assert_moved_out_of_the_base(found, answer, kept["inputs"], estimator.time)
+            continue
         has_parts = method in ("explain", "transform")
         for pair in zip(found, answer, strict=True) if has_parts else [(found, answer)]:
             assert_same(*pair)

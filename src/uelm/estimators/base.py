@@ -1,10 +1,7 @@
-"""What the regressor and the classifier share.
-
-Shapley values with the names of their columns, which shap can plot.
-"""
+"""What the regressor and the classifier share."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from os import PathLike
@@ -20,7 +17,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from uelm._typing import Floats
 from uelm.cells import Cells
 from uelm.columns.schema import Schema
-from uelm.columns.table import Table, as_table, labels
+from uelm.columns.table import Table, as_table
 from uelm.density.points import RULES
 from uelm.engine.rows import MemoryRows, Rows
 from uelm.engine.threads import threads
@@ -36,6 +33,7 @@ from uelm.estimators.arguments import (
     with_absent_columns,
 )
 from uelm.estimators.dask import Answer, dask_rows, example_of, in_memory, is_dask, lazily
+from uelm.estimators.explanation import Explanation
 from uelm.fitting import fit_model
 from uelm.logs.model import as_log_model
 from uelm.messages import warn_about
@@ -48,63 +46,6 @@ from uelm.options import Options, Task
 from uelm.storage.model_file import ModelFile
 from uelm.targets.base import has_label
 from uelm.training.presets import PRESETS
-from uelm.uncertainty.shapley import Contributions
-
-
-class Explanation(Contributions):
-    """What `explain` returns. It unpacks into ``values`` and ``base_values``.
-
-    Attributes
-    ----------
-    values : array of shape (n_rows, n_columns)
-        Each cell's contribution, with a last axis for several targets or for classes.
-    base_values : array of shape (n_rows,)
-        The prediction before any cell is known. ``base_values + values.sum(axis=1)`` is the
-        prediction.
-    feature_names : list of str
-        The columns' names.
-    """
-
-    feature_names: Sequence[str] = ()
-    _labels: dict[str, Any] | None = None  # for shap's plots
-
-    def of(self, model: Model, table: Table | None = None) -> Self:
-        """With a model's names, and the cells that were explained."""
-        self.feature_names = [column.name for column in model.schema.given]
-        self._labels = {"output_names": labels(model.target.classes) or None}
-        if table is not None:
-            cells = model.schema.read(table).at_limits()[:, : table.n_given]
-            shown = cells.astype(object)
-            for j in np.flatnonzero(~model.schema.numbers[: table.n_given]):
-                shown[:, j] = [text or np.nan for text in labels(table.columns[j])]
-            self._labels |= {"data": cells, "display_data": shown}
-        return self
-
-    def to_shap(self) -> Any:
-        """Convert to a ``shap.Explanation``, for shap's plots. It needs the extra ``shap``.
-
-        Returns
-        -------
-        shap.Explanation
-            For a classifier, pick one class with ``[..., k]``.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from uelm import UELMRegressor
-        >>> rng = np.random.default_rng(0)
-        >>> X = rng.normal(size=(500, 2))
-        >>> y = 3 * X[:, 0] + rng.normal(size=500)
-        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
-        >>> model.explain(X[:3]).to_shap().shape
-        (3, 2)
-        """
-        import shap
-
-        values, bases = map(np.asarray, self)
-        names = list(self.feature_names) or None
-        return shap.Explanation(values, bases, feature_names=names, **self._labels or {})
-
 
 _COUNT = [Interval(Integral, 1, None, closed="left"), None]
 SHARED_CONSTRAINTS: dict[str, list[Any]] = {
@@ -525,9 +466,10 @@ class UELM(BaseEstimator):
     def explain(self, X: Any) -> Explanation:
         """Split each prediction into conditional Shapley values, one for each cell.
 
-        They are exact for rows of up to nine observed cells, and come from 24 fixed orders of the
-        cells beyond. Either way they add up. A missing cell gets 0; what its being missing tells
-        the model is part of the row's base value, as is what a pandas index tells it.
+        All rows start from one base value. A missing cell is credited with what its being missing
+        tells the model and, in a log, with its column's past; otherwise it gets 0. The values are
+        exact for rows of up to nine cells that tell something, and come from 24 fixed orders of
+        the cells beyond. Either way they add up.
 
         Parameters
         ----------
@@ -539,7 +481,8 @@ class UELM(BaseEstimator):
         Explanation
             ``values`` of shape (n_rows, n_columns) and ``base_values`` of shape (n_rows,), each
             with a last axis for several targets, or for the classes' probabilities. Also
-            ``feature_names``, and ``to_shap()`` for shap's plots.
+            ``feature_names``, and ``to_shap()`` for shap's plots. A time or a series that is held
+            in a pandas index has a column of values too, after the frame's.
 
         Examples
         --------
@@ -555,10 +498,8 @@ class UELM(BaseEstimator):
         """
         if is_dask(X):
             return Explanation(*self._lazily(self.explain, X)).of(self._model)
-        values, bases = self._ask(lambda cells: explain(self._model.ensemble, cells), X)
+        values, bases = self._ask(lambda cells: explain(self._model, cells), X)
         table = as_table(X, self._model.schema.index_names)
-        values, of_index = np.split(values, [table.n_given], axis=1)
-        bases = bases + of_index.sum(axis=1)
         return Explanation(self._squeeze(values), self._squeeze(bases)).of(self._model, table)
 
     def save(self, path: str | PathLike[str]) -> None:

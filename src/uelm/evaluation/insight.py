@@ -56,7 +56,7 @@ def importance(comparison: Comparison) -> ColumnScores:
     n_rows = max(_CELLS_EXPLAINED // n_columns, _FEWEST_EXPLAINED)
 
     def question(model: Model, cells: Cells) -> Floats:
-        return _magnitudes(model, explain(model.ensemble, cells).values)
+        return _magnitudes(model, explain(model, cells).values)
 
     return _column_means(comparison, question, n_rows)
 

@@ -1,9 +1,9 @@
 """Shapley values of a function that can itself integrate over unknown cells.
 
-The *players* are a row's known cells. A *coalition* of them is worth the prediction for the row
-with all its other cells made holes. A player's value (Shapley 1953) is the mean, over all orders of
-the players, of what it adds to the coalition of those before it. That mean is exact for a few
-players, and is taken over some fixed orders for more.
+The *players* are the cells of a row that tell something. A *coalition* of them is worth the
+prediction for the row with all its other cells hidden. A player's value (Shapley 1953) is the mean,
+over all orders of the players, of what it adds to the coalition of those before it. That mean is
+exact for a few players, and is taken over some fixed orders for more.
 """
 
 from collections.abc import Callable
@@ -42,40 +42,42 @@ class _Design(NamedTuple):
 
 
 def shapley(
-    value: Callable[[Mask, Ints, int], Floats], known: Mask, n_outputs: int
-) -> Contributions:
-    """Share each row's prediction among its ``known`` cells. A hole gets 0.
+    value: Callable[[Mask, Ints, int], Floats], is_player: Mask, base_values: Floats
+) -> Floats:
+    """Share among each row's players how far its prediction lies from its base value.
+
+    ``base_values``, of shape (rows, outputs), are the worth of the empty coalition. The result has
+    the shape (rows, columns, outputs), and is 0 for a cell that is no player.
 
     ``value(shown, rows, run_length)`` predicts from copies of the ``rows``, in each of which only
     the cells that ``shown`` marks are known. The copies come in runs of ``run_length``, in which
     each shows one cell more than the one before.
     """
-    n_rows, n_columns = known.shape
+    n_rows, n_columns = is_player.shape
+    n_outputs = base_values.shape[1]
     values = np.zeros((n_rows, n_columns, n_outputs))
-    base_values = np.zeros((n_rows, n_outputs))
-    n_known = known.sum(axis=1)
-    for n_players in np.unique(n_known):
+    counts = is_player.sum(axis=1)
+    for n_players in np.unique(counts[counts > 0]):
         design = _design(int(n_players))
         n_coalitions = len(design.coalitions)
         is_empty = ~design.coalitions.any(axis=1)
-        group = np.flatnonzero(n_known == n_players)
+        group = np.flatnonzero(counts == n_players)
         n_batches = min(len(group), len(group) * n_coalitions * n_columns // _CELLS_AT_ONCE + 1)
         for rows in np.array_split(group, n_batches):
-            players = np.nonzero(known[rows])[1].reshape(len(rows), n_players)
+            players = np.nonzero(is_player[rows])[1].reshape(len(rows), n_players)
             shown = _shown_cells(players, design.coalitions, n_columns)
             worth = value(shown, rows.repeat(n_coalitions), design.run_length)
             worth = worth.reshape(len(rows), n_coalitions, n_outputs)
-            worth[:, is_empty] = worth[:, :1]  # equal but for rounding
+            worth[:, is_empty] = base_values[rows, None]  # equal but for rounding
             gains = worth[:, design.after] - worth[:, design.before]
             values[rows[:, None], players] = np.einsum("rpsq,ps->rpq", gains, design.weights)
-            base_values[rows] = worth[:, 0]
-    return Contributions(values, base_values)
+    return values
 
 
 def _shown_cells(players: Ints, coalitions: Mask, n_columns: int) -> Mask:
     """For each row in turn, a mask of the cells of each coalition.
 
-    ``players`` holds the columns of each row's known cells, as (rows, players).
+    ``players`` holds the columns of each row's players, as (rows, players).
     """
     shown = np.zeros((len(players), len(coalitions), n_columns), bool)
     np.put_along_axis(shown, players[:, None], coalitions[None], axis=2)

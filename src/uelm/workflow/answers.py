@@ -186,7 +186,7 @@ def _contribution_columns(
 
     ``explained`` says which of the model's answers to explain, and broadcasts to (rows, targets).
     """
-    values, base_values = explain(saved.model.ensemble, cells)
+    values, base_values = explain(saved.model, cells)
     terms = np.concatenate([base_values[:, None], values], axis=1)  # (rows, 1 + columns, answers)
     terms = np.take_along_axis(terms, explained[:, None], axis=2)
     headers = ["base_value", *(f"contribution_{name}" if name else None for name in names)]
