@@ -87,8 +87,13 @@ def test_a_threshold_is_for_the_rarer_class_unless_one_is_named(fit_fast, predic
 
 def test_sets_by_class_hold_the_rare_one(fit_fast, predict):
     fit_fast(LOANS, "--target", "y")
-    sets = predict("--interval", 0.9, "--per-class").table.filter(y="default")["prediction_set"]
-    assert sets.str.contains("default").mean() > 0.85
+    sets = predict("--interval", 0.9).table
+    assert sets.filter(y="default")["prediction_set"].str.contains("default").mean() > 0.85
+    assert predict("--interval", 0.9, "--per-class").table.equals(sets)
+    smaller = predict("--interval", 0.9, "--no-per-class").table["prediction_set"]
+    overall = uelm.load("m.uelm").predict_set(TABLE, 0.9, per_class=False)
+    assert smaller.str.contains("default").to_list() == overall[:, 0].tolist()
+    assert overall[:, 0].sum() < sets["prediction_set"].str.contains("default").sum()
 
 
 def test_a_cost_changes_what_is_suggested(fit_fast, succeed, workspace):
@@ -106,11 +111,13 @@ def test_a_cost_changes_what_is_suggested(fit_fast, succeed, workspace):
         (COSTS, "--quantile 0.999999", "calibration rows"),
         (COSTS, "--threshold 0.2", "--threshold is for classes"),
         (COSTS, "--interval 0.9 --per-class", "--per-class is for classes"),
+        (COSTS, "--interval 0.9 --no-per-class", "--no-per-class is for classes"),
         (COSTS, "--cost a=2", "add --suggest"),
         (COSTS, "--suggest --cost a=0", "a cost above 0"),
         (COSTS, "--suggest --cost c=1", "--cost"),
         (LOANS, "--quantile 0.5", "--quantile is for a quantity"),
         (LOANS, "--per-class", "add --interval"),
+        (LOANS, "--no-per-class", "--no-per-class changes only"),
         (LOANS, "--threshold 20", "takes a probability"),
         (LOANS, "--threshold late=0.2", "one of the classes 'default', 'paid'"),
     ],

@@ -35,6 +35,7 @@ def test_contributions_add_up(succeed, sensor_model, today, monkeypatch):
 def test_classes_get_probabilities_sets_and_explanations(fit_fast, succeed):
     fit_fast("sensors.csv", "--target", "catalyst", "--drop", "time")
     flags = ["--interval", 0.9, "--suggest", "--explain", "--recalibrate", "last_week.csv"]
+    flags.append("--no-per-class")
     table = succeed("predict", "m.uelm", "last_week.csv", *flags).table.drop_nulls("catalyst")
     classes = ["cobalt", "nickel", "platinum"]
     probabilities = table[[f"probability_{label}" for label in classes]].to_numpy()
@@ -58,6 +59,7 @@ def test_several_targets_append_their_names(fit_fast, succeed):
         assert prediction.mean() == pytest.approx(typical, rel=0.1)
         assert prediction.is_between(table[f"lower_{target}"], table[f"upper_{target}"]).all()
         assert f"measure_next_{target}" in table.columns
+        assert f"reason_3_{target}" in table.columns
         np.testing.assert_allclose(parts.sum_horizontal(), prediction)
 
 

@@ -17,7 +17,7 @@ def predict(
     *,
     output: Output = None,
     interval: float | None = None,
-    per_class: Switch = False,
+    per_class: Annotated[bool | None, Parameter(negative="--no-per-class")] = None,
     quantile: Annotated[tuple[float, ...], Parameter(metavar="Q", show_default=False)] = (),
     threshold: Annotated[str | None, Parameter(metavar="P")] = None,
     suggest: Switch = False,
@@ -41,7 +41,7 @@ def predict(
       uelm predict plant.uelm today.csv
       uelm predict plant.uelm today.csv --interval 0.9 --suggest -o today.xlsx
       uelm predict plant.uelm today.csv --check
-      uelm predict loans.uelm new.csv --threshold 0.2 --interval 0.9 --per-class
+      uelm predict loans.uelm new.csv --threshold 0.2 --interval 0.9 --explain
       uelm predict plant.uelm today.csv --interval 0.9 --recalibrate last_week.csv
 
     Parameters
@@ -51,7 +51,8 @@ def predict(
     interval
         Add bounds, or a set of classes, that hold the truth with this probability, such as 0.9.
     per_class
-        Let the sets of --interval hold the truth that often within each class, however rare.
+        By default, the sets of --interval hold the truth that often within each class.
+        --no-per-class gives smaller sets, which may miss a rare class.
     quantile
         Add the value that the target stays under with this probability. Repeatable.
     threshold
@@ -63,7 +64,8 @@ def predict(
         What measuring a column costs, such as mri=400; 1 by default. --suggest then goes by the
         worth for each unit of cost. Repeatable.
     explain
-        Add each column's contribution to the prediction, and the base_value they start from.
+        Add base_value, each column's contribution, and the three strongest reasons in words.
+        Of two classes, the one that is looked for is explained.
     check
         Add suspect, the columns whose reading disagrees with the rest, and what was expected there.
     mend
@@ -115,8 +117,9 @@ def _check_flags(questions: Questions, recalibrate: str | None, target: tuple[st
     for level in questions.quantiles:
         if not 0 < level < 1:
             raise ValueError(f"--quantile lies between 0 and 1, such as 0.95, unlike {level:g}")
-    if questions.per_class and coverage is None:
-        raise ValueError("--per-class changes only the sets of classes; add --interval 0.9")
+    if questions.per_class is not None and coverage is None:
+        flag = "--per-class" if questions.per_class else "--no-per-class"
+        raise ValueError(f"{flag} changes only the sets of classes; add --interval 0.9")
     if questions.costs and not questions.suggest:
         raise ValueError("--cost changes only the suggestions; add --suggest")
     if recalibrate and coverage is None and not questions.quantiles:

@@ -1,8 +1,8 @@
 """The columns that `predict` adds to a table.
 
 `check_questions` refuses, before any row is read, what a saved model cannot answer. Then, for each
-part of the table, `answer_columns` gives the predictions with whatever else was asked, and
-`health_columns` names the cells that seem faulty.
+part of the table, `answer_columns` gives the predictions with whatever else was asked,
+`explanation_columns` says why, and `health_columns` names the cells that seem faulty.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,6 +22,7 @@ from uelm.targets.classes import Classes
 from uelm.uncertainty.calibration import central_coverage
 from uelm.workflow.matching import Names
 from uelm.workflow.problem import read_costs
+from uelm.workflow.reasons import Phrases, reason_columns
 from uelm.workflow.requests import Listener, Questions
 from uelm.workflow.saved import SavedModel
 
@@ -44,15 +45,15 @@ def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> 
     """Refuse what the model cannot answer, and note how some questions will be taken."""
     if saved.classes and asked.quantiles:
         raise InputError("is for a quantity, and this model predicts classes", option="quantile")
-    if not saved.classes and (asked.per_class or asked.threshold):
-        option = "per_class" if asked.per_class else "threshold"
+    if not saved.classes and (asked.per_class is not None or asked.threshold):
+        option = {True: "per_class", False: "no_per_class", None: "threshold"}[asked.per_class]
         raise InputError("is for classes, and this model predicts a quantity", option=option)
     conformal = saved.model.calibration.conformal
     # Asking for a threshold raises if too few rows calibrated the model to promise this coverage.
     for coverage in [asked.coverage, *map(central_coverage, asked.quantiles)]:
         if coverage:
             conformal.thresholds(np.zeros(1, np.intp), coverage)
-    if asked.per_class and asked.coverage:
+    if asked.coverage and _is_per_class(saved, asked):
         class_thresholds = conformal.class_thresholds(len(saved.classes), asked.coverage)
         rare = list(compress(saved.classes, np.isinf(class_thresholds)))
         if rare:
@@ -63,6 +64,29 @@ def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> 
         listener.note(
             Note(f"predicting {label} from a probability of {threshold.probability:g} on")
         )
+    sought = _sought_class(saved, asked) if asked.explain else None
+    if sought is not None:
+        listener.note(Note(f"explaining the probability of {quoted(saved.classes[sought])}"))
+
+
+def _is_per_class(saved: SavedModel, asked: Questions) -> bool:
+    """Whether label sets are to cover each class. By default they do, if the model's file can."""
+    if asked.per_class is not None:
+        return asked.per_class
+    return bool(saved.classes) and saved.model.calibration.conformal.strata is not None
+
+
+def _sought_class(saved: SavedModel, asked: Questions) -> int | None:
+    """Of two classes, return the code of the one that is looked for. A threshold may name it."""
+    if len(saved.classes) != 2:
+        return None
+    threshold = _read_threshold(saved, asked)
+    return threshold.code if threshold else cast(Classes, saved.model.target).positive
+
+
+def _predicted_codes(saved: SavedModel, asked: Questions, probabilities: Floats) -> Ints:
+    threshold = _read_threshold(saved, asked)
+    return threshold(probabilities) if threshold else probabilities.argmax(axis=1)
 
 
 def _read_threshold(saved: SavedModel, asked: Questions) -> Threshold | None:
@@ -94,12 +118,10 @@ def answer_columns(
     """
     model = saved.model
     answers = model.ensemble.predict(cells)
-    region = model.region(cells, asked.coverage, asked.per_class) if asked.coverage else None
+    per_class = _is_per_class(saved, asked)
+    region = model.region(cells, asked.coverage, per_class) if asked.coverage else None
     if saved.classes:
-        threshold = _read_threshold(saved, asked)
-        codes = threshold(answers) if threshold else answers.argmax(axis=1)
-        yield from _class_columns(saved, codes, answers, region)
-        explained = codes[:, None]  # the probability of each row's predicted class
+        yield from _class_columns(saved, _predicted_codes(saved, asked, answers), answers, region)
     else:
         yield from _quantity_columns(saved, ["prediction"], answers[:, None])
         if region is not None:
@@ -107,11 +129,31 @@ def answer_columns(
         if asked.quantiles:
             headers = [f"quantile_{level}" for level in asked.quantiles]
             yield from _quantity_columns(saved, headers, model.quantiles(cells, asked.quantiles))
-        explained = np.arange(model.n_targets)[None]  # every target, in every row
     if asked.suggest:
         yield from _suggestion_columns(saved, cells, names, asked.costs)
-    if asked.explain:
-        yield from _contribution_columns(saved, cells, names, explained)
+
+
+def explanation_columns(
+    saved: SavedModel, cells: Cells, names: Names, asked: Questions, phrases: Phrases
+) -> Iterator[pl.Series]:
+    """Yield the base value, each used column's Shapley value, and the strongest of those in words.
+
+    Of two classes, they are for the probability of the one that is looked for. Of more, they are
+    for that of each row's predicted class.
+    """
+    values, base_values = explain(saved.model, cells)
+    terms = np.concatenate([base_values[:, None], values], axis=1)  # (rows, 1 + columns, answers)
+    sought = _sought_class(saved, asked)
+    if sought is not None:
+        terms = terms[:, :, [sought]]
+    elif saved.classes:
+        codes = _predicted_codes(saved, asked, saved.model.ensemble.predict(cells))
+        terms = np.take_along_axis(terms, codes[:, None, None], axis=2)
+    headers = ["base_value", *(f"contribution_{name}" if name else None for name in names)]
+    yield from _quantity_columns(saved, headers, terms)
+    for t, target in enumerate(saved.targets):
+        for reasons in reason_columns(phrases, terms[:, 1:, t]):
+            yield reasons.alias(_header(saved, reasons.name, target))
 
 
 def health_columns(names: Names, health: Health) -> list[pl.Series]:
@@ -177,17 +219,3 @@ def _suggestion_columns(
         # The position -1 is that of the None after the names.
         best = np.where(value_per_cost.max(axis=1) > 0, value_per_cost.argmax(axis=1), -1)
         yield pl.Series(_header(saved, "measure_next", target), [*names, None]).gather(best)
-
-
-def _contribution_columns(
-    saved: SavedModel, cells: Cells, names: Names, explained: Ints
-) -> Iterator[pl.Series]:
-    """Yield the base value, and the Shapley value of each column that the model uses.
-
-    ``explained`` says which of the model's answers to explain, and broadcasts to (rows, targets).
-    """
-    values, base_values = explain(saved.model, cells)
-    terms = np.concatenate([base_values[:, None], values], axis=1)  # (rows, 1 + columns, answers)
-    terms = np.take_along_axis(terms, explained[:, None], axis=2)
-    headers = ["base_value", *(f"contribution_{name}" if name else None for name in names)]
-    yield from _quantity_columns(saved, headers, terms)

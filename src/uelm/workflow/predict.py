@@ -24,8 +24,14 @@ from uelm.messages import InputError, naming, quoted, warn_about
 from uelm.model.drift import Signs, drift_warnings
 from uelm.model.health import Faults, of_rows
 from uelm.model.model import Model
-from uelm.workflow.answers import answer_columns, check_questions, health_columns
+from uelm.workflow.answers import (
+    answer_columns,
+    check_questions,
+    explanation_columns,
+    health_columns,
+)
 from uelm.workflow.matching import Matcher, ModelColumns
+from uelm.workflow.reasons import cell_phrases
 from uelm.workflow.requests import Questions
 
 _EXPLAINED_AT_ONCE = 512  # rows; explaining is slow enough to deserve a bar that moves
@@ -153,7 +159,10 @@ def _answer(
         checks = health_columns(columns.names, of_rows(health, rows))
         cells = cells.hiding(health.suspect & asked.mend)
     cells = model.prepare(table, cells, rows)
-    answers = answer_columns(columns.saved, cells, columns.names, asked)
+    answers = list(answer_columns(columns.saved, cells, columns.names, asked))
+    if asked.explain:
+        phrases = cell_phrases(model, cells, table[rows], echo, columns.names)
+        answers += explanation_columns(columns.saved, cells, columns.names, asked, phrases)
     added = [column.alias(asked.prefix + column.name) for column in (*answers, *checks)]
     _check_distinct([*echo.values.columns, *(column.name for column in added)])
     return Answered(replace(echo, values=echo.values.hstack(added)), signs, faults)

@@ -83,12 +83,12 @@ class Questions:
     """What `predict` is to add, beside the prediction."""
 
     coverage: float | None = None  # of an interval, or of a set of labels
-    per_class: bool = False  # the sets have that coverage within each class
+    per_class: bool | None = None  # the sets have that coverage within each class; None is unsaid
     quantiles: Sequence[float] = ()  # their levels
     threshold: str | None = None  # P, or LABEL=P: the probability from which a class is predicted
     suggest: bool = False  # the hole that is most worth measuring
     costs: Sequence[str] = ()  # of measuring, each as COLUMN=COST
-    explain: bool = False  # each column's contribution
+    explain: bool = False  # each column's contribution, and the strongest in words
     check: bool = False  # the cells that disagree with the others
     mend: bool = False  # check, and predict as if those cells were holes
     prefix: str = ""  # for the names of the added columns
