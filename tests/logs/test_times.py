@@ -202,6 +202,7 @@ def test_an_index_answers_as_a_column_does(log, index, name, tmp_path):
     assert explanation.feature_names == ["a", "b", name]
     assert_array_equal(explanation.values, twin.explain(plain[290:]).values)
     assert explanation.to_shap().data.shape == (len(later), 3)
+    assert_array_equal(model.effect(later, "a").mean, twin.effect(plain[290:], "a").mean)
     assert_allclose(explanation.base_values + explanation.values.sum(axis=1), model.predict(later))
     with pytest.raises(ValueError, match=f"reads '{name}' from a pandas index"):
         model.predict(X[290:])

@@ -80,11 +80,13 @@ def test_each_target_has_its_sections(page):
     for heading in "How the methods compare", "Predicted against actual", "What the holes cost":
         assert f"{heading}: <i>first</i>" in page.text
         assert f"{heading}: second" in page.text
-    assert re.findall(r"a hole earns none\. column effect (\S+)", page.text) == NAMES[:2]
+    assert re.findall(r"a hole earns what it tells\. column effect (\S+)", page.text) == NAMES[:2]
     assert re.findall(r"column cost missing (\S+)", page.text) == NAMES[:2]
     shares = re.findall(r"held the actual value in ([\d.]+)%", page.text)
     assert [float(share) > 75 for share in shares] == [True, True]
-    assert len(page.pictures) == 3
+    assert re.findall(r"no proof of a cause\. (\S+)", page.text) == NAMES[:2]
+    effects = [value for name, value in page.attributes if name == "alt" and "effect of" in value]
+    assert len(page.pictures) == 3 + len(effects)
 
 
 def test_a_users_text_stays_text(page):
@@ -118,6 +120,18 @@ def test_classes_get_confusion_and_calibration(folder):
     page = Page(html)
     assert f"<b> {' '.join(map(str, counts[1]))} _low" in page.text
     assert page.drawn >= {"$a$", "<b>", "_low", "Probability given"}
+
+
+def test_effects_are_drawn_for_labels_dates_and_the_class_that_is_looked_for(tmp_path):
+    rng = np.random.default_rng(0)
+    sites = rng.integers(0, 15, 600)
+    days = rng.integers(0, 1500, 600)
+    X = pl.DataFrame({"site": [f"$<{k}$" for k in sites], "day": days.astype("datetime64[D]")})
+    y = np.where(sites % 2 + days / 1000 > 1.8, "fault", "sound")
+    uelm.study(X, y, presets=["fast"], folds=2).save(tmp_path / "page.html")
+    page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
+    assert "Rarer labels not shown: 3" in page.text
+    assert page.drawn >= {"probability of fault", f"$<{np.bincount(sites).argmax()}$", "1972"}
 
 
 def test_the_rarest_of_many_classes_are_pooled(folder):

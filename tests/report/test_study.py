@@ -96,9 +96,13 @@ def test_the_page_in_a_browser(study, browser, tmp_path, width):
     browser.set_window_size(width, 900)
     browser.get(page.as_uri())
     pictures = browser.find_elements(By.TAG_NAME, "img")
-    assert [picture.get_property("naturalWidth") > 100 for picture in pictures] == [True] * 3
+    effects = browser.find_elements(By.CSS_SELECTOR, ".panels img")
+    assert len(pictures) == 3 + len(effects) > 3
+    assert all(picture.get_property("naturalWidth") > 100 for picture in pictures)
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
-    assert HOSTILE in browser.find_element(By.CSS_SELECTOR, ".bars tbody th").text
+    first, second, *_ = browser.find_elements(By.CSS_SELECTOR, ".bars tbody th")
+    assert first.text == "debt"  # by what its holes tell
+    assert HOSTILE in second.text
     [tell] = browser.find_elements(By.CSS_SELECTOR, ".tells tbody tr")
     name, _, _, label, if_missing, if_present = tell.text.split()
     assert (name, label) == ("debt", "bad")

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from uelm._typing import Floats
 from uelm.cells import Cells
-from uelm.columns.schema import Schema
+from uelm.columns.schema import Schema, position
 from uelm.columns.table import Table, as_table
 from uelm.density.points import RULES
 from uelm.engine.rows import MemoryRows, Rows
@@ -38,6 +38,7 @@ from uelm.fitting import fit_model
 from uelm.logs.model import as_log_model
 from uelm.messages import warn_about
 from uelm.model.drift import drift_warnings
+from uelm.model.effects import Effect, effect
 from uelm.model.explaining import explain
 from uelm.model.health import Health
 from uelm.model.model import Model
@@ -501,6 +502,54 @@ class UELM(BaseEstimator):
         values, bases = self._ask(lambda cells: explain(self._model, cells), X)
         table = as_table(X, self._model.schema.index_names)
         return Explanation(self._squeeze(values), self._squeeze(bases)).of(self._model, table)
+
+    def effect(self, X: Any, column: str | int, *, grid: Any = None) -> Effect:
+        """Show how the prediction moves with one column, while the others stay as they are.
+
+        Each row is predicted with its cell set to each value of a grid, whether it had a value or
+        not. Its other holes stay holes, and what they are believed to hold follows the column. In
+        a log, the column is taken to have stood at that value in the earlier rows too. This
+        describes the model, and is no proof of a cause.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns of training, in the same order. Cells may be missing. Each row is
+            predicted once for each value, so a sample will do for a large table.
+        column : str or int
+            The name, or the position from 0, of a column of numbers, labels, dates or times.
+        grid : array of shape (n_points,), optional
+            The values to try. By default, all the labels of training, or up to 20 of the column's
+            values in X, from its 2.5% to its 97.5% quantile if it has more.
+
+        Returns
+        -------
+        Effect
+            A named tuple of the ``grid``, the rows' ``mean`` prediction, and its 10% and 90%
+            quantiles among the rows, ``lower`` and ``upper``. Each has the shape (n_points,). The
+            last three have a last axis for several targets, or for the classes' probabilities.
+
+        Raises
+        ------
+        ValueError
+            If the column is unknown, unused, or a log's time or series, or if the grid does not
+            suit it.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from uelm import UELMRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(500, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=500)
+        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
+        >>> model.effect(X, 0, grid=[-1, 1]).mean.round()
+        array([-3.,  3.])
+        """
+        X = in_memory(X)
+        j = position(checked_table(self, X), column, "column")
+        found = self._ask(lambda cells: effect(self._model, cells, j, grid), X)
+        return Effect(found.grid, *map(self._squeeze, found[1:]))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file for `uelm.load`. An existing file is replaced whole, or not at all.

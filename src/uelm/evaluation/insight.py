@@ -1,8 +1,8 @@
 """What the first method of a comparison says about unseen rows, beyond its predictions.
 
-These are the report's intervals and its scores for the columns. The first method must be a preset.
-Each fold's model is asked only about its own test rows, and about a sample of them where the
-question is costly.
+These are the report's intervals, its scores for the columns, and their effects. The first method
+must be a preset. Each fold's model is asked only about its own test rows, and about a sample of
+them where the question is costly.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from uelm.cells import Cells
 from uelm.engine.rows import weights_of
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.methods import FittedPreset
+from uelm.model.effects import Effect, default_grid, row_curves, summarised
 from uelm.model.explaining import explain, told_by_holes
 from uelm.model.model import Model
 
@@ -26,6 +27,9 @@ _HOLES_VALUED = 20_000
 _FEWEST_EXPLAINED = 20
 _FEWEST_VALUED = 100
 _ROWS_FOR_HOLES = 3000  # each costs a prediction for each of its holes that can tell something
+_ROWS_FOR_EFFECTS = 500  # each costs a prediction for each point of each column's grid
+_MOST_EFFECTS = 6
+_MOST_LABELS = 12  # of one column, whose effects a small plot can show
 
 # Takes a model and some rows of cells, and gives an array with one entry for each row.
 _Question = Callable[[Model, Cells], Floats]
@@ -79,6 +83,38 @@ def cost_of_holes(comparison: Comparison) -> ColumnScores:
         return model.ensemble.value_of_measuring(cells)
 
     return _column_means(comparison, question, n_rows)
+
+
+def effects(comparison: Comparison, importance: ColumnScores, target: int) -> dict[int, Effect]:
+    """Map the positions of the columns that matter most to a target, in order, to their effects.
+
+    A log's time and series have none. Of many labels, the commonest are tried.
+    """
+    study = comparison.study
+    first_fold = comparison.outcomes[comparison.methods[0].name].predictors[0]
+    clock_columns = cast(FittedPreset, first_fold).model.clock_columns
+    scores = importance.values[:, target]
+    matters = (scores > 0) & ~np.isin(study.used_columns, clock_columns) & ~study.holes.all(axis=0)
+    ranked = study.used_columns[matters][np.argsort(-scores[matters], kind="stable")]
+    return {j: _effect(comparison, j) for j in ranked[:_MOST_EFFECTS].tolist()}
+
+
+def _effect(comparison: Comparison, j: int) -> Effect:
+    """Find one column's effect on some tested rows, over a grid that all folds share."""
+    study = comparison.study
+    column = study.schema.columns[j]
+    table = study.rows.X
+    grid = default_grid(column, column.read(table.columns[j], table.zone(j)))
+    if column.levels:
+        grid = grid[np.isin(grid, column.levels[:_MOST_LABELS])]
+
+    def question(model: Model, cells: Cells) -> Floats:
+        curves = row_curves(model, cells, j, model.schema.columns[j].read(grid).values)
+        answers = study.over_all_classes(np.concatenate(curves), model.target.classes)
+        return answers.reshape(len(cells), len(grid), -1)
+
+    curves, rows = _ask(comparison, question, _ROWS_FOR_EFFECTS)
+    return summarised(grid, curves, weights_of(study.rows)[rows])
 
 
 def _magnitudes(model: Model, changes: Floats) -> Floats:

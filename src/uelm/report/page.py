@@ -104,7 +104,9 @@ def _target_contents(
     importance = insight.importance(comparison)
     progress("Valuing the holes")
     costs = insight.cost_of_holes(comparison)
-    effects = insight.effect_of_holes(comparison)
+    hole_effects = insight.effect_of_holes(comparison)
+    progress("Moving the columns")
+    effects = [insight.effects(comparison, importance, t) for t in range(len(study.target_names))]
     progress("Drawing")
     bounds = None if classifies else insight.intervals(comparison)
     return [
@@ -120,7 +122,8 @@ def _target_contents(
             "backtest": backtest(comparison, bounds, t) if study.options.is_log else None,
             "importance": sections.importance_bars(study, importance, t),
             "n_explained": importance.n_rows,
-            "hole_effects": sections.hole_effect_bars(study, effects, importance, t),
+            "effects": sections.effect_panels(study, effects[t], t),
+            "hole_effects": sections.hole_effect_bars(study, hole_effects, importance, t),
             "costs": sections.cost_bars(comparison, costs, t),
             "n_valued": costs.n_rows,
         }

@@ -15,12 +15,17 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints, Mask
+from uelm.columns.kinds import Kind
+from uelm.columns.table import times
 from uelm.engine.threads import row_slices
 from uelm.messages import terminal_safe
+from uelm.model.effects import Effect
 from uelm.uncertainty.measures import Ranking
 
 INK = "#1d2733"
@@ -200,6 +205,45 @@ def curves(rankings: Mapping[str, Ranking]) -> Figure:
     precision_axes.set(xlabel="Rows found (recall)", ylabel="Flags that are right (precision)")
     _as_shares(roc_axes)
     _as_shares(precision_axes)
+    return figure
+
+
+def effect(
+    curves: Effect, kind: Kind, answer: str, span: tuple[float, float], is_share: bool
+) -> Figure:
+    """Plot one answer's mean and spread over the grid of a column of this kind.
+
+    The answer's axis covers the ``span``, so that several plots can be compared.
+    """
+    figure = Figure((3.2, 2.5))
+    axes = figure.subplots()
+    grid, mean, lower, upper = curves
+    if kind in ("category", "boolean"):
+        places: NDArray[Any] = np.arange(len(grid))
+        names = [shortened(str(value), 14) for value in grid]
+        axes.vlines(places, lower, upper, color=BLUE, alpha=0.2, lw=9)
+        axes.plot(places, mean, "o", color=BLUE, ms=4.5)
+        is_crowded = len(names) * max(map(len, names)) > 30  # characters that fit side by side
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        axes.set_xticks(places, names, **(slant if is_crowded else {}))
+        axes.set_xlim(-0.6, len(grid) - 0.4)
+    else:
+        places = times(grid) / 3600 if kind == "time" else grid
+        axes.fill_between(places, lower, upper, color=BLUE, alpha=0.2, lw=0)
+        axes.plot(places, mean, ".-", color=BLUE, lw=1.3, ms=4)
+        if kind == "date":
+            locator = AutoDateLocator(minticks=2, maxticks=5)
+            axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        else:
+            is_whole = bool((places % 1 == 0).all())
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=is_whole, steps=[1, 2, 5, 10]))
+            axes.set_xlabel("hour of the day" if kind == "time" else "")
+    axes.update_datalim([(0, height) for height in span], updatex=False)
+    axes.autoscale_view(scalex=False)
+    axes.set_ylabel(shortened(answer, 28))
+    axes.grid(axis="y")
+    if is_share:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 

@@ -6,7 +6,7 @@ position, and a picture is a data URL.
 """
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -19,6 +19,7 @@ from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.insight import ColumnScores
 from uelm.evaluation.scores import ALL_ROWS, Score, hole_bands
 from uelm.evaluation.study import Study
+from uelm.model.effects import Effect
 from uelm.report import plots
 from uelm.targets.classes import Classes
 
@@ -68,6 +69,14 @@ class Confusion(NamedTuple):
     names: list[str]
     counts: Ints  # (actual, predicted)
     calibration: str  # the picture of the reliability diagram
+
+
+class EffectPanel(NamedTuple):
+    """The picture of one column's effect."""
+
+    name: str
+    picture: str
+    n_left_out: int  # of the column's labels, which are too rare to be shown
 
 
 def embedded(figure: Figure) -> str:
@@ -148,6 +157,33 @@ def curves(comparison: Comparison) -> str | None:
 
 def importance_bars(study: Study, importance: ColumnScores, target: int) -> list[Bar]:
     return _bars(study, importance.values[:, target])
+
+
+def effect_panels(study: Study, effects: Mapping[int, Effect], target: int) -> list[EffectPanel]:
+    """Plot the effects of the columns at these positions, on one scale.
+
+    Of two classes the positive one is shown, and of more the one that each column moves most.
+    """
+    classes = labels(study.target.classes)
+    shown = {}
+    for j, effect in effects.items():
+        answer = target
+        if isinstance(study.target, Classes):
+            positive = study.target.positive
+            answer = int(np.ptp(effect.mean, axis=0).argmax()) if positive is None else positive
+        name = f"probability of {classes[answer]}" if classes else study.target_names[target]
+        shown[j] = name, Effect(effect.grid, *(curve[:, answer] for curve in effect[1:]))
+
+    heights = [height for _, effect in shown.values() for curve in effect[1:] for height in curve]
+    panels = []
+    for j, (name, effect) in shown.items():
+        column = study.schema.columns[j]
+        figure = plots.effect(
+            effect, column.kind, name, (min(heights), max(heights)), bool(classes)
+        )
+        n_left_out = max(len(column.levels) - len(effect.grid), 0)
+        panels.append(EffectPanel(column.name, embedded(figure), n_left_out))
+    return panels
 
 
 def cost_bars(comparison: Comparison, costs: ColumnScores, target: int) -> list[Bar]:
