@@ -33,18 +33,10 @@ def loans():
 def test_only_sets_by_class_hold_a_rare_class(loans):
     model, X, y = loans
     plain = model.predict_set(X, 0.9, per_class=False)
-    each = model.predict_set(X, 0.9, per_class=True)
+    each = model.predict_set(X, 0.9)
     assert plain[y == "bad", 0].mean() < 0.2
     assert 0.87 < each[y == "bad", 0].mean() < 0.97
     assert each[y == "good", 1].mean() > 0.9 > 0.75 > each[y == "good", 0].mean()
-
-
-def test_a_class_with_too_few_rows_is_in_every_set():
-    X = np.random.default_rng(0).normal(size=(300, 2))
-    y = np.r_[[2] * 4, X[4:, 0] > 0]
-    sets = UELMClassifier("fast", random_state=0).fit(X, y).predict_set(X, per_class=True)
-    assert sets[:, 2].all()
-    assert not sets[:, :2].all(axis=0).any()
 
 
 def test_held_out_figures_foretell_those_of_new_rows(loans):
@@ -83,11 +75,8 @@ def test_a_format_1_model_says_what_it_lacks():
     assert set(model.held_out_.constant) == {"log_loss", "error_rate"}
     assert not hasattr(model, "feature_importances_")
     holes = pd.DataFrame(np.nan, [0], model.feature_names_in_)
-    with (
-        pytest.raises(ValueError, match="use recalibrate"),
-        pytest.warns(UserWarning, match="hole"),
-    ):
-        model.predict_set(holes, per_class=True)
+    with pytest.warns(UserWarning, match="hole"):
+        assert model.predict_set(holes).all()  # its rows' classes are not known, nor anything here
 
 
 @pytest.mark.parametrize("plot", [shap.plots.beeswarm, shap.plots.bar, shap.plots.waterfall])

@@ -20,6 +20,7 @@ from uelm.logs.watch import Watch
 from uelm.storage.archive import Archive
 from uelm.storage.records import build, decode, record_classes, transform
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
+from uelm.uncertainty.inputs import Curve, Trend
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
 BY_PYTHON = sorted(set(make.FOLDER.glob("format_*.json")) - set(BY_COMMAND))
@@ -45,7 +46,10 @@ def test_a_kept_file_gives_its_kept_answers(answers, saved_again, tmp_path):
         estimator.save(tmp_path / "again.uelm")
         estimator = uelm.load(tmp_path / "again.uelm")
     for method, answer in kept["answers"].items():
-        found = getattr(estimator, method)(pl.DataFrame(kept["inputs"]))
+        # Until format 3, sets were not by class unless that was asked for.
+        is_pooled = method == "predict_set" and answers.name < "format_3"
+        options = {"per_class": False} if is_pooled else {}
+        found = getattr(estimator, method)(pl.DataFrame(kept["inputs"]), **options)
         has_parts = method in ("explain", "transform")
         for pair in zip(found, answer, strict=True) if has_parts else [(found, answer)]:
             assert_same(*pair)
@@ -80,6 +84,7 @@ def record_types(value):
 def test_the_kept_files_hold_every_record_that_their_formats_had():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
     new_in_format_3 = {FixedPhases, Limits, Period, Season, Watch}
+    new_in_format_3 |= {Curve, Trend}
     assert record_types(models) == set(record_classes().values()) - {Spelling} - new_in_format_3
 
 

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from uelm.targets.classes import fit_link
 from uelm.uncertainty.calibration import Conformal
+from uelm.uncertainty.inputs import Layout
 from uelm.uncertainty.spread import VarianceParts, fit_spread
 
 
@@ -24,8 +25,12 @@ def test_the_spread_finds_each_part_of_the_variance():
         rng.uniform(0, 1, (20_000, 1)), *rng.exponential(size=(2, 20_000, 1)) ** 2
     )
     variance = 0.1 + parts.outputs + 2 * parts.over_holes + 0.5 * parts.disagreement
-    spread = fit_spread(parts, np.sqrt(variance) * rng.normal(size=variance.shape))
-    assert_allclose(spread.variance(parts), variance, rtol=0.3)
+    errors = np.sqrt(variance) * rng.normal(size=variance.shape)
+    parts = parts._replace(cells=rng.normal(size=(20_000, 2)))
+    numbers = np.ones(2, bool)
+    layout = Layout(~numbers, numbers, numbers, np.array([[-9.0, -9], [9, 9]]))
+    spread, _ = fit_spread(parts, errors, np.ones(20_000), np.arange(20_000) % 5, layout)
+    assert_allclose(spread.deviations(parts) ** 2, variance, rtol=0.3)
 
 
 @pytest.mark.parametrize("n_models", [1, 2])

@@ -190,7 +190,7 @@ class UELMClassifier(ClassifierMixin, UELM):
             return self._lazily(self.predict_proba, X)
         return self._ask(lambda cells: self._model.ensemble.predict(cells), X)
 
-    def predict_set(self, X: Any, coverage: float = 0.9, per_class: bool = False) -> Mask:
+    def predict_set(self, X: Any, coverage: float = 0.9, per_class: bool = True) -> Mask:
         """Predict label sets that hold the true class with at least a given probability.
 
         That holds for rows like the calibration rows; drift voids it. See `recalibrate`. A set
@@ -202,9 +202,11 @@ class UELMClassifier(ClassifierMixin, UELM):
             Rows with the columns of training, in the same order. Cells may be missing.
         coverage : float, default=0.9
             The probability, between 0 and 1.
-        per_class : bool, default=False
-            Make it hold for each class; one with too few rows to tell is then in every set.
-            Otherwise it holds over all rows, and the sets may miss every row of a rare class.
+        per_class : bool, default=True
+            Make it hold for the rows of each class. A class with too few held-out rows to tell
+            is in a set unless its probability is far below its share of the training rows. With
+            False it holds only over all rows: the sets are smaller, and may miss every row of a
+            rare class.
 
         Returns
         -------

@@ -156,7 +156,8 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
             Rows with the columns of training, in the same order. Cells may be missing.
         return_std : bool, default=False
             Also return the standard deviation of each prediction's error. It counts the noise,
-            the row's missing cells and the model's own uncertainty.
+            the row's missing cells, the model's own uncertainty and any distance past the range of
+            the training rows.
 
         Returns
         -------

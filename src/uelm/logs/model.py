@@ -100,7 +100,8 @@ class LogModel(Model):
             model = model.giving_way(y[believed])
         if len(learnt.rows):
             corrected = self.ensemble.corrected(answered[-1], learnt.cells)
-            scores = model.target.scores(corrected, y[learnt.rows], model.calibration)
+            keys = stamps.instants[learnt.rows].astype(float).view(np.int64)
+            scores = model.target.scores(corrected, y[learnt.rows], model.calibration, keys)
             by_time = np.argsort(stamps.instants[learnt.rows], kind="stable")
             conformal = model.calibration.conformal.followed_by(
                 scores[by_time],

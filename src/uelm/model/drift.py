@@ -6,13 +6,13 @@ A model keeps a `Profile` of its training cells. `find_signs` compares new rows 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
 
 from uelm._shapes import Shape
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
@@ -78,6 +78,18 @@ class Signs:
     modes: Counter[tuple[int, float]]  # the rows of a column and its commonest value in a part
     new_labels: set[tuple[int, str]]  # a column, and a label that training never saw in it
     other_zones: dict[int, str]  # the columns whose time zone is not training's
+    # The dates along which the target has a trend. Their unusual rows lie past training's.
+    outrun_dates: frozenset[int] = frozenset()
+
+    def with_outrun_dates(self, outrun: Mask) -> "Signs":
+        """Count as unusual these dates, which lie past training's along a trend."""
+        columns = np.flatnonzero(outrun.any(axis=0))
+        unusual = self.unusual.copy()
+        unusual[columns] = outrun[:, columns].sum(axis=0)
+        first_unusual = self.first_unusual.copy()
+        first_unusual[columns] = outrun[:, columns].argmax(axis=0)
+        dates = frozenset(columns.tolist())
+        return replace(self, unusual=unusual, first_unusual=first_unusual, outrun_dates=dates)
 
     def __add__(self, later: Self) -> "Signs":
         return Signs(
@@ -90,6 +102,7 @@ class Signs:
             modes=self.modes + later.modes,
             new_labels=self.new_labels | later.new_labels,
             other_zones=self.other_zones | later.other_zones,
+            outrun_dates=self.outrun_dates | later.outrun_dates,
         )
 
 
@@ -153,7 +166,14 @@ def drift_warnings(
             continue
         name = quoted(name)
         yield from _hole_warnings(profile, signs, j, name)
-        if signs.unusual[j]:
+        if j in signs.outrun_dates:
+            problem = (
+                f"{name} has a trend that predictions do not follow past training's dates, "
+                "so intervals widen"
+            )
+            remedy = "fit again on recent rows, or name it in {time} and update the model"
+            yield _unusual_rows_warning(signs, j, problem, remedy)
+        elif signs.unusual[j]:
             span = f"{profile.lows[j]:.6g} to {profile.highs[j]:.6g}"
             problem = f"{name} lies far outside its training range, {span},"
             yield _unusual_rows_warning(signs, j, problem, "check the units")

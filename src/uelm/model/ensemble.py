@@ -70,7 +70,8 @@ class Ensemble:
             return np.stack([parts.outputs, parts.over_holes, parts.disagreement], axis=-1)
 
         stacked = self._average(run, len(cells))
-        return self.corrected(VarianceParts(*np.moveaxis(stacked, -1, 0)), cells)
+        parts = VarianceParts(*np.moveaxis(stacked, -1, 0))
+        return self.corrected(parts._replace(cells=cells.at_limits()), cells)
 
     def try_on(
         self, cells: Cells, y: NDArray[Any], weights: Floats, n_points: int = POINTS_FOR_VARIANCE
@@ -86,7 +87,9 @@ class Ensemble:
             disagreement=parts.disagreement,
             averaged_away=np.zeros_like(parts.over_holes),
             stretch=parts.stretch * np.ones_like(parts.over_holes),
+            cells=cells.at_limits(),
             rows=np.arange(len(y)),
+            folds=np.zeros(len(y), np.intp),
         )
 
     def value_of_measuring(self, cells: Cells) -> Floats:

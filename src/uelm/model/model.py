@@ -34,6 +34,8 @@ from uelm.targets.classes import Classes
 from uelm.targets.quantities import Quantities
 from uelm.uncertainty.calibration import Calibration, check_levels
 
+_TELLING_SHIFT = 0.5  # standard deviations of the noise; an interval misses a third more for it
+
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
@@ -71,7 +73,13 @@ class Model:
 
     def signs(self, table: Table, cells: Cells) -> Signs:
         """Find the signs that these rows are unlike training's."""
-        return find_signs(self.schema, self.profile, table, cells, self.clock_columns)
+        signs = find_signs(self.schema, self.profile, table, cells, self.clock_columns)
+        spread = self.calibration.spread
+        is_date = np.array([column.kind == "date" for column in self.schema.columns])
+        if not (spread and spread.trend and is_date.any()):
+            return signs
+        outrun = spread.trend.outrun(cells.values, _TELLING_SHIFT * spread.noise)
+        return signs.with_outrun_dates(outrun & is_date)
 
     def check(self, table: Table, cells: Cells, rows: slice = slice(None)) -> Checked:
         """Find the suspect cells of a table, and sum up the faults of some of its rows."""
@@ -85,13 +93,13 @@ class Model:
         surprises = self.ensemble.leave_out(values, self.schema.numbers).surprises
         return np.asarray(~(surprises > self.alarms.surprise).any(axis=1))
 
-    def region(self, cells: Cells, coverage: float, per_class: bool = False) -> NDArray[Any]:
+    def region(self, cells: Cells, coverage: float, per_class: bool = True) -> NDArray[Any]:
         """Give intervals or label sets that hold the truth with this probability.
 
         With ``per_class``, label sets do so for the rows of each class apart.
         """
-        if per_class:
-            n_classes = len(self.target.classes)
+        n_classes = len(self.target.classes)
+        if per_class and n_classes:
             thresholds = self.calibration.conformal.class_thresholds(n_classes, coverage)
             return Classes.sets(self.ensemble.predict(cells), thresholds)
         parts = self.ensemble.variance_parts(cells)

@@ -71,6 +71,7 @@ from uelm.network.neurons import Boxes, Projections
 from uelm.targets import TARGETS
 from uelm.targets.classes import Link
 from uelm.uncertainty.calibration import Calibration, Conformal, Holdout
+from uelm.uncertainty.inputs import Curve, Trend
 from uelm.uncertainty.spread import Skew, Spread
 
 # The classes by their tags, which are part of the format. First, those that only logs need.
@@ -128,6 +129,7 @@ RECORDS: dict[str, type] = {
     "calibration": Calibration,
     "column": Column,
     "conformal": Conformal,
+    "curve": Curve,
     "encoder": Encoder,
     "ensemble": Ensemble,
     "feature": Feature,
@@ -147,6 +149,7 @@ RECORDS: dict[str, type] = {
     "skew": Skew,
     "spelling": Spelling,
     "spread": Spread,
+    "trend": Trend,
     "trust": Trust,
     "warp": Warp,
 }

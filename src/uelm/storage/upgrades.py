@@ -97,6 +97,9 @@ def _from_format_2(record: Plain) -> Plain:
         fields["given_bounds"] = np.full(fields["bounds"].shape, np.nan)
     elif tag == "conformal":
         fields["steering"] = _steering(fields["scores"], fields.pop("n_arrived"))
+        fields |= dict.fromkeys(("weights", "shares", "class_steering"))
+    elif tag == "spread":
+        fields |= {"curves": (), "trend": None}
     elif tag == "tracked":
         fields["covariances"] = fields.pop("doubts")
         fields |= dict.fromkeys(("jumps", "odd_counts", "odd_means"), 0 * fields["sizes"])
@@ -109,11 +112,20 @@ def _from_format_2(record: Plain) -> Plain:
     elif tag == "page":
         fields["moments"], fields["limits"] = _limits_out_of_nans(fields["moments"])
     elif tag == "model":
+        _give_shares(fields["calibration"].fields["conformal"], fields["ensemble"].fields["target"])
         step_limits = fields["alarms"].fields.pop("steps")
         if fields["memory"] is not None:
             return _log_model(fields | {"step_limits": step_limits})
         del fields["memory"]
     return record
+
+
+def _give_shares(conformal: Plain, target: Plain) -> None:
+    """Tell a classifier's thresholds the classes' shares, as its class weights may lower them."""
+    if target.tag == "classes":
+        weights = target.fields["class_weights"]
+        tilts = 1 if weights is None else weights / weights.max()
+        conformal.fields["shares"] = np.maximum(target.fields["shares"] * tilts, 1e-300)
 
 
 def _log_model(fields: dict[str, Any]) -> Plain:

@@ -17,6 +17,7 @@ from uelm.columns.table import are_holes
 from uelm.messages import Cell, InputError, InputWarning, counted, quoted
 from uelm.options import Options, Task
 from uelm.uncertainty.calibration import Calibration, HeldOutAnswers, Holdout
+from uelm.uncertainty.inputs import Layout
 from uelm.uncertainty.measures import Estimate
 from uelm.uncertainty.spread import VarianceParts
 
@@ -86,10 +87,10 @@ class Target(ABC):
         """
 
     @abstractmethod
-    def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
+    def calibrate(self, held: HeldOutAnswers, start: Layout | Calibration) -> Calibration:
         """Learn from unseen rows what intervals or label sets need.
 
-        ``earlier`` is the calibration that is being renewed, if any.
+        ``start`` is the layout of the inputs in a fit, and later the calibration that is renewed.
         """
 
     @abstractmethod
@@ -108,8 +109,13 @@ class Target(ABC):
         return np.ones((len(parts.outputs), self.n_outputs))
 
     @abstractmethod
-    def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
-        """The conformal scores, of shape (n, targets). A worse answer has a higher one."""
+    def scores(
+        self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration, keys: Ints
+    ) -> Floats:
+        """The conformal scores, of shape (n, targets). A worse answer has a higher one.
+
+        ``keys`` has a different whole number for each row, by which ties are broken.
+        """
 
     @property
     def classes(self) -> NDArray[Any]:

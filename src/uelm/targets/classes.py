@@ -22,7 +22,8 @@ from uelm.columns.table import are_holes
 from uelm.messages import InputError
 from uelm.options import Options
 from uelm.targets.base import Target, TargetSample, refuse_missing
-from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers
+from uelm.uncertainty.calibration import Calibration, Conformal, HeldOutAnswers, unequal_weights
+from uelm.uncertainty.inputs import Layout
 from uelm.uncertainty.measures import Estimate, Ranking, mean_of
 from uelm.uncertainty.spread import VarianceParts
 
@@ -252,17 +253,26 @@ class Classes(Target):
     def per_target(self, values: Floats) -> Floats:
         return np.asarray(values.sum(axis=-1, keepdims=True))
 
-    def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
-        scores = self.scores(held.parts, held.y)
-        conformal = Conformal(scores, held.n_holes, strata=self.strata(held.y))
+    def calibrate(self, held: HeldOutAnswers, start: Layout | Calibration) -> Calibration:
+        tilts = np.ones(1) if self.class_weights is None else self.class_weights
+        conformal = Conformal(
+            scores=self._scores(held.outputs, held.y),
+            n_holes=held.n_holes,
+            strata=self.strata(held.y),
+            weights=unequal_weights(held.weights),
+            shares=np.maximum(self.shares * tilts / tilts.max(), 1e-300),
+        )
         holdout = self.holdout(held, self.shares)
         return Calibration(spread=None, conformal=conformal, holdout=holdout, skews=())
 
     def scores(
-        self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration | None = None
+        self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration, keys: Ints
     ) -> Floats:
+        return self._scores(parts.outputs, y)
+
+    def _scores(self, outputs: Floats, y: NDArray[Any]) -> Floats:
         """A row's conformal score is minus the probability of its true class."""
-        return -np.take_along_axis(self.decode(parts.outputs), self.strata(y)[:, None], axis=1)
+        return -np.take_along_axis(self.decode(outputs), self.strata(y)[:, None], axis=1)
 
     def region(
         self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, coverage: float

@@ -11,6 +11,7 @@ on the size of that score. `Quantities.quantiles` takes those steps backwards.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
@@ -29,7 +30,9 @@ from uelm.uncertainty.calibration import (
     HeldOutAnswers,
     central_coverage,
     check_coverage,
+    unequal_weights,
 )
+from uelm.uncertainty.inputs import Layout, Trend
 from uelm.uncertainty.measures import Estimate, mean_of, root_mean_square
 from uelm.uncertainty.spread import Skew, Spread, VarianceParts, fit_spread
 
@@ -39,6 +42,7 @@ _POINT_MASS_SHARE = 0.01
 _POINT_MASS_RATIO = 1.5  # times the rows of the next value, which in a tail would have more
 
 _LEAST_VARIANCE_LEFT = 0.6  # of one network's squared error, however much the networks differ
+_GOLDEN_FRACTION = np.uint64(0x9E3779B97F4A7C15)  # 0.618..., in units of 2⁻⁶⁴
 
 
 @dataclass(frozen=True)
@@ -152,27 +156,31 @@ class Quantities(Target):
         """The target's own units in one unit of `errors`, near these answers."""
         return self._units
 
-    def calibrate(self, held: HeldOutAnswers, earlier: Calibration | None = None) -> Calibration:
+    def calibrate(self, held: HeldOutAnswers, start: Layout | Calibration) -> Calibration:
         """Fit the spread, the skews and the conformal scores on unseen rows.
 
         An earlier spread and its skews keep their shape, since a few fresh rows can tell only the
         scale.
         """
         parts = held.parts
-        errors = self.errors(self.truth(held.y), self.decode(held.outputs))
-        if earlier and earlier.spread:
-            spread = earlier.spread.rescaled(parts, errors)
+        values = self.truth(held.y)
+        errors = self.errors(values, self.decode(held.outputs))
+        if isinstance(start, Calibration):
+            spread = cast(Spread, start.spread).renewed(parts, errors, held.weights)
+            deviations = spread.deviations(parts)
+            skews = start.skews
         else:
-            spread = fit_spread(parts, errors)
-        deviations = np.sqrt(spread.variance(parts))
-        skews = earlier.skews if earlier else self._fit_skews(held, deviations, spread.knots)
-        scores = _conformal_scores(skews, parts, errors / deviations)
+            spread, deviations = fit_spread(parts, errors, held.weights, held.folds, start)
+            trend = Trend.fit(held.cells, self.encode(held.y), held.weights, start)
+            spread = replace(spread, trend=trend)
+            skews = self._fit_skews(held, deviations, spread.knots)
+        scores = self._scores(skews, held.outputs, values, deviations, np.arange(len(values)))
         # A mean's squared error is its members' less their variance about it.
         share_averaged_away = np.nanmean(held.averaged_away / deviations**2, axis=0)
         share_left = np.maximum(1 - share_averaged_away, _LEAST_VARIANCE_LEFT)
         return Calibration(
             spread=spread.times(share_left),
-            conformal=Conformal(scores, held.n_holes),
+            conformal=Conformal(scores, held.n_holes, weights=unequal_weights(held.weights)),
             holdout=self.holdout(held, self.means),
             skews=skews,
         )
@@ -190,15 +198,16 @@ class Quantities(Target):
             Skew.fit(
                 outputs=held.outputs[:, t],
                 errors=errors[:, t] / deviations[:, t],
+                weights=held.weights,
                 knots=knots[t],
                 on_bounds=values[:, t] == self.bounds[:, t, None],
-                std_ratio=float(np.sqrt(np.mean(differences[:, t] ** 2))),
+                std_ratio=float(np.sqrt(np.average(differences[:, t] ** 2, weights=held.weights))),
             )
             for t in range(self.n_outputs)
         )
 
     def working_deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
-        return np.sqrt(cast(Spread, calibration.spread).variance(parts))
+        return cast(Spread, calibration.spread).deviations(parts)
 
     def deviations(self, parts: VarianceParts, calibration: Calibration) -> Floats:
         """The standard deviations of the answers' errors, in the targets' own units."""
@@ -206,10 +215,25 @@ class Quantities(Target):
         ratios = np.array([skew.std_ratio for skew in calibration.skews])
         return np.asarray(self.working_deviations(parts, calibration) * units * ratios)
 
-    def scores(self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration) -> Floats:
-        errors = self.errors(self.truth(y), self.decode(parts.outputs))
+    def scores(
+        self, parts: VarianceParts, y: NDArray[Any], calibration: Calibration, keys: Ints
+    ) -> Floats:
         deviations = self.working_deviations(parts, calibration)
-        return _conformal_scores(calibration.skews, parts, errors / deviations)
+        return self._scores(calibration.skews, parts.outputs, self.truth(y), deviations, keys)
+
+    def _scores(
+        self, skews: Sequence[Skew], outputs: Floats, values: Floats, deviations: Floats, keys: Ints
+    ) -> Floats:
+        """The sizes of the standardised errors, as normal scores."""
+        errors = self.errors(values, self.decode(outputs)) / deviations
+        # Multiples of the golden ratio fill the range from 0 to 1 evenly.
+        uniforms = (keys.astype(np.uint64) + np.uint64(1)) * _GOLDEN_FRACTION / 2.0**64
+        scores = np.empty(errors.shape)
+        for t, skew in enumerate(skews):
+            plain = skew.to_scores(outputs[:, t], errors[:, t])
+            on_bounds = values[:, t] == self.bounds[:, t, None]
+            scores[:, t] = skew.with_point_masses(outputs[:, t], plain, on_bounds, uniforms)
+        return np.abs(scores)
 
     def region(
         self, parts: VarianceParts, calibration: Calibration, n_holes: Ints, coverage: float
@@ -231,11 +255,15 @@ class Quantities(Target):
         floor, ceiling = self.bounds
         deviations = self.working_deviations(parts, calibration)
 
+        @cache
+        def thresholds(coverage: float) -> Floats:
+            return calibration.conformal.thresholds(n_holes, coverage)
+
         def quantile_at(level: float) -> Floats:
             scores = np.zeros(answers.shape)
             coverage = central_coverage(level)
             if coverage:
-                scores += np.sign(level - 0.5) * calibration.conformal.thresholds(n_holes, coverage)
+                scores += np.sign(level - 0.5) * thresholds(coverage)
             errors, chance_of_floor, chance_of_ceiling = np.empty((3, *answers.shape))
             for t, skew in enumerate(calibration.skews):
                 outputs = parts.outputs[:, t]
@@ -280,14 +308,6 @@ def _means_and_deviations(values: Floats, weights: Floats) -> tuple[Floats, Floa
     centres = np.average(scaled, axis=0, weights=weights)
     variances = np.average((scaled - centres) ** 2, axis=0, weights=weights)
     return values[0] + centres * sizes, np.sqrt(variances) * sizes
-
-
-def _conformal_scores(skews: Sequence[Skew], parts: VarianceParts, errors: Floats) -> Floats:
-    """The sizes of standardised errors, as normal scores."""
-    normal_scores = [
-        skew.to_scores(parts.outputs[:, t], errors[:, t]) for t, skew in enumerate(skews)
-    ]
-    return np.abs(np.column_stack(normal_scores))
 
 
 def _fit_fences(values: Floats, summary: Floats) -> Floats:

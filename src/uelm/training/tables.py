@@ -12,7 +12,8 @@ import numpy as np
 from uelm._typing import Ints
 from uelm.columns.schema import Schema
 from uelm.columns.suspects import suspicions_of_cells
-from uelm.columns.table import Table
+from uelm.columns.table import Table, labels
+from uelm.encoding.encoder import N_FOLDS
 from uelm.engine.rows import Batch, MemoryRows, Rows, weights_of
 from uelm.messages import InputError, InputWarning, counted
 from uelm.model.drift import fit_profile
@@ -22,12 +23,13 @@ from uelm.model.model import Model
 from uelm.options import Options
 from uelm.targets import target_for
 from uelm.training.examples import ExampleReader, Examples, Typos, fit_reader, survey
-from uelm.training.folds import MOST_HELD_ROWS
+from uelm.training.folds import MOST_HELD_ROWS, encoding_folds
 from uelm.training.losses import best_target
 from uelm.training.members import Sample, fit_members
 from uelm.training.neutral_flags import with_neutral_flags
 from uelm.training.presets import recipe_for
 from uelm.uncertainty.calibration import HeldOutAnswers
+from uelm.uncertainty.inputs import Layout
 
 _VETTED_ROWS = 20_000  # searched for suspect cells, at most
 _BAD_SPLIT = "Each split of cv needs two training rows, and test rows apart from them."
@@ -72,13 +74,17 @@ def fit_sample(
     Returns the model, each network's answers on its own fold, and the typos that were found.
     """
     fitted = fit_members(rows, sample, reader, recipe_for(options), rng, progress=progress)
-    held = fitted.held
+    pieces = [fitted.held]
     if options.splitter:
         progress("Calibrating on the given splits")
         splits = _usable_splits(options.splitter(sample.batch), sample.examples)
-        held = HeldOutAnswers.join(_try_split(sample, reader, options, *split) for split in splits)
+        pieces = [_try_split(sample, reader, options, *split) for split in splits]
+    held = HeldOutAnswers.join(pieces)
+    folds = _independent_folds(sample)[held.rows]
+    if len(pieces) > 1:  # the user's splits say which rows are independent
+        folds = np.repeat(np.arange(len(pieces)) % N_FOLDS, [len(piece.y) for piece in pieces])
     target = reader.target.tuned(held)
-    calibration = target.calibrate(held)
+    calibration = target.calibrate(held._replace(folds=folds), _layout(reader, sample.examples))
     n_bad_targets = sum(column < 0 for _, column in fitted.typos)
     holdout = replace(calibration.holdout, n_left_out=n_bad_targets)
 
@@ -150,4 +156,26 @@ def _try_split(
     members = fit_members(MemoryRows(part.batch), part, reader, recipe_for(options), rng).members
     unseen = sample.examples.where(test)
     ensemble = Ensemble(reader.target, members)
-    return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)
+    return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)._replace(rows=test)
+
+
+def _independent_folds(sample: Sample) -> Ints:
+    """Give each sampled row a fold, which it shares with its group or else with its copies."""
+    if sample.batch.groups is None:
+        return encoding_folds(sample.examples.originals)
+    _, codes = np.unique(np.array(labels(sample.batch.groups), dtype=str), return_inverse=True)
+    return codes % N_FOLDS
+
+
+def _layout(reader: ExampleReader, examples: Examples) -> Layout:
+    """Say which columns the spread may read. Not a log's dates, whose passing its labels follow."""
+    columns = reader.schema.columns
+    kinds = np.array([column.kind for column in columns])
+    unbounded = (kinds == "number") | (kinds == "date") & (not reader.offer)
+    values = examples.cells.at_limits()[examples.weights > 0]
+    return Layout(
+        labels=np.isin(kinds, ["category", "boolean"]),
+        numbers=unbounded | (kinds == "time"),
+        unbounded=unbounded & [not column.period for column in columns],
+        ranges=np.array([np.fmin.reduce(values), np.fmax.reduce(values)]),
+    )

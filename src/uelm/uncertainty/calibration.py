@@ -7,16 +7,17 @@ coverage, as in split conformal prediction (Papadopoulos et al. 2002; Lei et al.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm._shapes import Finite, Indices, Shape, Sizes, require
-from uelm._typing import Floats, Ints
-from uelm.messages import InputError
+from uelm._shapes import Finite, Indices, Positive, Shape, Sizes, require
+from uelm._typing import Floats, Ints, Mask
+from uelm.uncertainty.measures import as_counts
 from uelm.uncertainty.spread import Skew, Spread, VarianceParts
 
 _SMALLEST_GROUP = 150  # a smaller group's own quantile is noisier than the pooled one is biased
@@ -32,14 +33,21 @@ _N_GROUPS = 3  # rows with few, some and many holes
 
 @dataclass(frozen=True)
 class Conformal:
-    """How badly the model did on each row that it had not seen, and those rows' hole counts."""
+    """How badly the model did on each row that it had not seen, and those rows' hole counts.
+
+    A quantity's scores are positive. Those of classes are minus the true class's probability.
+    """
 
     scores: Annotated[Floats, Shape("rows", "targets")]
     n_holes: Annotated[Ints, Shape("rows")]
-    # The logarithms of the factors on the thresholds, once a log's labels have arrived.
+    # How far a log's labels have raised the thresholds, on a logarithmic scale.
     steering: Annotated[Floats | None, Finite(len(_STEERED), "targets")] = None
     # The rows' classes. None for quantities, and in a model from format 1, which did not keep them.
     strata: Annotated[Ints | None, Indices("rows", into="classes")] = None
+    weights: Annotated[Floats | None, Positive("rows")] = None  # with a mean of 1; None if equal
+    # The classes' shares in training, lowered as far as class weights may lower a probability.
+    shares: Annotated[Floats | None, Positive("classes")] = None
+    class_steering: Annotated[Floats | None, Finite(len(_STEERED), "classes")] = None
 
     def thresholds(self, n_holes: Ints, coverage: float) -> Floats:
         """For each new row, the score that it stays under with this probability, as (n, targets).
@@ -47,82 +55,186 @@ class Conformal:
         Rows with few, some and many holes have thresholds of their own, where their group has
         enough calibration rows. In a log, the labels steer all of them.
         """
-        pooled = _conformal_quantile(self.scores, check_coverage(coverage))
-        if pooled is None:
-            needed = math.ceil(coverage / (1 - coverage) - 1e-9)
-            raise ValueError(
-                f"A coverage of {coverage} needs at least {needed} calibration rows, and this "
-                f"model has {len(self.scores)}. Ask for less, or recalibrate on more rows."
-            )
-        by_group = np.tile(pooled, (_N_GROUPS, 1))
-        groups = self._groups(self.n_holes)
-        for group in np.flatnonzero(np.bincount(groups) >= _SMALLEST_GROUP):
-            threshold = _conformal_quantile(self.scores[groups == group], coverage)
-            if threshold is not None:
-                by_group[group] = threshold
-        if self.steering is not None:
-            by_group *= np.exp([np.interp(coverage, _STEERED, each) for each in self.steering.T])
-        return by_group[self._groups(n_holes)]
+        self._require_rows(coverage)
+        groups = self._groups(n_holes)
+        by_group = np.zeros((_N_GROUPS, self.scores.shape[1]))
+        for group in np.unique(groups):
+            by_group[group] = self._group_thresholds(group, np.array([coverage]))[0]
+        return _steered(by_group, self.steering, coverage)[groups]
 
     def class_thresholds(self, n_classes: int, coverage: float) -> Floats:
-        """For each class, the score that its rows stay under; infinite where they are too few."""
-        if self.strata is None:
-            problem = "The model's file does not hold the classes of its calibration rows"
-            raise InputError(problem, "use {recalibrate}, or fit again")
-        check_coverage(coverage)
-        by_class = [self.scores[self.strata == k, 0] for k in range(n_classes)]
-        return np.array([_cautious_quantile(scores, coverage) for scores in by_class])
+        """For each class, the score that its rows stay under with this probability."""
+        self._require_rows(coverage)
+        thresholds = [self._class_thresholds(k, np.array([coverage]))[0] for k in range(n_classes)]
+        return _steered(np.array(thresholds), self.class_steering, coverage)
+
+    def rare_classes(self, n_classes: int, coverage: float) -> Mask:
+        """Which classes have too few rows here to set their own threshold for this coverage."""
+        strata = np.empty(0, np.intp) if self.strata is None else self.strata
+        return np.asarray(np.bincount(strata, minlength=n_classes) < _rows_needed(coverage))
 
     def followed_by(self, scores: Floats, n_holes: Ints, strata: Ints) -> "Conformal":
         """Take in the scores of a log's labels, in the order that they came.
 
         Only the most recent rows are kept. Training's come fold after fold, so they are shuffled to
-        be thinned evenly.
+        be thinned evenly. A new row has the mean weight.
         """
         old = np.arange(len(self.scores))
         if len(old) > _RECENT_ROWS:
             old = np.random.default_rng(0).permutation(old)
-        all_scores = np.vstack([self.scores[old], scores])
-        all_holes = np.r_[self.n_holes[old], n_holes]
-        n_rows = len(all_scores)
-        steering = (
-            np.zeros((len(_STEERED), scores.shape[1])) if self.steering is None else self.steering
+        joined = replace(
+            self,
+            scores=np.vstack([self.scores, scores]),
+            n_holes=np.r_[self.n_holes, n_holes],
+            strata=None if self.strata is None else np.r_[self.strata, strata],
+            weights=None if self.weights is None else np.r_[self.weights, np.ones(len(scores))],
         )
-        for row in range(max(len(old), n_rows - _RECENT_ROWS), n_rows):
-            before = slice(max(row - _RECENT_ROWS, 0), row)
-            earlier = Conformal(all_scores[before], all_holes[before])
-            steering = earlier._steered(steering, all_scores[row], all_holes[row])
-        recent = slice(-_RECENT_ROWS, None)
-        return Conformal(
-            scores=all_scores[recent],
-            n_holes=all_holes[recent],
-            steering=steering,
-            strata=None if self.strata is None else np.r_[self.strata[old], strata][recent],
+        joined = joined._where(np.r_[old, len(old) + np.arange(len(scores))])
+        steering = _copy_or_zeros(self.steering, scores.shape[1])
+        class_steering = None
+        if self.shares is not None:
+            class_steering = _copy_or_zeros(self.class_steering, len(self.shares))
+
+        for new in range(max(len(scores) - _RECENT_ROWS, 0), len(scores)):
+            row = len(old) + new
+            earlier = joined._where(slice(max(row - _RECENT_ROWS, 0), row))
+            thresholds = earlier._group_thresholds(earlier._groups(n_holes[new]), _STEERED)
+            steering = _tracked(steering, thresholds, scores[new])
+            if class_steering is not None:
+                k = strata[new]
+                thresholds = earlier._class_thresholds(k, _STEERED)[:, None]
+                class_steering[:, [k]] = _tracked(class_steering[:, [k]], thresholds, scores[new])
+        recent = joined._where(slice(-_RECENT_ROWS, None))
+        return replace(recent, steering=steering, class_steering=class_steering)
+
+    def _where(self, rows: Ints | slice) -> "Conformal":
+        return replace(
+            self,
+            scores=self.scores[rows],
+            n_holes=self.n_holes[rows],
+            strata=None if self.strata is None else self.strata[rows],
+            weights=None if self.weights is None else self.weights[rows],
         )
 
-    def _steered(self, steering: Floats, score: Floats, n_holes: int) -> Floats:
-        """Raise each threshold that one more score has passed, and lower the others a little.
+    def _require_rows(self, coverage: float) -> None:
+        needed = _rows_needed(check_coverage(coverage))
+        if len(self.scores) < needed:
+            raise ValueError(
+                f"A coverage of {coverage} needs at least {needed} calibration rows, and this "
+                f"model has {len(self.scores)}. Ask for less, or recalibrate on more rows."
+            )
 
-        This is quantile tracking (Angelopoulos, Candès and Tibshirani, 2023). The steps cancel only
-        when misses are as rare as was asked. So as long as the scores stay bounded, the long-run
-        coverage is at least that, whatever else they do.
+    def _group_thresholds(self, group: Any, coverages: Floats) -> Floats:
+        """One group's thresholds, as (coverages, targets). Where it is too small, all rows'."""
+        rows = np.flatnonzero(self._groups(self.n_holes) == group)
+        has_enough = self._worth(rows) >= np.maximum(_SMALLEST_GROUP, _odds(coverages))
+        thresholds = np.empty((len(coverages), self.scores.shape[1]))
+        if has_enough.any():
+            thresholds[has_enough] = self._quantiles(rows, coverages[has_enough])
+        if not has_enough.all():
+            thresholds[~has_enough] = self._quantiles(slice(None), coverages[~has_enough])
+        return thresholds
+
+    def _class_thresholds(self, code: int, coverages: Floats) -> Floats:
+        """One class's threshold for each coverage c, with a standard error to spare.
+
+        With no rows of the class, the least probability in a set is (1 - c) times the class's share
+        π. If the probabilities p are right, that holds the class as often as was asked, since
+        P(p < t | the class) = E[p; p < t] / π ≤ t / π. As the class's rows grow to c / (1 - c), the
+        threshold moves from there to their own, in even steps of its logarithm.
         """
-        groups = self._groups(np.append(self.n_holes, n_holes))
-        peers = self.scores[groups[:-1] == groups[-1]]
-        ordered = np.sort(peers if len(peers) >= _SMALLEST_GROUP else self.scores, axis=0)
-        ranks = np.ceil((len(ordered) + 1) * _STEERED - 1e-9).astype(np.intp)
-        thresholds = np.maximum(ordered[ranks.clip(max=len(ordered)) - 1], 1e-12)
-        coverages = _STEERED[:, None]
-        misses = (score > thresholds * np.exp(steering)) - (1 - coverages)
-        steering = steering + _STEERING_RATE * misses / np.sqrt(coverages * (1 - coverages))
-        # No threshold may fall below that of a lower coverage.
-        logs = np.log(thresholds)
-        return np.asarray(np.maximum.accumulate(logs + steering.clip(min=_LEAST_STEERING)) - logs)
+        without_rows = (1 - coverages) * cast(Floats, self.shares)[code]
+        rows = np.flatnonzero(self.strata == code) if self.strata is not None else np.empty(0, int)
+        if not len(rows):
+            return np.asarray(-without_rows)
+        worth = self._worth(rows)
+        margins = _CLASS_MARGIN * np.sqrt(coverages * (1 - coverages) / worth)
+        by_rows = -self._quantiles(rows, coverages + margins)[:, 0]
+        trust = np.minimum(worth / _odds(coverages), 1)
+        return np.asarray(-np.minimum(by_rows, by_rows**trust * without_rows ** (1 - trust)))
+
+    def _worth(self, rows: Ints) -> float:
+        """The number of equally weighted rows that would tell as much as these."""
+        if self.weights is None or not len(rows):
+            return len(rows)
+        return float(as_counts(self.weights[rows]).sum())
+
+    def _quantiles(self, rows: Ints | slice, coverages: Floats) -> Floats:
+        """The conformal quantiles of some rows' scores, as (coverages, targets).
+
+        Each is the ⌈(n + 1) · coverage⌉-th least of the n scores, or else the greatest. With
+        weights, ranks and n are sums of them, scaled so that a new row counts 1 on average.
+        """
+        scores = self.scores[rows]
+        if self.weights is None:
+            ranks = np.ceil((len(scores) + 1) * coverages - 1e-9).astype(np.intp)
+            return np.asarray(np.sort(scores, axis=0)[ranks.clip(1, len(scores)) - 1])
+        counts = as_counts(self.weights[rows])
+        wanted = (counts.sum() + 1) * coverages - 1e-9
+        quantiles = []
+        for column in scores.T:
+            order = np.argsort(column)
+            places = np.searchsorted(counts[order].cumsum(), wanted).clip(max=len(order) - 1)
+            quantiles.append(column[order[places]])
+        return np.column_stack(quantiles)
+
+    @cached_property
+    def _group_starts(self) -> list[int]:
+        """The fewest holes that count as some, and as many."""
+        places = np.around((len(self.n_holes) - 1) * np.array(_FEW_AND_MANY)).astype(np.intp)
+        few, many = np.sort(self.n_holes)[places]
+        return [few + 1, max(many, few + 1)]
 
     def _groups(self, n_holes: Ints) -> Ints:
         """0, 1 or 2 for each row that has few, some or many holes beside the calibration rows."""
-        few, many = np.quantile(self.n_holes, _FEW_AND_MANY, method="nearest")
-        return np.searchsorted([few + 1, max(many, few + 1)], n_holes, side="right")
+        return np.searchsorted(self._group_starts, n_holes, side="right")
+
+    def validate(self, sizes: Sizes) -> None:
+        require((self.shares is not None) == bool(sizes["classes"]), "Conformal.shares")
+
+
+def _odds(coverages: Any) -> Floats:
+    """c / (1 - c): the rows that a coverage c needs, before they are rounded up."""
+    return np.asarray(np.maximum(coverages / (1 - coverages) - 1e-9, 1e-9))
+
+
+def _rows_needed(coverage: float) -> int:
+    return math.ceil(_odds(coverage))
+
+
+def _copy_or_zeros(steering: Floats | None, n_columns: int) -> Floats:
+    return np.zeros((len(_STEERED), n_columns)) if steering is None else steering.copy()
+
+
+def _steered(thresholds: Floats, steering: Floats | None, coverage: float) -> Floats:
+    """Raise each column of thresholds by its steering. A negative one rises by shrinking."""
+    if steering is None:
+        return thresholds
+    logs = np.array([np.interp(coverage, _STEERED, column) for column in steering.T])
+    return np.asarray(thresholds * np.exp(np.sign(thresholds) * logs))
+
+
+def _tracked(steering: Floats, thresholds: Floats, score: Floats) -> Floats:
+    """Raise each threshold that one more score has passed, and lower the others a little.
+
+    This is quantile tracking (Angelopoulos, Candès and Tibshirani, 2023). The steps cancel only
+    when misses are as rare as was asked. So as long as the scores stay bounded, the long-run
+    coverage is at least that, whatever else they do. ``thresholds`` are those before any steering,
+    and have its shape.
+    """
+    signs = np.where(thresholds[:1] < 0, -1, 1)
+    sizes = np.maximum(np.abs(thresholds), 1e-12)
+    coverages = _STEERED[:, None]
+    misses = (score > signs * sizes * np.exp(signs * steering)) - (1 - coverages)
+    steering = steering + _STEERING_RATE * misses / np.sqrt(coverages * (1 - coverages))
+    # No threshold may fall below that of a lower coverage.
+    logs = signs * np.log(sizes)
+    return np.asarray(np.maximum.accumulate(logs + steering.clip(min=_LEAST_STEERING)) - logs)
+
+
+def unequal_weights(weights: Floats) -> Floats | None:
+    """Weights as a `Conformal` keeps them."""
+    return np.maximum(weights / weights.mean(), 1e-300) if np.ptp(weights) else None
 
 
 def check_coverage(coverage: float) -> float:
@@ -148,35 +260,11 @@ def check_levels(quantiles: Any) -> Floats:
     return levels.astype(float)
 
 
-def _conformal_quantile(scores: Floats, coverage: float) -> Floats | None:
-    """The ⌈(n + 1) · coverage⌉-th least of n scores in each column, or None if n is too small."""
-    rank = max(math.ceil((len(scores) + 1) * coverage - 1e-9), 1)
-    if rank > len(scores):
-        return None
-    return np.asarray(np.partition(scores, rank - 1, axis=0)[rank - 1])
-
-
-def _cautious_quantile(scores: Floats, coverage: float) -> float:
-    """The conformal quantile at a margin above the coverage, but at most the greatest score.
-
-    It is infinite if the scores are too few for the coverage itself.
-    """
-    if _conformal_quantile(scores, coverage) is None:
-        return np.inf
-    margin = _CLASS_MARGIN * _standard_error(coverage, len(scores))
-    threshold = _conformal_quantile(scores, coverage + margin)
-    return float(scores.max() if threshold is None else threshold)
-
-
-def _standard_error(coverage: float, n_rows: int) -> float:
-    """The binomial standard error of the share that is covered, among so many rows."""
-    return math.sqrt(coverage * (1 - coverage) / n_rows)
-
-
 class HeldOutAnswers(NamedTuple):
     """What a model said about rows that it had not seen, beside their true targets.
 
-    ``outputs``, ``over_holes``, ``disagreement`` and ``stretch`` are as in `VarianceParts`.
+    ``outputs``, ``over_holes``, ``disagreement``, ``stretch`` and ``cells`` are as in
+    `VarianceParts`.
     """
 
     y: NDArray[Any]
@@ -187,11 +275,15 @@ class HeldOutAnswers(NamedTuple):
     disagreement: Floats
     averaged_away: Floats  # the outputs' variance that the ensemble will not have, or NaN
     stretch: Floats
+    cells: Floats
     rows: Ints  # among those that were sampled
+    folds: Ints  # such that rows of two folds do not err alike, as those of one subject would
 
     @property
     def parts(self) -> VarianceParts:
-        return VarianceParts(self.outputs, self.over_holes, self.disagreement, self.stretch)
+        return VarianceParts(
+            self.outputs, self.over_holes, self.disagreement, self.stretch, self.cells
+        )
 
     @classmethod
     def join(cls, pieces: Iterable[Self]) -> Self:

@@ -30,6 +30,12 @@ class Estimate(NamedTuple):
     influence: Floats  # each row's term in the first-order error of the value
 
 
+def as_counts(weights: Floats) -> Floats:
+    """Scale weights to add up to Kish's effective number of rows, (Σw)² / Σw². Equal ones are 1."""
+    scaled = weights / weights.max()
+    return np.asarray(scaled * scaled.sum() / (scaled @ scaled))
+
+
 def mean_of(losses: Floats, weights: Floats) -> Estimate:
     mean = float(np.average(losses, weights=weights))
     return Estimate(mean, (losses - mean) * weights / weights.sum())

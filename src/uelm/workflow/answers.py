@@ -52,10 +52,13 @@ def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> 
         if coverage:
             conformal.thresholds(np.zeros(1, np.intp), coverage)
     if asked.per_class and asked.coverage:
-        class_thresholds = conformal.class_thresholds(len(saved.classes), asked.coverage)
-        rare = list(compress(saved.classes, np.isinf(class_thresholds)))
+        rare = list(
+            compress(saved.classes, conformal.rare_classes(len(saved.classes), asked.coverage))
+        )
         if rare:
-            listener.note(Note(f"every set holds {listed(rare)}, whose rows are too few to judge"))
+            listener.note(
+                Note(f"sets lean to holding {listed(rare)}, whose rows are too few to judge")
+            )
     threshold = _read_threshold(saved, asked)
     if threshold:
         label = quoted(saved.classes[threshold.code])
