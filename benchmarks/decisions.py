@@ -30,7 +30,7 @@ def class_coverage(every: Iterable[Case]) -> Iterator[dict[str, Any]]:
             continue
         model = fitted(case)
         plain = model.predict_set(case.X_test, 0.9, per_class=False)
-        each = model.predict_set(case.X_test, 0.9, per_class=True)
+        each = model.predict_set(case.X_test, 0.9)
         for k, label in enumerate(model.classes_):
             rows = case.y_test == label
             if rows.sum() >= FEWEST_TEST_ROWS:
@@ -40,7 +40,7 @@ def class_coverage(every: Iterable[Case]) -> Iterator[dict[str, Any]]:
                     "split": case.split,
                     "rows": rows.sum(),
                 }
-                yield place | {"default": plain[rows, k].mean(), "per_class": each[rows, k].mean()}
+                yield place | {"default": each[rows, k].mean(), "per_class=False": plain[rows, k].mean()}
 
 
 def blanking_cost(case: Case) -> float:
@@ -71,9 +71,9 @@ def print_blanking(data: Path) -> None:
 
 def print_coverage(title: str, every: Iterable[Case]) -> None:
     coverage = pd.DataFrame(class_coverage(every))
-    summary = coverage[["default", "per_class"]].agg(["count", "mean", "min"]).T
+    summary = coverage[["default", "per_class=False"]].agg(["count", "mean", "min"]).T
     print_table([title, "Classes", "Mean coverage", "Least"], summary.itertuples())
-    print_table(coverage.columns, coverage.nsmallest(3, "per_class").itertuples(index=False))
+    print_table(coverage.columns, coverage.nsmallest(3, "default").itertuples(index=False))
 
 
 def main() -> None:

@@ -18,9 +18,10 @@ from benchmarks.suites import Case, by_table
 from benchmarks.uncertainty import COVERAGE, covered, interval_score
 from uelm import UELMRegressor
 
-SUITES = ("native", "mcar", "mar", "mnar", "complete", "categories")
+SUITES = ("native", "mcar", "complete", "categories")
 FEWEST_TEST_ROWS = 100
 N_PARTS = 5
+FEWEST_HELD_ROWS = 25  # MAPIE needs over 20 for each tail of 5%
 
 
 def groups(X: pd.DataFrame) -> Iterator[np.ndarray]:
@@ -39,7 +40,8 @@ def groups(X: pd.DataFrame) -> Iterator[np.ndarray]:
 @joblib.Memory(CACHE, verbose=0).cache
 def quantile_bounds(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.ndarray:
     """Return MAPIE's intervals around LightGBM's quantiles, calibrated on a fifth of the rows."""
-    X_fit, X_held, y_fit, y_held = train_test_split(X, y, test_size=0.2, random_state=0)
+    n_held = max(len(y) // 5, FEWEST_HELD_ROWS)
+    X_fit, X_held, y_fit, y_held = train_test_split(X, y, test_size=n_held, random_state=0)
     levels = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2, 0.5
     trees = [
         lightgbm(X, False).set_params(objective="quantile", alpha=level).fit(X_fit, y_fit)

@@ -111,8 +111,8 @@ def measure(table: Skewed, loss: str) -> dict[str, Any]:
             for peer in ("CatBoost", "LightGBM")
         },
         **{f"Pinball {q}": pinball(answers, q) / pinball(peers[q], q) for q, answers in quantiles},
-        "Below": np.mean(y < lower),
-        "Above": np.mean(y > upper),
+        "Below": np.average(y < lower, weights=weights),
+        "Above": np.average(y > upper, weights=weights),
         "Largest tenth covered": np.mean(((lower <= y) & (y <= upper))[largest]),
         "Mean over the true one": np.average(means, weights=weights)
         / np.average(y, weights=weights),

@@ -56,6 +56,7 @@ def test_update_gives_the_model_of_python_and_counts_rows_once(succeed):
 
 
 def test_a_late_label_needs_only_its_time(succeed):
+    succeed("update", "m.uelm", "week.csv", "-o", "m.uelm")  # the plant has drifted since training
     pl.read_csv("hour.csv").hstack(pl.read_csv("lab.csv")[["moisture"]]).write_csv("both.csv")
     succeed("update", "m.uelm", "both.csv", "-o", "prompt.uelm")
     assert "only remembered" in succeed("update", "m.uelm", "hour.csv", "-o", "m.uelm").err

@@ -122,7 +122,7 @@ class _Basis(NamedTuple):
             if layout.labels[j]:
                 knots = np.unique(seen)[:_MOST_LABELS]
             else:
-                knots = np.unique(np.quantile(seen, _KNOT_QUANTILES, method="nearest"))
+                knots = np.unique(np.quantile(seen, _KNOT_QUANTILES))
             columns.append(j)
             all_knots.append(knots)
             blocks.append(_shares_in_knots(values, knots))
