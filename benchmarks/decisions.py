@@ -40,7 +40,10 @@ def class_coverage(every: Iterable[Case]) -> Iterator[dict[str, Any]]:
                     "split": case.split,
                     "rows": rows.sum(),
                 }
-                yield place | {"default": each[rows, k].mean(), "per_class=False": plain[rows, k].mean()}
+                yield place | {
+                    "default": each[rows, k].mean(),
+                    "per_class=False": plain[rows, k].mean(),
+                }
 
 
 def blanking_cost(case: Case) -> float:

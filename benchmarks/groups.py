@@ -44,7 +44,7 @@ def quantile_bounds(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.
     X_fit, X_held, y_fit, y_held = train_test_split(X, y, test_size=n_held, random_state=0)
     levels = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2, 0.5
     trees = [
-        lightgbm(X, False).set_params(objective="quantile", alpha=level).fit(X_fit, y_fit)
+        lightgbm(X, False).set_params(objective="quantile", alpha=level, n_jobs=1).fit(X_fit, y_fit)
         for level in levels
     ]
     model = ConformalizedQuantileRegressor(trees, COVERAGE, prefit=True)
@@ -53,7 +53,7 @@ def quantile_bounds(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame) -> np.
 
 
 def measure(case: Case, preset: str) -> dict[str, float]:
-    model = UELMRegressor(preset, random_state=0).fit(case.X_train, case.y_train)
+    model = UELMRegressor(preset, random_state=0, n_jobs=1).fit(case.X_train, case.y_train)
     start = time.process_time()
     ours = model.predict_interval(case.X_test, COVERAGE)
     figures = {"seconds": time.process_time() - start}
