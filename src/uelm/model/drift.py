@@ -171,7 +171,7 @@ def drift_warnings(
                 f"{name} has a trend that predictions do not follow past training's dates, "
                 "so intervals widen"
             )
-            remedy = "fit again on recent rows, or fit them as a log, with {time}"
+            remedy = "fit again on recent rows, or fit a log's model and update it"
             yield _unusual_rows_warning(signs, j, problem, remedy)
         elif signs.unusual[j]:
             span = f"{profile.lows[j]:.6g} to {profile.highs[j]:.6g}"

@@ -34,7 +34,7 @@ from uelm.targets.classes import Classes
 from uelm.targets.quantities import Quantities
 from uelm.uncertainty.calibration import Calibration, check_levels
 
-_TELLING_SHIFT = 0.5  # standard deviations of the noise; an interval misses a third more for it
+_TELLING_SHIFT = 0.5  # standard deviations of the noise; a 90% interval would cover 86%
 
 
 @dataclass(frozen=True, kw_only=True)
