@@ -48,7 +48,7 @@ class Ensemble:
             pattern = None if holes is None else holes[rows]
             return member.outputs(member.network.encode(cells[rows], pattern))
 
-        outputs = self._average(run, len(cells))
+        outputs = self.average(run, len(cells))
         return self.corrected(VarianceParts(outputs, outputs, outputs), cells).outputs
 
     def predict(self, cells: Cells) -> Floats:
@@ -67,8 +67,9 @@ class Ensemble:
             parts = member.variance_parts(cells[rows], n_points, seed)
             return np.stack([parts.outputs, parts.over_holes, parts.disagreement], axis=-1)
 
-        stacked = self._average(run, len(cells))
-        return self.corrected(VarianceParts(*np.moveaxis(stacked, -1, 0)), cells)
+        stacked = self.average(run, len(cells))
+        parts = VarianceParts(*np.moveaxis(stacked, -1, 0))
+        return self.corrected(parts._replace(cells=cells.at_limits()), cells)
 
     def try_on(
         self, cells: Cells, y: NDArray[Any], weights: Floats, n_points: int = POINTS_FOR_VARIANCE
@@ -84,7 +85,9 @@ class Ensemble:
             disagreement=parts.disagreement,
             averaged_away=np.zeros_like(parts.over_holes),
             stretch=parts.stretch * np.ones_like(parts.over_holes),
+            cells=cells.at_limits(),
             rows=np.arange(len(y)),
+            folds=np.zeros(len(y), np.intp),
         )
 
     def value_of_measuring(self, cells: Cells) -> Floats:
@@ -93,7 +96,7 @@ class Ensemble:
         def run(member: Member, rows: slice, seed: int) -> Floats:
             return member.value_of_measuring(cells[rows], self.target, seed)
 
-        return self.target.per_target(self._average(run, len(cells)))
+        return self.target.per_target(self.average(run, len(cells)))
 
     def leave_out(self, values: Floats, judged: Mask) -> LeftOut:
         """Give each cell's expected value and its surprise, given the rest of its row.
@@ -113,7 +116,7 @@ class Ensemble:
             by_column[:, encoder.sources[is_judged]] = np.stack(parts, axis=-1)[:, is_judged]
             return by_column
 
-        means, surprises, shares_reading = np.moveaxis(self._average(run, len(values)), -1, 0)
+        means, surprises, shares_reading = np.moveaxis(self.average(run, len(values)), -1, 0)
         shares_reading = np.where(shares_reading, shares_reading, np.nan)
         return LeftOut(means / shares_reading, surprises / shares_reading)
 
@@ -131,7 +134,7 @@ class Ensemble:
         change = self.target.closing(np.tile(gaps, outputs.shape[1] // n_tracked))
         return parts._replace(outputs=outputs + change, stretch=correction.stretch)
 
-    def _average(
+    def average(
         self, run: Callable[[Member, slice, int], Floats], n_rows: int, *, run_length: int = 1
     ) -> Floats:
         """Average ``run(member, rows, member's number)`` over the members, a slice at a time.
@@ -140,7 +143,7 @@ class Ensemble:
         """
         map_members = ordered_map if n_rows >= _FEWEST_SHARED_ROWS else map
 
-        def average(rows: slice) -> Floats:
+        def average_slice(rows: slice) -> Floats:
             results = map_members(
                 lambda turn: run(self.members[turn], rows, turn), range(len(self.members))
             )
@@ -148,7 +151,7 @@ class Ensemble:
 
         rows_at_once = min(member.network.rows_at_once for member in self.members)
         slices = row_slices(n_rows, max(rows_at_once // run_length, 1) * run_length)
-        return np.concatenate(list(ordered_map(average, slices)))
+        return np.concatenate(list(ordered_map(average_slice, slices)))
 
     def dimensions(self) -> Sizes:
         """Count the linear models beside each network: one or none."""

@@ -147,7 +147,7 @@ def _coalition_outputs(ensemble: Ensemble, cells: Cells, is_shown: Mask, n_steps
             return member.outputs_at(network.revealed(encoded, n_steps))
         return member.outputs(encoded)
 
-    outputs = ensemble._average(run, len(cells), run_length=n_steps if reveals else 1)
+    outputs = ensemble.average(run, len(cells), run_length=n_steps if reveals else 1)
     if reveals:
         # The contributions must add up to the very prediction, with its own rounding.
         last = slice(n_steps - 1, None, n_steps)

@@ -97,6 +97,9 @@ def _from_format_2(record: Plain) -> Plain:
         fields["given_bounds"] = np.full(fields["bounds"].shape, np.nan)
     elif tag == "conformal":
         fields["steering"] = _steering(fields["scores"], fields.pop("n_arrived"))
+        fields |= dict.fromkeys(("weights", "shares", "class_steering"))
+    elif tag == "spread":
+        fields |= {"curves": (), "trend": None}
     elif tag == "tracked":
         fields["covariances"] = fields.pop("doubts")
         fields |= dict.fromkeys(("jumps", "odd_counts", "odd_means"), 0 * fields["sizes"])
@@ -109,11 +112,20 @@ def _from_format_2(record: Plain) -> Plain:
     elif tag == "page":
         fields["moments"], fields["limits"] = _limits_out_of_nans(fields["moments"])
     elif tag == "model":
+        _give_shares(fields["calibration"].fields["conformal"], fields["ensemble"].fields["target"])
         step_limits = fields["alarms"].fields.pop("steps")
         if fields["memory"] is not None:
             return _log_model(fields | {"step_limits": step_limits})
         del fields["memory"]
     return record
+
+
+def _give_shares(conformal: Plain, target: Plain) -> None:
+    """Tell a classifier's thresholds the classes' shares, as its class weights may lower them."""
+    if target.tag == "classes":
+        weights = target.fields["class_weights"]
+        tilts = 1 if weights is None else weights / weights.max()
+        conformal.fields["shares"] = np.maximum(target.fields["shares"] * tilts, 1e-300)
 
 
 def _log_model(fields: dict[str, Any]) -> Plain:
@@ -133,13 +145,15 @@ def _steering(scores: Floats, n_arrived: int) -> Floats | None:
         return None
     coverages = np.array([0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99])
     ranks = np.ceil((len(scores) + 1) * coverages - 1e-9).astype(int).clip(max=len(scores))
-    thresholds = np.maximum(np.sort(scores, axis=0)[ranks - 1], 1e-12)
+    thresholds = np.sort(scores, axis=0)[ranks - 1]
     raised = thresholds
     for count in (12, 25, 50, 100, 200):
         if count <= n_arrived:
             least = coverages - np.sqrt(coverages * (1 - coverages) / count)
             raised = np.maximum(raised, np.quantile(scores[-count:], least, axis=0))
-    return np.asarray(np.log(raised / thresholds))
+    # The thresholds of classes are negative, and rise by shrinking.
+    sizes, raised_sizes = np.maximum(np.abs([thresholds, raised]), 1e-12)
+    return np.asarray(np.abs(np.log(raised_sizes / sizes)))
 
 
 def _gap_filler_with_a_floor(old: dict[str, Any]) -> Plain:

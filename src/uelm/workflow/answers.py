@@ -53,11 +53,13 @@ def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> 
     for coverage in [asked.coverage, *map(central_coverage, asked.quantiles)]:
         if coverage:
             conformal.thresholds(np.zeros(1, np.intp), coverage)
-    if asked.coverage and _is_per_class(saved, asked):
-        class_thresholds = conformal.class_thresholds(len(saved.classes), asked.coverage)
-        rare = list(compress(saved.classes, np.isinf(class_thresholds)))
+    if asked.coverage and saved.classes and asked.per_class is not False:
+        is_rare = conformal.rare_classes(len(saved.classes), asked.coverage)
+        rare = list(compress(saved.classes, is_rare))
         if rare:
-            listener.note(Note(f"every set holds {listed(rare)}, whose rows are too few to judge"))
+            listener.note(
+                Note(f"sets lean to holding {listed(rare)}, whose rows are too few to judge")
+            )
     threshold = _read_threshold(saved, asked)
     if threshold:
         label = quoted(saved.classes[threshold.code])
@@ -67,13 +69,6 @@ def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> 
     sought = _sought_class(saved, asked) if asked.explain else None
     if sought is not None:
         listener.note(Note(f"explaining the probability of {quoted(saved.classes[sought])}"))
-
-
-def _is_per_class(saved: SavedModel, asked: Questions) -> bool:
-    """Whether label sets are to cover each class. By default they do, if the model's file can."""
-    if asked.per_class is not None:
-        return asked.per_class
-    return bool(saved.classes) and saved.model.calibration.conformal.strata is not None
 
 
 def _sought_class(saved: SavedModel, asked: Questions) -> int | None:
@@ -118,7 +113,7 @@ def answer_columns(
     """
     model = saved.model
     answers = model.ensemble.predict(cells)
-    per_class = _is_per_class(saved, asked)
+    per_class = asked.per_class is not False
     region = model.region(cells, asked.coverage, per_class) if asked.coverage else None
     if saved.classes:
         yield from _class_columns(saved, _predicted_codes(saved, asked, answers), answers, region)
