@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 from uelm import pool
@@ -57,3 +60,96 @@ def test_pandas_lends_its_names():
 def test_bad_input_is_named(estimates, variances, df, message):
     with pytest.raises(ValueError, match=message):
         pool(estimates, variances, df)
+
+
+def five_tables():
+    """Tables that differ in a few cells, and that R can be given without any random numbers."""
+    i = np.arange(90)
+    signal = np.sin(i * 1.7)
+    noise = np.cos(i * 2.9)
+    for draw in range(5):
+        columns = {
+            "x": signal + (i % 4 == 0) * np.cos(i * (draw + 1.3)),
+            "stage": np.array(list("abc"))[(i + draw * (i % 7 == 0)) % 3],
+            "y": signal + noise + (i % 3) / 4,
+            "days": np.exp(noise - signal / 2),
+            "died": (signal + 2 * np.sin(i * 5.3) > -0.5) * 1,
+        }
+        yield pd.DataFrame(columns)
+
+
+def linear(table):
+    return smf.ols("y ~ x + stage", table).fit()
+
+
+def logistic(table):
+    return smf.logit("died ~ x + stage", table).fit(disp=0)
+
+
+def cox(table):
+    return smf.phreg("days ~ x + stage", table, status=table["died"].to_numpy()).fit()
+
+
+def lifelines_cox(table):
+    fitter = pytest.importorskip("lifelines").CoxPHFitter()
+    return fitter.fit(table, "days", "died", formula="x + stage")
+
+
+def like_lifelines(table):
+    """What a fitter of lifelines shows, which cannot be installed beside pandas 3."""
+    fit = cox(table)
+    params = pd.Series(fit.params, fit.model.exog_names)
+    return SimpleNamespace(
+        params_=params, variance_matrix_=fit.cov_params(), event_observed=table["died"]
+    )
+
+
+# From R's mice 3.19.0, with lm, glm and coxph: pool's estimate, standard error, df and p-value for
+# x, and then D1's statistic, df2, p-value and riv for the stage.
+MICE_LINEAR = 0.8414515, 0.1250084, 34.43034, 9.237328e-8, 2.426619, 50.47267, 0.0985757, 0.1542498
+MICE_LOGISTIC = 0.6555285, 0.3222989, 56.63916, 0.0466538, 0.0237935, 83.71924, 0.976494, 0.0095303
+MICE_COX = 0.8492485, 0.2461330, 36.46043, 0.00143116, 0.0233917, 19.57963, 0.976907, 0.3534629
+
+
+@pytest.mark.parametrize(
+    ("analyse", "expected"),
+    [
+        (linear, MICE_LINEAR),
+        (logistic, MICE_LOGISTIC),
+        (cox, MICE_COX),
+        (like_lifelines, MICE_COX),
+        (lifelines_cox, MICE_COX),
+    ],
+)
+def test_fitted_models_are_pooled_and_tested_as_in_mice(analyse, expected):
+    pooled = pool([analyse(table) for table in five_tables()])
+    row = pooled.summary().loc["x", ["estimate", "std_error", "df", "p_value"]]
+    test = pooled.test(["stage[T.b]", "stage[T.c]"])
+    found = *row, test.statistic, test.df_denominator, test.p_value, test.variance_increase
+    assert_allclose(found, expected, rtol=2e-4)
+
+
+def test_ratios_are_on_request():
+    summary = pool(map(cox, five_tables())).summary(exponentiate=True)
+    expected = np.exp([0.8492485, 0.3502863, 1.3482106])
+    assert_allclose(summary.loc["x", ["ratio", "lower", "upper"]], expected, rtol=1e-5)
+
+
+def test_a_mixed_model_gives_its_fixed_effects():
+    fits = [smf.mixedlm("y ~ x", table, groups="stage").fit() for table in five_tables()]
+    assert list(pool(fits).summary().index) == ["Intercept", "x"]
+
+
+def test_a_test_of_two_draws_or_of_equal_ones_has_degrees_of_freedom():
+    first, second, *_ = map(linear, five_tables())
+    assert 0 < pool([first, second]).test("x").df_denominator < first.df_resid
+    assert pool([first] * 9).test("x").statistic == pytest.approx(first.tvalues["x"] ** 2)
+
+
+def test_what_cannot_be_pooled_or_tested_is_named():
+    with pytest.raises(ValueError, match="no variances"):
+        pool([1.0, 2.0])
+    with pytest.raises(ValueError, match="pool the fitted models"):
+        pool(MEANS, VARIANCES).test("x")
+    with pytest.raises(ValueError, match="got 'stage'"):
+        pool(map(linear, five_tables())).test(["x", "stage"])
