@@ -49,6 +49,7 @@ class Options:
     loss: str = "auto"
     bounds: Any = None  # a pair for each target or, for an imputer, a mapping of columns to pairs
     class_weight: Mapping[Any, float] | str | None = None
+    analysis: str | None = None  # the formula that an imputer's draws must suit
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any], **others: Any) -> Self:

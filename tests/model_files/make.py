@@ -61,6 +61,13 @@ def study():
     )
 
 
+def trial():
+    rng = np.random.default_rng(0)
+    arm, died = rng.integers(2, size=(2, 60))
+    lab = np.where(rng.random(60) < 0.3, np.nan, rng.normal(size=60))
+    return pl.DataFrame({"lab": lab, "arm": arm, "days": rng.exponential(size=60), "died": died})
+
+
 def fitted_estimators():
     X, y = plant_log()
     grades = np.array(["low", "middle", "high"])[np.digitize(y, [1, 2])]
@@ -83,6 +90,9 @@ def fitted_estimators():
         "imputer": MixtureImputer(n_estimators=1, n_components=2, random_state=0, **roles).fit(
             study()
         ),
+        "analysis": MixtureImputer(
+            n_estimators=1, n_components=1, analysis="Surv(days, died) ~ lab * arm", random_state=0
+        ).fit(trial()),
         "counts": UELMRegressor(**SMALL, loss="poisson", bounds=(0, 99)).fit(claims, counts),
         "log": UELMRegressor(**SMALL, **roles)
         .fit(log[:-24], earlier_heat[:-24])
@@ -96,6 +106,8 @@ def fitted_estimators():
 def inputs_for(estimator):
     """For a log, the hours that follow it."""
     rows = plant_log()[0].head(N_KEPT)
+    if getattr(estimator, "analysis", None):
+        return trial().head(N_KEPT)
     if isinstance(estimator, MixtureImputer):
         rows = study().head(N_KEPT).with_columns(height=1.0)
         for turn, name in enumerate(["heat", "spill", "total", "height"]):

@@ -14,6 +14,9 @@ from uelm._shapes import check_record, field_names
 from uelm.cells import Limits
 from uelm.cli import main
 from uelm.columns.schema import Spelling
+from uelm.imputation.analysis import Analysis, CompatibleChain
+from uelm.imputation.formula import Factor, Term
+from uelm.imputation.outcomes import OutcomeModel
 from uelm.logs.patterns import FixedPhases
 from uelm.logs.seasons import Period, Season
 from uelm.logs.watch import Watch
@@ -80,6 +83,7 @@ def record_types(value):
 def test_the_kept_files_hold_every_record_that_their_formats_had():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
     new_in_format_3 = {FixedPhases, Limits, Period, Season, Watch}
+    new_in_format_3 |= {Analysis, CompatibleChain, Factor, OutcomeModel, Term}
     assert record_types(models) == set(record_classes().values()) - {Spelling} - new_in_format_3
 
 

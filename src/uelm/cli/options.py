@@ -115,6 +115,7 @@ class LearningFlags(Learning):
     series: ColumnName = None
     period: Periods = ()
     bounds: _Bounds = ()
+    analysis: Annotated[str | None, Parameter(metavar="FORMULA")] = None
     keep_outliers: Switch = False
 
 

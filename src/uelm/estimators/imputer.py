@@ -56,6 +56,11 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Columns that wrap round, such as ``{"wind": 360}``.
     bounds : dict, optional
         The ranges that columns never leave, such as ``{"spo2": (0, 100)}``. None is an open end.
+    analysis : str, optional
+        The formula of the model that will be fitted to the draws, such as
+        ``"died ~ lab * arm + I(weight / height**2)"``. `sample` then keeps its interactions and
+        curves. It is logistic for an outcome of two values, Cox's for ``"Surv(days, died) ~ ..."``,
+        and otherwise linear. Not with ``time`` or ``series``.
     random_state : int, Generator or RandomState, optional
         Seeds the fit, and `sample` unless that gets its own.
     n_jobs : int, default=-1
@@ -83,6 +88,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "n_components": [Interval(Integral, 1, None, closed="left")],
         "bounds": [dict, None],
+        "analysis": [str, None],
     }
 
     _model: Imputer
@@ -99,6 +105,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         series: str | int | None = None,
         periods: Mapping[Any, float] | None = None,
         bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
+        analysis: str | None = None,
         random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
@@ -110,6 +117,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.series = series
         self.periods = periods
         self.bounds = bounds
+        self.analysis = analysis
         self.random_state = random_state
         self.n_jobs = n_jobs
 

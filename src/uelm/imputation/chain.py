@@ -114,29 +114,33 @@ class Chain:
             for k, j in enumerate(columns):
                 holed = np.flatnonzero(holes[:, j] if sweep == 0 else holes[:, j] & are_tied)
                 if len(holed) and self.steps[k].equations:
-                    drawn[holed, j] = self._redraw(
-                        k, rows, holed, cells=cells[:, j], domains=domains, rng=rng
+                    given = rows.given_others(k, holed)
+                    [drawn[holed, j]] = self.propose(
+                        k, rows, holed, given, cells=cells[:, j], domains=domains, rng=rng
                     )
+                    rows.put(k, holed, drawn[holed, j], given)
 
-    def _redraw(
+    def propose(
         self,
         k: int,
         rows: CompletedRows,
         holed: Ints,
+        given: Conditional,
         *,
         cells: Cells,
         domains: Domains,
         rng: np.random.Generator,
+        size: int = 1,
     ) -> Floats:
-        """Draw variable k in the rows ``holed``, put the values into ``rows``, and return them.
+        """Draws of variable k in the rows ``holed``, of shape (size, holes).
 
         The draw has two parts. A logistic equation first picks a bin: a label, a grade or a point
         mass, which settles the value, or else "the rest". A cell among the rest then gets a rare
-        label or a number. ``cells`` is the variable's whole column, with its holes.
+        label or a number. ``cells`` is the variable's whole column, with its holes, and ``given``
+        is what the mixture says of the holes.
         """
         step = self.steps[k]
         variable = step.variable
-        given = rows.given_others(k, holed)
 
         def predict(role: Role) -> Floats:
             equation = step.equations[role]
@@ -144,28 +148,32 @@ class Chain:
             intercepts = self._random_intercepts(k, role, equation, rows, known=known, rng=rng)
             return equation(step.offsets(role, given), rows.terms[holed]) + intercepts[holed]
 
-        values = np.full(len(holed), np.nan)
+        values = np.full((size, len(holed)), np.nan)
         if "choice" in step.equations:
-            bins = pick(softmax(predict("choice"), axis=1), rng.random(len(holed)))
+            bins = pick(softmax(predict("choice"), axis=1), rng.random(values.shape))
             bin_values = np.append(variable.points, np.nan)
             values = np.where(cells[holed].censored, np.nan, bin_values[bins])
 
-        rest = np.isnan(values)
-        if rest.any() and variable.is_category:
+        rest = np.isnan(values).any(axis=0)
+        if not rest.any():
+            return values
+        others: Floats | Ints
+        if variable.is_category:
             level_shares = self.model.mixture.level_shares[variable.place]
             chances = given.probabilities[rest] @ level_shares.T
             chances[:, variable.points.astype(np.intp)] = 0
-            values[rest] = pick(chances, rng.random(rest.sum()))
-        elif rest.any():
+            others = pick(chances, rng.random((size, rest.sum())))
+        else:
             role: Role = "amount" if variable.rest else "mean"
             predictive = step.equations[role].predictive(
                 step.component_probabilities(role, given), given, predict(role)
             )
             domain = variable.rest or domains[variable.column]
-            values[rest] = self._draw_numbers(
-                variable.place, predictive.where(rest), cells[holed[rest]], domain, rng
+            levels = rng.random((2, size, rest.sum()))
+            others = self._draw_numbers(
+                variable.place, predictive.where(rest), cells[holed[rest]], domain, levels
             )
-        rows.put(k, holed, values, given)
+        values[:, rest] = np.where(np.isnan(values[:, rest]), others, values[:, rest])
         return values
 
     def _draw_numbers(
@@ -174,9 +182,9 @@ class Chain:
         predictive: Conditional,
         cells: Cells,
         domain: Domain,
-        rng: np.random.Generator,
+        levels: Floats,
     ) -> Floats:
-        """Draw a possible value, in the column's units, for each hole or censored cell."""
+        """Possible values for n holes or censored cells, from uniform ``levels`` (2, draws, n)."""
         warp = self.model.encoder.warp
         ranges = domain.ranges(cells)
         has_limit = cells.censored
@@ -188,7 +196,7 @@ class Chain:
             predictive.spreads,
             ranges=warp.of_column(place, unrounded),
             has_limit=has_limit,
-            levels=rng.random((2, len(cells))),
+            levels=levels,
         )
         return domain.nearest(warp.undo(place, z), ranges)
 
@@ -359,8 +367,8 @@ def quantiles_within(
     """A value from each row's mixture of normals, truncated to the row's range.
 
     The components' ``probabilities`` and ``means`` have the shape (n, K), and their standard
-    deviations ``spreads`` broadcast to it. Of ``levels``, (2, n), the first row picks a component
-    and the second a quantile of it, so uniform levels give draws.
+    deviations ``spreads`` broadcast to it. Of ``levels``, (2, n) or (2, draws, n), the first half
+    picks a component and the second a quantile of it, so uniform levels give draws.
 
     Unless a row ``has_limit``, its density is multiplied by exp(t x), so that after truncation it
     has the mean that it had before, kept clear of the bounds. Such exponential tilting moves a
@@ -386,8 +394,8 @@ def quantiles_within(
             log_weights[rows], tilted[rows], spreads[rows], ranges[:, rows]
         )
     chosen = (np.arange(len(means)), pick(shares, levels[0]))
-    lows, highs = (ranges - tilted[chosen]) / spreads[chosen]
-    scores = truncated_quantiles(levels[1], lows, highs)
+    lows, highs = (((end - tilted[chosen]) / spreads[chosen]).ravel() for end in ranges)
+    scores = truncated_quantiles(levels[1].ravel(), lows, highs).reshape(levels[1].shape)
     return np.asarray(tilted[chosen] + spreads[chosen] * scores)
 
 

@@ -102,6 +102,22 @@ def fit_chain(
     return fit(chain, wanted)
 
 
+def refit_chain(
+    chain: Chain, wanted: Iterable[int], rows: CompletedRows, weights: Weights
+) -> Chain:
+    """The chain with new equations in the ``wanted`` steps, which take every cell as known."""
+    n_rows = len(weights.equations)
+    n_columns = max((variable.column for variable in chain.variables), default=0) + 1
+    return _fit_equations(
+        chain,
+        wanted,
+        rows=rows,
+        known=np.ones((n_rows, n_columns), bool),
+        weights=weights.equations,
+        propensity_weights=np.ones((len(chain.steps), n_rows)),
+    )
+
+
 def _bin_shares(indicators: Floats, responsibilities: Floats) -> Floats:
     """Each bin's probability in each component, (bins, K), smoothed toward its overall share."""
     counts = indicators.T @ responsibilities

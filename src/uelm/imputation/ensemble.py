@@ -25,6 +25,7 @@ from uelm.density.belief import Mixture, cell_moments, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.encoding.outliers import outside
 from uelm.engine.threads import ordered_map, row_slices
+from uelm.imputation.analysis import CompatibleChain
 from uelm.imputation.chain import Chain
 from uelm.imputation.domains import Domain
 from uelm.imputation.mixtures import ImputationModel
@@ -57,6 +58,7 @@ class ImputationEnsemble:
     domains: dict[int, Domain]  # of every column that can be filled
     # A cell outside is an outlier, and tells nothing about its row.
     fences: Annotated[Floats, Shape(2, "columns")]
+    compatible: tuple[CompatibleChain, ...] = ()  # one for each chain, if an analysis was given
 
     @cached_property
     def members(self) -> list[ImputationModel]:
@@ -115,11 +117,14 @@ class ImputationEnsemble:
     def draw(self, cells: Cells, key: DrawKey, subjects: Ints | None = None) -> Floats:
         """One imputation, from the member whose turn it is. The seed shuffles the turns."""
         turns = np.random.default_rng(key.seed).permutation(len(self.chains))
-        chain = self.chains[int(turns[key.draw % len(turns)])]
+        member = int(turns[key.draw % len(turns)])
 
         def draw_chunk(number: int, chunk: Cells, grouping: Subjects | None) -> Floats:
             rng = np.random.default_rng([*key, number + 1])
-            return chain.draw(chunk, self.domains, grouping, rng)
+            drawn = self.chains[member].draw(chunk, self.domains, grouping, rng)
+            if self.compatible:
+                self.compatible[member].redraw(chunk, drawn, self.domains, rng)
+            return drawn
 
         return self._by_chunks(cells, subjects, draw_chunk)
 
@@ -157,6 +162,7 @@ class ImputationEnsemble:
 
     def validate(self, sizes: Sizes) -> None:
         require(self.chains, "the number of mixtures")
+        require(len(self.compatible) in (0, len(self.chains)), "the number of outcomes' models")
         require(within(list(self.domains), 0, sizes["columns"]), "a column")
 
 

@@ -23,6 +23,7 @@ from uelm.encoding.copies import find_copies, merge_copies
 from uelm.encoding.outliers import fit_fences, open_bounds, outlier_warnings, outside
 from uelm.engine.rows import rows_that_count
 from uelm.engine.threads import ordered_map
+from uelm.imputation.analysis import Analysis, CompatibleChain, fit_compatible_chain, read_analysis
 from uelm.imputation.chain import Chain
 from uelm.imputation.chain_fit import Weights, fit_chain
 from uelm.imputation.completion import collect_specimens
@@ -36,7 +37,7 @@ from uelm.imputation.mixtures import ImputationModel, fit_mixed_encoder
 from uelm.imputation.subjects import Subjects, find_traits
 from uelm.logs.clock import Timeline, find_clock, series_of, shared_time_warnings
 from uelm.logs.dynamics import measured_columns
-from uelm.messages import InputWarning, naming
+from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
 
 # The estimator's defaults.
@@ -109,6 +110,12 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     subjects = None if series is None else series_of(schema, table, series)[1]
     # Among a log's or a subject's rows, those that are alike are a steady state.
     originals = _originals(schema, cells.values) if not clock and series is None else None
+    analysis = None
+    if options.analysis is not None:
+        if options.is_log:
+            remedy = "give each subject one row, and leave {series} and {time} out"
+            raise InputError("is for independent rows", remedy, option="analysis")
+        analysis = read_analysis(options.analysis, schema, cells.values)
 
     # From here on the cells are the wide table's, with a sine and a cosine for each angle.
     angles = find_angles(schema, cells)
@@ -140,6 +147,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
         bounds=wide_bounds,
         fences=fences,
         most_components=most_components,
+        analysis=analysis,
         rngs=np.random.default_rng(options.seed).spawn(n_members + 1),
     )
     findings = [
@@ -206,6 +214,7 @@ def _fit_ensemble(
     bounds: Floats,
     fences: Floats,
     most_components: int,
+    analysis: Analysis | None,
     rngs: Sequence[np.random.Generator],
 ) -> tuple[ImputationEnsemble, tuple[Identities, ...]]:
     """Settle what the members share, with the first of ``rngs``, and fit a member with each other.
@@ -244,7 +253,7 @@ def _fit_ensemble(
     if filled_otherwise and all(variable.column in filled_otherwise for variable in variables):
         member_rngs = member_rngs[: len(_WARPS)]  # which only guess, and never draw
 
-    def fit_member(index: int) -> Chain:
+    def fit_member(index: int) -> tuple[Chain, CompatibleChain | None]:
         rng = member_rngs[index]
         rows = training.shuffled(rng)
         subjects = None if rows.subjects is None else Subjects.of(rows.subjects)
@@ -252,7 +261,7 @@ def _fit_ensemble(
         encoder = encoders[index % len(encoders)]
         data = encoder(rows.cells, weights.mixture)
         mixture = fit_mixed_mixture(data, n_levels[categories], n_components, rng)
-        return fit_chain(
+        chain = fit_chain(
             ImputationModel(encoder, mixture),
             variables,
             rows.cells,
@@ -262,9 +271,19 @@ def _fit_ensemble(
             weights=weights,
             rng=rng,
         )
+        if not analysis:
+            return chain, None
+        return chain, fit_compatible_chain(
+            analysis.with_auxiliary(variables),
+            chain,
+            rows.cells,
+            domains=domains,
+            weights=weights,
+            rng=rng,
+        )
 
-    chains = tuple(ordered_map(fit_member, range(len(member_rngs))))
-    return ImputationEnsemble(chains, domains, fences), identities
+    chains, compatible = zip(*ordered_map(fit_member, range(len(member_rngs))), strict=True)
+    return ImputationEnsemble(chains, domains, fences, tuple(filter(None, compatible))), identities
 
 
 def _refit_mixtures(

@@ -228,6 +228,9 @@ class Imputer:
         domains = self.ensemble.domains
         for chain in self.ensemble.chains:
             chain.validate_against(wide, domains, has_subjects=bool(self.traits and not self.clock))
+        for member in self.ensemble.compatible:
+            member.covariates.validate_against(wide, domains, has_subjects=False)
+            require(set(member.analysis.outcome_columns) <= domains.keys(), "the outcome")
         for identities in self.identities:
             require(set(identities.columns) <= domains.keys(), "an identity's column")
         if self.traits:

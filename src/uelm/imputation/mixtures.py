@@ -129,7 +129,8 @@ class ImputationModel:
 def pick(weights: Floats, quantiles: Floats) -> Ints:
     """For each row of ``weights``, the column in which its cumulative share passes its quantile.
 
-    Uniform quantiles give draws from categorical distributions. A row need not sum to one.
+    Uniform quantiles give draws from categorical distributions. A row need not sum to one. The
+    quantiles have the shape (rows,), or (draws, rows).
     """
     sums = weights.cumsum(axis=1)
-    return np.asarray((sums[:, :-1] <= quantiles[:, None] * sums[:, -1:]).sum(axis=1))
+    return np.asarray((sums[:, :-1] <= quantiles[..., None] * sums[:, -1:]).sum(axis=-1))

@@ -33,16 +33,19 @@ from uelm.encoding.encoder import Encoder, Feature, Pair
 from uelm.encoding.flags import HoleFlags, HolePatterns, Trust
 from uelm.encoding.indicators import Indicators
 from uelm.encoding.warp import Warp
+from uelm.imputation.analysis import Analysis, CompatibleChain
 from uelm.imputation.chain import Chain
 from uelm.imputation.domains import Angles, Domain
 from uelm.imputation.ensemble import ImputationEnsemble
 from uelm.imputation.equations import Equation, Step, Variable
+from uelm.imputation.formula import Factor, Term
 from uelm.imputation.gap_errors import GapErrors
 from uelm.imputation.gaps import GapFiller
 from uelm.imputation.guesses import Guesser
 from uelm.imputation.identities import Identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, MixedEncoder
+from uelm.imputation.outcomes import OutcomeModel
 from uelm.imputation.subjects import Traits
 from uelm.logs.autoregression import Autoregression
 from uelm.logs.clock import Clock
@@ -97,6 +100,11 @@ LOG_RECORDS: dict[str, type] = {
     "watch": Watch,
 }
 IMPUTER_RECORDS: dict[str, type] = {
+    "analysis": Analysis,
+    "analysis_factor": Factor,
+    "analysis_term": Term,
+    "compatible_chain": CompatibleChain,
+    "outcome_model": OutcomeModel,
     "angles": Angles,
     "chain": Chain,
     "chain_step": Step,

@@ -189,6 +189,7 @@ def _make_learner(table: Scan, reading: ReadOptions, asked: Learning, seed: int)
         periods=read_periods(asked.period, columns),
         outliers="keep" if asked.keep_outliers else "auto",
         bounds=read_bounds(asked.bounds, columns) or None,
+        analysis=asked.analysis,
     )
     orders = {j: table.orders[name] for j, name in enumerate(columns) if name in table.orders}
     return Learner(columns, weight, orders, options)

@@ -113,6 +113,9 @@ class Learning:
     bounds
         The range that a column never leaves, such as spo2=0:100. Either end may be empty.
         Repeatable.
+    analysis
+        The formula of the model that will be fitted to the draws, which then keep its interactions
+        and curves: 'died ~ lab * arm', or 'Surv(days, died) ~ lab * arm'.
     keep_outliers
         Take every value as true, even a lone one that is far from all others.
     """
@@ -123,6 +126,7 @@ class Learning:
     series: str | None = None
     period: tuple[str, ...] = ()
     bounds: tuple[str, ...] = ()
+    analysis: str | None = None
     keep_outliers: bool = False
 
 
