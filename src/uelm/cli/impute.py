@@ -30,6 +30,7 @@ def impute(
     *,
     output: Output = None,
     draws: int | None = None,
+    delta: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=SHIFT", negative=())] = (),
     flag: Switch = False,
     max_gap: Annotated[str | None, Parameter(metavar="LENGTH")] = None,
     save: _File = None,
@@ -56,6 +57,9 @@ def impute(
     ----------
     draws
         Write this many random completions, one below the other, numbered in a column named draw.
+    delta
+        Shift a column's draws, for holes that may not be at random: by a number, as in score=2, or
+        by each row's value in another column. Repeatable.
     flag
         Add filled_COLUMN for each column with holes, which is true where a cell was filled.
     max_gap
@@ -70,6 +74,8 @@ def impute(
     """
     if draws is not None and draws < 1:
         raise ValueError(f"--draws takes 1 or more, not {draws}")
+    if delta and not draws:
+        raise InputError("shifts random draws", "pass {draws} too", option="delta")
     given = [name for name, value in vars(learning).items() if value]
     if save:
         given.append("save")
@@ -82,7 +88,7 @@ def impute(
 
     check_destination(output, data, imputer)
     _check_further_outputs({"save": save, "report": report}, output, data, imputer)
-    filling = Filling(draws=draws, flag=flag, max_gap=max_gap, seed=seed)
+    filling = Filling(draws=draws, delta=delta, flag=flag, max_gap=max_gap, seed=seed)
     with console.working(jobs) as terminal:
         if imputer:
             job = apply_imputer(data, reading, load_imputer(imputer), terminal)

@@ -20,6 +20,7 @@ from uelm.estimators.base import (
     remember_columns,
     save_estimator,
 )
+from uelm.imputation.delta import read_delta
 from uelm.imputation.ensemble import DrawKey
 from uelm.imputation.fit import MOST_COMPONENTS, N_MODELS, fit_imputer
 from uelm.imputation.imputer import Imputer
@@ -219,7 +220,14 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         return self._as_output(self._complete(X)[0])
 
-    def sample(self, X: Any, n_draws: int = 5, *, random_state: Seed = None) -> list[Any]:
+    def sample(
+        self,
+        X: Any,
+        n_draws: int = 5,
+        *,
+        delta: Mapping[Any, Any] | None = None,
+        random_state: Seed = None,
+    ) -> list[Any]:
         """Fill the missing cells with random draws, to analyse apart and pool by Rubin's rules.
 
         Parameters
@@ -228,6 +236,10 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             Rows with the columns of training, in the same order. Cells may be missing.
         n_draws : int, default=5
             The number of completed tables.
+        delta : dict, optional
+            Shifts for holes that may not be missing at random, such as ``{"score": 2.0}``. A
+            column, by name or position, gets one number or one for each row, in its own units. A
+            row's holes in later columns, a subject's later visits, and totals follow the shift.
         random_state : int, Generator or RandomState, optional
             Seeds the draws. None takes the imputer's own.
 
@@ -249,14 +261,17 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if not isinstance(n_draws, Integral) or n_draws < 1:
             raise ValueError(f"n_draws must be a whole number, 1 or more; got {n_draws!r}.")
         seed = seed_from(self.random_state if random_state is None else random_state)
-        return self._complete(X, [DrawKey(seed, draw) for draw in range(n_draws)])
+        return self._complete(X, [DrawKey(seed, draw) for draw in range(n_draws)], delta)
 
-    def _complete(self, X: Any, keys: Sequence[DrawKey] = ()) -> list[Any]:
+    def _complete(
+        self, X: Any, keys: Sequence[DrawKey] = (), delta: Mapping[Any, Any] | None = None
+    ) -> list[Any]:
         """One completed table for each key or, with no key, one of best guesses."""
         table = checked_table(self, X)
         warn_about(self._model.drift_warnings(table).values(), depth=2)
+        shifts = None if delta is None else read_delta(self._model.schema, table, delta)
         with threads(self.n_jobs):
-            return list(self._model.complete(X, table, keys))
+            return list(self._model.complete(X, table, keys, shifts=shifts))
 
     def _as_output(self, table: Any) -> Any:
         """Give a frame the names of `get_feature_names_out`, and the library of `set_output`."""

@@ -212,13 +212,18 @@ def follow_rows(
     return cells.with_values(result)
 
 
-def _linear_moments(mixture: Mixture, Z: Cells) -> tuple[Floats, Floats]:
-    """Each cell's mean and variance given its row, under a Gaussian of the mixture's moments."""
+def overall_gaussian(mixture: Mixture) -> Mixture:
+    """One Gaussian with the mixture's mean and covariance."""
     mean = mixture.weights @ mixture.means
     offsets = mixture.means - mean
     within_components = np.tensordot(mixture.weights, mixture.covariances, 1)
     between_components = (offsets.T * mixture.weights) @ offsets
-    gaussian = Mixture(np.ones(1), mean[None], (within_components + between_components)[None])
+    return Mixture(np.ones(1), mean[None], (within_components + between_components)[None])
+
+
+def _linear_moments(mixture: Mixture, Z: Cells) -> tuple[Floats, Floats]:
+    """Each cell's mean and variance given its row, under a Gaussian of the mixture's moments."""
+    gaussian = overall_gaussian(mixture)
     moments = []
     for chunk in row_slices(len(Z), rows_per_belief(Z.shape[1], 1)):
         belief, _ = condition(gaussian, find_holes(Z[chunk]))

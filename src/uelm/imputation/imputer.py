@@ -7,7 +7,8 @@
 3. For each draw, or once for the best guess, the ensemble imputes the rest. Before it, a log's gaps
    are filled from their neighbours in time or, where rows are independent, a hole may follow its
    row beyond the training data.
-4. The identities are enforced, the angles restored, and bounds and limits applied last of all.
+4. The identities are enforced, and a draw's holes are shifted if the user asks for that.
+5. The angles are restored, and bounds and limits applied last of all.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,7 @@ from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
 from uelm.imputation.completion import Specimens, complete, fillable
+from uelm.imputation.delta import shifted
 from uelm.imputation.domains import Angles, refuse_excluded
 from uelm.imputation.ensemble import DrawKey, ImputationEnsemble, follow_rows, or_best_guess
 from uelm.imputation.gaps import GapFiller
@@ -94,16 +96,23 @@ class Imputer:
         return holes & (lengths * (clock.step if in_seconds else 1) > longest)
 
     def complete(
-        self, X: Any, table: Table, keys: Sequence[DrawKey] = (), wanted: Mask | bool = True
+        self,
+        X: Any,
+        table: Table,
+        keys: Sequence[DrawKey] = (),
+        *,
+        wanted: Mask | bool = True,
+        shifts: Floats | None = None,
     ) -> Iterator[Any]:
         """Completed copies of X: a draw for each key, or else one best guess.
 
-        ``table`` holds the cells of X. Only the holes that are ``wanted`` are filled.
+        ``table`` holds the cells of X. Only the holes that are ``wanted`` are filled. ``shifts``
+        holds a number for each cell, which is added to a hole's draws.
         """
         cells = self.schema.read(table)
         holes = fillable(self.schema, table, cells.values) & wanted
         censored_columns = np.union1d(self.limited, np.flatnonzero(cells.censored.any(axis=0)))
-        for filled in self.filled(table, cells, keys):
+        for filled in self.filled(table, cells, keys, shifts):
             numbers = {
                 j: np.where(holes[:, j], filled[:, j], cells.values[:, j])
                 for j in censored_columns.tolist()
@@ -112,7 +121,9 @@ class Imputer:
                 X, holes, filled, schema=self.schema, specimens=self.specimens, numbers=numbers
             )
 
-    def filled(self, table: Table, cells: Cells, keys: Sequence[DrawKey] = ()) -> Iterator[Floats]:
+    def filled(
+        self, table: Table, cells: Cells, keys: Sequence[DrawKey] = (), shifts: Floats | None = None
+    ) -> Iterator[Floats]:
         """Completed matrices of cells: a draw for each key, or else one best guess.
 
         ``table`` gives the rows' times and subjects. An outlier is imputed like a hole, so a caller
@@ -152,6 +163,8 @@ class Imputer:
             filled = self._impute_traits_first(impute, known, key, subjects)
             for identities in self.identities:
                 identities.enforce(known, filled, domains, reach=reach, is_drawn=is_drawn)
+            if key and shifts is not None:
+                filled = self._shifted(known, filled, shifts * cells.missing, key, subjects)
             filled = self.angles.wrap(filled, is_drawn=is_drawn)
             # An identity or a far row may ask for a value that a bound or a limit rules out.
             filled.clip(*self.bounds, out=filled)
@@ -174,6 +187,21 @@ class Imputer:
             return filled
         settled = traits.share_filled(cells, filled, subjects, is_drawn=key is not None)
         return impute(settled, key._replace(stage=1) if key else None)
+
+    def _shifted(
+        self, known: Cells, drawn: Floats, shifts: Floats, key: DrawKey, subjects: Ints | None
+    ) -> Floats:
+        """Shift a draw, and mend its traits and identities, which move no shifted cell."""
+        shifts = np.pad(shifts, ((0, 0), (0, len(self.angles.columns))))
+        drawn = shifted(self.ensemble, drawn, known.missing, shifts, key)
+        if self.traits and subjects is not None and len(self.traits.columns):
+            agreed = self.traits.share_filled(known, drawn, subjects, is_drawn=True).values
+            drawn = np.where(np.isnan(agreed), drawn, agreed)
+        fixed = known.with_values(np.where(shifts != 0, drawn, known.values))
+        ensemble = self.ensemble
+        for identities in self.identities:
+            identities.enforce(fixed, drawn, ensemble.domains, reach=ensemble.reach, is_drawn=True)
+        return drawn
 
     def _outliers(self, cells: Floats, stamps: Stamps | None) -> Mask:
         """The cells far from all of training's. In a log, such a cell must be alone in time too."""

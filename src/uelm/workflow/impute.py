@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from uelm._typing import Ints
+from uelm._typing import Floats, Ints
 from uelm.columns.limits import are_limits, stacked
 from uelm.columns.names import resolve_column
 from uelm.columns.table import as_table
@@ -24,6 +24,7 @@ from uelm.files.echo import Echo
 from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan
 from uelm.imputation.completion import plain_specimens
+from uelm.imputation.delta import read_delta
 from uelm.imputation.ensemble import DrawKey, or_best_guess
 from uelm.imputation.fit import fit_imputer
 from uelm.imputation.imputer import Imputer
@@ -228,6 +229,7 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
     table = job.source.table
     listener = job.source.listener
     max_gap = _read_max_gap(asked.max_gap, job.saved.model)
+    delta = _read_delta_flags(asked.delta, job)
     parts = table.echoing_parts()
     flagged = []
     if asked.flag:
@@ -254,7 +256,9 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
             echo = Echo.joined(echoes)
             group_keys = [key._replace(part=number) for key in pass_keys]
             with naming(table.name, partial(operator.add, first_row)):
-                for key, filled in _fill(job, frame, group_keys, max_gap, tally):
+                for key, filled in _fill(
+                    job, frame, group_keys, max_gap=max_gap, delta=delta, tally=tally
+                ):
                     yield _output_rows(echo, frame, filled, flagged, key)
             first_row += frame.height
 
@@ -281,6 +285,23 @@ def _read_max_gap(text: str | None, imputer: Imputer) -> _MaxGap | None:
     return _MaxGap(number, in_seconds=False)
 
 
+def _read_delta_flags(texts: Sequence[str], job: Imputation) -> dict[int, pl.Expr]:
+    """Parse each COLUMN=SHIFT, into the imputer's column and a number or a column of the file."""
+    kinds = job.source.table.kinds
+    delta = {}
+    for text in texts:
+        name, _, shift = text.rpartition("=")
+        if not name:
+            problem = f"takes COLUMN=SHIFT, such as score=2; got {quoted(text)}"
+            raise InputError(problem, option="delta")
+        j = job.names.index(resolve_column(name, filter(None, job.names), "delta"))
+        try:
+            delta[j] = pl.lit(float(shift))
+        except ValueError:
+            delta[j] = pl.col(resolve_column(shift, kinds, "delta"))
+    return delta
+
+
 def _check_new_names(table: Scan, option: str, names: Sequence[str]) -> None:
     """Refuse an option that would add a column under a name that the table has already."""
     for name in names:
@@ -292,7 +313,9 @@ def _fill(
     job: Imputation,
     frame: pl.DataFrame,
     keys: Sequence[DrawKey],
+    *,
     max_gap: _MaxGap | None,
+    delta: dict[int, pl.Expr],
     tally: _Tally,
 ) -> Iterator[tuple[DrawKey | None, pl.DataFrame]]:
     """Yield each key with the imputer's columns, completed and under the file's names.
@@ -320,7 +343,11 @@ def _fill(
                 tally.unfilled[name] = None
         tally.findings = imputer.drift_warnings(cells) | tally.findings
 
-    completions = imputer.complete(X, cells, keys, ~in_long_gap)
+    shifts: Floats | None = None
+    if delta:
+        by_column = {j: frame.select(shift).to_series().to_numpy() for j, shift in delta.items()}
+        shifts = read_delta(imputer.schema, cells, by_column)
+    completions = imputer.complete(X, cells, keys, wanted=~in_long_gap, shifts=shifts)
     for key, filled in zip(or_best_guess(keys), completions, strict=True):
         yield key, filled[list(file_names)].rename(file_names).fill_nan(None)
 

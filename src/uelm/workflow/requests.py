@@ -135,6 +135,7 @@ class Filling:
     """What `impute` is to write, in the terms of its flags."""
 
     draws: int | None = None  # how many random completions; None is one best guess
+    delta: Sequence[str] = ()  # shifts of the draws, each as COLUMN=NUMBER or COLUMN=COLUMN
     flag: bool = False  # add columns that mark the filled cells
     max_gap: str | None = None  # a log's longest gap to fill: steps, or a time such as 6h
     seed: int = 0
