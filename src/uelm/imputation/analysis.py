@@ -13,7 +13,7 @@ such a column may tell about the outcome or about which cells are missing.
 A sweep draws some candidates for each hole from the first factor, adds the hole's present value,
 and picks one of them in proportion to the second. That leaves the distribution above unchanged
 however few the candidates are. The sweeps start from the imputer's ordinary draw, which has the
-main effects already.
+main effects already. So only the first of a run of sweeps visits the auxiliary columns.
 """
 
 from collections.abc import Sequence
@@ -38,9 +38,9 @@ from uelm.imputation.mixtures import Domains, pick
 from uelm.imputation.outcomes import Family, OutcomeModel, draw_outcome_model
 from uelm.messages import InputError
 
-_CANDIDATES = 16  # for each hole in each sweep
-_SWEEPS = 3  # in a draw, and in a fit between two refits of the covariates' equations
-_ROUNDS = 3  # of so many sweeps in a fit; each sweep about halves what the start gets wrong
+_CANDIDATES = 24  # for each hole in each sweep
+_SWEEPS = 4  # in a draw, and in a fit between two refits of the covariates' equations
+_ROUNDS = 3  # of so many sweeps in a fit, which leave little of the start
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ class Analysis:
     @cached_property
     def outcome_columns(self) -> list[int]:
         return sorted({j for factor in self.outcome for j in factor.columns})
+
+    @cached_property
+    def term_columns(self) -> set[int]:
+        return {j for term in self.terms for j in term.columns}
 
     @cached_property
     def all_terms(self) -> list[Term]:
@@ -76,7 +80,7 @@ class Analysis:
 
     def with_auxiliary(self, variables: Sequence[Variable]) -> "Analysis":
         """Add a main effect of each variable that the formula does not name."""
-        named = {*self.outcome_columns, *(j for term in self.terms for j in term.columns)}
+        named = {*self.outcome_columns, *self.term_columns}
         factors = [
             column_factor(variable.column, variable.points if variable.is_category else None)
             for variable in variables
@@ -143,8 +147,8 @@ class CompatibleChain:
     ) -> None:
         """Turn an ordinary draw of the cells into a compatible one, in place."""
         rows = self.covariates.completed(drawn, None)
-        for _ in range(_SWEEPS):
-            self.sweep(rows, cells, drawn, domains, rng)
+        for sweep in range(_SWEEPS):
+            self.sweep(rows, cells, drawn, domains, rng, with_auxiliary=sweep == 0)
 
         j = self.analysis.outcome_columns[0]
         holed = np.flatnonzero(cells.missing[:, j] & self._are_redrawn(cells))
@@ -166,6 +170,8 @@ class CompatibleChain:
         drawn: Floats,
         domains: Domains,
         rng: np.random.Generator,
+        *,
+        with_auxiliary: bool,
     ) -> None:
         """Draw each covariate's holes once more. ``drawn`` and its encoding ``rows`` are updated.
 
@@ -177,7 +183,8 @@ class CompatibleChain:
         for k, step in enumerate(self.covariates.steps):
             j = step.variable.column
             holed = np.flatnonzero(holes[:, j])
-            if not (len(holed) and step.equations):
+            is_due = with_auxiliary or j in analysis.term_columns
+            if not (is_due and len(holed) and step.equations):
                 continue
             given = rows.given_others(k, holed)
             proposed = self.covariates.propose(
@@ -203,8 +210,8 @@ class CompatibleChain:
         formula that has no equation, such as an identity's total.
         """
         analysis = self.analysis
-        named = {j for term in analysis.terms for j in term.columns}
-        without_equation = named - {variable.column for variable in self.covariates.variables}
+        with_equation = {variable.column for variable in self.covariates.variables}
+        without_equation = analysis.term_columns - with_equation
         outcome = cells[:, analysis.outcome_columns]
         is_lacking = outcome.censored if analysis.can_draw_outcome else np.isnan(outcome.values)
         is_stuck = np.isnan(cells.values[:, list(without_equation)])
@@ -257,8 +264,8 @@ def fit_compatible_chain(
     holed = [k for k, step in enumerate(steps) if step.variable.column in with_holes]
     for _ in range(_ROUNDS if holed else 0):
         covariates = refit_chain(covariates, holed, rows, weights)
-        for _ in range(_SWEEPS):
+        for sweep in range(_SWEEPS):
             member = CompatibleChain(analysis, covariates, draw_model())
-            member.sweep(rows, cells, drawn, domains, rng)
+            member.sweep(rows, cells, drawn, domains, rng, with_auxiliary=sweep == 0)
     covariates = refit_chain(covariates, range(len(steps)), rows, weights)
     return CompatibleChain(analysis, covariates, draw_model())
