@@ -65,7 +65,8 @@ def trial():
     rng = np.random.default_rng(0)
     arm, died = rng.integers(2, size=(2, 60))
     lab = np.where(rng.random(60) < 0.3, np.nan, rng.normal(size=60))
-    return pl.DataFrame({"lab": lab, "arm": arm, "days": rng.exponential(size=60), "died": died})
+    table = pl.DataFrame({"lab": lab, "arm": arm, "days": rng.exponential(size=60), "died": died})
+    return table.with_columns(patient=np.arange(60) // 2, visit=np.arange(60) % 2)
 
 
 def fitted_estimators():
@@ -93,6 +94,9 @@ def fitted_estimators():
         "analysis": MixtureImputer(
             n_estimators=1, n_components=1, analysis="Surv(days, died) ~ lab * arm", random_state=0
         ).fit(trial()),
+        "visits": MixtureImputer(
+            n_estimators=1, n_components=1, series="patient", time="visit", random_state=0
+        ).fit(trial()),
         "counts": UELMRegressor(**SMALL, loss="poisson", bounds=(0, 99)).fit(claims, counts),
         "log": UELMRegressor(**SMALL, **roles)
         .fit(log[:-24], earlier_heat[:-24])
@@ -106,7 +110,7 @@ def fitted_estimators():
 def inputs_for(estimator):
     """For a log, the hours that follow it."""
     rows = plant_log()[0].head(N_KEPT)
-    if getattr(estimator, "analysis", None):
+    if "patient" in getattr(estimator, "feature_names_in_", ()):
         return trial().head(N_KEPT)
     if isinstance(estimator, MixtureImputer):
         rows = study().head(N_KEPT).with_columns(height=1.0)

@@ -17,6 +17,7 @@ from uelm.columns.schema import Spelling
 from uelm.imputation.analysis import Analysis, CompatibleChain
 from uelm.imputation.formula import Factor, Term
 from uelm.imputation.outcomes import OutcomeModel
+from uelm.imputation.visits import Schedule, Visits, WideImputer
 from uelm.logs.patterns import FixedPhases
 from uelm.logs.seasons import Period, Season
 from uelm.logs.watch import Watch
@@ -84,6 +85,7 @@ def test_the_kept_files_hold_every_record_that_their_formats_had():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
     new_in_format_3 = {FixedPhases, Limits, Period, Season, Watch}
     new_in_format_3 |= {Analysis, CompatibleChain, Factor, OutcomeModel, Term}
+    new_in_format_3 |= {Schedule, Visits, WideImputer}
     assert record_types(models) == set(record_classes().values()) - {Spelling} - new_in_format_3
 
 

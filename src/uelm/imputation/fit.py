@@ -4,7 +4,8 @@
 `_fit_ensemble` then settles what all members share: the domains, the number of components, the
 identities and the variables. Each member fits a mixture by EM, and its chained equations, under its
 own weights from the Bayesian bootstrap (Rubin, 1981). Those stand in for a draw of the parameters
-from their posterior. For a log, the gap filler is fitted last.
+from their posterior. For a log, the gap filler is fitted last, and for a study's visits a second
+ensemble, in wide format.
 """
 
 from collections.abc import Collection, Sequence
@@ -35,7 +36,8 @@ from uelm.imputation.identities import Identities, find_identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, fit_mixed_encoder
 from uelm.imputation.subjects import Subjects, find_traits
-from uelm.logs.clock import Timeline, find_clock, series_of, shared_time_warnings
+from uelm.imputation.visits import Schedule, Visits, WideImputer, find_schedule
+from uelm.logs.clock import Stamps, Timeline, find_clock, series_of, shared_time_warnings
 from uelm.logs.dynamics import measured_columns
 from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
@@ -130,7 +132,8 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     outliers = outside(cells.values, fences)
     cells = cells.hiding(outliers)
 
-    traits = None if series is None else find_traits(wide, cells.values, series)
+    order = np.argsort(cells.values[:, clock.time], kind="stable") if clock else slice(None)
+    traits = None if series is None else find_traits(wide, cells.values[order], series)
     if traits and subjects is not None:
         cells = traits.copy_known(cells, subjects)
         if len(wide.columns[traits.series].levels) >= _MANY_SERIES:
@@ -156,6 +159,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     ]
 
     gaps = None
+    visits = None
     if clock:
         stamps = clock.stamps(schema, table)
         clock = clock.fitted(Timeline.of(stamps))
@@ -172,6 +176,16 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
             fit_mixtures=partial(_refit_mixtures, ensemble),
             rng=np.random.default_rng(options.seed),
         )
+        if traits:
+            trait_columns = np.setdiff1d(traits.columns, clock.columns)
+            used = [j for j, column in enumerate(wide.columns) if column.is_used]
+            measures = np.setdiff1d(used, [*clock.columns, *traits.columns]).astype(np.intp)
+            schedule = find_schedule(stamps, trait_columns, measures)
+            if schedule:
+                training = _TrainingRows(cells, weights)
+                visits = _fit_visits(
+                    schedule, wide, training, stamps, bounds=wide_bounds, options=options
+                )
     if not gaps:
         ensemble, identities = fit_ensemble(())
     imputer = Imputer(
@@ -186,8 +200,36 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
         traits=traits,
         clock=clock,
         gaps=gaps,
+        visits=visits,
     )
     return imputer, findings
+
+
+def _fit_visits(
+    schedule: Schedule,
+    schema: Schema,
+    training: _TrainingRows,
+    stamps: Stamps,
+    *,
+    bounds: Floats,
+    options: Options,
+) -> Visits:
+    """Fit an ensemble to the table in wide format. A subject has the mean of its rows' weights."""
+    grid = schedule.grid(stamps)
+    cells = schedule.widen_cells(training.cells, grid)
+    weights = np.mean(training.weights[grid], axis=1, where=grid >= 0)
+    wide_schema = schedule.schema(schema, cells)
+    ensemble, identities = _fit_ensemble(
+        wide_schema,
+        _TrainingRows(cells, weights),
+        (),
+        bounds=bounds[:, schedule.sources],
+        fences=open_bounds(cells.shape[1]),
+        most_components=options.n_components or MOST_COMPONENTS,
+        analysis=None,
+        rngs=np.random.default_rng(options.seed).spawn((options.n_estimators or N_MODELS) + 1),
+    )
+    return Visits(schedule, WideImputer(wide_schema, ensemble, identities))
 
 
 def _originals(schema: Schema, cells: Floats) -> Ints | None:

@@ -32,6 +32,7 @@ from uelm.imputation.gaps import GapFiller
 from uelm.imputation.identities import Identities
 from uelm.imputation.mixtures import Domains
 from uelm.imputation.subjects import Traits
+from uelm.imputation.visits import Visits
 from uelm.logs.clock import Clock, Stamps, Timeline
 from uelm.logs.lines import lone_in_time
 from uelm.messages import InputError, InputWarning, listed, quoted
@@ -52,6 +53,7 @@ class Imputer:
     traits: Traits | None  # None unless a column names subjects or series
     clock: Clock | None  # this and the next are None unless the table is a log
     gaps: GapFiller | None
+    visits: Visits | None  # None unless the log is of many subjects, who share a few times
 
     @property
     def n_components(self) -> int:
@@ -164,7 +166,9 @@ class Imputer:
             for identities in self.identities:
                 identities.enforce(known, filled, domains, reach=reach, is_drawn=is_drawn)
             if key and shifts is not None:
-                filled = self._shifted(known, filled, shifts * cells.missing, key, subjects)
+                filled = self._shifted(
+                    known, filled, shifts * cells.missing, key, subjects=subjects, stamps=stamps
+                )
             filled = self.angles.wrap(filled, is_drawn=is_drawn)
             # An identity or a far row may ask for a value that a bound or a limit rules out.
             filled.clip(*self.bounds, out=filled)
@@ -189,11 +193,23 @@ class Imputer:
         return impute(settled, key._replace(stage=1) if key else None)
 
     def _shifted(
-        self, known: Cells, drawn: Floats, shifts: Floats, key: DrawKey, subjects: Ints | None
+        self,
+        known: Cells,
+        drawn: Floats,
+        shifts: Floats,
+        key: DrawKey,
+        *,
+        subjects: Ints | None,
+        stamps: Stamps | None,
     ) -> Floats:
         """Shift a draw, and mend its traits and identities, which move no shifted cell."""
         shifts = np.pad(shifts, ((0, 0), (0, len(self.angles.columns))))
-        drawn = shifted(self.ensemble, drawn, known.missing, shifts, key)
+        by_row = shifted(self.ensemble, drawn, known.missing, shifts, key)
+        if self.visits and stamps:
+            by_subject = self.visits.shifted(drawn, known.missing, shifts, stamps, key)
+            drawn = np.where(known.missing & ~np.isnan(by_subject), by_subject, by_row)
+        else:
+            drawn = by_row
         if self.traits and subjects is not None and len(self.traits.columns):
             agreed = self.traits.share_filled(known, drawn, subjects, is_drawn=True).values
             drawn = np.where(np.isnan(agreed), drawn, agreed)
@@ -224,11 +240,14 @@ class Imputer:
         """One draw or, without a key, the best guess.
 
         The gaps of a log are filled first, with ``gap_guesses`` or with paths drawn around them,
-        and its censored cells from their rows after that.
+        and its censored cells from their rows after that. Before either, scheduled visits are
+        drawn in wide format.
         """
         ensemble = self.ensemble
         exact = np.flatnonzero(~self.schema.numbers).tolist()  # these take no value in between
-        if self.gaps and stamps:
+        if self.visits and stamps and key:
+            cells = self.visits.draw(cells, stamps, key)
+        if self.gaps and stamps and cells.missing.any():
             holes = cells.missing
             paths = gap_guesses
             if key:
@@ -266,6 +285,8 @@ class Imputer:
             require(len(self.traits.values) == n_subjects, "Traits.values")
         if self.clock:
             require(within(self.clock.columns, 0, len(columns)), "a column")
+        if self.visits:
+            self.visits.validate_against(wide)
         if self.gaps:
             self.gaps.guesser.forward.channels.validate_against(wide)
             self.gaps.guesser.backward.channels.validate_against(wide)

@@ -115,18 +115,25 @@ def find_traits(schema: Schema, cells: Floats, series: int) -> Traits:
     """Find the columns that never vary within a subject, if chance cannot explain that.
 
     If two subjects share a value with the probability q, then r repeated measurements would all
-    agree by chance with the probability q ** r, which must be below one in a thousand.
+    agree by chance with the probability q ** r, which must be below one in a thousand. A trait may
+    also be given on each subject's first row alone. A lone value lands there by chance with the
+    probability of one over the subject's rows. So the rows should be in the order of time.
     """
     subjects = cells[:, series].astype(np.intp)
     least, greatest = _extremes(cells, subjects, len(schema.columns[series].levels))
+    _, first_rows = np.unique(subjects, return_index=True)
+    log_sizes = np.log(np.bincount(subjects)[subjects[first_rows]])
 
     def is_trait(j: int) -> bool:
         values = least[~np.isnan(least[:, j]), j]
         if j == series or not len(values) or (least[:, j] < greatest[:, j]).any():
             return False
+        is_seen = ~np.isnan(cells[:, j])
+        if is_seen.sum() == is_seen[first_rows].sum():
+            return bool(log_sizes @ is_seen[first_rows] > _LEAST_EVIDENCE)
         _, counts = np.unique(values, return_counts=True)
         agreement = np.sum((counts / len(values)) ** 2)
-        n_repeats = np.count_nonzero(~np.isnan(cells[:, j])) - len(values)
+        n_repeats = is_seen.sum() - len(values)
         return bool(-np.log(agreement) * n_repeats > _LEAST_EVIDENCE)
 
     columns = np.array([j for j in range(cells.shape[1]) if is_trait(j)], np.intp)

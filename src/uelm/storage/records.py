@@ -47,6 +47,7 @@ from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, MixedEncoder
 from uelm.imputation.outcomes import OutcomeModel
 from uelm.imputation.subjects import Traits
+from uelm.imputation.visits import Schedule, Visits, WideImputer
 from uelm.logs.autoregression import Autoregression
 from uelm.logs.clock import Clock
 from uelm.logs.cycles import Cycles
@@ -127,6 +128,9 @@ IMPUTER_RECORDS: dict[str, type] = {
     "mixed_mixture": MixedMixture,
     "traits": Traits,
     "variable": Variable,
+    "schedule": Schedule,
+    "visits": Visits,
+    "wide_imputer": WideImputer,
 }
 RECORDS: dict[str, type] = {
     "alarms": Alarms,

@@ -86,6 +86,8 @@ def _from_format_2(record: Plain) -> Plain:
         fields["is_damped"] = True
     elif tag == "imputation_ensemble":
         fields["compatible"] = ()
+    elif tag == "imputer":
+        fields["visits"] = None
     elif tag == "column":
         fields.update(digits=0, whole_seconds=True, in_index=False)
     elif tag == "clock":
