@@ -136,6 +136,7 @@ def test_the_report_shows_every_column_and_honest_coverage(succeed, sensors):
     assert "&lt;b&gt;flow" in page
     assert "<b>flow" not in page
     assert "never saw them" in page
+    assert "their spread" not in page
     assert 86 <= int(re.search(r"<dt>(\d+)%</dt>", page)[1]) <= 95
 
 

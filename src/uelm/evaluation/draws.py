@@ -1,13 +1,15 @@
 """Check an imputer's draws, for the page of ``uelm impute --report``.
 
 There are two checks. The draws for a column's holes are set beside its observed values. And some
-observed cells are hidden on purpose and drawn many times, to see how often the draws cover them.
+observed cells are hidden on purpose and drawn many times, to see how often the draws cover them,
+and whether the draws have their spread.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
@@ -21,6 +23,8 @@ from uelm.workflow.impute import Imputation
 COVERAGE = 0.9
 HIDDEN_SHARE = 0.1  # of the observed cells
 N_DRAWS = 39  # so that the second least and the second greatest hold exactly that coverage
+_NOTABLE_RATIO = 1.2  # of two spreads
+ALARM_LEVEL = 3  # standard errors, from which a difference is no chance
 _SHOWN_DRAWS = 10  # for each real hole
 _MOST_ROWS = 5000
 _MOST_TIED_ROWS = 20_000  # where a row's draws depend on other rows, as in a log
@@ -36,6 +40,7 @@ class ColumnDraws(NamedTuple):
     n_holes: int
     n_censored: int
     covered: Mask  # for each hidden cell, whether its draws cover it
+    odd_spread: float | None  # the draws' over the hidden cells', if they clearly differ
 
 
 class DrawCheck(NamedTuple):
@@ -111,7 +116,33 @@ def _column_draws(
         n_holes=int((~censored).sum()),
         n_censored=int(censored.sum()),
         covered=covers(hidden_draws, cells.values[hidden], are_labels),
+        odd_spread=None
+        if are_labels
+        else _odd_spread(hidden_draws, cells.values[hidden], cells.values[~unknown]),
     )
+
+
+def _odd_spread(draws: Floats, truths: Floats, observed: Floats) -> float | None:
+    """The draws' standard deviation over the truths', or None unless they differ much and clearly.
+
+    Both are taken as normal scores among the ``observed`` values, so that the short side of a
+    skewed column counts as much as its long one. For n truths whose scores have the kurtosis k,
+    the logarithm of their standard deviation has the variance (k - 1) / 4n.
+    """
+    ordered = np.sort(observed)
+
+    def scores(values: Floats) -> Floats:
+        ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+        return np.asarray(ndtri((ranks + 1) / (2 * len(ordered) + 2)))
+
+    if len(np.unique(truths)) < 2:
+        return None
+    centred = scores(ordered) - scores(ordered).mean()
+    kurtosis = np.mean(centred**4) / np.mean(centred**2) ** 2
+    error = np.sqrt(max(kurtosis - 1, 0) / (4 * len(truths)))
+    ratio = float(scores(draws).std() / scores(truths).std())
+    limit = max(_NOTABLE_RATIO, np.exp(ALARM_LEVEL * error))
+    return None if 1 / limit <= ratio <= limit else ratio
 
 
 def covers(draws: Floats, truths: Floats, are_labels: bool) -> Mask:

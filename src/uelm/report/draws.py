@@ -13,7 +13,14 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from uelm._typing import Floats, Mask
 from uelm.columns.zones import DAY
-from uelm.evaluation.draws import COVERAGE, HIDDEN_SHARE, N_DRAWS, ColumnDraws, DrawCheck
+from uelm.evaluation.draws import (
+    ALARM_LEVEL,
+    COVERAGE,
+    HIDDEN_SHARE,
+    N_DRAWS,
+    ColumnDraws,
+    DrawCheck,
+)
 from uelm.report.page import templates
 from uelm.report.plots import BLUE, GREEN, ORANGE, shortened, styled
 from uelm.report.sections import embedded
@@ -22,7 +29,6 @@ _MOST_LABELS = 8
 _BINS = 30
 _SHOWN_QUANTILES = 0.005, 0.995  # values beyond count in the end bins
 _LOG_SPAN = 50  # times the least value shown, from which the axis is logarithmic
-_ALARM_LEVEL = 3  # standard errors below the promised coverage
 _SECONDS_PER_UNIT = {"date": DAY, "time": 3600}  # dates are plotted in days, and times in hours
 
 # The colours, which match the page's key, also name the groups of values in a plot.
@@ -64,7 +70,7 @@ def _is_too_narrow(covered: Mask) -> bool:
     """Say whether far fewer cells are covered than a binomial count at the promised rate allows."""
     expected = COVERAGE * len(covered)
     standard_error = np.sqrt(expected * (1 - COVERAGE))
-    return bool(covered.sum() < expected - _ALARM_LEVEL * standard_error)
+    return bool(covered.sum() < expected - ALARM_LEVEL * standard_error)
 
 
 def _figure(draws: ColumnDraws) -> Figure:
