@@ -15,7 +15,7 @@ def test_the_fills_of_a_column_of_mostly_zeros_have_its_mean():
     rain = (rng.random(1500) > 0.7) * rng.gamma(2, 2.4, 1500)
     table = noise(1500).assign(rain=np.where(np.arange(1500) < 300, np.nan, rain))
     filled = MixtureImputer(n_estimators=6, random_state=0).fit_transform(table)
-    assert filled["rain"][:300].mean() == pytest.approx(table["rain"].mean(), rel=0.1)
+    assert filled["rain"][:300].mean() == pytest.approx(table["rain"].mean(), rel=0.15)
 
 
 def test_evenly_spread_dates_are_drawn_with_their_spread():

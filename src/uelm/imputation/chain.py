@@ -330,9 +330,16 @@ def _reweighted(variable: Variable, probabilities: Floats, change: Floats) -> Fl
 def _means_in_units(
     warp: Warp, place: int, means: Floats, variances: Floats, *, cells: Cells, domain: Domain
 ) -> Floats:
-    """The means of holes and censored cells in their column's units, from their warped moments."""
+    """The means of holes and censored cells in their column's units, from their warped moments.
+
+    A bent warp puts a point mass at the centre of its share of the normal scores. So the scores
+    beyond it stand for that point too, and not for values past the column's end.
+    """
     ranges = domain.ranges(cells)
     limits = np.where(cells.censored, ranges, np.array(OPEN)[:, None])
+    is_bent = not np.isclose(*warp.slopes[place, [1, -1]], atol=0)
+    if domain.has_pile and is_bent:
+        limits = ranges
     values = warp.undo_mean(place, means, variances, limits)
     if not domain.is_cut:
         return values

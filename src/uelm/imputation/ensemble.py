@@ -82,21 +82,14 @@ class ImputationEnsemble:
     def fill(self, cells: Cells, exact: Collection[int], subjects: Ints | None = None) -> Floats:
         """The cells with best guesses: conditional means and likeliest levels, over all members.
 
-        In the ``exact`` columns, a mean is moved to the nearest possible value. A column with a
-        point mass on its end is guessed only by the members that do not warp. The others take a
-        mean as if the warped cell were normal, which it is far from.
+        In the ``exact`` columns, a mean is moved to the nearest possible value.
         """
-        plain = self.members[0].encoder.warp.images
-        are_plain = [np.array_equal(model.encoder.warp.images, plain) for model in self.members]
 
         def fill_chunk(_: int, chunk: Cells, grouping: Subjects | None) -> Floats:
             totals = self.chains[0].expect(chunk, self.domains, grouping)
-            counts = dict.fromkeys(totals, 1)
-            for chain, is_plain in zip(self.chains[1:], are_plain[1:], strict=True):
-                for j, guess in chain.expect(chunk, self.domains, grouping).items():
-                    if is_plain or not self.domains[j].has_pile:
-                        totals[j] = totals[j] + guess
-                        counts[j] += 1
+            for chain in self.chains[1:]:
+                guesses = chain.expect(chunk, self.domains, grouping)
+                totals = {j: totals[j] + guess for j, guess in guesses.items()}
             filled = chunk.values.copy()
             for j, total in totals.items():
                 holes = np.isnan(filled[:, j])
@@ -104,7 +97,7 @@ class ImputationEnsemble:
                     filled[holes, j] = total.argmax(axis=1)
                     continue
                 domain = self.domains[j]
-                means = total / counts[j]
+                means = total / len(self.chains)
                 ranges = domain.ranges(chunk[holes, j])
                 if j in exact:
                     filled[holes, j] = domain.nearest(means, ranges)
