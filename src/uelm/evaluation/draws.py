@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
@@ -125,24 +124,26 @@ def _column_draws(
 def _odd_spread(draws: Floats, truths: Floats, observed: Floats) -> float | None:
     """The draws' standard deviation over the truths', or None unless they differ much and clearly.
 
-    Both are taken as normal scores among the ``observed`` values, so that the short side of a
-    skewed column counts as much as its long one. For n truths whose scores have the kurtosis k,
-    the logarithm of their standard deviation has the variance (k - 1) / 4n.
+    A positive column is taken as logarithms if its ``observed`` values are less skewed so, since
+    its short side then counts as much as its long one. For n truths and the kurtosis k, the
+    logarithm of their standard deviation has the variance (k - 1) / 4n.
     """
-    ordered = np.sort(observed)
-
-    def scores(values: Floats) -> Floats:
-        ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
-        return np.asarray(ndtri((ranks + 1) / (2 * len(ordered) + 2)))
-
     if len(np.unique(truths)) < 2:
         return None
-    centred = scores(ordered) - scores(ordered).mean()
-    kurtosis = np.mean(centred**4) / np.mean(centred**2) ** 2
-    error = np.sqrt(max(kurtosis - 1, 0) / (4 * len(truths)))
-    ratio = float(scores(draws).std() / scores(truths).std())
+    is_positive = min(observed.min(), draws.min()) > 0
+    if is_positive and abs(_moment(np.log(observed), 3)) < abs(_moment(observed, 3)):
+        draws = np.log(draws)
+        truths = np.log(truths)
+        observed = np.log(observed)
+    error = np.sqrt(max(_moment(observed, 4) - 1, 0) / (4 * len(truths)))
+    ratio = float(draws.std() / truths.std())
     limit = max(_NOTABLE_RATIO, np.exp(ALARM_LEVEL * error))
     return None if 1 / limit <= ratio <= limit else ratio
+
+
+def _moment(values: Floats, order: int) -> float:
+    """A standardised moment: the skewness for the order 3, and the kurtosis for 4."""
+    return float(np.mean(((values - values.mean()) / values.std()) ** order))
 
 
 def covers(draws: Floats, truths: Floats, are_labels: bool) -> Mask:
