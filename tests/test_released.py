@@ -32,6 +32,9 @@ def arguments_of(name):
 @pytest.mark.parametrize("name", RELEASED["calls"])
 def test_a_released_call_still_binds(name):
     released, now = RELEASED["calls"][name], arguments_of(name)
+    # An argument that was required may have gained a default, which breaks no call.
+    required = [argument[0] for argument in released if argument[2] is None]
+    now = [[each, kind, None if each in required else default] for each, kind, default in now]
     positional = [argument for argument in released if "POSITIONAL" in argument[1]]
     assert now[: len(positional)] == positional
     assert [argument for argument in released if argument not in now] == []

@@ -155,10 +155,12 @@ def test_traits_are_filled_exactly_and_a_level_is_shared(roles):
     holed.loc[holed["patient"] == "p1-0", ["blood", "height"]] = nan
     known = holed.groupby("patient")[["blood", "height"]].transform("count").all(axis=1)
     # Row by row, a best guess would miss the pressure by 15, and a draw by 22.
-    for table, miss in (imputer.transform(holed), 7), (imputer.sample(holed, 1)[0], 10):
-        assert table[known][["blood", "height"]].equals(whole[known][["blood", "height"]])
-        assert (table.groupby("patient")[["blood", "height"]].nunique() == 1).all(axis=None)
-        assert (table["pressure"] - whole["pressure"])[holed["pressure"].isna()].std() < miss
+    for tables, miss in ([imputer.transform(holed)], 7), (imputer.sample(holed, 4), 10):
+        for table in tables:
+            assert table[known][["blood", "height"]].equals(whole[known][["blood", "height"]])
+            assert (table.groupby("patient")[["blood", "height"]].nunique() == 1).all(axis=None)
+        errors = pd.concat([table["pressure"] - whole["pressure"] for table in tables], axis=1)
+        assert errors[holed["pressure"].isna()].to_numpy().std() < miss
 
 
 def test_a_subject_without_any_value_is_drawn_one_level():

@@ -4,7 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import uelm
-from benchmarks import compatible_suite as suite
+from benchmarks.compatible import widened
+from benchmarks.compatible_suite import visits
 from uelm import MixtureImputer
 
 ROLES = {"series": "patient", "time": "visit", "n_estimators": 2, "random_state": 0}
@@ -12,31 +13,18 @@ ROLES = {"series": "patient", "time": "visit", "n_estimators": 2, "random_state"
 
 @pytest.fixture(scope="module")
 def trial():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(suite, "N_PATIENTS", 800)
-        _, holed = suite.visits(np.random.default_rng(0))
-    return holed, MixtureImputer(**ROLES | {"n_estimators": 12}).fit(holed)
+    _, holed = visits(np.random.default_rng(0))
+    holed["patient"] += 100  # so that their order as labels is that of the wide table's rows
+    return holed, MixtureImputer(**ROLES).fit(holed)
 
 
-def effect(table):
-    return suite.last_visit(table)["estimate"]["treatment"]
-
-
-def likeliest_effect(holed):
-    """Under dropout, maximum likelihood regresses each visit on the arm and the earlier ones."""
-    scores = holed["score"].to_numpy().reshape(-1, 5).copy()
-    for visit in range(1, 5):
-        X = np.column_stack([np.ones(len(scores)), holed["arm"][::5], scores[:, :visit]])
-        seen = ~np.isnan(scores[:, visit])
-        scores[~seen, visit] = X[~seen] @ np.linalg.lstsq(X[seen], scores[seen, visit])[0]
-    return effect(holed.assign(score=scores.ravel()))
-
-
-def test_dropout_leaves_the_treatments_effect_in_any_order_of_the_rows(trial):
+def test_long_format_gets_the_draws_of_wide_format_in_any_order_of_the_rows(trial):
     holed, imputer = trial
-    draws = imputer.sample(holed.sample(frac=1, random_state=0), 12)
-    found = np.mean([effect(draw.sort_index()) for draw in draws])
-    assert found == pytest.approx(likeliest_effect(holed), rel=0.06)
+    wide = widened(holed)
+    expected = MixtureImputer(n_estimators=2, random_state=0).fit(wide).sample(wide, 2)
+    draws = imputer.sample(holed.sample(frac=1, random_state=0), 2)
+    for draw, wide_draw in zip(draws, expected, strict=True):
+        assert_allclose(widened(draw), wide_draw)
 
 
 def test_later_visits_follow_a_shift(trial):
