@@ -149,6 +149,22 @@ def print_seconds(has_mice: bool) -> None:
     print_table(["Twenty draws of 1,000 x 15", "Processor seconds"], lines)
 
 
+def print_growth() -> None:
+    """Time a fit, a best guess and ten draws of 1,000 rows, a tenth of whose cells are holes."""
+    rng = np.random.default_rng(0)
+    lines = []
+    for n_columns in 20, 200:
+        table = rng.normal(size=(N_ROWS, 5)) @ rng.normal(size=(5, n_columns))
+        table += rng.normal(size=table.shape)
+        table[rng.random(table.shape) < 0.1] = np.nan
+        start = process_time()
+        imputer = MixtureImputer(random_state=0, n_jobs=1).fit(table)
+        imputer.transform(table)
+        imputer.sample(table, 10)
+        lines.append([n_columns, process_time() - start])
+    print_table(["Columns", "Processor seconds"], lines)
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rounds", type=int, default=200)
@@ -158,6 +174,7 @@ def main() -> None:
     given = arguments.parse_args()
     if given.seconds:
         print_seconds(is_installed("mice"))
+        print_growth()
         return
     methods = given.methods or [*OURS, *filter(is_installed, PEERS)]
     cache = given.output / "compatible"

@@ -44,6 +44,14 @@ def test_earlier_holes_do_not_follow(imputer, table):
     assert not moved["v2"].any()
 
 
+def test_a_row_beyond_the_training_range_is_shifted_too():
+    celsius = np.linspace(0, 30, 100)
+    table = pd.DataFrame({"c": celsius, "f": 1.8 * celsius + 32 + np.cos(np.arange(100))})
+    imputer = MixtureImputer(n_estimators=1, random_state=0).fit(table)
+    hot = pd.DataFrame({"c": [45.0], "f": [np.nan]})
+    assert change(imputer, hot, {"f": 2})["f"][0] == pytest.approx(2)
+
+
 def test_a_small_shift_survives_rounding(imputer, table):
     moved = change(imputer, table, {"points": 0.3})["points"][600:]
     assert set(moved) == {0, 1}

@@ -167,7 +167,7 @@ class Imputer:
                 identities.enforce(known, filled, domains, reach=reach, is_drawn=is_drawn)
             if key and shifts is not None:
                 filled = self._shifted(
-                    known, filled, shifts * cells.missing, key, subjects=subjects, stamps=stamps
+                    given, filled, shifts * cells.missing, key, subjects=subjects, stamps=stamps
                 )
             filled = self.angles.wrap(filled, is_drawn=is_drawn)
             # An identity or a far row may ask for a value that a bound or a limit rules out.

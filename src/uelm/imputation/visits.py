@@ -144,7 +144,7 @@ class Visits:
     def shifted(
         self, drawn: Floats, holes: Mask, shifts: Floats, stamps: Stamps, key: DrawKey
     ) -> Floats:
-        """Shift the holes, so that later visits follow. The cells off the schedule are NaN.
+        """Shift the holes, so that later visits follow. Cells that wide format lacks are NaN.
 
         A visit that has no row counts as holes with no shift.
         """
@@ -157,6 +157,7 @@ class Visits:
             schedule.widen(shifts, grid, 0),
             key,
         )
+        wide[:, [not column.is_used for column in self.wide.schema.columns]] = np.nan
         return schedule.lengthen(wide, grid, drawn.shape)
 
     def validate_against(self, long: Schema) -> None:

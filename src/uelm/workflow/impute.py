@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from uelm._typing import Floats, Ints
+from uelm._typing import Ints
 from uelm.columns.limits import are_limits, stacked
 from uelm.columns.names import resolve_column
 from uelm.columns.table import as_table
@@ -343,7 +343,7 @@ def _fill(
                 tally.unfilled[name] = None
         tally.findings = imputer.drift_warnings(cells) | tally.findings
 
-    shifts: Floats | None = None
+    shifts = None
     if delta:
         by_column = {j: frame.select(shift).to_series().to_numpy() for j, shift in delta.items()}
         shifts = read_delta(imputer.schema, cells, by_column)
