@@ -337,7 +337,7 @@ def _means_in_units(
     """
     ranges = domain.ranges(cells)
     limits = np.where(cells.censored, ranges, np.array(OPEN)[:, None])
-    is_bent = not np.isclose(*warp.slopes[place, [1, -1]], atol=0)
+    is_bent = not np.isclose(warp.slopes[place, 1], warp.slopes[place, -1], atol=0)
     if domain.has_pile and is_bent:
         limits = ranges
     values = warp.undo_mean(place, means, variances, limits)
