@@ -4,7 +4,8 @@
 `_fit_ensemble` then settles what all members share: the domains, the number of components, the
 identities and the variables. Each member fits a mixture by EM, and its chained equations, under its
 own weights from the Bayesian bootstrap (Rubin, 1981). Those stand in for a draw of the parameters
-from their posterior. For a log, the gap filler is fitted last.
+from their posterior. For a log, the gap filler is fitted last, and for a study's visits a second
+ensemble, in wide format.
 """
 
 from collections.abc import Collection, Sequence
@@ -23,6 +24,7 @@ from uelm.encoding.copies import find_copies, merge_copies
 from uelm.encoding.outliers import fit_fences, open_bounds, outlier_warnings, outside
 from uelm.engine.rows import rows_that_count
 from uelm.engine.threads import ordered_map
+from uelm.imputation.analysis import Analysis, CompatibleChain, fit_compatible_chain, read_analysis
 from uelm.imputation.chain import Chain
 from uelm.imputation.chain_fit import Weights, fit_chain
 from uelm.imputation.completion import collect_specimens
@@ -34,9 +36,10 @@ from uelm.imputation.identities import Identities, find_identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, fit_mixed_encoder
 from uelm.imputation.subjects import Subjects, find_traits
-from uelm.logs.clock import Timeline, find_clock, series_of, shared_time_warnings
+from uelm.imputation.visits import Schedule, Visits, WideImputer, find_schedule
+from uelm.logs.clock import Stamps, Timeline, find_clock, series_of, shared_time_warnings
 from uelm.logs.dynamics import measured_columns
-from uelm.messages import InputWarning, naming
+from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
 
 # The estimator's defaults.
@@ -109,6 +112,12 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     subjects = None if series is None else series_of(schema, table, series)[1]
     # Among a log's or a subject's rows, those that are alike are a steady state.
     originals = _originals(schema, cells.values) if not clock and series is None else None
+    analysis = None
+    if options.analysis is not None:
+        if options.is_log:
+            remedy = "give each subject one row, and leave {series} and {time} out"
+            raise InputError("is for independent rows", remedy, option="analysis")
+        analysis = read_analysis(options.analysis, schema, cells.values)
 
     # From here on the cells are the wide table's, with a sine and a cosine for each angle.
     angles = find_angles(schema, cells)
@@ -123,7 +132,8 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     outliers = outside(cells.values, fences)
     cells = cells.hiding(outliers)
 
-    traits = None if series is None else find_traits(wide, cells.values, series)
+    order = np.argsort(cells.values[:, clock.time], kind="stable") if clock else slice(None)
+    traits = None if series is None else find_traits(wide, cells.values[order], series)
     if traits and subjects is not None:
         cells = traits.copy_known(cells, subjects)
         if len(wide.columns[traits.series].levels) >= _MANY_SERIES:
@@ -140,6 +150,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
         bounds=wide_bounds,
         fences=fences,
         most_components=most_components,
+        analysis=analysis,
         rngs=np.random.default_rng(options.seed).spawn(n_members + 1),
     )
     findings = [
@@ -148,6 +159,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     ]
 
     gaps = None
+    visits = None
     if clock:
         stamps = clock.stamps(schema, table)
         clock = clock.fitted(Timeline.of(stamps))
@@ -164,6 +176,16 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
             fit_mixtures=partial(_refit_mixtures, ensemble),
             rng=np.random.default_rng(options.seed),
         )
+        if traits:
+            trait_columns = np.setdiff1d(traits.columns, clock.columns)
+            used = [j for j, column in enumerate(wide.columns) if column.is_used]
+            measures = np.setdiff1d(used, [*clock.columns, *traits.columns]).astype(np.intp)
+            schedule = find_schedule(stamps, trait_columns, measures)
+            if schedule:
+                training = _TrainingRows(cells, weights)
+                visits = _fit_visits(
+                    schedule, wide, training, stamps, bounds=wide_bounds, options=options
+                )
     if not gaps:
         ensemble, identities = fit_ensemble(())
     imputer = Imputer(
@@ -178,8 +200,36 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
         traits=traits,
         clock=clock,
         gaps=gaps,
+        visits=visits,
     )
     return imputer, findings
+
+
+def _fit_visits(
+    schedule: Schedule,
+    schema: Schema,
+    training: _TrainingRows,
+    stamps: Stamps,
+    *,
+    bounds: Floats,
+    options: Options,
+) -> Visits:
+    """Fit an ensemble to the table in wide format. A subject has the mean of its rows' weights."""
+    grid = schedule.grid(stamps)
+    cells = schedule.widen_cells(training.cells, grid)
+    weights = np.mean(training.weights[grid], axis=1, where=grid >= 0)
+    wide_schema = schedule.schema(schema, cells)
+    ensemble, identities = _fit_ensemble(
+        wide_schema,
+        _TrainingRows(cells, weights),
+        (),
+        bounds=bounds[:, schedule.sources],
+        fences=open_bounds(cells.shape[1]),
+        most_components=options.n_components or MOST_COMPONENTS,
+        analysis=None,
+        rngs=np.random.default_rng(options.seed).spawn((options.n_estimators or N_MODELS) + 1),
+    )
+    return Visits(schedule, WideImputer(wide_schema, ensemble, identities))
 
 
 def _originals(schema: Schema, cells: Floats) -> Ints | None:
@@ -206,6 +256,7 @@ def _fit_ensemble(
     bounds: Floats,
     fences: Floats,
     most_components: int,
+    analysis: Analysis | None,
     rngs: Sequence[np.random.Generator],
 ) -> tuple[ImputationEnsemble, tuple[Identities, ...]]:
     """Settle what the members share, with the first of ``rngs``, and fit a member with each other.
@@ -244,7 +295,7 @@ def _fit_ensemble(
     if filled_otherwise and all(variable.column in filled_otherwise for variable in variables):
         member_rngs = member_rngs[: len(_WARPS)]  # which only guess, and never draw
 
-    def fit_member(index: int) -> Chain:
+    def fit_member(index: int) -> tuple[Chain, CompatibleChain | None]:
         rng = member_rngs[index]
         rows = training.shuffled(rng)
         subjects = None if rows.subjects is None else Subjects.of(rows.subjects)
@@ -252,7 +303,7 @@ def _fit_ensemble(
         encoder = encoders[index % len(encoders)]
         data = encoder(rows.cells, weights.mixture)
         mixture = fit_mixed_mixture(data, n_levels[categories], n_components, rng)
-        return fit_chain(
+        chain = fit_chain(
             ImputationModel(encoder, mixture),
             variables,
             rows.cells,
@@ -262,9 +313,19 @@ def _fit_ensemble(
             weights=weights,
             rng=rng,
         )
+        if not analysis:
+            return chain, None
+        return chain, fit_compatible_chain(
+            analysis.with_auxiliary(variables),
+            chain,
+            rows.cells,
+            domains=domains,
+            weights=weights,
+            rng=rng,
+        )
 
-    chains = tuple(ordered_map(fit_member, range(len(member_rngs))))
-    return ImputationEnsemble(chains, domains, fences), identities
+    chains, compatible = zip(*ordered_map(fit_member, range(len(member_rngs))), strict=True)
+    return ImputationEnsemble(chains, domains, fences, tuple(filter(None, compatible))), identities
 
 
 def _refit_mixtures(

@@ -7,7 +7,8 @@
 3. For each draw, or once for the best guess, the ensemble imputes the rest. Before it, a log's gaps
    are filled from their neighbours in time or, where rows are independent, a hole may follow its
    row beyond the training data.
-4. The identities are enforced, the angles restored, and bounds and limits applied last of all.
+4. The identities are enforced, and a draw's holes are shifted if the user asks for that.
+5. The angles are restored, and bounds and limits applied last of all.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -24,12 +25,14 @@ from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
 from uelm.imputation.completion import Specimens, complete, fillable
+from uelm.imputation.delta import shifted
 from uelm.imputation.domains import Angles, refuse_excluded
 from uelm.imputation.ensemble import DrawKey, ImputationEnsemble, follow_rows, or_best_guess
 from uelm.imputation.gaps import GapFiller
 from uelm.imputation.identities import Identities
 from uelm.imputation.mixtures import Domains
 from uelm.imputation.subjects import Traits
+from uelm.imputation.visits import Visits
 from uelm.logs.clock import Clock, Stamps, Timeline
 from uelm.logs.lines import lone_in_time
 from uelm.messages import InputError, InputWarning, listed, quoted
@@ -50,6 +53,7 @@ class Imputer:
     traits: Traits | None  # None unless a column names subjects or series
     clock: Clock | None  # this and the next are None unless the table is a log
     gaps: GapFiller | None
+    visits: Visits | None  # None unless the log is of many subjects, who share a few times
 
     @property
     def n_components(self) -> int:
@@ -94,16 +98,23 @@ class Imputer:
         return holes & (lengths * (clock.step if in_seconds else 1) > longest)
 
     def complete(
-        self, X: Any, table: Table, keys: Sequence[DrawKey] = (), wanted: Mask | bool = True
+        self,
+        X: Any,
+        table: Table,
+        keys: Sequence[DrawKey] = (),
+        *,
+        wanted: Mask | bool = True,
+        shifts: Floats | None = None,
     ) -> Iterator[Any]:
         """Completed copies of X: a draw for each key, or else one best guess.
 
-        ``table`` holds the cells of X. Only the holes that are ``wanted`` are filled.
+        ``table`` holds the cells of X. Only the holes that are ``wanted`` are filled. ``shifts``
+        holds a number for each cell, which is added to a hole's draws.
         """
         cells = self.schema.read(table)
         holes = fillable(self.schema, table, cells.values) & wanted
         censored_columns = np.union1d(self.limited, np.flatnonzero(cells.censored.any(axis=0)))
-        for filled in self.filled(table, cells, keys):
+        for filled in self.filled(table, cells, keys, shifts):
             numbers = {
                 j: np.where(holes[:, j], filled[:, j], cells.values[:, j])
                 for j in censored_columns.tolist()
@@ -112,7 +123,9 @@ class Imputer:
                 X, holes, filled, schema=self.schema, specimens=self.specimens, numbers=numbers
             )
 
-    def filled(self, table: Table, cells: Cells, keys: Sequence[DrawKey] = ()) -> Iterator[Floats]:
+    def filled(
+        self, table: Table, cells: Cells, keys: Sequence[DrawKey] = (), shifts: Floats | None = None
+    ) -> Iterator[Floats]:
         """Completed matrices of cells: a draw for each key, or else one best guess.
 
         ``table`` gives the rows' times and subjects. An outlier is imputed like a hole, so a caller
@@ -152,6 +165,10 @@ class Imputer:
             filled = self._impute_traits_first(impute, known, key, subjects)
             for identities in self.identities:
                 identities.enforce(known, filled, domains, reach=reach, is_drawn=is_drawn)
+            if key and shifts is not None:
+                filled = self._shifted(
+                    given, filled, shifts * cells.missing, key, subjects=subjects, stamps=stamps
+                )
             filled = self.angles.wrap(filled, is_drawn=is_drawn)
             # An identity or a far row may ask for a value that a bound or a limit rules out.
             filled.clip(*self.bounds, out=filled)
@@ -175,6 +192,33 @@ class Imputer:
         settled = traits.share_filled(cells, filled, subjects, is_drawn=key is not None)
         return impute(settled, key._replace(stage=1) if key else None)
 
+    def _shifted(
+        self,
+        known: Cells,
+        drawn: Floats,
+        shifts: Floats,
+        key: DrawKey,
+        *,
+        subjects: Ints | None,
+        stamps: Stamps | None,
+    ) -> Floats:
+        """Shift a draw, and mend its traits and identities, which move no shifted cell."""
+        shifts = np.pad(shifts, ((0, 0), (0, len(self.angles.columns))))
+        by_row = shifted(self.ensemble, drawn, known.missing, shifts, key)
+        if self.visits and stamps:
+            by_subject = self.visits.shifted(drawn, known.missing, shifts, stamps, key)
+            drawn = np.where(known.missing & ~np.isnan(by_subject), by_subject, by_row)
+        else:
+            drawn = by_row
+        if self.traits and subjects is not None and len(self.traits.columns):
+            agreed = self.traits.share_filled(known, drawn, subjects, is_drawn=True).values
+            drawn = np.where(np.isnan(agreed), drawn, agreed)
+        fixed = known.with_values(np.where(shifts != 0, drawn, known.values))
+        ensemble = self.ensemble
+        for identities in self.identities:
+            identities.enforce(fixed, drawn, ensemble.domains, reach=ensemble.reach, is_drawn=True)
+        return drawn
+
     def _outliers(self, cells: Floats, stamps: Stamps | None) -> Mask:
         """The cells far from all of training's. In a log, such a cell must be alone in time too."""
         are_far = outside(cells, self.ensemble.fences)
@@ -196,11 +240,14 @@ class Imputer:
         """One draw or, without a key, the best guess.
 
         The gaps of a log are filled first, with ``gap_guesses`` or with paths drawn around them,
-        and its censored cells from their rows after that.
+        and its censored cells from their rows after that. Before either, scheduled visits are
+        drawn in wide format.
         """
         ensemble = self.ensemble
         exact = np.flatnonzero(~self.schema.numbers).tolist()  # these take no value in between
-        if self.gaps and stamps:
+        if self.visits and stamps and key:
+            cells = self.visits.draw(cells, stamps, key)
+        if self.gaps and stamps and cells.missing.any():
             holes = cells.missing
             paths = gap_guesses
             if key:
@@ -228,6 +275,9 @@ class Imputer:
         domains = self.ensemble.domains
         for chain in self.ensemble.chains:
             chain.validate_against(wide, domains, has_subjects=bool(self.traits and not self.clock))
+        for member in self.ensemble.compatible:
+            member.covariates.validate_against(wide, domains, has_subjects=False)
+            require(set(member.analysis.outcome_columns) <= domains.keys(), "the outcome")
         for identities in self.identities:
             require(set(identities.columns) <= domains.keys(), "an identity's column")
         if self.traits:
@@ -235,6 +285,8 @@ class Imputer:
             require(len(self.traits.values) == n_subjects, "Traits.values")
         if self.clock:
             require(within(self.clock.columns, 0, len(columns)), "a column")
+        if self.visits:
+            self.visits.validate_against(wide)
         if self.gaps:
             self.gaps.guesser.forward.channels.validate_against(wide)
             self.gaps.guesser.backward.channels.validate_against(wide)
