@@ -150,8 +150,10 @@ class Imputer:
 
         gap_guesses = deduced
         if self.gaps and stamps:
-            uncensored = self.ensemble.within_limits(given)
-            gap_guesses = self.gaps.fill(self.ensemble.members, uncensored, stamps, domains)
+            members = self.ensemble.members
+            gap_guesses = self.gaps.fill(
+                members, self.ensemble.within_limits(given), stamps, domains
+            )
         impute = partial(
             self._impute,
             gap_guesses=gap_guesses,
