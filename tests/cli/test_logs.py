@@ -41,7 +41,7 @@ def test_fit_gives_the_model_of_python_and_names_the_delay(succeed, fitted):
     assert not fitted[1].warnings
     history = json.loads(succeed("inspect", "m.uelm", "--json").out)["history"]
     assert (history["step"], history["remembered_rows"]) == (3600, 1)
-    assert "remembers the log's last 1 row; uelm update --forget" in fitted[1].err
+    assert "remembers 1 row of the log; uelm update --forget" in fitted[1].err
 
 
 def test_update_gives_the_model_of_python_and_counts_rows_once(succeed):

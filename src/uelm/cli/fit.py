@@ -71,7 +71,7 @@ def fit(
     show_history(facts)
     if facts["history"]:
         rows = counted(facts["history"]["remembered_rows"], "row")
-        console.note(f"the model remembers the log's last {rows}; uelm update --forget drops that")
+        console.note(f"the model remembers {rows} of the log; uelm update --forget drops that")
     show_errors(facts)
     console.note_written(output)
 
