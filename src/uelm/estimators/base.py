@@ -1,4 +1,4 @@
-"""What the regressor and the classifier share."""
+"""What the estimators of a target share: the fit, and the questions about rows."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -9,33 +9,29 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from uelm._typing import Floats
 from uelm.cells import Cells
-from uelm.columns.schema import Schema, position
-from uelm.columns.table import Table, as_table
+from uelm.columns.schema import position
+from uelm.columns.table import as_table
 from uelm.density.points import RULES
 from uelm.engine.rows import MemoryRows, Rows
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import (
-    check_index,
     check_not_empty,
-    check_targets,
-    check_weights,
     cv_splits,
     make_batch,
     seed_from,
     training_table,
-    with_absent_columns,
 )
+from uelm.estimators.checks import COLUMN_CONSTRAINTS, checked_table, remember_columns
 from uelm.estimators.dask import Answer, dask_rows, example_of, in_memory, is_dask, lazily
 from uelm.estimators.explanation import Explanation
+from uelm.estimators.saving import save_estimator
 from uelm.fitting import fit_model
-from uelm.logs.model import as_log_model
 from uelm.messages import warn_about
 from uelm.model.drift import drift_warnings
 from uelm.model.effects import Effect, effect
@@ -44,65 +40,13 @@ from uelm.model.health import Health
 from uelm.model.model import Model
 from uelm.network.neurons import ACTIVATIONS
 from uelm.options import Options, Task
-from uelm.storage.model_file import ModelFile
-from uelm.targets.base import has_label
 from uelm.training.presets import PRESETS
 
 _COUNT = [Interval(Integral, 1, None, closed="left"), None]
-SHARED_CONSTRAINTS: dict[str, list[Any]] = {
-    "random_state": ["random_state", np.random.Generator],
-    "n_jobs": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(Integral, None, -1, closed="right"),
-        None,
-    ],
-}
-COLUMN_CONSTRAINTS = SHARED_CONSTRAINTS | {
-    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-    "outliers": [StrOptions({"auto", "keep"})],
-    "time": [str, Integral, None],
-    "series": [str, Integral, None],
-    "periods": [dict, None],
-}
-
-
-def remember_columns(estimator: BaseEstimator, schema: Schema, has_names: bool) -> None:
-    """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_``."""
-    estimator.n_features_in_ = len(schema.given)
-    vars(estimator).pop("feature_names_in_", None)
-    if has_names:
-        estimator.feature_names_in_ = np.array([c.name for c in schema.given], dtype=object)
-
-
-def checked_table(estimator: Any, X: Any) -> Table:
-    """X as a table. Raise unless it has the columns that the estimator was fitted on."""
-    check_is_fitted(estimator)
-    index_names = estimator._model.schema.index_names if hasattr(estimator, "time") else ()
-    check_index(X, index_names)
-    table = as_table(X, index_names)
-    names = getattr(estimator, "feature_names_in_", ())
-    if table.n_given != estimator.n_features_in_ or tuple(names) != (table.names or ()):
-        # scikit-learn words the error, or the warning, as its users know it.
-        stand_in = X if table.names else np.empty((1, table.n_given))
-        validate_data(estimator, stand_in, reset=False, skip_check_array=True)
-    return check_not_empty(table)
-
-
-def save_estimator(estimator: Any, shell: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted estimator's model file.
-
-    ``shell`` is the public class that it is or derives from. The file loads as that class, so it
-    holds only that class's arguments.
-    """
-    check_is_fitted(estimator)
-    estimator._validate_params()  # `load` does, and must not refuse what was written
-    arguments = {name: getattr(estimator, name) for name in shell._get_param_names()}
-    has_names = hasattr(estimator, "feature_names_in_")
-    ModelFile(estimator._model, arguments, has_names, estimator._notes).save(path)
 
 
 class UELM(BaseEstimator):
-    """What the regressor and the classifier share: the fit, and the questions about rows."""
+    """An estimator around a `Model`. A subclass names its task, and gives the predictions."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = COLUMN_CONSTRAINTS | {
         "preset": [StrOptions(set(PRESETS))],
@@ -245,156 +189,6 @@ class UELM(BaseEstimator):
             return shares.copy()
         shares = shares[: self.n_features_in_]
         return shares / (shares.sum() or 1.0)
-
-    def recalibrate(self, X: Any, y: Any) -> Self:
-        """Renew the intervals or sets from fresh labelled rows. Predictions do not change.
-
-        The rows must not have been used in `fit`. They replace the earlier calibration, so a
-        coverage c needs at least c / (1 - c) of them.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (n_rows, n_columns)
-            Rows with the columns of training, in the same order. Cells may be missing.
-        y : array of shape (n_rows,) or (n_rows, n_targets)
-            The true targets, with none missing.
-
-        Returns
-        -------
-        self
-            The recalibrated estimator.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from uelm import UELMRegressor
-        >>> rng = np.random.default_rng(0)
-        >>> X = rng.normal(size=(500, 2))
-        >>> y = 3 * X[:, 0] + rng.normal(size=500)
-        >>> model = UELMRegressor("fast", random_state=0).fit(X, y)
-        >>> later = rng.normal(size=(200, 2))
-        >>> noisier = 3 * later[:, 0] + 5 * rng.normal(size=200)
-        >>> lower, upper = model.recalibrate(later, noisier).predict_interval([[0, 0]])[0]
-        >>> bool(upper - lower > 12)
-        True
-        """
-        y = make_batch(X, y, classify=is_classifier(self)).y
-        self._model = self._ask(lambda cells: self._model.recalibrated(cells, y), X)
-        return self
-
-    def update(self, X: Any, y: Any = None) -> Self:
-        """Remember a log's new rows, and learn from whichever labels they have.
-
-        A label may come late, with its row given again. Rows and labels that the model already has
-        count once. The networks stay as they are: labels correct their level and the intervals.
-        A label that lies very far from its prediction is held back with a warning, until two more
-        agree with it. So is an input that seems broken.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (n_rows, n_columns)
-            Rows with the columns of training, in the same order. Cells may be missing. For late
-            labels, a frame of only the time and the series will do.
-        y : array of shape (n_rows,) or (n_rows, n_targets), optional
-            The targets, missing where there is no label.
-
-        Returns
-        -------
-        self
-            The updated estimator.
-
-        Raises
-        ------
-        ValueError
-            If the model was fitted without ``time``.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from uelm import UELMRegressor
-        >>> step = np.arange(400)
-        >>> log = np.column_stack([step, np.sin(step / 9)])
-        >>> y = 2 * log[:, 1]
-        >>> model = UELMRegressor("fast", time=0, random_state=0).fit(log[:390], y[:390])
-        >>> model.update(log[390:398], y[390:398]).predict(log[398:]).shape
-        (2,)
-        """
-        check_is_fitted(self)
-        model = as_log_model(self._model)
-        table = checked_table(
-            self, with_absent_columns(in_memory(X), model.schema, model.clock_columns)
-        )
-        y = None if y is None else make_batch(table, in_memory(y), classify=is_classifier(self)).y
-        with threads(self.n_jobs):
-            self._model, _, findings = model.updated(table, y)
-        warn_about(findings)
-        return self
-
-    def forget(self) -> Self:
-        """Drop a log's remembered rows and the names of its series, as before sharing the model.
-
-        Every series then starts afresh, and what its labels had corrected is lost.
-
-        Returns
-        -------
-        self
-            The estimator, which holds no row any more.
-
-        Raises
-        ------
-        ValueError
-            If the model was fitted without ``time``.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from uelm import UELMRegressor
-        >>> step = np.arange(400)
-        >>> log = np.column_stack([step, np.sin(step / 9)])
-        >>> model = UELMRegressor("fast", time=0, random_state=0).fit(log, 2 * log[:, 1])
-        >>> model.forget().predict([[400, 0.5]]).round()
-        array([1.])
-        """
-        check_is_fitted(self)
-        self._model, findings = as_log_model(self._model).forgotten()
-        warn_about(findings)
-        return self
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Score the predictions: R² for a regressor, and accuracy for a classifier.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (n_rows, n_columns)
-            Rows with the columns of training, in the same order. Cells may be missing.
-        y : array of shape (n_rows,) or (n_rows, n_targets)
-            The true targets. A row without one is not scored, but in a log it informs the others.
-        sample_weight : array of shape (n_rows,), optional
-            How much each row counts.
-
-        Returns
-        -------
-        float
-            The score, of which 1 is the best.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from uelm import UELMRegressor
-        >>> x = np.linspace(0, 10, 200)[:, None]
-        >>> model = UELMRegressor("fast", random_state=0).fit(x, 2 * x[:, 0])
-        >>> round(model.score([[1], [2], [3]], [2, np.nan, 6]), 1)
-        1.0
-        """
-        predictions = np.asarray(self.predict(X))
-        y = check_targets(in_memory(y), is_classifier(self))
-        weights = check_weights(1 if sample_weight is None else in_memory(sample_weight), len(y))
-        check_consistent_length(y, predictions)
-        rows = has_label(y)
-        metric = accuracy_score if is_classifier(self) else r2_score
-        # The holes may have made objects of the labels.
-        truth = np.array(y[rows].tolist())
-        return float(metric(truth, predictions[rows].tolist(), sample_weight=weights[rows]))
 
     def check(self, X: Any) -> Health:
         """Find the cells that disagree with the rest of their row or, in a log, with its past.

@@ -9,12 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 
 from uelm._typing import Floats, Mask, Seed
-from uelm.estimators.base import UELM
 from uelm.estimators.dask import is_dask
+from uelm.estimators.predictor import Predictor
 from uelm.options import DEFAULT_PRESET
 
 
-class UELMClassifier(ClassifierMixin, UELM):
+class UELMClassifier(ClassifierMixin, Predictor):
     """Predict one of two or more classes, with calibrated probabilities.
 
     Parameters
@@ -83,11 +83,11 @@ class UELMClassifier(ClassifierMixin, UELM):
     """
 
     _task = "classification"
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = UELM._parameter_constraints | {
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Predictor._parameter_constraints | {
         "class_weight": [dict, StrOptions({"balanced"}), None]
     }
 
-    score = UELM.score  # in place of the mixin's, which takes no missing target
+    score = Predictor.score  # in place of the mixin's, which takes no missing target
 
     def __init__(
         self,

@@ -14,12 +14,8 @@ from uelm._typing import Seed
 from uelm.columns.suspects import suspicions_of_cells
 from uelm.engine.threads import threads
 from uelm.estimators.arguments import check_not_empty, check_weights, seed_from, training_table
-from uelm.estimators.base import (
-    COLUMN_CONSTRAINTS,
-    checked_table,
-    remember_columns,
-    save_estimator,
-)
+from uelm.estimators.checks import COLUMN_CONSTRAINTS, checked_table, remember_columns
+from uelm.estimators.saving import save_estimator
 from uelm.imputation.delta import read_delta
 from uelm.imputation.ensemble import DrawKey
 from uelm.imputation.fit import MOST_COMPONENTS, N_MODELS, fit_imputer

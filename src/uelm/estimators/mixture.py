@@ -31,7 +31,7 @@ from uelm.density.fitting import (
 from uelm.engine.rows import rows_that_count
 from uelm.engine.threads import ordered_map, row_slices, threads
 from uelm.estimators.arguments import check_not_empty, check_weights, seed_from
-from uelm.estimators.base import SHARED_CONSTRAINTS, checked_table, remember_columns
+from uelm.estimators.checks import SHARED_CONSTRAINTS, checked_table, remember_columns
 from uelm.messages import InputError, warn_about
 
 

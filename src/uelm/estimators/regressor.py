@@ -8,14 +8,14 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from uelm._typing import Floats, Seed
-from uelm.estimators.base import UELM
 from uelm.estimators.dask import is_dask
+from uelm.estimators.predictor import Predictor
 from uelm.options import DEFAULT_PRESET
 from uelm.targets.log_link import POWERS
 from uelm.targets.quantities import Quantities
 
 
-class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
+class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     """Predict one or several numbers, averaging a network over what each hole could hold.
 
     Parameters
@@ -87,12 +87,12 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, UELM):
     """
 
     _task = "regression"
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = UELM._parameter_constraints | {
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Predictor._parameter_constraints | {
         "loss": [StrOptions({"auto", "squared_error", *POWERS})],
         "bounds": [tuple, list, None],
     }
 
-    score = UELM.score  # in place of the mixin's, which takes no missing target
+    score = Predictor.score  # in place of the mixin's, which takes no missing target
 
     def __init__(
         self,
