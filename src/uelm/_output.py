@@ -40,6 +40,23 @@ def check_output(output: Destination, *inputs: Destination) -> None:
             raise refusal("would become part of the input", "write it elsewhere")
 
 
+def check_further_outputs(
+    named: dict[str, str | None], output: str | None, *inputs: str | None
+) -> None:
+    """Refuse further outputs that cannot be written, or that share a file with another.
+
+    ``named`` maps each option to the file that it names, or to None if it was not given.
+    """
+    taken = [] if is_stdout(output) else [Path(output or "").resolve()]
+    for option, name in named.items():
+        if name is None:
+            continue
+        if name in ("", "-") or Path(name).resolve() in taken:
+            raise InputError("needs a file of its own", option=option)
+        check_output(name, *inputs)
+        taken.append(Path(name).resolve())
+
+
 def _is_writable(path: Path) -> bool:
     if path.exists() and not os.access(path, os.W_OK):
         return False

@@ -3,7 +3,7 @@
 The command's help reads this module, so it imports nothing slow.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
@@ -74,3 +74,12 @@ class Options:
     @property
     def keeps_outliers(self) -> bool:
         return self.outliers == "keep"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForecastOptions(Options):
+    """The choices for one fit of a forecaster, whose target is a column of its log."""
+
+    target: str | int
+    horizon: int
+    known_ahead: Sequence[str | int] = ()

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from uelm.workflow.locking import sole_writer
-from uelm.workflow.saved import load_model
+from uelm.workflow.saved import SavedModel, load_as
 
 TIMES = pd.date_range("2024-01-31 20:00", periods=240, freq="10min")
 TENTHS = pd.date_range("2024-01-31 23:59:50", periods=240, freq="100ms")
@@ -33,7 +33,7 @@ def write_log(name, rows=slice(None), **clock):
 
 
 def remembered_rows():
-    return load_model("m.uelm").facts()["history"]["remembered_rows"]
+    return load_as(SavedModel, "m.uelm").facts()["history"]["remembered_rows"]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_times_are_read_rightly_and_written_as_typed(fit_fast, succeed, clock, s
     last = write_log("last.csv", slice(-1, None), **clock)
     assert succeed("predict", "m.uelm", last).table["t"].cast(str).to_list() == [clock["t"][-1]]
     succeed("update", "m.uelm", last, "-o", "m.uelm")
-    pages = load_model("m.uelm").model.memory.series[""]
+    pages = load_as(SavedModel, "m.uelm").model.memory.series[""]
     instants = np.concatenate([page.moments[:, 0] for page in pages])
     assert_allclose(np.diff(instants), step, atol=1e-5)
     assert len(instants) > 1

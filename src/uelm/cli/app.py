@@ -23,6 +23,7 @@ from uelm._version import __version__
 from uelm.cli import console
 from uelm.cli.evaluate import evaluate, report
 from uelm.cli.fit import fit, update, warmup
+from uelm.cli.forecast import forecast
 from uelm.cli.impute import impute
 from uelm.cli.inspect import inspect
 from uelm.cli.predict import predict
@@ -30,7 +31,18 @@ from uelm.cli.reproduce import reproduce
 
 COMMANDS = {
     command.__name__: command
-    for command in (inspect, fit, predict, update, evaluate, report, impute, reproduce, warmup)
+    for command in (
+        inspect,
+        fit,
+        predict,
+        update,
+        evaluate,
+        report,
+        impute,
+        forecast,
+        reproduce,
+        warmup,
+    )
 }
 _EXAMPLES = """Examples:
   uelm inspect plant.csv

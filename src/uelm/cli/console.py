@@ -33,8 +33,10 @@ _OTHER_FLAGS = {
     "outliers:'keep'": "--keep-outliers",
     "output": "-o",
     "periods": "--period",
+    "predict": "uelm predict",
     "time:...": "--time COLUMN --history",
     "UELMClassifier": "--task classification",
+    "UELMForecaster": "uelm forecast",
     "UELMRegressor": "--task regression",
 }
 

@@ -120,11 +120,11 @@ def update(
 
     from uelm.workflow.locking import sole_writer
     from uelm.workflow.matching import Matcher
-    from uelm.workflow.saved import load_model
+    from uelm.workflow.saved import SavedModel, load_as
     from uelm.workflow.update import forgotten, recalibrate_file, update_file
 
     with sole_writer(output, console.note), console.working(jobs) as terminal:
-        saved = load_model(model)
+        saved = load_as(SavedModel, model)
         matcher = Matcher(saved, reading, terminal, allow_absent=allow_absent)
         if recalibrate:
             saved = recalibrate_file(matcher, data, target)

@@ -4,13 +4,17 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
+from cyclopts.validators import Number
 
-from uelm._output import check_output, is_stdout
+from uelm._output import check_further_outputs
 from uelm.cli import console
 from uelm.cli.options import (
     DEFAULT_LEARNING,
     INFERRED,
+    NO_GRID,
     Data,
+    File,
+    GridFlags,
     Jobs,
     LearningFlags,
     Output,
@@ -21,8 +25,6 @@ from uelm.cli.options import (
 from uelm.messages import InputError
 from uelm.workflow.requests import Filling
 
-_File = Annotated[str | None, Parameter(metavar="FILE")]
-
 
 def impute(
     data: Data,
@@ -31,14 +33,16 @@ def impute(
     output: Output = None,
     draws: int | None = None,
     delta: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=SHIFT", negative=())] = (),
+    interval: Annotated[float | None, Parameter(validator=Number(gt=0, lte=0.99))] = None,
     flag: Switch = False,
     max_gap: Annotated[str | None, Parameter(metavar="LENGTH")] = None,
-    save: _File = None,
-    imputer: _File = None,
+    save: File = None,
+    imputer: File = None,
     report: Annotated[str | None, Parameter(metavar="PAGE")] = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
     learning: LearningFlags = DEFAULT_LEARNING,
+    gridding: GridFlags = NO_GRID,
     reading: Reading = INFERRED,
 ) -> None:
     """Fill a table's holes, once or several times.
@@ -52,6 +56,7 @@ def impute(
       uelm impute later.csv --imputer survey.uelm -o later_filled.csv
       uelm impute survey.csv --draws 20 --bounds score=0:100 -o draws.parquet
       uelm impute log.csv --time hour --max-gap 12h --flag -o filled.csv
+      uelm impute export.csv --time time --every 10min --long tag=value --good quality=Good
 
     Parameters
     ----------
@@ -60,6 +65,9 @@ def impute(
     delta
         Shift a column's draws, for holes that may not be at random: by a number, as in score=2, or
         by each row's value in another column. Repeatable.
+    interval
+        Add lower_COLUMN and upper_COLUMN for each column of numbers with holes. They hold the true
+        value with this chance, such as 0.9.
     flag
         Add filled_COLUMN for each column with holes, which is true where a cell was filled.
     max_gap
@@ -76,6 +84,8 @@ def impute(
         raise ValueError(f"--draws takes 1 or more, not {draws}")
     if delta and not draws:
         raise InputError("shifts random draws", "pass {draws} too", option="delta")
+    if interval and draws:
+        raise InputError("is for one best guess", "leave it or {draws} out", option="interval")
     given = [name for name, value in vars(learning).items() if value]
     if save:
         given.append("save")
@@ -84,16 +94,18 @@ def impute(
 
     from uelm.files.writing import check_destination
     from uelm.workflow.impute import apply_imputer, impute_file, learn_imputer
-    from uelm.workflow.saved import load_imputer
+    from uelm.workflow.saved import SavedImputer, load_as
 
     check_destination(output, data, imputer)
-    _check_further_outputs({"save": save, "report": report}, output, data, imputer)
-    filling = Filling(draws=draws, delta=delta, flag=flag, max_gap=max_gap, seed=seed)
+    check_further_outputs({"save": save, "report": report}, output, data, imputer)
+    filling = Filling(
+        draws=draws, delta=delta, coverage=interval, flag=flag, max_gap=max_gap, seed=seed
+    )
     with console.working(jobs) as terminal:
         if imputer:
-            job = apply_imputer(data, reading, load_imputer(imputer), terminal)
+            job = apply_imputer(data, reading, gridding, load_as(SavedImputer, imputer), terminal)
         else:
-            job = learn_imputer(data, reading, learning, seed, terminal)
+            job = learn_imputer(data, reading, gridding, learning, terminal, seed=seed)
         if save:
             job.saved.save(save)
             console.note_written(save)
@@ -104,20 +116,3 @@ def impute(
 
             page = render_draws(check_draws(job, seed), Path(job.source.table.name).name, seed)
             console.write_page(page, report)
-
-
-def _check_further_outputs(
-    named: dict[str, str | None], output: str | None, *inputs: str | None
-) -> None:
-    """Refuse further outputs that cannot be written, or that share a file with another.
-
-    ``named`` maps each option to the file that it names, or to None if it was not given.
-    """
-    taken = [] if is_stdout(output) else [Path(output or "").resolve()]
-    for option, name in named.items():
-        if name is None:
-            continue
-        if name in ("", "-") or Path(name).resolve() in taken:
-            raise InputError("needs a file of its own", option=option)
-        check_output(name, *inputs)
-        taken.append(Path(name).resolve())

@@ -1,4 +1,4 @@
-"""``uelm inspect``: a description of a table, a model or an imputer, as text or as JSON."""
+"""``uelm inspect``: a description of a table or a model file, as text or as JSON."""
 
 import json
 from dataclasses import asdict
@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from uelm.cli import console
 from uelm.cli.fit import show_errors, show_history
+from uelm.cli.forecast import describe_forecaster
 from uelm.cli.options import INFERRED, ColumnNames, Data, Jobs, Reading, Switch
 from uelm.messages import counted, listed, percent
 
@@ -45,6 +46,8 @@ def inspect(
             print(json.dumps(facts, indent=2))
         elif facts["task"] == "imputation":
             _show_imputer(facts)
+        elif facts["task"] == "forecasting":
+            _show_forecaster(facts)
         else:
             _show_model(facts)
         return
@@ -98,6 +101,17 @@ def _show_imputer(facts: dict[str, Any]) -> None:
         bounds = ["" if end is None else f"{end:g}" for end in column["bounds"]]
         lines.append((column["name"], kind, *bounds))
     console.show_table(("column", "kind", "at least", "at most"), lines, n_left=2)
+
+
+def _show_forecaster(facts: dict[str, Any]) -> None:
+    horizon = counted(facts["horizon"], "step")
+    console.show(f"A forecaster of {listed([facts['target']])}, {horizon} ahead")
+    _show_reading(facts["reading"])
+    for line in describe_forecaster(facts):
+        console.show(line)
+    console.show()
+    lines = [(column["name"], column["kind"], column["role"]) for column in facts["columns"]]
+    console.show_table(("column", "kind", "role"), lines, n_left=3)
 
 
 def _show_reading(options: dict[str, Any]) -> None:

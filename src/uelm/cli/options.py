@@ -1,7 +1,7 @@
 """The arguments that several commands take.
 
 Each alias is a type together with what cyclopts needs to parse it and show it in the help. The
-three records at the end are groups of flags. They inherit their meaning and their help from the
+records at the end are groups of flags. They inherit their meaning and their help from the
 records that the workflow takes, and repeat a field only to say how it is parsed or shown. So they
 must have no docstring, which would enter the help.
 """
@@ -14,7 +14,7 @@ from cyclopts.validators import Number
 
 from uelm.files.options import ReadOptions
 from uelm.training.presets import PRESETS
-from uelm.workflow.requests import Learning, Roles
+from uelm.workflow.requests import ForecastRoles, Gridding, Learning, Roles
 
 
 def _not_zero(_: object, value: int) -> None:
@@ -46,6 +46,7 @@ Output = Annotated[
         help="A .csv, .parquet or .xlsx file to write. By default, CSV goes to standard output.",
     ),
 ]
+File = Annotated[str | None, Parameter(metavar="FILE")]
 ModelOutput = Annotated[
     str, Parameter(alias="-o", metavar="MODEL", help="The model file to write.")
 ]
@@ -119,6 +120,26 @@ class LearningFlags(Learning):
     keep_outliers: Switch = False
 
 
+@Parameter(name="*", group=Group("Learning", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class ForecastFlags(ForecastRoles):
+    target: ColumnName = None
+    time: ColumnName = None
+    horizon: Annotated[int | None, Parameter(validator=Number(gte=1), metavar="STEPS")] = None
+    series: ColumnName = None
+    known_ahead: ColumnNames = ()
+    drop: ColumnNames = ()
+    keep_outliers: Switch = False
+
+
+@Parameter(name="*", group=Group("A regular grid", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class GridFlags(Gridding):
+    every: Annotated[str | None, Parameter(metavar="STEP")] = None
+    long: Annotated[str | None, Parameter(metavar="TAG=VALUE")] = None
+    good: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=VALUE", show_default=False)] = ()
+
+
 # These switches have a --no- form.
 @Parameter(name="*", group=Group("Reading (inferred unless given)", sort_key=2))
 @Parameter(negative=None, negative_iterable=(), show_default=False)
@@ -130,6 +151,8 @@ class Reading(ReadOptions):
     categorical: ColumnNames = ()
 
 
-# The two groups when none of their flags is given.
+# The groups when none of their flags is given.
 INFERRED = Reading()
 DEFAULT_LEARNING = LearningFlags()
+NO_FORECAST_ROLES = ForecastFlags()
+NO_GRID = GridFlags()

@@ -96,12 +96,12 @@ def predict(
     from uelm.files.writing import check_destination
     from uelm.workflow.matching import Matcher
     from uelm.workflow.predict import predict_file
-    from uelm.workflow.saved import load_model
+    from uelm.workflow.saved import SavedModel, load_as
     from uelm.workflow.update import recalibrate_file
 
     check_destination(output, model, data, recalibrate)
     with console.working(jobs) as terminal:
-        matcher = Matcher(load_model(model), reading, terminal, allow_absent=allow_absent)
+        matcher = Matcher(load_as(SavedModel, model), reading, terminal, allow_absent=allow_absent)
         if recalibrate:
             matcher = replace(matcher, saved=recalibrate_file(matcher, recalibrate, target))
         terminal.write(predict_file(matcher, data, questions, scheduler), output)

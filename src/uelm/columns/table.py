@@ -125,7 +125,7 @@ def as_table(X: Any, index_names: Sequence[str] = ()) -> Table:
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame; collect it first.")
         if isinstance(frame, nw.DataFrame):
-            return _from_frame(frame, _index_series(X, index_names))
+            return _from_frame(frame, index_series(X, index_names))
     return _from_array(as_array(X))
 
 
@@ -138,7 +138,7 @@ def index_levels(X: Any) -> dict[str, int]:
     return {name: level for level, name in enumerate(names) if isinstance(name, str)}
 
 
-def _index_series(X: Any, names: Sequence[str]) -> list[nw.Series[Any]]:
+def index_series(X: Any, names: Sequence[str]) -> list[nw.Series[Any]]:
     """Some levels of a pandas index, as series. A period counts as its start."""
     found = []
     for name in names:

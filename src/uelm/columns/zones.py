@@ -85,6 +85,16 @@ def on_clock(instants: Floats, zone: dt.tzinfo) -> Floats:
     return np.asarray(instants + offsets.astype(float))
 
 
+def from_clock(seconds: Floats, zone: dt.tzinfo) -> Floats:
+    """Convert the seconds that a clock in this zone shows to UTC: the inverse of `on_clock`.
+
+    The offset is taken off twice, the second time as it is at the first guess, since the two differ
+    near a change of the clocks.
+    """
+    guess = 2 * seconds - on_clock(seconds, zone)
+    return guess + seconds - on_clock(guess, zone)
+
+
 def _utc_offsets(instants: Floats, zone: dt.tzinfo) -> NDArray[np.timedelta64]:
     """How far the zone's clock is ahead of UTC at each instant, in seconds."""
     in_range = np.clip(instants, _EARLIEST, _LATEST)

@@ -13,32 +13,16 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import check_random_state
 
 from uelm._typing import Floats, Ints, Seed
-from uelm.columns.names import match_names, nearest
+from uelm.columns.frames import named_levels
 from uelm.columns.schema import Schema
 from uelm.columns.table import Table, as_array, as_table, index_levels
 from uelm.engine.rows import Batch
-from uelm.messages import InputError, listed, quoted
+from uelm.messages import InputError, listed
 
 
 def training_table(X: Any, time: str | int | None, series: str | int | None) -> Table:
-    """X as a table, with any levels of its pandas index that ``time`` and ``series`` name.
-
-    A column goes before a level of the same name.
-    """
-    levels = list(index_levels(X))
-    if not levels or not hasattr(X, "columns"):
-        return as_table(X)
-    columns = [name for name in X.columns if isinstance(name, str)]
-    chosen: list[str] = []
-    for option, name in ("time", time), ("series", series):
-        if not isinstance(name, str) or match_names([name], columns):
-            continue
-        found = match_names([name], levels)
-        if not found and not nearest(name, columns):
-            hint = f"the index goes by {listed(levels)}"
-            raise InputError(f"{quoted(name)} is not a column; {hint}", option=option)
-        chosen += found.values()
-    return as_table(X, list(dict.fromkeys(chosen)))
+    """X as a table, with any levels of its pandas index that ``time`` and ``series`` name."""
+    return as_table(X, named_levels(X, time, series))
 
 
 def check_index(X: Any, names: Sequence[str]) -> None:

@@ -4,19 +4,22 @@ from os import PathLike
 from typing import Any
 
 from uelm.estimators.classifier import UELMClassifier
+from uelm.estimators.forecaster import UELMForecaster
 from uelm.estimators.imputer import MixtureImputer
 from uelm.estimators.regressor import UELMRegressor
 from uelm.storage.model_file import ModelFile, estimator_of, refusing_damage
 
-_SHELLS: dict[str, type[UELMRegressor | UELMClassifier | MixtureImputer]] = {
+Estimator = UELMRegressor | UELMClassifier | MixtureImputer | UELMForecaster
+_SHELLS: dict[str, type[Estimator]] = {
     "regressor": UELMRegressor,
     "classifier": UELMClassifier,
     "imputer": MixtureImputer,
+    "forecaster": UELMForecaster,
 }
 
 
-def load(path: str | PathLike[str]) -> UELMRegressor | UELMClassifier | MixtureImputer:
-    """Read the estimator that ``save``, ``uelm fit`` or ``uelm impute`` wrote.
+def load(path: str | PathLike[str]) -> Estimator:
+    """Read the estimator that ``save`` or a command wrote.
 
     The file holds no pickle, so no code from it can run.
 
@@ -27,7 +30,7 @@ def load(path: str | PathLike[str]) -> UELMRegressor | UELMClassifier | MixtureI
 
     Returns
     -------
-    UELMRegressor, UELMClassifier or MixtureImputer
+    UELMRegressor, UELMClassifier, MixtureImputer or UELMForecaster
         The fitted estimator.
 
     Raises

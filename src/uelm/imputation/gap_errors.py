@@ -60,11 +60,11 @@ class GapErrors:
     end_chances: Annotated[Floats, Finite(2, len(_ROOMS))]  # of the low end and of the high one
 
     def draw(self, fills: Fills, ends: Floats, scores: Floats) -> Floats:
-        """For each hole, the value whose quantile is that of its standard normal score."""
+        """The values that have the quantiles of these normal scores, of shape (draws, holes)."""
         on_low, on_high = np.einsum("ehr,er->eh", fills.rooms(ends), self.end_chances)
         quantiles = (ndtr(scores) - on_low) / np.maximum(1 - on_low - on_high, 1e-12)
         scores = ndtri(quantiles.clip(0, 1))
-        errors = np.zeros(len(scores))
+        errors = np.zeros(scores.shape)
         for hat, shape in zip(np.eye(len(self.levels)), self.shapes, strict=True):
             errors += np.interp(fills.means, self.levels, hat) * np.interp(scores, _SCORES, shape)
         values = fills.means + fills.spreads * (nearness(fills.distances) @ self.widths) * errors

@@ -5,12 +5,13 @@ Each cell keeps its quantile along that path, in the distribution of errors that
 Last, fills and draws are made to keep the log's patterns.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints
@@ -20,14 +21,16 @@ from uelm.imputation.domains import Domain
 from uelm.imputation.gap_errors import DISTANCES, Fills, GapErrors, nearness
 from uelm.imputation.guesses import GUESSES, Guesser, Guesses
 from uelm.imputation.mixtures import Domains, ImputationModel
-from uelm.logs.clock import Stamps
-from uelm.logs.dynamics import Dynamics, Log
+from uelm.imputation.paths import Paths, Seed
+from uelm.logs.clock import Stamps, Times
+from uelm.logs.dynamics import Dynamics
 from uelm.logs.lines import distances_to_readings, nearest_labels
 from uelm.logs.patterns import Patterns
 
 _FEWEST_ROWS = 512  # in a window
 _MOST_ROWS = 16_384
 _MOST_SLOPES = 2**24  # that a window's smoother keeps
+_MOST_DRAWN = 2**24  # values that are held at once, over several draws
 _MARGIN = 8  # a window also sees this share of its length to each side
 
 
@@ -36,6 +39,14 @@ class Window(NamedTuple):
 
     rows: Ints
     core: slice  # of those rows: the ones that it answers for
+
+
+class _Drawn(NamedTuple):
+    """Some holes of one column, with their values in each of several draws."""
+
+    rows: Ints
+    column: int
+    values: Floats  # (draws, rows)
 
 
 def windows(dynamics: Dynamics, cells: Floats, stamps: Stamps) -> list[Window]:
@@ -101,55 +112,93 @@ class GapFiller:
                 ).means
             return result
 
-        return self._by_windows(cells, stamps, fill_window)
-
-    def draw(
-        self, cells: Floats, filled: Floats, stamps: Stamps, seed: Sequence[int], domains: Domains
-    ) -> Floats:
-        """The cells, with a random path around what `fill` gave."""
-        guesser = self.guesser
-        clock = guesser.forward.clock
-        timeline, _, paces = clock.times(cells, stamps)
-        places = clock.steps(timeline.pauses, paces)[0].cumsum(dtype=float)[timeline.of_row]
-
-        def draw_window(rows: Ints) -> Floats:
-            result = cells[rows]
-            scaled, scaling, times = guesser.scaled(result, stamps.where(rows))
-            timeline = times.timeline
-            log = guesser.forward.log(scaled, stamps.where(rows), times)
-            paths = _paths(guesser.forward, log, timeline.merged(places[rows]), seed)
-            paths, variances = paths[:, timeline.of_row]
-            deviations = guesser.deviations(variances)
-            # Rows that share a timestamp with a reading differ from it independently.
-            scores = np.random.default_rng([*seed, int(places[rows[0]])]).normal(size=paths.shape)
-            np.divide(paths, deviations, out=scores, where=variances > 0)
-            readings = timeline.merged(result[:, guesser.columns])
-            distances = distances_to_readings(readings, timeline, times.paces)[timeline.of_row]
-            for k, j in enumerate(guesser.columns.tolist()):
-                holes = np.flatnonzero(np.isnan(result[:, j]))
-                means = filled[rows[holes], j]
-                spreads = guesser.spreads(k, means, deviations[holes, k], scaling.at(holes, k))
-                fills = Fills(means, spreads, distances[holes, k])
-                result[holes, j] = self.errors[k].draw(fills, domains[j].ends, scores[holes, k])
-            return result
-
-        return self._by_windows(cells, stamps, draw_window, np.random.default_rng(seed))
-
-    def _by_windows(
-        self,
-        cells: Floats,
-        stamps: Stamps,
-        work: Callable[[Ints], Floats],
-        rng: np.random.Generator | None = None,
-    ) -> Floats:
-        """Fill the channels by ``work(a window's rows)``, keep the patterns, and carry labels."""
-        dynamics = self.guesser.forward
-        parts = windows(dynamics, cells, stamps)
-        answers = ordered_map(work, (window.rows for window in parts))
+        parts = windows(self.guesser.forward, cells, stamps)
         result = np.empty(cells.shape)
+        answers = ordered_map(fill_window, (window.rows for window in parts))
         for window, answer in zip(parts, answers, strict=True):
             result[window.rows[window.core]] = answer[window.core]
-        times = dynamics.clock.times(cells, stamps)
+        return self._kept(cells, result, stamps, self.guesser.forward.clock.times(cells, stamps))
+
+    def draws(
+        self, cells: Floats, filled: Floats, stamps: Stamps, seeds: Sequence[Seed], domains: Domains
+    ) -> Iterator[Floats]:
+        """For each seed, the cells with a random path around what `fill` gave.
+
+        One run of the smoother serves as many seeds as memory allows.
+        """
+        clock = self.guesser.forward.clock
+        times = clock.times(cells, stamps)
+        timeline = times.timeline
+        places = clock.steps(timeline.pauses, times.paces)[0].cumsum(dtype=float)[timeline.of_row]
+        parts = windows(self.guesser.forward, cells, stamps)
+        n_holes = np.isnan(cells[:, self.guesser.columns]).sum()
+
+        def draw_window(some_seeds: Sequence[Seed], window: Window) -> list[_Drawn]:
+            rows = window.rows
+            return self._draw_window(
+                cells[rows],
+                filled[rows],
+                stamps.where(rows),
+                window,
+                places=places[rows],
+                seeds=some_seeds,
+                domains=domains,
+            )
+
+        for batch in row_slices(len(seeds), _MOST_DRAWN // (n_holes + 1) + 1):
+            by_window = list(ordered_map(partial(draw_window, seeds[batch]), parts))
+            for number, seed in enumerate(seeds[batch]):
+                result = cells.copy()
+                for rows, j, values in chain.from_iterable(by_window):
+                    result[rows, j] = values[number]
+                yield self._kept(cells, result, stamps, times, np.random.default_rng(seed))
+
+    def _draw_window(
+        self,
+        cells: Floats,
+        filled: Floats,
+        stamps: Stamps,
+        window: Window,
+        *,
+        places: Floats,
+        seeds: Sequence[Seed],
+        domains: Domains,
+    ) -> list[_Drawn]:
+        """Draw the holes of a window's core. The arrays have all of its rows."""
+        guesser = self.guesser
+        scaled, scaling, times = guesser.scaled(cells, stamps)
+        timeline = times.timeline
+        readings = timeline.merged(cells[:, guesser.columns])
+        distances = distances_to_readings(readings, timeline, times.paces)
+        log = guesser.forward.log(scaled, stamps, times)
+        paths = Paths(guesser.forward, log, timeline, distances, timeline.merged(places))
+        deviations = guesser.deviations(paths.variances[timeline.of_row])
+        is_wanted = np.zeros((len(guesser.columns), len(cells)), bool)
+        is_wanted[:, window.core] = np.isnan(cells[window.core, guesser.columns]).T
+
+        scores = np.empty((len(seeds), is_wanted.sum()))
+        for number, seed in enumerate(seeds):
+            scores[number] = paths.scores(seed).T[is_wanted]
+        by_channel = np.split(scores, is_wanted.sum(axis=1).cumsum()[:-1], axis=1)
+        drawn = []
+        for k, j in enumerate(guesser.columns.tolist()):
+            holes = np.flatnonzero(is_wanted[k])
+            means = filled[holes, j]
+            spreads = guesser.spreads(k, means, deviations[holes, k], scaling.at(holes, k))
+            fills = Fills(means, spreads, distances[timeline.of_row[holes], k])
+            values = self.errors[k].draw(fills, domains[j].ends, by_channel[k])
+            drawn.append(_Drawn(window.rows[holes], j, values))
+        return drawn
+
+    def _kept(
+        self,
+        cells: Floats,
+        result: Floats,
+        stamps: Stamps,
+        times: Times,
+        rng: np.random.Generator | None = None,
+    ) -> Floats:
+        """Make a fill or a draw keep the log's patterns, and carry the labels that last."""
         for k, j in enumerate(self.guesser.columns):
             result[:, j] = self.patterns.keep(k, cells[:, j], result[:, j], times)
         for j in self.lasting:
@@ -161,23 +210,3 @@ class GapFiller:
 
     def validate(self, sizes: Sizes) -> None:
         require(len(self.errors) == sizes["channels"], "the errors of the gaps")
-
-
-def _paths(dynamics: Dynamics, log: Log, places: Floats, seed: Sequence[int]) -> Floats:
-    """A random path less the mean one, and its variances: (2, timestamps, channels).
-
-    ``places`` counts each timestamp's step in the whole log. A step gets the same random numbers in
-    whichever window it lies, so that paths join at the borders.
-    """
-    width = log.Z.shape[1]
-    generator = np.random.PCG64(seed)
-    start = generator.state
-    result = np.empty((2, *log.Z.shape))
-    for run, _, smoothed, rows in dynamics.smoothed(log):
-        n_steps = len(smoothed.means)
-        generator.state = start
-        generator.advance(int(places[run.stop - 1] - n_steps) * width)
-        scores = ndtri(np.random.Generator(generator).uniform(1e-12, 1, (n_steps, width)))
-        result[0, run] = smoothed.deviations(scores)[rows]
-        result[1, run] = smoothed.variances[rows]
-    return result[..., : dynamics.n_channels]

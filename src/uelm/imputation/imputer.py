@@ -11,7 +11,7 @@
 5. The angles are restored, and bounds and limits applied last of all.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, cast
@@ -148,20 +148,15 @@ class Imputer:
             identities.deduce(deduced, domains, reach)
         given = given.with_values(deduced)
 
-        gap_guesses = deduced
-        if self.gaps and stamps:
-            members = self.ensemble.members
-            gap_guesses = self.gaps.fill(
-                members, self.ensemble.within_limits(given), stamps, domains
+        paths = self._paths(given, stamps, keys, domains)
+        for key, path in zip(or_best_guess(keys), paths, strict=True):
+            impute = partial(
+                self._impute,
+                path=path,
+                domains=domains,
+                stamps=stamps,
+                subjects=None if self.clock else subjects,  # a log's dynamics know each level
             )
-        impute = partial(
-            self._impute,
-            gap_guesses=gap_guesses,
-            domains=domains,
-            stamps=stamps,
-            subjects=None if self.clock else subjects,  # a log's dynamics know each series' level
-        )
-        for key in or_best_guess(keys):
             is_drawn = key is not None
             known = given if self.ties_rows else follow_rows(self.schema, self.ensemble, given, key)
             filled = self._impute_traits_first(impute, known, key, subjects)
@@ -175,6 +170,19 @@ class Imputer:
             # An identity or a far row may ask for a value that a bound or a limit rules out.
             filled.clip(*self.bounds, out=filled)
             yield filled.clip(*cells.ranges()) if cells.limits else filled
+
+    def _paths(
+        self, cells: Cells, stamps: Stamps | None, keys: Sequence[DrawKey], domains: Domains
+    ) -> Iterable[Floats | None]:
+        """The cells with a log's gaps filled: by a draw for each key, or else by the best guess."""
+        if not (self.gaps and stamps and cells.missing.any()):
+            return [None for _ in or_best_guess(keys)]
+        within_limits = self.ensemble.within_limits(cells)
+        guesses = self.gaps.fill(self.ensemble.members, within_limits, stamps, domains)
+        if not keys:
+            return [guesses]
+        uncensored = np.where(cells.censored, guesses, cells.values)
+        return self.gaps.draws(uncensored, guesses, stamps, keys, domains)
 
     def _impute_traits_first(
         self,
@@ -234,28 +242,24 @@ class Imputer:
         cells: Cells,
         key: DrawKey | None,
         *,
-        gap_guesses: Floats,
+        path: Floats | None,
         domains: Domains,
         stamps: Stamps | None,
         subjects: Ints | None,
     ) -> Floats:
         """One draw or, without a key, the best guess.
 
-        The gaps of a log are filled first, with ``gap_guesses`` or with paths drawn around them,
-        and its censored cells from their rows after that. Before either, scheduled visits are
+        The gaps of a log are filled first, from the ``path``, and its censored cells from their
+        rows after that. Before either, scheduled visits are
         drawn in wide format.
         """
         ensemble = self.ensemble
         exact = np.flatnonzero(~self.schema.numbers).tolist()  # these take no value in between
         if self.visits and stamps and key:
             cells = self.visits.draw(cells, stamps, key)
-        if self.gaps and stamps and cells.missing.any():
+        if path is not None:
             holes = cells.missing
-            paths = gap_guesses
-            if key:
-                uncensored = np.where(cells.censored, gap_guesses, cells.values)
-                paths = self.gaps.draw(uncensored, gap_guesses, stamps, key, domains)
-            filled = np.where(holes, paths, cells.values)
+            filled = np.where(holes, path, cells.values)
             for j, domain in domains.items():
                 new = holes[:, j] & ~np.isnan(filled[:, j])
                 values = filled[new, j]

@@ -17,7 +17,7 @@ from uelm._shapes import Indices
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.schema import Schema, position
 from uelm.columns.table import Table, are_holes, labels
-from uelm.columns.zones import DAY, on_clock
+from uelm.columns.zones import DAY, from_clock
 from uelm.logs.midnights import refuse_unclear_days, whole_days, with_days
 from uelm.messages import InputError, InputWarning, counted, quoted
 from uelm.options import Options
@@ -282,12 +282,7 @@ def _instants(schema: Schema, table: Table, j: int, first_row: int) -> Floats:
     _refuse_lacking(~np.isfinite(instants), "time", column.name, first_row)
     if zone or not column.zone:
         return instants
-
-    # Times without a zone follow training's clock. Take its offset off, and do so again with the
-    # offset at that first guess, which differs near a change of the clocks.
-    clock = ZoneInfo(column.zone)
-    guess = 2 * instants - on_clock(instants, clock)
-    return guess + instants - on_clock(guess, clock)
+    return from_clock(instants, ZoneInfo(column.zone))  # they follow training's clock
 
 
 def _refuse_lacking(is_lacking: Mask, what: str, column: str, first_row: int) -> None:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from uelm._output import atomic_path
 from uelm._shapes import check_record
 from uelm._version import __version__
+from uelm.forecasting.model import Forecaster
 from uelm.imputation.imputer import Imputer
 from uelm.model.model import Model
 from uelm.storage.archive import Archive, RefusedError, damaged, pack
@@ -27,12 +28,12 @@ from uelm.storage.upgrades import FORMAT_VERSION, upgrade
 
 _ESTIMATORS = {"regression": "regressor", "classification": "classifier"}
 
-Fitted = TypeVar("Fitted", Model, Imputer)
+Fitted = TypeVar("Fitted", Model, Imputer, Forecaster)
 
 
 @dataclass(frozen=True)
 class ModelFile(Generic[Fitted]):
-    """What a model file holds: a fitted model or imputer, and how it was asked for."""
+    """What a model file holds: a fitted model, imputer or forecaster, and how it was asked for."""
 
     model: Fitted
     arguments: Mapping[str, Any]  # the estimator's; all but a model's preset may be absent
@@ -75,7 +76,9 @@ class ModelFile(Generic[Fitted]):
             arguments = {
                 name: decode(stored, arrays) for name, stored in header["parameters"].items()
             }
-            if not isinstance(model, Model | Imputer) or not isinstance(header["notes"], dict):
+            if not isinstance(model, Model | Imputer | Forecaster) or not isinstance(
+                header["notes"], dict
+            ):
                 raise TypeError("its model or its notes are missing")
             lacks_preset = isinstance(model, Model) and "preset" not in arguments
             if estimator_of(model) != header["estimator"] or lacks_preset:
@@ -84,9 +87,11 @@ class ModelFile(Generic[Fitted]):
             return cls(cast(Fitted, model), arguments, header["has_feature_names"], header["notes"])
 
 
-def estimator_of(model: Model | Imputer) -> str:
-    """Name the model's kind of estimator: "regressor", "classifier" or "imputer"."""
-    return _ESTIMATORS[model.target.task] if isinstance(model, Model) else "imputer"
+def estimator_of(model: Model | Imputer | Forecaster) -> str:
+    """Name the model's kind of estimator, such as "regressor" or "imputer"."""
+    if isinstance(model, Model):
+        return _ESTIMATORS[model.target.task]
+    return "imputer" if isinstance(model, Imputer) else "forecaster"
 
 
 @contextmanager

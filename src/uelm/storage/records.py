@@ -33,6 +33,9 @@ from uelm.encoding.encoder import Encoder, Feature, Pair
 from uelm.encoding.flags import HoleFlags, HolePatterns, Trust
 from uelm.encoding.indicators import Indicators
 from uelm.encoding.warp import Warp
+from uelm.forecasting.log import LogReader
+from uelm.forecasting.model import Backtest, ErrorSizes, Forecaster, InputScales
+from uelm.forecasting.weights import DistanceWeights
 from uelm.imputation.analysis import Analysis, CompatibleChain
 from uelm.imputation.chain import Chain
 from uelm.imputation.domains import Angles, Domain
@@ -62,6 +65,7 @@ from uelm.logs.patterns import FixedPhases, Patterns
 from uelm.logs.replay import Checkpoint, Page
 from uelm.logs.scales import Scales
 from uelm.logs.seasons import Period, Season
+from uelm.logs.steps import Step as TimeStep
 from uelm.logs.tracking import Rates, Tracked, Tracker
 from uelm.logs.watch import Repeats, Watch
 from uelm.model.drift import Profile
@@ -132,6 +136,15 @@ IMPUTER_RECORDS: dict[str, type] = {
     "schedule": Schedule,
     "visits": Visits,
     "wide_imputer": WideImputer,
+}
+FORECASTER_RECORDS: dict[str, type] = {
+    "backtest": Backtest,
+    "distance_weights": DistanceWeights,
+    "error_sizes": ErrorSizes,
+    "forecaster": Forecaster,
+    "input_scales": InputScales,
+    "log_reader": LogReader,
+    "time_step": TimeStep,
 }
 RECORDS: dict[str, type] = {
     "alarms": Alarms,
@@ -215,7 +228,7 @@ class Plain(NamedTuple):
 
 def record_classes() -> dict[str, type]:
     """Return every class that a file may hold, by its tag."""
-    return {**RECORDS, **LOG_RECORDS, **IMPUTER_RECORDS, **TARGETS, **SOURCES}
+    return {**RECORDS, **LOG_RECORDS, **IMPUTER_RECORDS, **FORECASTER_RECORDS, **TARGETS, **SOURCES}
 
 
 def _tag(record: Any) -> str:

@@ -290,6 +290,12 @@ class HeldOutAnswers(NamedTuple):
         """Concatenate the pieces, field by field."""
         return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
+    def in_order(self) -> "HeldOutAnswers":
+        """Sort the answers, which come fold after fold, by their rows."""
+        order = np.argsort(self.rows)
+        parts: list[Any] = [part[order] for part in self]
+        return HeldOutAnswers(*parts)
+
 
 @dataclass(frozen=True)
 class Holdout:

@@ -124,11 +124,11 @@ def _mean_squares(values: Floats, weights: Floats) -> Floats:
 
 def _terms(parts: VarianceParts, target: int, knots: Floats) -> Floats:
     """The terms of one target's variance, of shape (n, knots + 2)."""
-    noise = _hat_functions(parts.outputs[:, target], knots)
+    noise = hat_functions(parts.outputs[:, target], knots)
     return np.column_stack([noise, parts.over_holes[:, target], parts.disagreement[:, target]])
 
 
-def _hat_functions(values: Floats, knots: Floats) -> Floats:
+def hat_functions(values: Floats, knots: Floats) -> Floats:
     """Each knot's share in a linear interpolation, of shape (values, knots)."""
     return np.column_stack([np.interp(values, knots, hat) for hat in np.eye(len(knots))])
 
@@ -219,7 +219,7 @@ class Skew:
         pooled = shrunk_quantiles(weights, symmetric, _SYMMETRIC_ROWS)
         table = [
             _with_tails(shrunk_quantiles(weights * shares, pooled, _POOLED_ROWS))
-            for shares in _hat_functions(outputs, knots).T
+            for shares in hat_functions(outputs, knots).T
         ]
         point_mass_knots, point_masses = _fit_point_masses(outputs, on_bounds, weights)
         return cls(knots, np.array(table), point_mass_knots, point_masses, std_ratio)

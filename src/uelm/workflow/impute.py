@@ -6,11 +6,10 @@ time or a series, a row's fills depend on other rows, so the whole table is held
 """
 
 import operator
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -19,7 +18,6 @@ from uelm._typing import Ints
 from uelm.columns.limits import are_limits, stacked
 from uelm.columns.names import resolve_column
 from uelm.columns.table import as_table
-from uelm.columns.zones import DAY
 from uelm.files.echo import Echo
 from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan
@@ -28,6 +26,9 @@ from uelm.imputation.delta import read_delta
 from uelm.imputation.ensemble import DrawKey, or_best_guess
 from uelm.imputation.fit import fit_imputer
 from uelm.imputation.imputer import Imputer
+from uelm.imputation.intervals import central_range, n_draws_for
+from uelm.logs.clock import Clock, Timeline
+from uelm.logs.steps import count_absent, find_step, read_duration
 from uelm.messages import (
     InputError,
     InputWarning,
@@ -39,10 +40,11 @@ from uelm.messages import (
     warn_about,
 )
 from uelm.options import Options
-from uelm.workflow.fit import note_if_log, open_file, with_series
+from uelm.workflow.fit import note_if_log, with_series
+from uelm.workflow.gridding import open_log
 from uelm.workflow.matching import Names, arranged, by_position, used_names
 from uelm.workflow.problem import check_weight, read_bounds, read_periods, read_weights
-from uelm.workflow.requests import Filling, Learning, Listener
+from uelm.workflow.requests import Filling, Gridding, Learning, Listener
 from uelm.workflow.saved import SavedImputer, reading_notes
 
 # The size of the sample that an imputer is learnt from. Each mixture takes its own sample of that,
@@ -52,8 +54,7 @@ _MOST_CELLS = 10_000_000
 
 _DRAW_COLUMN = "draw"
 _FLAG_PREFIX = "filled_"
-_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}  # in each unit of a gap's length
-_GAP = re.compile(rf"\s*(?P<number>[0-9]*\.?[0-9]+)\s*(?P<unit>{'|'.join(_SECONDS)})?\s*")
+_ENDS = "lower_", "upper_"  # the prefixes of an interval's columns
 
 
 class Overview(NamedTuple):
@@ -125,6 +126,12 @@ class Imputation:
     names: Names
     learner: Learner | None = None  # None for an imputer that was saved before
 
+    @property
+    def numbers(self) -> dict[str, int]:
+        """The imputer's position of each column of numbers, by the file's name. Not of angles."""
+        pairs = enumerate(zip(self.names, self.saved.columns, strict=True))
+        return {name: j for j, (name, column) in pairs if name and column.takes_limits}
+
     def arranged(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Pick the imputer's columns from a frame, with labels as plain text."""
         columns = arranged(frame, self.names, self.saved.columns)
@@ -151,12 +158,24 @@ class _Tally:
 
 
 def learn_imputer(
-    data: str, reading: ReadOptions, asked: Learning, seed: int, listener: Listener
+    data: str,
+    reading: ReadOptions,
+    gridding: Gridding,
+    asked: Learning,
+    listener: Listener,
+    *,
+    seed: int,
 ) -> Imputation:
     """Open a table, and learn an imputer from it or, if it is large, from a sample."""
     reading = with_series(reading, asked.series)
     ties_rows = bool(asked.time or asked.series)  # then a row with neither has no place
-    table = open_file(data, reading, listener, drop=asked.drop, keeps_empty_rows=not ties_rows)
+    # A tag's period is needed before the columns are known, so its name must be exact.
+    angles = [text.rpartition("=")[0] for text in asked.period]
+    periods = read_periods(asked.period, angles) if gridding.every else None
+    clock = Options(time=asked.time, series=asked.series, periods=periods)
+    table = open_log(
+        data, reading, gridding, clock, listener, drop=asked.drop, keeps_empty_rows=not ties_rows
+    )
     if not ties_rows:
         remedy = "to fill its gaps from both sides, pass {time}"
         note_if_log(table.sample[table.used], listener, remedy)
@@ -197,13 +216,15 @@ def _make_learner(table: Scan, reading: ReadOptions, asked: Learning, seed: int)
 
 
 def apply_imputer(
-    data: str, reading: ReadOptions, saved: SavedImputer, listener: Listener
+    data: str, reading: ReadOptions, gridding: Gridding, saved: SavedImputer, listener: Listener
 ) -> Imputation:
     """Open a table for an imputer that was saved before, and find the imputer's columns in it."""
     kinds = saved.kinds if saved.has_feature_names else None
-    table = open_file(
+    table = open_log(
         data,
         saved.options(reading),
+        gridding,
+        saved.clock_options(saved.model.clock),
         listener,
         kinds=kinds,
         allow_absent=True,
@@ -231,14 +252,17 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
     max_gap = _read_max_gap(asked.max_gap, job.saved.model)
     delta = _read_delta_flags(asked.delta, job)
     parts = table.echoing_parts()
-    flagged = []
-    if asked.flag:
-        flagged = [name for name in table.used if name in job.source.overview.incomplete]
+    incomplete = []
+    if asked.flag or asked.coverage:
+        incomplete = [name for name in table.used if name in job.source.overview.incomplete]
+    flagged = incomplete if asked.flag else []
+    bounded = [name for name in incomplete if asked.coverage and name in job.numbers]
     keys = [DrawKey(asked.seed, draw) for draw in range(asked.draws or 0)]
     with naming(table.name):
         if keys:
             _check_new_names(table, "draws", [_DRAW_COLUMN])
         _check_new_names(table, "flag", [_FLAG_PREFIX + name for name in flagged])
+        _check_new_names(table, "interval", [end + name for name in bounded for end in _ENDS])
 
     # A group's parts are loaded together. One draw must be written whole before the next, so a
     # table of several groups is read once for each draw.
@@ -256,10 +280,17 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
             echo = Echo.joined(echoes)
             group_keys = [key._replace(part=number) for key in pass_keys]
             with naming(table.name, partial(operator.add, first_row)):
+                if job.saved.model.clock:
+                    _note_absent_times(job, frame)
                 for key, filled in _fill(
                     job, frame, group_keys, max_gap=max_gap, delta=delta, tally=tally
                 ):
-                    yield _output_rows(echo, frame, filled, flagged, key)
+                    rows = _output_rows(echo, frame, filled, flagged, key)
+                    if asked.coverage:
+                        part_key = DrawKey(asked.seed, 0, number)
+                        ends = _intervals(job, frame, filled[bounded], asked.coverage, part_key)
+                        rows = replace(rows, values=rows.values.hstack(ends))
+                    yield rows
             first_row += frame.height
 
     warn_about(finding.within(table.name) for finding in tally.findings.values())
@@ -275,14 +306,7 @@ def _read_max_gap(text: str | None, imputer: Imputer) -> _MaxGap | None:
         return None
     if not imputer.clock:
         raise InputError("is for a log", "pass {time} too", option="max_gap")
-    found = _GAP.fullmatch(text)
-    if not found:
-        problem = f"takes a number of steps, or a time in {', '.join(_SECONDS)}, such as 6h"
-        raise InputError(f"{problem}; got {quoted(text)}", option="max_gap")
-    number = float(found["number"])
-    if found["unit"]:
-        return _MaxGap(number * _SECONDS[found["unit"]], in_seconds=True)
-    return _MaxGap(number, in_seconds=False)
+    return _MaxGap(*read_duration(text, "max_gap"))
 
 
 def _read_delta_flags(texts: Sequence[str], job: Imputation) -> dict[int, pl.Expr]:
@@ -350,6 +374,45 @@ def _fill(
     completions = imputer.complete(X, cells, keys, wanted=~in_long_gap, shifts=shifts)
     for key, filled in zip(or_best_guess(keys), completions, strict=True):
         yield key, filled[list(file_names)].rename(file_names).fill_nan(None)
+
+
+def _intervals(
+    job: Imputation, frame: pl.DataFrame, filled: pl.DataFrame, coverage: float, key: DrawKey
+) -> list[pl.Series]:
+    """The ends of the intervals of some ``filled`` columns. A seen cell's are its value."""
+    imputer = job.saved.model
+    table = as_table(job.arranged(frame))
+    cells = imputer.schema.read(table)
+    columns = [job.numbers[name] for name in filled.columns]
+    holes = cells.missing[:, columns]
+    keys = [key._replace(draw=draw) for draw in range(n_draws_for(coverage))]
+    draws = job.source.listener.track("Drawing", imputer.filled(table, cells, keys), len(keys))
+    lows, highs = central_range((draw[:, columns][holes] for draw in draws), coverage)
+
+    values = np.array([column.cast(pl.Float64) for column in filled]).T.reshape(holes.shape)
+    lower, upper = np.array([values, values])
+    lower[holes] = np.minimum(lows, values[holes])
+    upper[holes] = np.maximum(highs, values[holes])
+    return [
+        pl.Series(prefix + name, ends[:, k]).fill_nan(None)
+        for k, name in enumerate(filled.columns)
+        for prefix, ends in zip(_ENDS, (lower, upper), strict=True)
+    ]
+
+
+def _note_absent_times(job: Imputation, frame: pl.DataFrame) -> None:
+    """Tell the user of the steps that a regular log has no row for, since its totals lack them."""
+    imputer = job.saved.model
+    clock = cast(Clock, imputer.clock)
+    timeline = Timeline.of(clock.stamps(imputer.schema, as_table(job.arranged(frame))))
+    if timeline.starts.all():
+        return
+    column = imputer.schema.columns[clock.time]
+    step = find_step(timeline, column)
+    n_absent = count_absent(timeline, step)
+    if n_absent:
+        problem = f"{counted(n_absent, 'time')} absent from the log, and not filled"
+        job.source.listener.note(Note(problem, f"to add those, pass {{every:{step.text(column)}}}"))
 
 
 def _output_rows(

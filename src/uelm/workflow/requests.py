@@ -1,6 +1,6 @@
 """What a caller asks of the commands, as records, and the `Listener` by which it hears of the work.
 
-The docstrings of `Roles` and `Learning` are the command's help. That imports this module, which
+The docstrings that list parameters are the command's help. That imports this module, which
 must therefore import nothing heavy.
 """
 
@@ -131,11 +131,63 @@ class Learning:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ForecastRoles:
+    """What `forecast` is to learn. All other columns are inputs.
+
+    Parameters
+    ----------
+    target
+        The column of numbers to forecast.
+    time
+        The column of dates or numbers that orders the rows.
+    horizon
+        The number of steps ahead.
+    series
+        A column that tells parallel logs apart, such as a station.
+    known_ahead
+        A column whose coming values are known, and are in --future. Repeatable.
+    drop
+        A column to leave out. Repeatable.
+    keep_outliers
+        Take every value as true, even a lone one that is far from all others.
+    """
+
+    target: str | None = None
+    time: str | None = None
+    horizon: int | None = None
+    series: str | None = None
+    known_ahead: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    keep_outliers: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gridding:
+    """How a log is to be put on a regular grid before it is used.
+
+    Parameters
+    ----------
+    every
+        Make one row for each step, such as 10min, 1h, 1d or 1mo. Absent times become rows, and
+        faster readings are averaged.
+    long
+        The columns of tags and of their values, as in tag=value. Each tag becomes a column.
+    good
+        The quality of a good reading, as in quality=Good. All others become holes. Repeatable.
+    """
+
+    every: str | None = None
+    long: str | None = None
+    good: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Filling:
     """What `impute` is to write, in the terms of its flags."""
 
     draws: int | None = None  # how many random completions; None is one best guess
     delta: Sequence[str] = ()  # shifts of the draws, each as COLUMN=NUMBER or COLUMN=COLUMN
+    coverage: float | None = None  # of an interval for each filled number
     flag: bool = False  # add columns that mark the filled cells
     max_gap: str | None = None  # a log's longest gap to fill: steps, or a time such as 6h
     seed: int = 0

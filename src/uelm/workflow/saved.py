@@ -1,13 +1,13 @@
 """A model file as the commands see it.
 
 Beside the fitted model or imputer, a file that a command wrote holds notes on its training table.
-`Saved` turns these into the options for reading a later table alike. `SavedModel` and
-`SavedImputer` add what is particular to each, and the facts that ``uelm inspect`` shows.
+`Saved` turns these into the options for reading a later table alike. Its subclasses add what
+is particular to a model, an imputer and a forecaster, and the facts that ``uelm inspect`` shows.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -20,10 +20,13 @@ from uelm.files.formats.raw import TrainedColumn, Training
 from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan
 from uelm.files.sampling import agreed
+from uelm.forecasting.model import Forecaster
 from uelm.imputation.imputer import Imputer
+from uelm.logs.clock import Clock
 from uelm.logs.model import LogModel
 from uelm.messages import InputError
 from uelm.model.model import Model
+from uelm.options import Options
 from uelm.storage.model_file import Fitted, ModelFile
 from uelm.targets.quantities import Quantities
 
@@ -45,7 +48,7 @@ class HeldOutError(NamedTuple):
 
 
 class Saved(ModelFile[Fitted]):
-    """What the files of models and of imputers share. One that Python saved has no notes."""
+    """What all kinds of file share. One that Python saved has no notes."""
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -78,6 +81,15 @@ class Saved(ModelFile[Fitted]):
             day_first=agreed(spelling.day_first for spelling in spellings),
         )
         return given.over(self.reading.over(shown))
+
+    def clock_options(self, clock: Clock | None) -> Options:
+        """Name the columns that a grid needs to know: the time, the series and the angles."""
+        names = [column.name for column in self.columns]
+        return Options(
+            time=names[clock.time] if clock else None,
+            series=names[clock.series] if clock and clock.series is not None else None,
+            periods={column.name: column.period for column in self.columns if column.period},
+        )
 
     def _trained_inputs(self, sizes: Floats) -> list[TrainedColumn]:
         """Describe the inputs. ``sizes`` has each one's greatest absolute value in training."""
@@ -127,6 +139,41 @@ class SavedImputer(Saved[Imputer]):
             "time": names[imputer.clock.time] if imputer.clock else None,
             "series": names[imputer.traits.series] if imputer.traits else None,
             "identities": [[names[j] for j in identity.columns] for identity in imputer.identities],
+        }
+
+
+class SavedForecaster(Saved[Forecaster]):
+    """A model file that holds a forecaster."""
+
+    def training(self) -> Training:
+        """Return what a file's reader needs to know of the columns."""
+        reader = self.model.reader
+        scales = reader.scales
+        sizes = np.zeros(len(self.columns))
+        sizes[reader.numbers] = np.abs(scales.centres) + 3 * np.exp(scales.log_variances / 2)
+        return Training(self._trained_inputs(sizes))
+
+    def facts(self) -> dict[str, Any]:
+        """Describe the forecaster in JSON values."""
+        reader = self.model.reader
+        roles = dict.fromkeys([*reader.numbers.tolist(), *reader.labels.tolist()], "input")
+        roles |= dict.fromkeys(reader.known_ahead.tolist(), "known ahead")
+        roles |= dict.fromkeys(reader.clock.columns, "time")
+        roles |= {reader.clock.series: "series", reader.target: "target"}
+        return {
+            "task": "forecasting",
+            "target": self.columns[reader.target].name,
+            "horizon": reader.horizon,
+            "step": reader.step.text(self.columns[reader.clock.time]),
+            "cycles": list(map(reader.n_steps, reader.cycles)),
+            "columns": [
+                {"name": column.name, "kind": column.kind, "role": roles.get(j, "not used")}
+                for j, column in enumerate(self.columns)
+            ],
+            "reading": self.reading.to_dict(),
+            "backtest": {
+                name: errors.tolist() for name, errors in self.model.backtest._asdict().items()
+            },
         }
 
 
@@ -272,25 +319,29 @@ class SavedModel(Saved[Model]):
         }
 
 
-def load_saved(path: str) -> SavedModel | SavedImputer:
-    """Load a model file, whichever of the two it holds."""
+_Saved = TypeVar("_Saved", SavedModel, SavedImputer, SavedForecaster)
+# What each kind of file holds, and the command that takes it.
+_CONTENTS = {
+    SavedModel: ("a model that predicts", "apply it with {predict}"),
+    SavedImputer: ("an imputer", "apply it with {MixtureImputer} {imputer}"),
+    SavedForecaster: ("a forecaster", "apply it with {UELMForecaster} {forecaster}"),
+}
+
+
+def load_saved(path: str) -> SavedModel | SavedImputer | SavedForecaster:
+    """Load a model file, whichever kind it is."""
     file = ModelFile[Any].load(path)
     if isinstance(file.model, Model):
         return SavedModel(**vars(file))
-    return SavedImputer(**vars(file))
+    if isinstance(file.model, Imputer):
+        return SavedImputer(**vars(file))
+    return SavedForecaster(**vars(file))
 
 
-def load_model(path: str) -> SavedModel:
-    """Load a model that predicts, and refuse an imputer."""
+def load_as(kind: type[_Saved], path: str) -> _Saved:
+    """Load one kind of model file, and refuse the others."""
     saved = load_saved(path)
-    if isinstance(saved, SavedImputer):
-        raise InputError("holds an imputer", "apply it with {MixtureImputer} {imputer}", file=path)
-    return saved
-
-
-def load_imputer(path: str) -> SavedImputer:
-    """Load an imputer, and refuse a model that predicts."""
-    saved = load_saved(path)
-    if isinstance(saved, SavedModel):
-        raise InputError("holds a model that predicts", "save an imputer with {save}", file=path)
+    if not isinstance(saved, kind):
+        content, remedy = _CONTENTS[type(saved)]
+        raise InputError(f"holds {content}", remedy, file=path)
     return saved
