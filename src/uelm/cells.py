@@ -76,6 +76,7 @@ class Past:
     # standard deviation of its noise. Both are 0 where there is no reading.
     readings: Floats
     deviations: Floats
+    unknown: Floats  # (n, channels): from 0 for a seen cell, to 1 deep in a blackout of all of them
     history: Floats  # (n, inputs): running averages and delayed values
     sources: Ints  # (inputs,): the column behind each input of the history
     correction: Correction | None = None  # None for the rows that a model is fitted to
@@ -84,6 +85,7 @@ class Past:
         return Past(
             readings=self.readings[rows],
             deviations=self.deviations[rows],
+            unknown=self.unknown[rows],
             history=self.history[rows],
             sources=self.sources,
             correction=self.correction.where(rows) if self.correction else None,
@@ -95,6 +97,7 @@ class Past:
         return cls(
             readings=np.concatenate([piece.readings for piece in pieces]),
             deviations=np.concatenate([piece.deviations for piece in pieces]),
+            unknown=np.concatenate([piece.unknown for piece in pieces]),
             history=np.concatenate([piece.history for piece in pieces]),
             sources=pieces[0].sources,
             correction=Correction.concatenate(corrections) if corrections else None,

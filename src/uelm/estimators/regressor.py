@@ -180,7 +180,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
             return self._lazily(self.predict, X, return_std)
         if not return_std:
             return self._squeeze(self._ask(lambda cells: self._model.ensemble.predict(cells), X))
-        parts = self._ask(lambda cells: self._model.ensemble.variance_parts(cells), X)
+        parts = self._ask(lambda cells: self._model.variance_parts(cells), X)
         target = cast(Quantities, self._model.target)
         deviations = target.deviations(parts, self._model.calibration)
         return self._squeeze(target.decode(parts.outputs)), self._squeeze(deviations)

@@ -87,6 +87,21 @@ class Autoregression:
         p = len(self.noise)
         return Mixture(np.ones(1), np.zeros((1, p)), self.lag_covariance[None, -p:, -p:])
 
+    @cached_property
+    def blackout_variances(self) -> Floats:
+        """The filter's variance for each channel after 256 steps without any reading.
+
+        It is less than the channel's own, as the filter takes the slow regressors for known.
+        """
+        p = len(self.noise)
+        n_lagged = len(self.lag_covariance)
+        transition = np.vstack([np.eye(n_lagged)[p:], self.coefficients[:, :n_lagged]])
+        covariance = np.pad(self.noise, (n_lagged - p, 0))
+        for _ in range(8):  # each doubles the steps
+            covariance = covariance + transition @ covariance @ transition.T
+            transition = transition @ transition
+        return np.asarray(np.minimum(covariance.diagonal(), self.lag_covariance.diagonal())[-p:])
+
     def validate(self, sizes: Sizes) -> None:
         require(self.order, "the order of the dynamics")
         require(is_definite(self.noise, 0.0) and is_definite(self.lag_covariance, 0.0), "the noise")

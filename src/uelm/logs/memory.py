@@ -163,9 +163,10 @@ class Memory:
         Z = self.dynamics.channels.read(cells)
         evidence = self.dynamics.evidence(Z, beliefs.means, beliefs.variances)
         readings, deviations = np.nan_to_num(evidence)
-        return replace(
-            cells, past=Past(readings, deviations, beliefs.history, self.history_sources)
-        )
+        shares = beliefs.variances / self.dynamics.autoregression.blackout_variances
+        unknown = shares[:, : self.dynamics.n_channels].clip(max=1)
+        past = Past(readings, deviations, unknown, beliefs.history, self.history_sources)
+        return replace(cells, past=past)
 
     def meet(
         self, cells: Cells, stamps: Stamps, timeline: Timeline, *, doubted: Mask | None = None

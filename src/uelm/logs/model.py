@@ -52,6 +52,23 @@ class LogModel(Model):
         """Take some rows of a table's cells, with their past."""
         return self.memory.with_past(cells, self.stamps(table), rows)
 
+    def variance_parts(self, cells: Cells) -> VarianceParts:
+        """Give the ensemble's parts, stretched as far as a blackout of the inputs calls for.
+
+        The networks take a row's history for known, even where the filter has only guessed it. So
+        the errors' variance has a floor, which rises with the share of the inputs that is unknown.
+        With all of them unknown, it is the mean square of training's targets about the answer.
+        """
+        parts = self.ensemble.variance_parts(cells)
+        if not (self.target.needs_variance and cells.past) or self.importances is None:
+            return parts
+        sources = self.memory.dynamics.channels.sources
+        weights = self.importances[sources] / np.bincount(sources)[sources]  # an angle has two
+        unknown = (np.sqrt(cells.past.unknown) @ weights) ** 2 / (weights.sum() or 1)
+        floors = np.sqrt(unknown[:, None] * (1 + parts.outputs**2))
+        deviations = self.target.working_deviations(parts, self.calibration)
+        return parts._replace(stretch=parts.stretch * np.maximum(floors / deviations, 1))
+
     def check(self, table: Table, cells: Cells, rows: slice = slice(None)) -> Checked:
         """Find the suspect cells of a table, and sum up the faults of some of its rows."""
         return self._checked(cells, self.watch(cells, self.stamps(table)), rows)

@@ -33,6 +33,7 @@ from uelm.targets.base import Target
 from uelm.targets.classes import Classes
 from uelm.targets.quantities import Quantities
 from uelm.uncertainty.calibration import Calibration, check_levels
+from uelm.uncertainty.spread import VarianceParts
 
 _TELLING_SHIFT = 0.5  # standard deviations of the noise; a 90% interval would cover 86%
 
@@ -93,6 +94,10 @@ class Model:
         surprises = self.ensemble.leave_out(values, self.schema.numbers).surprises
         return np.asarray(~(surprises > self.alarms.surprise).any(axis=1))
 
+    def variance_parts(self, cells: Cells) -> VarianceParts:
+        """Give the outputs, and all that the variance of their errors depends on."""
+        return self.ensemble.variance_parts(cells)
+
     def region(self, cells: Cells, coverage: float, per_class: bool = True) -> NDArray[Any]:
         """Give intervals or label sets that hold the truth with this probability.
 
@@ -102,13 +107,13 @@ class Model:
         if per_class and n_classes:
             thresholds = self.calibration.conformal.class_thresholds(n_classes, coverage)
             return Classes.sets(self.ensemble.predict(cells), thresholds)
-        parts = self.ensemble.variance_parts(cells)
+        parts = self.variance_parts(cells)
         return self.target.region(parts, self.calibration, cells.missing.sum(axis=1), coverage)
 
     def quantiles(self, cells: Cells, levels: Any) -> Floats:
         """Give quantiles of each row's target, which must be a quantity."""
         target = cast(Quantities, self.target)
-        parts = self.ensemble.variance_parts(cells)
+        parts = self.variance_parts(cells)
         return target.quantiles(
             parts, self.calibration, cells.missing.sum(axis=1), check_levels(levels)
         )
