@@ -54,7 +54,7 @@ class Log(NamedTuple):
 def logs(data: Path, names: tuple[str, ...], n_rows: int) -> Iterator[Log]:
     """Yield the earliest rows of each log or, if it has many short series, its first series."""
     for name in names:
-        log = Log(name, _read(data, name))
+        log = Log(name, read_log(data, name))
         order = ["unit", "time"] if log.has_short_series else ["time"]
         rows = log.table.sort_values(order, kind="stable")[:n_rows]
         yield Log(name, rows.reset_index(drop=True))
@@ -86,7 +86,7 @@ def report(table: pd.DataFrame, header: Iterable[str], path: Path) -> None:
     table.to_csv(path)
 
 
-def _read(data: Path, name: str) -> pd.DataFrame:
+def read_log(data: Path, name: str) -> pd.DataFrame:
     if name == "air_quality":
         table = read_table(data / "raw/AirQualityUCI.csv", na_values=["-200"]).to_pandas()
         time = pd.to_datetime(table["Date"]) + pd.to_timedelta(table["Time"].astype(str))

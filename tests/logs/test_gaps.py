@@ -255,3 +255,18 @@ def test_patterns_and_ranges_give_way_to_later_rows(meter):
     filled = fitted.transform(holed)
     for column in "ab":
         assert error(filled, holed, later, [column]) < 1.25 * line_error(holed, later, column)
+
+
+def test_sums_over_long_gaps_allow_for_slow_changes_and_centre_on_the_fill():
+    rng = np.random.default_rng(0)
+    slow = np.repeat(rng.normal(size=60), 100)
+    y = 0.5 * np.roll(slow, 50) + rng.normal(size=6000)
+    in_gap = np.arange(6000) % 200 >= 120
+    log = pd.DataFrame({"time": np.arange(6000), "y": np.where(in_gap, np.nan, y)})
+    fitted = imputer(time="time").fit(log)
+    draws = np.array([draw.y for draw in fitted.sample(log, 100)])
+    sums = draws[:, in_gap].reshape(100, 30, 80).sum(axis=2)
+    scores = (y[in_gap].reshape(30, 80).sum(axis=1) - sums.mean(axis=0)) / sums.std(axis=0)
+    assert 0.7 < np.sqrt(np.mean(scores**2)) < 1.4
+    filled_sums = fitted.transform(log).y[in_gap].to_numpy().reshape(30, 80).sum(axis=1)
+    assert (np.abs(sums.mean(axis=0) - filled_sums) < 0.4 * sums.std(axis=0)).all()

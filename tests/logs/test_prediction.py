@@ -299,3 +299,11 @@ def test_a_fleet_of_any_size_has_its_levels_and_a_new_machine_honest_intervals(n
     new, y, levels = fleet(60, 20, seed=1)
     lower, upper = model.predict_interval(new).T
     assert np.mean((lower <= y + levels) & (y + levels <= upper)) > 0.8
+
+
+def test_intervals_stay_honest_through_a_blackout_of_any_length(model, log):
+    X, y = plant(np.random.default_rng(1), n=N + 4000)
+    X, y = X[N:], y[N:]
+    lower, upper = model.predict_interval(X.assign(**dict.fromkeys("abcd", np.nan))).T
+    assert np.mean((lower <= y) & (y <= upper)) > 0.85
+    assert np.mean(upper - lower) < 2 * np.ptp(np.quantile(log[1][:N], [0.05, 0.95]))
