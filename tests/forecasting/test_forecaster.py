@@ -168,7 +168,7 @@ def test_bad_input_is_refused_with_its_cause(fitted):
         fitted.predict(log, log)
     with pytest.raises(ValueError, match="no value in the series 'shop 0-1'"):
         fitted.predict(log.assign(sales=log.sales.mask(log.shop == "shop 0-1")), future)
-    with pytest.raises(ValueError, match="too short.*6 values"):
+    with pytest.raises(ValueError, match=r"too short.*6 values"):
         one_series(np.arange(6), np.arange(6.0))
     with pytest.raises(ValueError, match="time must name"):
         UELMForecaster("sales").fit(log)

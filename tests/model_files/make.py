@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from uelm import MixtureImputer, UELMClassifier, UELMRegressor
+from uelm import MixtureImputer, UELMClassifier, UELMForecaster, UELMRegressor
 from uelm.storage.upgrades import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -103,6 +103,9 @@ def fitted_estimators():
         .update(log[-24:], earlier_heat[-24:]),
         "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
         "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
+        "forecaster": UELMForecaster("heat", 2, time="day", series="site", random_state=0).fit(
+            stations()[:24]
+        ),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),
     }
 
@@ -123,6 +126,8 @@ def inputs_for(estimator):
 def answers_of(estimator, inputs):
     if isinstance(estimator, MixtureImputer):
         return {"transform": [column.to_list() for column in estimator.transform(inputs)]}
+    if isinstance(estimator, UELMForecaster):
+        return {"forecast": estimator.predict(inputs)[:, -3:].rows()}
     methods = "predict", "predict_interval", "predict_quantiles", "predict_proba", "predict_set"
     answers = {m: getattr(estimator, m)(inputs).tolist() for m in methods if hasattr(estimator, m)}
     return answers | {"explain": [part.tolist() for part in estimator.explain(inputs)]}

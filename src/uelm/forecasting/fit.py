@@ -37,9 +37,9 @@ from uelm.uncertainty.spread import Skew, VarianceParts
 _MOST_PAIRS = 12_000
 _FEWEST_READINGS = 8  # that can be forecast, two for each stretch
 _N_STRETCHES = 4
-# How strongly weights are drawn toward equal ones, for each reading that was forecast.
-_PLAIN_SHRINKAGE = 0.1
-_FINAL_SHRINKAGE = 3.0
+_N_BLOCKS = 16  # of time, whose errors count as independent
+_SHRINKAGE = 0.1  # of the simple forecasts' weights toward equal ones, in readings
+_PRIOR_ERRORS = 20  # that speak for the plain forecast alone
 _TABLE_MODEL = Options(
     n_estimators=_N_STRETCHES,
     n_neurons=400,
@@ -67,7 +67,7 @@ def fit_forecaster(
     smoothed = smooth(reader, log, reader.target, pairs)
     distances = smoothed.distances
     changes = truths - smoothed.last_values
-    plain, held_plain = _fit_plain(smoothed, changes, folds, knots, _PLAIN_SHRINKAGE / n_tried)
+    plain, held_plain = _fit_plain(smoothed, changes, folds, knots, _SHRINKAGE / n_tried)
     error_sizes = _fit_error_sizes(changes - held_plain, distances, fine_knots)
     sizes = error_sizes(distances)
     errors = (changes - held_plain) / sizes
@@ -81,9 +81,9 @@ def fit_forecaster(
 
     season_errors = ((smoothed.last_seasons - changes[:, None]) ** 2).sum(axis=0)
     cycle = int(season_errors.argmin()) if reader.cycles else None
-    answers = candidates(smoothed, cycle, held_plain, sizes * np.array([by_ridge, by_table_model]))
+    answers = candidates(smoothed, cycle, held_plain, sizes * (by_ridge + by_table_model) / 2)
     misses = changes[:, None] - answers
-    final = _fit_final(misses / sizes[:, None], distances, knots, _FINAL_SHRINKAGE / n_tried)
+    final = _fit_final(misses / sizes[:, None], distances, knots, n_tried)
     final_misses = final(misses, distances)
     deviations = sizes * widths(model, parts, smoothed)
     forecaster = Forecaster(
@@ -187,13 +187,23 @@ def _fit_table_model(
     return model, held.in_order().parts
 
 
-def _fit_final(errors: Floats, distances: Ints, knots: Floats, shrinkage: float) -> DistanceWeights:
-    """Weigh the last three `candidates`, unless one of the first two is as good."""
-    learnt = fit_mean(errors[:, 2:], distances, knots, shrinkage)
+def _fit_final(errors: Floats, distances: Ints, knots: Floats, n_tried: int) -> DistanceWeights:
+    """Weigh the `candidates`, given their errors in the order of time.
+
+    The correction gets a share that grows with the number of errors that do not overlap. On a short
+    series, even held-out stretches would reward it for learning their one story. The result then
+    keeps the share 1 - 1 / t² beside the better fallback, as in James and Stein's estimator, where
+    t is its gain in standard errors.
+    """
+    blocks = np.arange(len(errors)) * _N_BLOCKS // len(errors)
     weights = []
-    for shares, mean in zip(nearness(distances, knots).T, learnt.weights, strict=True):
-        choices = np.array([*np.eye(errors.shape[1])[:2], np.r_[0, 0, mean]])
-        weights.append(choices[np.argmin(shares @ (errors @ choices.T) ** 2)])
+    for knot, shares in zip(knots, nearness(distances, knots).T, strict=True):
+        earned = n_tried / (n_tried + knot * _PRIOR_ERRORS)
+        mean = np.array([0, 0, 1 - earned, earned])
+        fallback = np.eye(len(mean))[np.argmin(shares @ errors[:, :2] ** 2)]
+        gains = np.bincount(blocks, shares * ((errors @ fallback) ** 2 - (errors @ mean) ** 2))
+        kept = max(1 - gains.var() / (len(gains) * gains.mean() ** 2), 0) if gains.sum() > 0 else 0
+        weights.append(kept * mean + (1 - kept) * fallback)
     return DistanceWeights(knots, np.array(weights))
 
 

@@ -83,14 +83,11 @@ def as_input_table(inputs: Inputs) -> Table:
     return Table(columns.T, categorical=frozenset(range(n_numbers, columns.shape[1])))
 
 
-def candidates(smoothed: Smoothed, cycle: int | None, plain: Floats, corrections: Floats) -> Floats:
-    """Line up the last value, the last season, the plain forecast and its two corrected ones.
-
-    ``cycle`` is the position of the last season's, and ``corrections`` has the shape (2, pairs).
-    """
+def candidates(smoothed: Smoothed, cycle: int | None, plain: Floats, correction: Floats) -> Floats:
+    """Line up the last value, the last season, the plain forecast and the corrected one."""
     last_value = np.zeros(len(plain))
     last_season = last_value if cycle is None else smoothed.last_seasons[:, cycle]
-    return np.column_stack([last_value, last_season, plain, *(plain + corrections)])
+    return np.column_stack([last_value, last_season, plain, plain + correction])
 
 
 def widths(model: Model, parts: VarianceParts, smoothed: Smoothed) -> Floats:
@@ -156,8 +153,8 @@ class Forecaster:
 
         sizes = self.error_sizes(distances)
         plain = self.plain(smoothed.forecasts, distances)
-        corrections = sizes * np.array([by_ridge, by_table_model])
-        changes = self.final(candidates(smoothed, self.cycle, plain, corrections), distances)
+        correction = sizes * (by_ridge + by_table_model) / 2
+        changes = self.final(candidates(smoothed, self.cycle, plain, correction), distances)
 
         deviations = sizes * widths(model, parts, smoothed)
         # Until it knows its season, a series is forecast about as well as by its last value.
@@ -184,5 +181,5 @@ class Forecaster:
         n_cycles = len(self.reader.cycles)
         n_inputs = len(self.input_scales.means)
         n_terms = [blend.weights.shape[1] for blend in (self.plain, self.ridge, self.final)]
-        require(n_terms == [n_forecasts(n_cycles), n_inputs, 5], "the forecasts' weights")
+        require(n_terms == [n_forecasts(n_cycles), n_inputs, 4], "the forecasts' weights")
         require(self.cycle is None or 0 <= self.cycle < n_cycles, "the last season's cycle")

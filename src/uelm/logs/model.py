@@ -64,9 +64,11 @@ class LogModel(Model):
             return parts
         sources = self.memory.dynamics.channels.sources
         weights = self.importances[sources] / np.bincount(sources)[sources]  # an angle has two
-        unknown = (np.sqrt(cells.past.unknown) @ weights) ** 2 / (weights.sum() or 1)
+        unknown = (np.sqrt(cells.past.unknown) @ weights / (weights.sum() or 1)) ** 2
         floors = np.sqrt(unknown[:, None] * (1 + parts.outputs**2))
-        deviations = self.target.working_deviations(parts, self.calibration)
+        # The usual errors have heavy tails, and so a narrower middle than those of a blackout.
+        widths = [skew.middle_width for skew in self.calibration.skews]
+        deviations = self.target.working_deviations(parts, self.calibration) * widths
         return parts._replace(stretch=parts.stretch * np.maximum(floors / deviations, 1))
 
     def check(self, table: Table, cells: Cells, rows: slice = slice(None)) -> Checked:

@@ -224,6 +224,12 @@ class Skew:
         point_mass_knots, point_masses = _fit_point_masses(outputs, on_bounds, weights)
         return cls(knots, np.array(table), point_mass_knots, point_masses, std_ratio)
 
+    @property
+    def middle_width(self) -> float:
+        """The width of the errors' central 90%, over that of a standard normal distribution."""
+        ends = ndtri([0.05, 0.95])
+        return float(np.ptp(np.interp(ends, self.scores, self.errors.mean(axis=0))) / np.ptp(ends))
+
     def to_scores(self, outputs: Floats, errors: Floats) -> Floats:
         """The normal scores of standardised errors, in rows that have these outputs."""
         return _interpolate_rows(errors, self._errors_at(outputs), self.scores)
