@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from uelm.estimators.loading import load as load
     from uelm.estimators.mixture import IncompleteGaussianMixture as IncompleteGaussianMixture
     from uelm.estimators.regressor import UELMRegressor as UELMRegressor
+    from uelm.estimators.survival import UELMSurvival as UELMSurvival
     from uelm.evaluation.amputation import ampute as ampute
     from uelm.files.reading import read_table as read_table
     from uelm.imputation.pooling import pool as pool
@@ -23,6 +24,7 @@ _HOMES = {
     "MixtureImputer": "uelm.estimators.imputer",
     "UELMClassifier": "uelm.estimators.classifier",
     "UELMRegressor": "uelm.estimators.regressor",
+    "UELMSurvival": "uelm.estimators.survival",
     "ampute": "uelm.evaluation.amputation",
     "load": "uelm.estimators.loading",
     "pool": "uelm.imputation.pooling",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
-Task = Literal["regression", "classification"]
+Task = Literal["regression", "classification", "survival"]
 # Takes a batch of rows, and gives pairs of the row numbers that train and those that test.
 Splitter = Callable[[Any], Iterable[tuple[Any, Any]]]
 
@@ -26,7 +26,8 @@ class Options:
     task: Task = "regression"
     seed: int = 0
     splitter: Splitter | None = None  # calibrate on its splits, not on the networks' own folds
-    checks_cells: bool = True  # warn of cells such as -999; a file's reader has done so already
+    # Warn of cells such as -999, and of rows without a target. The command has done so already.
+    checks_cells: bool = True
 
     # The model
     preset: str = DEFAULT_PRESET

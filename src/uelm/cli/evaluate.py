@@ -18,6 +18,7 @@ from uelm.cli.options import (
     Reading,
     RoleFlags,
     Seed,
+    Times,
 )
 from uelm.training.presets import PRESETS
 from uelm.workflow.requests import FOLDS, MOST_COMPARED_ROWS, Folding
@@ -35,6 +36,7 @@ def evaluate(
     roles: RoleFlags,
     output: Annotated[str | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     preset: Presets = _ALL_PRESETS,
+    at: Times = (),
     folds: FoldCount = FOLDS,
     max_rows: MaxRows = MOST_COMPARED_ROWS,
     seed: Seed = 0,
@@ -51,13 +53,15 @@ def evaluate(
     ----------
     output
         Write the scores as .csv, .parquet or .xlsx; - is CSV on standard output.
+    at
+        With --event, score the risk by this time, and not by the events' deciles. Repeatable.
     """
     from uelm.evaluation.comparison import compare_file
     from uelm.evaluation.scores import score_frame
     from uelm.files.writing import check_destination
 
     check_destination(output, data)
-    folding = Folding(presets=preset, folds=folds, max_rows=max_rows, seed=seed)
+    folding = Folding(presets=preset, folds=folds, max_rows=max_rows, seed=seed, at=at)
     with console.working(jobs) as terminal:
         comparison, _ = compare_file(data, roles, reading, folding, terminal)
     if output is None:
@@ -70,7 +74,7 @@ def evaluate(
 
 def _show_comparison(comparison: "Comparison") -> None:
     """Print each target's tables of scores, and then what each method is."""
-    from uelm.evaluation.scores import further_table, holes_table, overall_table, score
+    from uelm.evaluation.scores import further_table, holes_table, how_to_read, overall_table, score
 
     scores = score(comparison)
     for target in comparison.study.target_names:
@@ -81,9 +85,7 @@ def _show_comparison(comparison: "Comparison") -> None:
                 console.show()
                 console.show_table(*table)
         console.show()
-    has_classes = len(comparison.study.target.classes) > 0
-    exception = ", except for AUC and average precision" if has_classes else ""
-    console.show(f"Lower is better{exception}; ± is one standard error.")
+    console.show(f"{how_to_read(comparison)}; ± is one standard error.")
     for method in comparison.methods:
         failure = comparison.failures.get(method.name)
         remark = f"could not run ({failure})" if failure else method.description
@@ -97,6 +99,7 @@ def report(
     roles: RoleFlags,
     output: Annotated[str, Parameter(alias="-o", allow_leading_hyphen=True)] = "-",
     preset: Presets = _ALL_PRESETS,
+    at: Times = (),
     folds: FoldCount = FOLDS,
     max_rows: MaxRows = MOST_COMPARED_ROWS,
     seed: Seed = 0,
@@ -113,6 +116,8 @@ def report(
     ----------
     output
         The page to write; - is standard output.
+    at
+        With --event, score and show the risk by this time. Of several, the middle one is shown.
     """
     from uelm.evaluation.comparison import compare_file
     from uelm.report.page import render_report
@@ -120,7 +125,7 @@ def report(
     check_output(output, data)
     if is_stdout(output) and sys.stdout.isatty():
         raise ValueError("the report is a web page; name a file for it, as in -o report.html")
-    folding = Folding(presets=preset, folds=folds, max_rows=max_rows, seed=seed)
+    folding = Folding(presets=preset, folds=folds, max_rows=max_rows, seed=seed, at=at)
     with console.working(jobs) as terminal:
         comparison, kept = compare_file(data, roles, reading, folding, terminal)
         # The page is for other people, who need not learn the folders of this machine.

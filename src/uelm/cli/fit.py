@@ -50,6 +50,7 @@ def fit(
       uelm fit log.csv --target CO --na-values=-200 --time Date -o air.uelm
       uelm fit log.csv --target CO --time Date --history -o air.uelm
       uelm fit visits.xlsx --target relapse --group patient -o visits.uelm
+      uelm fit cohort.csv --target days --event died -o survival.uelm
     """
     _check_model_output(output, data)
 
@@ -178,15 +179,15 @@ def show_history(facts: dict[str, Any]) -> None:
 def show_errors(facts: dict[str, Any]) -> None:
     """Print a model's errors on rows that it had not seen, beside those of a constant."""
     console.show(f"Error on {_describe_held_out(facts)}:")
-    names_targets = not facts["classes"] and (facts["targets"] or len(facts["errors"]) > 1)
+    is_named = facts["targets"] or len(facts["errors"]) > 1
+    names_targets = facts["task"] == "regression" and is_named
     lines = []
     for error in facts["errors"]:
         name, format_value = _MEASURES[error["measure"]]
         if names_targets:
             name += f" of {error['target']}"
         lines.append((name, format_value(error["model"]), format_value(error["constant"])))
-    constant = "predicting the class shares" if facts["classes"] else "predicting the mean"
-    console.show_table(("", "this model", constant), lines)
+    console.show_table(("", "this model", _CONSTANTS[facts["task"]]), lines)
 
 
 def _describe_held_out(facts: dict[str, Any]) -> str:
@@ -208,6 +209,12 @@ def _format_error(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
 
 
+# The best answer that ignores the inputs, for each task.
+_CONSTANTS = {
+    "regression": "predicting the mean",
+    "classification": "predicting the class shares",
+    "survival": "the Kaplan-Meier curve",
+}
 # Each measure's name in the table, and the function that formats its values.
 _MEASURES = {
     "rmse": ("RMSE", _format_error),
@@ -215,6 +222,7 @@ _MEASURES = {
     "log_loss": ("log loss", _format_error),
     "error_rate": ("wrong labels", percent),
     "brier": ("Brier score", _format_error),
+    "concordance": ("concordance (higher is better)", "{:.3f}".format),
     "auc": ("AUC (higher is better)", "{:.3f}".format),
     "average_precision": ("average precision (the same)", "{:.3f}".format),
 }

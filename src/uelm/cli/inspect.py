@@ -64,6 +64,13 @@ def _show_model(facts: dict[str, Any]) -> None:
     console.show(f"A model for {task}: preset {facts['preset']}, fitted on {rows}")
     if facts["loss"] not in (None, "squared_error"):
         console.show(f"Loss: {facts['loss']}, with a log link")
+    if facts["survival"]:
+        event = (
+            f" to the event {listed([facts['survival']['event']])}"
+            if facts["survival"]["event"]
+            else ""
+        )
+        console.show(f"Times{event} are known up to {facts['survival']['last_follow_up']:g}")
     if facts["classes"]:
         console.show(f"Classes: {listed(facts['classes'], 20)}")
     _show_reading(facts["reading"])

@@ -60,6 +60,7 @@ Scheduler = Annotated[
     Parameter(metavar="ADDRESS", help="Work on the Dask cluster whose scheduler has this address."),
 ]
 ColumnNames = Annotated[tuple[str, ...], Parameter(metavar="COLUMN", show_default=False)]
+Times = Annotated[tuple[float, ...], Parameter(metavar="TIME", show_default=False)]
 Switch = Annotated[bool, Parameter(show_default=False)]
 
 
@@ -94,6 +95,7 @@ _Limits = Annotated[
 @dataclass(frozen=True, kw_only=True)
 class RoleFlags(Roles):
     target: ColumnNames
+    event: Annotated[str | None, Parameter(metavar="COLUMN[=VALUE]")] = None
     drop: ColumnNames = ()
     weight: ColumnName = None
     group: ColumnName = None

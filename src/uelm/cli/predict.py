@@ -6,7 +6,17 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from uelm.cli import console
-from uelm.cli.options import INFERRED, ColumnNames, Data, Jobs, Output, Reading, Scheduler, Switch
+from uelm.cli.options import (
+    INFERRED,
+    ColumnNames,
+    Data,
+    Jobs,
+    Output,
+    Reading,
+    Scheduler,
+    Switch,
+    Times,
+)
 from uelm.workflow.requests import Questions
 
 
@@ -20,6 +30,7 @@ def predict(
     per_class: Annotated[bool | None, Parameter(negative="--no-per-class")] = None,
     quantile: Annotated[tuple[float, ...], Parameter(metavar="Q", show_default=False)] = (),
     threshold: Annotated[str | None, Parameter(metavar="P")] = None,
+    at: Times = (),
     suggest: Switch = False,
     cost: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=COST", show_default=False)] = (),
     explain: Switch = False,
@@ -42,6 +53,7 @@ def predict(
       uelm predict plant.uelm today.csv --interval 0.9 --suggest -o today.xlsx
       uelm predict plant.uelm today.csv --check
       uelm predict loans.uelm new.csv --threshold 0.2 --interval 0.9 --explain
+      uelm predict survival.uelm patients.csv --at 365 --at 1825
       uelm predict plant.uelm today.csv --interval 0.9 --recalibrate last_week.csv
 
     Parameters
@@ -58,6 +70,9 @@ def predict(
     threshold
         Predict the class that is looked for from this probability on. Of two classes, that is 1 or
         true, or else the rarer. Name another as in default=0.2.
+    at
+        For a survival model, add the chance of having had no event by this time. Repeatable.
+        --explain and --suggest then answer about the risk by the first time.
     suggest
         Add measure_next: the row's missing column that is most worth measuring.
     cost
@@ -84,6 +99,7 @@ def predict(
         per_class=per_class,
         quantiles=tuple(dict.fromkeys(quantile)),
         threshold=threshold,
+        at=tuple(dict.fromkeys(at)),
         suggest=suggest,
         costs=cost,
         explain=explain,

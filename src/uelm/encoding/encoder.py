@@ -195,11 +195,13 @@ def fit_encoder(
     folds: Ints,
     fit_warp: Callable[[Cells], Warp],
     find_pairs: Callable[..., Sequence[Pair]] = lambda *_, **__: (),
+    unlabelled: Cells | None = None,
 ) -> Encoder:
     """Make the features of every used column, drop the constant ones, and fit a warp to the rest.
 
     ``guide`` holds a few centred target columns; a category becomes its mean of each.
-    ``find_pairs`` takes the arguments of `informative_pairs`.
+    ``find_pairs`` takes the arguments of `informative_pairs`. Rows that are ``unlabelled`` teach
+    only the warp.
     """
     features: list[Feature] = []
     for j, column in enumerate(schema.columns):
@@ -217,6 +219,8 @@ def fit_encoder(
     raw = extract(tuple(features), cells, folds)
     values = raw.at_limits()
     varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+    if unlabelled:
+        raw = Cells.concatenate([raw, extract(tuple(features), unlabelled)])
     if not varies.any():  # the network still needs one input; this one is always zero
         return Encoder((Feature(0, "plain"),), fit_warp(Cells(np.zeros((1, 1)))))
     return Encoder(tuple(compress(features, varies)), fit_warp(raw[:, varies]))

@@ -15,9 +15,11 @@ from sklearn.utils import check_random_state
 from uelm._typing import Floats, Ints, Seed
 from uelm.columns.names import match_names, nearest
 from uelm.columns.schema import Schema
-from uelm.columns.table import Table, as_array, as_table, index_levels
+from uelm.columns.table import Table, as_array, as_table, index_levels, labels
 from uelm.engine.rows import Batch
 from uelm.messages import InputError, listed, quoted
+from uelm.targets.base import has_label
+from uelm.targets.lifetimes import are_events
 
 
 def training_table(X: Any, time: str | int | None, series: str | int | None) -> Table:
@@ -96,6 +98,23 @@ def check_targets(y: Any, classify: bool) -> NDArray[Any]:
     return _labels(y) if classify else _targets(y)
 
 
+def check_lifetimes(y: Any) -> NDArray[Any]:
+    """A record array or two columns, of an event and a time, as columns with the event first."""
+    fields = getattr(getattr(y, "dtype", None), "names", None)
+    if fields:
+        columns = [as_array(y[field]) for field in fields]
+    else:
+        columns = list(as_table(y).columns) if np.ndim(y) == 2 or hasattr(y, "columns") else []
+    if len(columns) != 2:
+        raise ValueError("y must be a record array or two columns, of the event and the time.")
+    n_odd = [np.count_nonzero(~are_events(column)) for column in columns]
+    n_values = [len(set(labels(column))) for column in columns] if all(n_odd) else n_odd
+    events, times = columns[::-1] if n_values[1] < n_values[0] else columns
+    if times.dtype.kind in "mM":
+        raise InputError("The time must be a number", "give a duration, such as in days")
+    return np.column_stack([events, times])
+
+
 def check_weights(weights: Any, n_rows: int) -> Floats:
     """One weight for each row, from an array or from a single number."""
     array = np.asarray(as_array(weights), dtype=np.float64)
@@ -145,10 +164,13 @@ def seed_from(random_state: Seed) -> int:
 def cv_splits(cv: Any, classify: bool, batch: Batch) -> Iterable[tuple[Ints, Ints]]:
     """The training and test rows of each split that an estimator's ``cv`` asks for."""
     rows = np.arange(len(batch))
-    splitter = check_cv(cv, batch.y, classifier=classify)
+    y = batch.y
+    if classify and not has_label(y).all():  # the unlabelled rows are a stratum of their own
+        y = np.array([f"{label!r}" for label in labels(y)])
+    splitter = check_cv(cv, y, classifier=classify)
     if isinstance(cv, Integral) and batch.groups is not None:
         splitter = GroupKFold(cv)
-    splits = [(rows[a], rows[b]) for a, b in splitter.split(rows[:, None], batch.y, batch.groups)]
+    splits = [(rows[a], rows[b]) for a, b in splitter.split(rows[:, None], y, batch.groups)]
     if not splits:
         raise ValueError("cv gave no split. A generator serves one fit only; pass list(splits).")
     return splits

@@ -77,7 +77,8 @@ class UELM(BaseEstimator):
             NaN, None, ``pd.NA`` and masked cells are missing. A Dask array or frame stays where it
             is, and the methods that predict answer one with lazy Dask arrays.
         y : array of shape (n_rows,), or (n_rows, n_targets) for a regressor
-            The target. With ``time``, it may have missing values.
+            The target. A row without one teaches only about the inputs, with a warning that counts
+            such rows. Without ``time``, a regressor's target may be a limit, such as ``"<0.5"``.
         sample_weight : array of shape (n_rows,), optional
             How much each row counts. A row of weight 0 is not learnt from.
         groups : array of shape (n_rows,), optional
@@ -103,9 +104,12 @@ class UELM(BaseEstimator):
         >>> model.n_features_in_
         2
         """
+        return self._fit(X, y, sample_weight, groups)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
         self._validate_params()
         if not is_dask(X):
-            table = training_table(X, self.time, self.series)
+            table = training_table(X, getattr(self, "time", None), getattr(self, "series", None))
             batch = make_batch(table, y, sample_weight, groups, classify=is_classifier(self))
             return self._fit_rows(MemoryRows(batch), check_not_empty(batch.X).names is not None)
         if isinstance(self.cv, Iterable):
@@ -121,7 +125,7 @@ class UELM(BaseEstimator):
         options = Options.from_arguments(arguments, task=self._task, seed=seed, splitter=splitter)
         with threads(self.n_jobs):
             model, findings = fit_model(rows, options, self._report)
-        warn_about([*findings, *model.useless_warnings()], depth=2)
+        warn_about([*findings, *model.useless_warnings()], depth=3)
         return self._adopt(model, has_names, {})
 
     def _adopt(self, model: Model, has_names: bool, notes: Mapping[str, Any]) -> Self:

@@ -48,7 +48,7 @@ class UELMClassifier(ClassifierMixin, Predictor):
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
     time : name or position, optional
         The column of dates or numbers that orders the rows. A row's answer then draws on the rows
-        before it, ``y`` may have holes, and `update` keeps the model current.
+        before it, and `update` keeps the model current.
     series : name or position, optional
         The column that tells parallel logs apart, such as a station or a patient.
     periods : dict, optional

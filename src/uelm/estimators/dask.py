@@ -108,6 +108,23 @@ def dask_rows(X: Any, y: Any, weights: Any, groups: Any, *, classify: bool) -> D
     return DaskRows(parts, lengths, client)
 
 
+def lazy_lifetimes(y: Any) -> Any:
+    """A Dask collection of an event and a time, as two columns with the event first.
+
+    The order is settled here for all blocks, since a few rows alone may not tell it.
+    """
+    import dask.array as da
+
+    if not is_frame(y) and y.dtype.names:
+        y = da.stack([y[field] for field in y.dtype.names], axis=1)
+    if y.ndim != 2 or y.shape[1] != 2:
+        raise ValueError("y must be a record array or two columns, of the event and the time.")
+    first, second = np.asarray(y.max(axis=0).compute())
+    if isinstance(first, str) or isinstance(second, str) or first <= max(second, 1):
+        return y
+    return y[list(y.columns[::-1])] if is_frame(y) else y[:, ::-1]
+
+
 def _default_client() -> Client:
     try:
         return sys.modules["distributed"].get_client()

@@ -6,16 +6,20 @@ from typing import Any
 from uelm.estimators.classifier import UELMClassifier
 from uelm.estimators.imputer import MixtureImputer
 from uelm.estimators.regressor import UELMRegressor
+from uelm.estimators.survival import UELMSurvival
 from uelm.storage.model_file import ModelFile, estimator_of, refusing_damage
 
-_SHELLS: dict[str, type[UELMRegressor | UELMClassifier | MixtureImputer]] = {
+_SHELLS: dict[str, type[UELMRegressor | UELMClassifier | UELMSurvival | MixtureImputer]] = {
     "regressor": UELMRegressor,
     "classifier": UELMClassifier,
+    "survival": UELMSurvival,
     "imputer": MixtureImputer,
 }
 
 
-def load(path: str | PathLike[str]) -> UELMRegressor | UELMClassifier | MixtureImputer:
+def load(
+    path: str | PathLike[str],
+) -> UELMRegressor | UELMClassifier | UELMSurvival | MixtureImputer:
     """Read the estimator that ``save``, ``uelm fit`` or ``uelm impute`` wrote.
 
     The file holds no pickle, so no code from it can run.
@@ -27,7 +31,7 @@ def load(path: str | PathLike[str]) -> UELMRegressor | UELMClassifier | MixtureI
 
     Returns
     -------
-    UELMRegressor, UELMClassifier or MixtureImputer
+    UELMRegressor, UELMClassifier, UELMSurvival or MixtureImputer
         The fitted estimator.
 
     Raises

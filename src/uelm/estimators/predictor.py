@@ -36,7 +36,7 @@ class Predictor(UELM):
         X : array or data frame of shape (n_rows, n_columns)
             Rows with the columns of training, in the same order. Cells may be missing.
         y : array of shape (n_rows,) or (n_rows, n_targets)
-            The true targets, with none missing.
+            The true targets, with none missing. A regressor's may be limits.
 
         Returns
         -------
@@ -148,6 +148,7 @@ class Predictor(UELM):
             Rows with the columns of training, in the same order. Cells may be missing.
         y : array of shape (n_rows,) or (n_rows, n_targets)
             The true targets. A row without one is not scored, but in a log it informs the others.
+            The error at a limit is the distance by which the prediction passes it.
         sample_weight : array of shape (n_rows,), optional
             How much each row counts.
 
@@ -170,7 +171,15 @@ class Predictor(UELM):
         weights = check_weights(1 if sample_weight is None else in_memory(sample_weight), len(y))
         check_consistent_length(y, predictions)
         rows = has_label(y)
-        metric = accuracy_score if is_classifier(self) else r2_score
-        # The holes may have made objects of the labels.
-        truth = np.array(y[rows].tolist())
-        return float(metric(truth, predictions[rows].tolist(), sample_weight=weights[rows]))
+        if is_classifier(self):
+            # The holes may have made objects of the labels.
+            truth = np.array(y[rows].tolist())
+            return float(
+                accuracy_score(truth, predictions[rows].tolist(), sample_weight=weights[rows])
+            )
+        answers = predictions[rows].reshape(rows.sum(), -1)
+        known = self._model.target.known(y[rows])
+        nearest = np.where(known.censored, np.clip(answers, *known.ranges()), known.values)
+        # R² compares with the spread of the targets at their limits, which no answer moves.
+        shifted = answers + (known.at_limits() - nearest)
+        return float(r2_score(known.at_limits(), shifted, sample_weight=weights[rows]))

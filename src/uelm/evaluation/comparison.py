@@ -98,13 +98,15 @@ def _try_method(
 
 def compare(study: Study, folding: Folding, listener: Listener) -> Comparison:
     """Cross-validate the chosen presets and the baselines, on a sample of a large study."""
+    if len(folding.at):
+        study = study.scored_at(folding.at)
     if len(study.rows) > folding.max_rows:
         which = "the last" if study.options.is_log else "a random"
         sampled = f"using {which} {folding.max_rows:,} of {len(study.rows):,} rows"
         listener.note(Note(sampled, "see {max_rows}"))
         study = study.at_most(folding.max_rows)
     splits = make_splits(study, folding.folds)
-    methods = methods_for(folding.presets, study.options.is_log)
+    methods = methods_for(folding.presets, study.options.is_log, study.target.task)
     return cross_validate(study, splits, methods, listener.counting(len(splits) * len(methods)))
 
 

@@ -6,6 +6,7 @@ them where the question is costly.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,11 +14,12 @@ import numpy as np
 from uelm._typing import Floats, Ints
 from uelm.cells import Cells
 from uelm.engine.rows import weights_of
-from uelm.evaluation.comparison import Comparison
-from uelm.evaluation.methods import FittedPreset
+from uelm.evaluation.comparison import Comparison, Outcome
+from uelm.evaluation.methods import FittedPreset, Predictor
 from uelm.model.effects import Effect, default_grid, row_curves, summarised
 from uelm.model.explaining import explain, told_by_holes
 from uelm.model.model import Model
+from uelm.targets.survival import Survival
 
 COVERAGE = 0.9
 # A row costs about 24 predictions a column to explain, and 16 a hole to value.
@@ -49,6 +51,31 @@ def intervals(comparison: Comparison) -> Floats | None:
     except ValueError:
         return None
     return bounds
+
+
+def at_horizon(comparison: Comparison) -> Comparison:
+    """Narrow a comparison of survival to its first method, and to the middle one of its times."""
+    study = comparison.study
+    times = cast(Survival, study.target).times
+    middle = [len(times) // 2]
+    method = comparison.methods[0]
+    predictors: list[Predictor] = []
+    for predictor in comparison.outcomes[method.name].predictors:
+        model = cast(FittedPreset, predictor).model
+        target = cast(Survival, model.target).at(times[middle])
+        predictors.append(FittedPreset(study, model.with_target(target)))
+    outcomes = {method.name: Outcome(predictors, comparison.answers[:, middle])}
+    study = study.scored_at(times[middle].tolist())
+    return replace(comparison, study=study, methods=[method], outcomes=outcomes)
+
+
+def survival_curves(comparison: Comparison, times: Floats) -> Floats:
+    """Return each tested row's chance of having had no event by each time."""
+
+    def question(model: Model, cells: Cells) -> Floats:
+        return 1 - cast(Survival, model.target).risks(model.ensemble.outputs(cells), times)
+
+    return _ask(comparison, question)[0]
 
 
 def importance(comparison: Comparison) -> ColumnScores:

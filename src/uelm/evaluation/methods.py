@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ from uelm.engine.threads import allowed_threads
 from uelm.evaluation.study import Study, row_by_row
 from uelm.fitting import fit_model
 from uelm.model.model import Model
+from uelm.options import Task
+from uelm.targets.survival import Survival
 from uelm.training.folds import split_by_time
 from uelm.training.presets import PRESETS
 
@@ -38,7 +40,7 @@ class Predictor(Protocol):
     """A method that has been fitted."""
 
     def __call__(self, X: Table, /) -> Floats:
-        """Return a column for each target, or for each of the study's classes' probability."""
+        """Return a column for each target, for each of the study's classes, or for each time."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class FittedPreset:
         return self.model.read(table, rows)
 
     def __call__(self, X: Table) -> Floats:
-        answers = self.model.ensemble.predict(self.read(X, np.arange(len(X))))
+        outputs = self.model.ensemble.outputs(self.read(X, np.arange(len(X))))
+        answers = self.model.target.scored_answers(outputs)
         return self.study.over_all_classes(answers, self.model.target.classes)
 
 
@@ -80,7 +83,15 @@ def fit_preset(preset: str, study: Study, train: Batch) -> FittedPreset:
     splitter = None if train.times is None else split_by_time
     options = replace(row_by_row(study.options), preset=preset, splitter=splitter)
     model = fit_model(MemoryRows(train), options)[0]
+    if isinstance(model.target, Survival):  # all folds answer for the same times
+        model = model.with_target(model.target.at(cast(Survival, study.target).times))
     return FittedPreset(study, model)
+
+
+def fit_with_unlabelled(preset: str, study: Study, train: Batch) -> FittedPreset:
+    """Fit a preset to a table: the training rows, and the unlabelled rows that go with them."""
+    others = study.unlabelled[np.flatnonzero(study.unlabelled_with(train))]
+    return fit_preset(preset, study, Batch.concatenate([train, others]) if len(others) else train)
 
 
 def fit_with_history(preset: str, study: Study, train: Batch) -> FittedPreset:
@@ -217,8 +228,8 @@ def fit_deletion(study: Study, train: Batch) -> Predictor:
 
 
 def fit_constant(study: Study, train: Batch) -> Predictor:
-    """Predict the training rows' mean target, or their class shares, for every row."""
-    answer = np.average(study.target.truth(train.y), axis=0, weights=weights_of(train))
+    """Predict the training rows' mean target, class shares or survival curve, for every row."""
+    answer = study.target.constant(train.y, weights_of(train))
     return lambda X: np.tile(answer, (len(X), 1))
 
 
@@ -228,11 +239,14 @@ BASELINES = (
     Method("deletion", "the fast preset on complete rows; test rows are mean-filled", fit_deletion),
     Method("constant", "the target's mean or class shares, whatever the inputs", fit_constant),
 )
+_KAPLAN_MEIER = Method("Kaplan-Meier", "one survival curve, whatever the inputs", fit_constant)
 
 
-def methods_for(presets: Sequence[str], is_log: bool = False) -> list[Method]:
+def methods_for(
+    presets: Sequence[str], is_log: bool = False, task: Task = "regression"
+) -> list[Method]:
     """List each preset once, for a log the first one again without history, then the baselines."""
-    fit = fit_with_history if is_log else fit_preset
+    fit = fit_with_history if is_log else fit_with_unlabelled
     methods = [
         Method(preset, PRESETS[preset].description, partial(fit, preset))
         for preset in dict.fromkeys(presets)
@@ -240,4 +254,7 @@ def methods_for(presets: Sequence[str], is_log: bool = False) -> list[Method]:
     if is_log:
         description = f"the {presets[0]} preset without history; those below have none"
         methods.append(Method("row by row", description, partial(fit_preset, presets[0])))
+    if task == "survival":  # which the trees cannot fit
+        _, mean_filling, deletion, _ = BASELINES
+        return [*methods, mean_filling, deletion, _KAPLAN_MEIER]
     return [*methods, *BASELINES]

@@ -15,7 +15,8 @@ from uelm._typing import Floats, Ints, Mask
 from uelm.engine.rows import weights_of
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.study import independent_units
-from uelm.uncertainty.measures import NAMES
+from uelm.targets.survival import Survival
+from uelm.uncertainty.measures import HIGHER_IS_BETTER, NAMES
 
 ALL_ROWS = "all"
 _MOST_BANDS = 4  # of rows with holes; more columns would not fit a terminal
@@ -143,6 +144,17 @@ def _band_name(n_holes: Ints) -> str:
     low = n_holes.min()
     high = n_holes.max()
     return f"{low}" if low == high else f"{low} to {high}"
+
+
+def how_to_read(comparison: Comparison) -> str:
+    """Say which way the measures point and, for survival, at which times they were taken."""
+    target = comparison.study.target
+    rising = [NAMES[name] for name in target.measures if name in HIGHER_IS_BETTER]
+    text = "Lower is better" + (f", except for {' and '.join(rising)}" if rising else "")
+    if isinstance(target, Survival):
+        times = ", ".join(f"{time:g}" for time in target.times)
+        return f"The risks are those by {times}. {text}"
+    return text
 
 
 def with_error(value: float, standard_error: float, sign: str = "") -> str:

@@ -4,6 +4,7 @@ A `Study` holds the rows that can be scored. `make_splits` cuts it into folds th
 times, its groups or its copied rows, and `independent_units` gives standard errors the same care.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -22,6 +23,7 @@ from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
 from uelm.targets import target_for
 from uelm.targets.base import Target, has_label
+from uelm.targets.survival import Survival
 from uelm.training.examples import fit_reader, survey
 from uelm.training.folds import forward_splits
 
@@ -43,7 +45,7 @@ class Study:
     schema: Schema
     options: Options
     warnings: list[InputWarning]
-    unlabelled: Batch  # the rows of a log that only serve as history
+    unlabelled: Batch  # the rows without a target, which teach about the inputs or a log's past
 
     @classmethod
     def of(cls, rows: Batch, target_names: tuple[str, ...], options: Options) -> Self:
@@ -75,15 +77,18 @@ class Study:
 
     @classmethod
     def _of_table(cls, rows: Batch, target_names: tuple[str, ...], options: Options) -> Self:
-        indices = np.arange(len(rows))
         whole = survey(MemoryRows(rows), target_for(options))
-        if np.count_nonzero(weights_of(rows)) < 2:
+        is_labelled = whole.labelled()
+        if np.count_nonzero(weights_of(rows)[is_labelled]) < 2:
             raise InputError("Comparing methods needs two rows or more whose weight is not zero.")
-        reader = fit_reader(rows, indices, whole, row_by_row(options))
+        reader = fit_reader(rows, np.arange(len(rows)), whole, row_by_row(options))
         if options.is_log:
             reader = replace(reader, copies=None)
         if not any(column.is_used for column in reader.schema.columns):
             raise InputError("No column is left to predict from: all are empty, ids or free text.")
+        unlabelled = rows[np.flatnonzero(~is_labelled)]
+        indices = np.flatnonzero(is_labelled)
+        rows = rows[indices]
         examples, typos = reader.read(rows, indices)
         # A row with a typo is scored too, since a method has to meet it.
         weighted = np.flatnonzero(weights_of(rows))
@@ -95,14 +100,18 @@ class Study:
             schema=reader.schema,
             options=options,
             warnings=reader.warnings(typos, rows, examples),
-            unlabelled=rows[:0],
+            unlabelled=unlabelled,
         )
 
     def unlabelled_with(self, train: Batch) -> Mask:
-        """Mark the unlabelled rows that go with training rows: none later, or in their groups."""
+        """Mark the unlabelled rows that go with training rows: none later, none of a test group."""
         if train.times is not None:
             return np.asarray(self.unlabelled.times <= train.times.max())
+        if train.groups is None:
+            return np.ones(len(self.unlabelled), bool)
         groups = set(labels(train.groups))
+        if not self.options.is_log:  # a log's groups without any label are later history
+            groups |= set(labels(self.unlabelled.groups)) - set(labels(self.rows.groups))
         return np.array([group in groups for group in labels(self.unlabelled.groups)], bool)
 
     def schema_of(self, train: Batch) -> Schema:
@@ -129,6 +138,14 @@ class Study:
         widened = np.zeros((len(answers), len(self.target.classes)))
         widened[:, np.searchsorted(self.target.classes, known)] = answers
         return widened
+
+    def scored_at(self, times: Sequence[float]) -> Self:
+        """Have a study of survival score the risks by these times."""
+        if not isinstance(self.target, Survival):
+            raise InputError("is for survival", "pass {event} too", option="at")
+        return replace(
+            self, target=self.target.at(np.unique(self.target.checked_times(times, "at")))
+        )
 
     def at_most(self, n_rows: int) -> Self:
         """Keep a random sample of the rows, in order. A log keeps its latest rows, or groups."""

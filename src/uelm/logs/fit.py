@@ -34,8 +34,9 @@ from uelm.model.drift import fit_profile
 from uelm.model.model import Model
 from uelm.options import Options, Splitter
 from uelm.targets import target_for
-from uelm.targets.base import has_label, partial_label_warnings
+from uelm.targets.base import count_partly_labelled, has_label, partial_label_warnings
 from uelm.targets.classes import MOST_CLASSES
+from uelm.targets.limits import quantity_cells, refuse_limits_in_log
 from uelm.training.examples import ExampleReader, Examples, fit_limits
 from uelm.training.folds import encoding_folds
 from uelm.training.members import Sample
@@ -112,7 +113,7 @@ def fit_log(
     examples = examples._replace(indices=log.indices[labelled], cells=cells[labelled])
     findings = [
         *replace(reader, schema=log.schema).warnings(typos, batch, examples),
-        *partial_label_warnings(log.batch.y),
+        *partial_label_warnings(count_partly_labelled(log.batch.y)),
         *_length_warnings(log),
         *shared_time_warnings(log.stamps),
         *vetting_warnings(log.schema, log.batch.X, options),
@@ -143,6 +144,8 @@ def _fit_reader(log: LogRows, cells: Floats, labelled: Ints, options: Options) -
     weights = weights_of(log.batch)[labelled]
     with naming("", lambda row: int(log.indices[labelled[row]])):
         summary = target_for(options).summarise(y, 0)
+        if options.task == "regression":
+            refuse_limits_in_log(quantity_cells(y))
     reader = fit_limits(log.schema, cells[labelled], y, weights, summary=summary, options=options)
     judged = log.schema.numbers.copy()
     judged[log.clock.columns] = False

@@ -21,7 +21,8 @@ from uelm.logs.watch import Repeats
 from uelm.messages import Cell, InputError, InputWarning, counted, naming, quoted
 from uelm.model.health import Checked, fault_warnings, find_faults, judge_rows, of_rows
 from uelm.model.model import Model
-from uelm.targets.base import has_label, partial_label_warnings
+from uelm.targets.base import count_partly_labelled, has_label, partial_label_warnings
+from uelm.targets.limits import refuse_limits_in_log
 from uelm.uncertainty.spread import VarianceParts
 
 _BROKEN_MARGIN = 0.1  # of a column's training range, by which a healthy reading may pass it
@@ -118,7 +119,7 @@ class LogModel(Model):
         names = [column.name for column in self.schema.columns]
         broken_columns = np.flatnonzero(broken.any(axis=0)).tolist()
         findings = [
-            *partial_label_warnings(y),
+            *partial_label_warnings(count_partly_labelled(y)),
             *_label_warnings(learnt),
             *(_broken_warning(names[j], broken[:, j]) for j in broken_columns),
             *fault_warnings(self._checked(cells, watched).faults, names, broken_columns),
@@ -131,6 +132,7 @@ class LogModel(Model):
         labelled = np.flatnonzero(has_label(y))
         if len(labelled):
             with naming("", lambda row: int(labelled[row])):
+                refuse_limits_in_log(self.target.known(y[labelled]))
                 responses[labelled] = self.target.encode(y[labelled])
         return responses
 

@@ -1,6 +1,6 @@
 """A fitted model, and the questions that it answers about a matrix of cells.
 
-A `Model` is all that a model file holds of a regressor or a classifier of independent rows.
+A `Model` is all that a model file holds of an estimator that predicts independent rows.
 `Model.read` turns a table into cells. Its ensemble gives the plain predictions for those, and the
 model itself whatever needs the calibration or the profile too. A model never changes:
 `recalibrated` returns a new one.
@@ -144,16 +144,20 @@ class Model:
     def giving_way(self, y: NDArray[Any]) -> Self:
         """Return the model without the bounds of training's targets that these new ones pass."""
         target, calibration = self.target.giving_way(y, self.calibration)
-        return replace(
-            self, ensemble=replace(self.ensemble, target=target), calibration=calibration
-        )
+        return replace(self.with_target(target), calibration=calibration)
+
+    def with_target(self, target: Target) -> Self:
+        """Return the same networks, with a target that decodes their outputs otherwise."""
+        return replace(self, ensemble=replace(self.ensemble, target=target))
 
     def dimensions(self) -> Sizes:
         target = self.target
+        n_quantities = target.n_outputs if isinstance(target, Quantities) else 0
         return {
             "columns": len(self.schema.columns),
             "outputs": target.n_outputs,
-            "targets": target.per_target(np.zeros(target.n_outputs)).size,
+            "targets": n_quantities or 1,
+            "quantities": n_quantities,
             "classes": len(target.classes),
             "measures": len(target.measures),
         }

@@ -37,7 +37,7 @@ from uelm.network.readout import QRFactor
 from uelm.options import Options
 from uelm.paper.datasets import Dataset, draw_split
 from uelm.targets import target_for
-from uelm.training.examples import ExampleReader, Examples, fit_reader, survey
+from uelm.training.examples import ExampleReader, Examples, Unlabelled, fit_reader, survey
 from uelm.training.presets import recipe_for
 from uelm.training.structure import paper_network
 
@@ -67,7 +67,9 @@ class Setup:
         reader = fit_reader(batch, indices, whole, options)
         rows, _ = reader.read(batch, indices)
         recipe = recipe_for(options)
-        network = paper_network(reader, rows, recipe, recipe.n_neurons(len(y)), rng)
+        network = paper_network(
+            reader, rows, recipe, recipe.n_neurons(len(y)), rng, unlabelled=Unlabelled.none(rows)
+        )
         return cls(reader, rows, network)
 
 

@@ -20,7 +20,14 @@ from uelm.columns.table import labels
 from uelm.evaluation import insight
 from uelm.evaluation.comparison import Comparison
 from uelm.evaluation.methods import FittedPreset
-from uelm.evaluation.scores import further_table, holes_table, overall_table, score, with_error
+from uelm.evaluation.scores import (
+    further_table,
+    holes_table,
+    how_to_read,
+    overall_table,
+    score,
+    with_error,
+)
 from uelm.logs.model import as_log_model
 from uelm.messages import terminal_safe
 from uelm.report import plots, sections
@@ -89,6 +96,7 @@ def render_report(
         comparison=comparison,
         unused=[column.name for column in study.schema.columns if not column.is_used],
         hole_map=hole_map,
+        how_to_read=how_to_read(comparison),
         targets=targets,
     )
 
@@ -97,9 +105,12 @@ def _target_contents(
     comparison: Comparison, progress: Callable[[str], None]
 ) -> list[dict[str, Any]]:
     """Return what the template shows for each target. A section that does not apply is None."""
-    study = comparison.study
-    classifies = study.target.task == "classification"
+    task = comparison.study.target.task
+    classifies = task == "classification"
     scores = score(comparison)
+    if task == "survival":
+        comparison = insight.at_horizon(comparison)
+    study = comparison.study
     progress("Explaining predictions")
     importance = insight.importance(comparison)
     progress("Valuing the holes")
@@ -108,7 +119,7 @@ def _target_contents(
     progress("Moving the columns")
     effects = [insight.effects(comparison, importance, t) for t in range(len(study.target_names))]
     progress("Drawing")
-    bounds = None if classifies else insight.intervals(comparison)
+    bounds = insight.intervals(comparison) if task == "regression" else None
     return [
         {
             "name": name,
@@ -117,7 +128,11 @@ def _target_contents(
             "further": further_table(scores, name),
             "by_holes": holes_table(scores, name),
             "confusion": sections.confusion(comparison) if classifies else None,
-            "predictions": None if classifies else sections.predictions(comparison, bounds, t),
+            "predictions": sections.predictions(comparison, bounds, t)
+            if task == "regression"
+            else None,
+            "survival": sections.survival(comparison) if task == "survival" else None,
+            "risk": sections.risk_name(study),
             "curves": sections.curves(comparison) if classifies else None,
             "backtest": backtest(comparison, bounds, t) if study.options.is_log else None,
             "importance": sections.importance_bars(study, importance, t),

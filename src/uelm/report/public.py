@@ -1,6 +1,7 @@
 """`uelm.study`: what ``uelm evaluate`` and ``uelm report`` do, for a table in memory."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -13,13 +14,20 @@ import polars as pl
 from uelm._output import atomic_path
 from uelm._typing import Seed
 from uelm.columns.schema import infer_schema, position
-from uelm.columns.table import are_holes, as_table
+from uelm.columns.table import are_holes, as_table, numbers
 from uelm.engine.rows import Batch
 from uelm.engine.threads import threads
-from uelm.estimators.arguments import check_not_empty, make_batch, seed_from, training_table
+from uelm.estimators.arguments import (
+    check_lifetimes,
+    check_not_empty,
+    make_batch,
+    seed_from,
+    training_table,
+)
 from uelm.estimators.classifier import UELMClassifier
 from uelm.estimators.dask import in_memory
 from uelm.estimators.regressor import UELMRegressor
+from uelm.estimators.survival import UELMSurvival
 from uelm.evaluation.comparison import Comparison, compare
 from uelm.evaluation.scores import score_frame
 from uelm.evaluation.study import Study
@@ -30,7 +38,11 @@ from uelm.training.presets import PRESETS
 from uelm.workflow.problem import holds_classes
 from uelm.workflow.requests import FOLDS, MOST_COMPARED_ROWS, Folding, Listener
 
-_ESTIMATORS = {"regression": UELMRegressor, "classification": UELMClassifier}
+_ESTIMATORS = {
+    "regression": UELMRegressor,
+    "classification": UELMClassifier,
+    "survival": UELMSurvival,
+}
 _REGRESSOR_DEFAULTS = {"loss": "auto", "bounds": None}  # of arguments that the classifier lacks
 _FRAME = '<iframe sandbox title="uelm report" style="width:100%;height:80vh;border:0" srcdoc="{}">'
 
@@ -71,7 +83,7 @@ class Report:
             A row for each target, metric, band of holes and method, with these columns:
 
             - ``target``, ``metric`` and ``method``. A target's first metric is its main one.
-              Lower is better, except for ``auc`` and ``average_precision``.
+              Lower is better, except for ``auc``, ``average_precision`` and ``concordance``.
             - ``holes``: ``"all"``, or a band such as ``"2 to 5"`` of the holes in a row.
             - ``rows``: the number of tested rows in that band.
             - ``error`` and ``error_se``: the metric on those rows, and its standard error.
@@ -144,6 +156,7 @@ def study(
     folds: int = FOLDS,
     max_rows: int = MOST_COMPARED_ROWS,
     history: bool = True,
+    at: float | Sequence[float] = (),
     random_state: Seed = 0,
     n_jobs: int | None = -1,
     **arguments: Any,
@@ -158,10 +171,10 @@ def study(
     X : array or data frame of shape (n_rows, n_columns)
         The inputs, which may have holes, as in an estimator's ``fit``.
     y : array, series or data frame of shape (n_rows,) or (n_rows, n_targets)
-        Classes, or one or more numeric targets.
-    task : {"regression", "classification"}, optional
+        Classes, one or more numeric targets, or events and times as `UELMSurvival` takes them.
+    task : {"regression", "classification", "survival"}, optional
         By default the target's values decide, as they do for the command. A ``loss`` or
-        ``bounds`` among the arguments means regression.
+        ``bounds`` among the arguments means regression, and a record array survival.
     sample_weight : array of shape (n_rows,), optional
         Weights both the fits and the scores. Rows of weight 0 are not scored.
     groups : array of shape (n_rows,), optional
@@ -175,6 +188,9 @@ def study(
     history : bool, default=True
         With ``time``, only later rows are tested, and each draws on the rows before it. False
         keeps those folds, but predicts each row by itself.
+    at : float or list of float, optional
+        For survival, the times by which the risk is scored, in place of the first eight deciles of
+        the events' times. The page shows the middle one.
     random_state : int, Generator, RandomState or None, default=0
         Decides the sample, the folds and the models.
     n_jobs : int or None, default=-1
@@ -210,11 +226,14 @@ def study(
     if folds < 2 or max_rows < 2 * folds or not presets or task not in (None, *_ESTIMATORS):
         raise ValueError(
             "A study needs a preset, two folds or more, two rows for each in max_rows, and a task "
-            "that is None, 'regression' or 'classification'."
+            "that is None, 'regression', 'classification' or 'survival'."
         )
     X, y, sample_weight, groups = map(in_memory, (X, y, sample_weight, groups))
     table = training_table(X, arguments.get("time"), arguments.get("series"))
-    rows = make_batch(table, y, sample_weight, groups, classify=task == "classification")
+    if task is None and getattr(getattr(y, "dtype", None), "names", None):
+        task = "survival"
+    targets = check_lifetimes(y) if task == "survival" else y
+    rows = make_batch(table, targets, sample_weight, groups, classify=task == "classification")
     check_not_empty(rows.X)
     if rows.y.shape[1:] == (1,):
         rows = replace(rows, y=rows.y[:, 0])
@@ -232,15 +251,18 @@ def study(
     for preset in presets:
         estimator = _ESTIMATORS[task](preset, n_jobs=n_jobs, **arguments)
         estimator._validate_params()
-    if estimator.time is not None and groups is None:
-        rows = replace(rows, times=_times(rows, estimator.time))
-    folding = Folding(presets=presets, folds=folds, max_rows=max_rows, seed=seed_from(random_state))
-    options = Options.from_arguments(estimator.get_params(), task=task, seed=folding.seed)
+    if arguments.get("time") is not None and groups is None:
+        rows = replace(rows, times=_times(rows, arguments["time"]))
+    seed = seed_from(random_state)
+    times = np.atleast_1d(at).tolist()
+    folding = Folding(presets=presets, folds=folds, max_rows=max_rows, seed=seed, at=times)
+    options = Options.from_arguments(estimator.get_params(), task=task, seed=seed)
     if not history:
         options = replace(options, time=None)
 
     with threads(n_jobs):
-        whole = Study.of(rows, _target_names(y, rows), options)
+        names = ("time",) if task == "survival" else _target_names(y, rows)
+        whole = Study.of(rows, names, options)
         warn_about(whole.warnings)
         comparison = compare(whole, folding, _Warner())
     failures = comparison.failures.items()
@@ -252,7 +274,11 @@ def _task_of(rows: Batch) -> Task:
     """Tell from the target's values whether they are classes or numbers."""
     if rows.y.ndim > 1:
         return "regression"
-    known = pl.Series(rows.y[~are_holes(rows.y)].tolist(), strict=False)
+    values = rows.y[~are_holes(rows.y)]
+    with suppress(InputError):
+        if values.dtype == object and numbers(values).limits:
+            return "regression"
+    known = pl.Series(values.tolist(), strict=False)
     return "classification" if holds_classes(known) else "regression"
 
 

@@ -16,13 +16,17 @@ from uelm._typing import Floats, Ints
 from uelm.columns.table import labels
 from uelm.engine.rows import weights_of
 from uelm.evaluation.comparison import Comparison
-from uelm.evaluation.insight import ColumnScores
+from uelm.evaluation.insight import ColumnScores, survival_curves
 from uelm.evaluation.scores import ALL_ROWS, Score, hole_bands
 from uelm.evaluation.study import Study
 from uelm.model.effects import Effect
 from uelm.report import plots
+from uelm.report.survival import survival_figure
 from uelm.targets.classes import Classes
+from uelm.targets.lifetimes import Lifetimes
+from uelm.targets.survival import Survival
 
+_CURVE_POINTS = 200
 _MOST_CLASSES = 12  # in the confusion matrix
 _LEAST_HOLE_EFFECT = 0.02  # of the strongest effect; less is a flag that one network kept by chance
 
@@ -61,6 +65,7 @@ class Predictions(NamedTuple):
 
     picture: str
     coverages: list[Coverage]  # of all rows and then of each band; empty without intervals
+    n_limits: int  # among the actual values
 
 
 class Confusion(NamedTuple):
@@ -102,13 +107,16 @@ def predictions(comparison: Comparison, bounds: Floats | None, target: int) -> P
     """
     study = comparison.study
     tested = comparison.tested
-    actual = study.target.truth(study.rows.y[tested])[:, target]
+    y = study.rows.y[tested]
+    actual = study.target.nearest_truth(comparison.answers, y)[:, target]
+    known = study.target.known(y)[:, target]
     predicted = comparison.answers[:, target]
     n_holes = study.holes[tested].sum(axis=1)
     intervals = None if bounds is None else bounds[:, :, target]
-    picture = embedded(plots.predictions(actual, predicted, intervals, n_holes > 0))
+    picture = embedded(plots.predictions(known.at_limits(), predicted, intervals, n_holes > 0))
+    n_limits = int(known.censored.sum())
     if intervals is None:
-        return Predictions(picture, [])
+        return Predictions(picture, [], n_limits)
 
     lower, upper = intervals.T
     is_inside = (lower <= actual) & (actual <= upper)
@@ -118,7 +126,30 @@ def predictions(comparison: Comparison, bounds: Floats | None, target: int) -> P
     for band, rows in hole_bands(n_holes).items():
         share, width = np.average(measures[:, rows], axis=1, weights=weights[rows])
         coverages.append(Coverage(band, share, width))
-    return Predictions(picture, coverages)
+    return Predictions(picture, coverages, n_limits)
+
+
+def survival(comparison: Comparison) -> str:
+    """Plot the curves by risk group, and the calibration at the comparison's one time."""
+    study = comparison.study
+    rows = study.rows[comparison.tested]
+    target = cast(Survival, study.target)
+    times = np.linspace(0, target.last_follow_up, _CURVE_POINTS)
+    figure = survival_figure(
+        Lifetimes.read(rows.y),
+        weights_of(rows),
+        times=times,
+        curves=survival_curves(comparison, times),
+        horizon=target.times[0],
+        risks=comparison.answers[:, 0],
+        name=study.target_names[0],
+    )
+    return embedded(figure)
+
+
+def risk_name(study: Study) -> str:
+    """Name the answer of a study of survival at one time. Any other study has no such name."""
+    return f"risk by {study.target.times[0]:g}" if isinstance(study.target, Survival) else ""
 
 
 def confusion(comparison: Comparison) -> Confusion:
@@ -172,14 +203,21 @@ def effect_panels(study: Study, effects: Mapping[int, Effect], target: int) -> l
             positive = study.target.positive
             answer = int(np.ptp(effect.mean, axis=0).argmax()) if positive is None else positive
         name = f"probability of {classes[answer]}" if classes else study.target_names[target]
-        shown[j] = name, Effect(effect.grid, *(curve[:, answer] for curve in effect[1:]))
+        shown[j] = (
+            risk_name(study) or name,
+            Effect(effect.grid, *(curve[:, answer] for curve in effect[1:])),
+        )
 
     heights = [height for _, effect in shown.values() for curve in effect[1:] for height in curve]
     panels = []
     for j, (name, effect) in shown.items():
         column = study.schema.columns[j]
         figure = plots.effect(
-            effect, column.kind, name, (min(heights), max(heights)), bool(classes)
+            effect,
+            column.kind,
+            name,
+            (min(heights), max(heights)),
+            study.target.task != "regression",
         )
         n_left_out = max(len(column.levels) - len(effect.grid), 0)
         panels.append(EffectPanel(column.name, embedded(figure), n_left_out))
@@ -190,8 +228,8 @@ def cost_bars(comparison: Comparison, costs: ColumnScores, target: int) -> list[
     """Give each column with holes their cost, as a share of the squared error on unseen rows."""
     study = comparison.study
     rows = study.rows[comparison.tested]
-    errors = comparison.answers - study.target.truth(rows.y)
-    squares = study.target.per_target(errors**2)[:, target]
+    squares = study.target.squared_errors(comparison.answers, rows.y, weights_of(rows))
+    squares = study.target.per_target(squares)[:, target]
     mean_square = np.average(squares, weights=weights_of(rows))
     shares = costs.values[:, target] / (mean_square or 1.0)
     return [bar for bar in _bars(study, np.minimum(shares, 1)) if bar.missing]
@@ -207,7 +245,7 @@ def hole_effect_bars(
     """
     values = effects.values[:, target]
     longest = max(values.max(), importance.values[:, target].max())
-    truth = study.target.truth(study.rows.y)
+    y = study.rows.y
     weights = weights_of(study.rows)
     names = column_names(study)
     classes = labels(study.target.classes)
@@ -215,8 +253,8 @@ def hole_effect_bars(
     bars = []
     for j in np.flatnonzero(is_shown):
         holes = study.holes[:, j]
-        if_missing = np.average(truth[holes], axis=0, weights=weights[holes])
-        if_present = np.average(truth[~holes], axis=0, weights=weights[~holes])
+        if_missing = study.target.constant(y[holes], weights[holes])
+        if_present = study.target.constant(y[~holes], weights[~holes])
         answer = target
         if isinstance(study.target, Classes):
             positive = study.target.positive

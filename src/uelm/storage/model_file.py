@@ -25,7 +25,7 @@ from uelm.storage.archive import Archive, RefusedError, damaged, pack
 from uelm.storage.records import build, decode, encode
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
 
-_ESTIMATORS = {"regression": "regressor", "classification": "classifier"}
+_ESTIMATORS = {"regression": "regressor", "classification": "classifier", "survival": "survival"}
 
 Fitted = TypeVar("Fitted", Model, Imputer)
 
@@ -85,7 +85,7 @@ class ModelFile(Generic[Fitted]):
 
 
 def estimator_of(model: Model | Imputer) -> str:
-    """Name the model's kind of estimator: "regressor", "classifier" or "imputer"."""
+    """Name the model's kind of estimator: "regressor", "classifier", "survival" or "imputer"."""
     return _ESTIMATORS[model.target.task] if isinstance(model, Model) else "imputer"
 
 

@@ -74,6 +74,7 @@ from uelm.network.block import Blend, Block
 from uelm.network.neurons import Boxes, Projections
 from uelm.targets import TARGETS
 from uelm.targets.classes import Link
+from uelm.targets.risk_link import RiskLink
 from uelm.uncertainty.calibration import Calibration, Conformal, Holdout
 from uelm.uncertainty.inputs import Curve, Trend
 from uelm.uncertainty.spread import Skew, Spread
@@ -157,6 +158,7 @@ RECORDS: dict[str, type] = {
     "pair": Pair,
     "profile": Profile,
     "projections": Projections,
+    "risk_link": RiskLink,
     "schema": Schema,
     "skew": Skew,
     "spelling": Spelling,

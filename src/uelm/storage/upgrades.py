@@ -99,6 +99,7 @@ def _from_format_2(record: Plain) -> Plain:
         return _gap_filler_with_a_floor(fields)
     elif tag in ("quantities", "log_link"):  # it did not say which bounds the user had given
         fields["given_bounds"] = np.full(fields["bounds"].shape, np.nan)
+        fields["noise"] = None
     elif tag == "conformal":
         fields["steering"] = _steering(fields["scores"], fields.pop("n_arrived"))
         fields |= dict.fromkeys(("weights", "shares", "class_steering"))

@@ -5,11 +5,13 @@ from uelm.targets.base import Target
 from uelm.targets.classes import Classes
 from uelm.targets.log_link import LogLink
 from uelm.targets.quantities import Quantities
+from uelm.targets.survival import Survival
 
 TARGETS: dict[str, type[Target]] = {
     "quantities": Quantities,
     "log_link": LogLink,
     "classes": Classes,
+    "survival": Survival,
 }
 
 

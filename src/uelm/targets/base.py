@@ -3,6 +3,10 @@
 A fit uses a `Target` in this order: `summarise` on each chunk of the table, `fit` on a sample,
 `encode` for the readouts, and `tuned` and `calibrate` on held-out rows. A prediction then goes
 through `decode`, and an interval or a label set through `region`.
+
+A target may be *censored*: only a limit is known, such as ``<0.5`` or "still alive after 400 days".
+It then gets a belief. `encode` takes its mean under the belief that ignores the inputs, and each
+call of `respond` under the belief that the row's current outputs give.
 """
 
 from abc import ABC, abstractmethod
@@ -14,7 +18,7 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.table import are_holes
-from uelm.messages import Cell, InputError, InputWarning, counted, quoted
+from uelm.messages import Cell, InputError, InputWarning, counted
 from uelm.options import Options, Task
 from uelm.uncertainty.calibration import Calibration, HeldOutAnswers, Holdout
 from uelm.uncertainty.inputs import Layout
@@ -32,6 +36,13 @@ class TargetSample(NamedTuple):
     infers_bounds: bool  # from the targets, where the user gives none
 
 
+class Guides(NamedTuple):
+    """How many principal components of the working response may steer a network's structure."""
+
+    density: int  # and the categories' means; each costs as an input does
+    neurons: int
+
+
 class Target(ABC):
     """A frozen dataclass that knows its working response, its answers, its loss and calibration.
 
@@ -43,7 +54,8 @@ class Target(ABC):
     task: ClassVar[Task]  # decides how answers are shown
     measures: ClassVar[tuple[str, ...]]  # that a fit reports
     main_measure: ClassVar[str]  # by which a model must beat a constant
-    n_newton_steps: ClassVar[int] = 0  # that follow least squares on the working response
+    most_guides: ClassVar[Guides] = Guides(density=3, neurons=8)
+    may_be_missing: ClassVar[bool] = True  # in a row, which then teaches only about the inputs
     needs_variance: ClassVar[bool]  # if not, `VarianceParts` hold nothing but the outputs
     needs_linear_model: ClassVar[bool]  # whose outputs then follow the network's
 
@@ -67,7 +79,11 @@ class Target(ABC):
 
     @abstractmethod
     def truth(self, y: NDArray[Any]) -> Floats:
-        """The answers that would be right."""
+        """The answers that would be right. A censored one is its mean, whatever the inputs."""
+
+    def known(self, y: NDArray[Any]) -> Cells:
+        """The targets' values and limits, as (n, targets), or no column if none can have limits."""
+        return Cells(np.empty((len(y), 0)))
 
     @abstractmethod
     def encode(self, y: NDArray[Any]) -> Floats:
@@ -127,6 +143,24 @@ class Target(ABC):
         """The name of the loss that the readouts minimise."""
         return "squared_error"
 
+    @property
+    def n_newton_steps(self) -> int:
+        """The number of steps by `respond` that follow least squares on the working response."""
+        return 0
+
+    @property
+    def needs_noise(self) -> bool:
+        """Whether `with_noise` must come before each call of `respond`."""
+        return False
+
+    def scored_answers(self, outputs: Floats) -> Floats:
+        """What `measure` takes: the answers, unless those sum up a curve."""
+        return self.decode(outputs)
+
+    def with_noise(self, known: Cells, outputs: Floats, weights: Floats) -> Self:
+        """Return this target with the size of its errors, as these outputs of unseen rows show."""
+        return self
+
     def tuned(self, held: HeldOutAnswers) -> Self:
         """Return this target with the part of its decoding that is learnt on unseen rows."""
         return self
@@ -138,14 +172,27 @@ class Target(ABC):
             measured = self.measure(answers, held.y, held.weights)
             return np.array([each.value for name in self.measures for each in measured[name]])
 
-        answers = self.decode(held.outputs)
+        answers = self.scored_answers(held.outputs)
         constant_answers = 0 * answers + constant
         return Holdout(len(answers), errors_of(answers), errors_of(constant_answers))
 
-    def respond(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+    def constant(self, y: NDArray[Any], weights: Floats) -> Floats:
+        """The best answer for these rows that does not look at their inputs."""
+        return np.asarray(np.average(self.truth(y), axis=0, weights=weights))
+
+    def nearest_truth(self, answers: Floats, y: NDArray[Any]) -> Floats:
+        """`truth`, with a censored target as near to its answer as its limit allows."""
+        return self.truth(y)
+
+    def squared_errors(self, answers: Floats, y: NDArray[Any], weights: Floats) -> Floats:
+        """Each row's term in the mean squared error of each answer."""
+        return (answers - self.nearest_truth(answers, y)) ** 2
+
+    def respond(self, Y: Floats, outputs: Floats, known: Cells) -> tuple[Floats, Floats]:
         """The response and the rows' weights for a Newton step from these outputs.
 
-        ``Y`` is the working response. The step is a weighted least-squares fit to the result.
+        ``Y`` is from `encode`, and ``known`` from `known`. The step is a weighted least-squares
+        fit to the result.
         """
         return Y, np.ones(len(Y))
 
@@ -192,28 +239,25 @@ def refuse_missing(bad: Mask, start: int) -> None:
         raise InputError("The target is NaN or infinity in", "leave out such rows", cells=cells)
 
 
-def refuse_censored(cells: Cells, start: int | None = 0, column: str | None = None) -> None:
-    """Raise for the first target that is a limit, such as ``<0.5``.
-
-    ``start`` is the first row's place in its table, where that is known.
-    """
-    if cells.limits:
-        text = cells.limit_texts()[0]
-        problem = f"{quoted(text)} is a limit, and a target must be exact"
-        remedy = "fill the column first with {MixtureImputer}, or for labels use {UELMClassifier}"
-        row = None if start is None else start + int(np.nonzero(cells.censored)[0][0])
-        raise InputError(problem, remedy, column=column, row=row)
+def are_missing(y: NDArray[Any]) -> Mask:
+    """Which targets are holes. Numbers that were joined with limits are objects, and keep NaN."""
+    return np.asarray(are_holes(y) | (y != y))
 
 
 def has_label(y: NDArray[Any]) -> Mask:
-    """Which rows of a log count as labelled: those that have every target."""
-    return np.asarray(~are_holes(y).reshape(len(y), -1).any(axis=1))
+    """Which rows count as labelled: those that have every target."""
+    holes = are_missing(y)
+    return np.asarray(~(holes.any(axis=1) if holes.ndim > 1 else holes))
 
 
-def partial_label_warnings(y: NDArray[Any]) -> list[InputWarning]:
-    """Warn of the rows that have some targets, but not all."""
-    holes = are_holes(y).reshape(len(y), -1)
-    count = int(np.sum(holes.any(axis=1) & ~holes.all(axis=1)))
+def count_partly_labelled(y: NDArray[Any]) -> int:
+    """Count the rows that have some targets, but not all."""
+    holes = are_missing(y).reshape(len(y), -1)
+    return int(np.sum(holes.any(axis=1) & ~holes.all(axis=1)))
+
+
+def partial_label_warnings(count: int) -> list[InputWarning]:
+    """Warn of so many rows that have some targets, but not all."""
     problem = (
         f"Some targets are missing in {counted(count, 'row')}, whose others are not learnt from"
     )

@@ -16,11 +16,12 @@ from uelm._typing import Floats
 from uelm.messages import InputError
 from uelm.options import Options
 from uelm.targets.base import TargetSample
-from uelm.targets.quantities import Quantities, quantities
+from uelm.targets.quantities import Quantities
 from uelm.uncertainty.calibration import Calibration, HeldOutAnswers
 from uelm.uncertainty.measures import Estimate, mean_of
 
 POWERS = {"poisson": 1, "gamma": 2}  # of the mean, as which the variance grows
+_NEWTON_STEPS = 2
 _POISSON_OFFSET = 0.25  # of the mean: the deviance hardly tells smaller values apart
 _GAMMA_OFFSET = 0.02  # a quantile, so that a few tiny values do not shape the network
 _LEAST_MEAN = 1e-4  # times the offset
@@ -38,7 +39,6 @@ class LogLink(Quantities):
 
     measures = ("rmse", "deviance")
     main_measure = "deviance"
-    n_newton_steps = 2
 
     power: int  # a value in POWERS
     offset: float  # added to the target before its logarithm is taken
@@ -69,10 +69,11 @@ class LogLink(Quantities):
         """Fit a log link to the rows of ``plain``. Its means stop at their greatest target.
 
         Held-out rows can show that the inputs multiply within the data, but not beyond it, where
-        the exponential turns a small error into a huge one.
+        the exponential turns a small error into a huge one. Only a limit such as ``>260`` shows
+        that there is more.
         """
         kept = ~plain.outliers(y) & (weights > 0)
-        values = quantities(y[kept])[:, 0]
+        values = plain.truth(y[kept])[:, 0]
         weights = weights[kept]
         if power == POWERS["poisson"]:
             offset = float(_POISSON_OFFSET * plain.means[0])
@@ -81,7 +82,8 @@ class LogLink(Quantities):
         logs = np.log(values + offset)
         centre = float(np.average(logs, weights=weights))
         unit = float(np.sqrt(np.average((logs - centre) ** 2, weights=weights))) or 1.0
-        reach = np.log([_LEAST_MEAN * offset, values.max()])
+        headroom = _ASKED_HEADROOM if (plain.known(y[kept]).signs > 0).any() else 1
+        reach = np.log([_LEAST_MEAN * offset, headroom * values.max()])
         not_negative = replace(plain, bounds=np.maximum(plain.bounds, 0))
         return cls(
             **vars(not_negative), power=power, offset=offset, centre=centre, unit=unit, reach=reach
@@ -90,6 +92,14 @@ class LogLink(Quantities):
     @property
     def _is_poisson(self) -> bool:
         return self.power == POWERS["poisson"]
+
+    @property
+    def n_newton_steps(self) -> int:
+        return max(_NEWTON_STEPS, super().n_newton_steps)
+
+    @property
+    def curvature(self) -> float:
+        return self.unit
 
     @property
     def loss(self) -> str:
@@ -110,9 +120,6 @@ class LogLink(Quantities):
         greatest = np.log(max(self.truth(y).max(), np.exp(self.reach[1])))
         return replace(target, reach=np.array([self.reach[0], greatest])), calibration
 
-    def decode(self, outputs: Floats) -> Floats:
-        return np.clip(self._means(outputs), *self.bounds)
-
     def _means(self, outputs: Floats) -> Floats:
         """The means μ that these outputs stand for, held within the link's reach."""
         log_means = outputs * self.unit + self.centre + self.lift
@@ -126,8 +133,9 @@ class LogLink(Quantities):
         lowered.
         """
         roots = np.sqrt(self._means(held.outputs))[:, 0]
-        values = self.truth(held.y)[:, 0]
-        factor = held.weights @ (values / roots) / (held.weights @ roots)
+        known = self.known(held.y)
+        values = self.expected(known, held.outputs)[0] if known.limits else self.truth(held.y)
+        factor = held.weights @ (values[:, 0] / roots) / (held.weights @ roots)
         least = 1 if self._is_poisson else 1 / _MOST_LIFT
         return replace(self, lift=float(np.log(np.clip(factor, least, _MOST_LIFT))))
 
@@ -135,7 +143,7 @@ class LogLink(Quantities):
         """The targets that have this working response: the inverse of `encode`."""
         return np.maximum(np.exp(Y * self.unit + self.centre) - self.offset, 0)
 
-    def respond(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+    def _respond_to_values(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
         """The response and the weights of one step of iteratively reweighted least squares.
 
         With r = y / μ, the response is log μ + (r - 1) / s, standardised, and the weight goes as
@@ -171,7 +179,7 @@ class LogLink(Quantities):
     def errors(self, values: Floats, answers: Floats) -> Floats:
         """The errors as logarithms of ratios, on the scale of the working response."""
         offset = self._error_offset
-        return np.log((values + offset) / (answers + offset)) / self.unit
+        return np.log((np.maximum(values, 0) + offset) / (answers + offset)) / self.unit
 
     def with_errors(self, answers: Floats, errors: Floats) -> Floats:
         offset = self._error_offset
@@ -187,11 +195,12 @@ class LogLink(Quantities):
         """
         least_mean = np.exp(self.reach[0])
         means = np.maximum(answers, least_mean)
+        values = self.nearest_truth(means, y)
         if self._is_poisson:
-            ratios = self.truth(y) / means
+            ratios = values / means
             halves = means * (xlogy(ratios, ratios) - ratios + 1)
         else:
-            ratios = np.maximum(self.truth(y), least_mean) / means
+            ratios = np.maximum(values, least_mean) / means
             halves = ratios - np.log(ratios) - 1
         return np.asarray(2 * halves[:, 0])
 

@@ -6,24 +6,35 @@
 An interval comes from three fitted parts. An error is divided by the standard deviation that the
 `Spread` gives its row, a `Skew` maps the result to a normal score, and the `Conformal` threshold is
 on the size of that score. `Quantities.quantiles` takes those steps backwards.
+
+A target that is a limit is fitted by its likelihood under normal errors (Tobin, 1958). For the
+intervals it is drawn from its belief, which those three parts refine in turn.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm._shapes import Finite, Indices, Shape, Sizes, require
+from uelm._shapes import Finite, Indices, Positive, Shape, Sizes, require
 from uelm._typing import Floats, Ints, Mask
-from uelm.columns.table import numbers
-from uelm.encoding.outliers import TAIL_VALUES, fences, open_bounds, outside, widened
+from uelm.cells import Cells
+from uelm.encoding.outliers import TAIL_VALUES, open_bounds, outside, widened
 from uelm.messages import InputError
 from uelm.options import Options
-from uelm.targets.base import Target, TargetSample, refuse_censored, refuse_missing
+from uelm.targets.base import Target, TargetSample
+from uelm.targets.limits import (
+    expected_errors,
+    fit_noise,
+    fit_normal,
+    inside_limits,
+    quantity_cells,
+    ranges_within,
+)
+from uelm.targets.ranges import fit_bounds, fit_target_fences, parse_bounds
 from uelm.uncertainty.calibration import (
     Calibration,
     Conformal,
@@ -35,13 +46,12 @@ from uelm.uncertainty.calibration import (
 from uelm.uncertainty.inputs import Layout, Trend
 from uelm.uncertainty.measures import Estimate, mean_of, root_mean_square
 from uelm.uncertainty.spread import Skew, Spread, VarianceParts, fit_spread
-
-# A target's least or greatest value is a bound if it is a point mass, which takes all of these.
-_POINT_MASS_ROWS = 5
-_POINT_MASS_SHARE = 0.01
-_POINT_MASS_RATIO = 1.5  # times the rows of the next value, which in a tail would have more
+from uelm.uncertainty.truncated import Truncated
 
 _LEAST_VARIANCE_LEFT = 0.6  # of one network's squared error, however much the networks differ
+_STEPS_FOR_LIMITS = 4
+_LEAST_INFORMATION = 0.02  # of a limit, as a share of a value's, so that no step is endless
+_DRAWING_ROUNDS = 4  # of stochastic EM, for the spread and the skews
 _GOLDEN_FRACTION = np.uint64(0x9E3779B97F4A7C15)  # 0.618..., in units of 2⁻⁶⁴
 
 
@@ -63,6 +73,8 @@ class Quantities(Target):
     is_vector: bool  # whether training's y had one dimension
     # The targets that are whole numbers from 0 on.
     counts: Annotated[tuple[int, ...], Indices("counts", into="targets")]
+    # The standard deviations of `errors` that the fit of limits assumed. None without limits.
+    noise: Annotated[Floats | None, Positive("targets")] = field(default=None, kw_only=True)
 
     @staticmethod
     def summarise(y: NDArray[Any], start: int) -> NDArray[Any]:
@@ -73,25 +85,30 @@ class Quantities(Target):
 
     @classmethod
     def fit(cls, sample: TargetSample, options: Options) -> Self:
-        values = quantities(sample.y)
-        limits = open_bounds(values.shape[1])
+        cells = quantity_cells(sample.y)
+        values = inside_limits(cells)
+        fences = open_bounds(values.shape[1])
         if sample.known_true is not None:
             known_true = quantities(sample.known_true) if len(sample.known_true) else values[:0]
-            limits = widened(_fit_fences(values, sample.summary), known_true)
-        kept = ~outside(values, limits).any(axis=1)
-        values = values[kept]
-        means, scales = _means_and_deviations(values, sample.weights[kept])
-        extremes = np.where(outside(sample.summary, limits), np.nan, sample.summary)
-        bounds = _fit_bounds(values, extremes, options.bounds, infers=sample.infers_bounds)
-        are_counts = (values == values.round()).all(axis=0) & (values.min(axis=0) == 0)
+            fences = widened(fit_target_fences(values, sample.summary), known_true)
+        kept = ~outside(values, fences).any(axis=1)
+        cells = cells[kept]
+        means, scales = _means_and_deviations(values[kept], sample.weights[kept])
+        extremes = np.where(outside(sample.summary, fences), np.nan, sample.summary)
+        bounds = fit_bounds(cells.values, extremes, options.bounds, infers=sample.infers_bounds)
+        if cells.limits:
+            means, scales = fit_normal(cells, bounds, sample.weights[kept], means, scales)
+        are_whole = (cells.censored | (cells.values == cells.values.round())).all(axis=0)
+        are_counts = are_whole & (np.nanmin(cells.values, axis=0) == 0)
         return cls(
             means=means,
             scales=scales,
-            fences=limits,
+            fences=fences,
             bounds=bounds,
-            given_bounds=np.array(_parse_bounds(options.bounds, values.shape[1])),
+            given_bounds=np.array(parse_bounds(options.bounds, values.shape[1])),
             is_vector=sample.y.ndim == 1,
             counts=tuple(np.flatnonzero(are_counts).tolist()),
+            noise=np.ones(len(means)) if cells.limits else None,
         )
 
     @property
@@ -103,25 +120,37 @@ class Quantities(Target):
         """The scales, with 1 for a constant target, so that they can be divided by."""
         return np.where(self.scales > 0, self.scales, 1.0)
 
-    def truth(self, y: NDArray[Any]) -> Floats:
-        values = quantities(y)
-        if values.shape[1] != len(self.means):
+    def known(self, y: NDArray[Any]) -> Cells:
+        cells = quantity_cells(y)
+        if cells.shape[1] != len(self.means):
             raise InputError("y has another number of targets than the model was fitted on")
-        return values
+        return cells
+
+    def truth(self, y: NDArray[Any]) -> Floats:
+        cells = self.known(y)
+        if not cells.limits:
+            return cells.values
+        ranges = ranges_within(cells, self.bounds)
+        return np.clip(Truncated(self.means, self._units, ranges).mean, *ranges)
+
+    def nearest_truth(self, answers: Floats, y: NDArray[Any]) -> Floats:
+        cells = self.known(y)
+        return np.where(cells.censored, np.clip(answers, *cells.ranges()), self.truth(y))
 
     def outliers(self, y: NDArray[Any]) -> Mask:
-        return np.asarray(outside(self.truth(y), self.fences).any(axis=1))
+        return np.asarray(outside(inside_limits(self.known(y)), self.fences).any(axis=1))
 
     def giving_way(self, y: NDArray[Any], calibration: Calibration) -> tuple[Self, Calibration]:
         """Open each bound that was only inferred, and that these targets pass."""
         values = self.truth(y)
+        exact = np.nan_to_num(self.known(y).values)
         floors, ceilings = self.bounds
         is_passed = np.array([values.min(axis=0) < floors, values.max(axis=0) > ceilings])
         is_opened = is_passed & np.isnan(self.given_bounds)
         target = replace(
             self,
             bounds=np.where(is_opened, open_bounds(self.n_outputs), self.bounds),
-            counts=tuple(t for t in self.counts if not (values[:, t] % 1).any()),
+            counts=tuple(t for t in self.counts if not (exact[:, t] % 1).any()),
         )
         skews = tuple(
             replace(skew, piles=skew.piles * ~ends[:, None])
@@ -133,12 +162,69 @@ class Quantities(Target):
         return (self.truth(y) - self.means) / self._units
 
     def decode(self, outputs: Floats) -> Floats:
-        return np.clip(outputs * self.scales + self.means, *self.bounds)
+        return np.clip(self._means(outputs), *self.bounds)
+
+    def _means(self, outputs: Floats) -> Floats:
+        """The means that these outputs stand for, whatever the bounds."""
+        return outputs * self.scales + self.means
+
+    @property
+    def n_newton_steps(self) -> int:
+        return _STEPS_FOR_LIMITS if self.needs_noise else 0
+
+    @property
+    def needs_noise(self) -> bool:
+        return self.noise is not None
+
+    @property
+    def curvature(self) -> float:
+        """The ratio of the second to the first derivative of `with_errors`."""
+        return 0.0
+
+    def _error_ranges(self, known: Cells, means: Floats) -> Floats:
+        """The least and the greatest error that each target allows, of shape (2, n, targets)."""
+        return self.errors(ranges_within(known, self.bounds), means)
+
+    def with_noise(self, known: Cells, outputs: Floats, weights: Floats) -> Self:
+        ranges = self._error_ranges(known, self._means(outputs))
+        return replace(self, noise=fit_noise(ranges, weights, self.curvature))
+
+    def expected(self, known: Cells, outputs: Floats) -> tuple[Floats, Floats]:
+        """Each target's mean given its limit and its outputs, and the information in that limit.
+
+        The information is the share of the error's variance that the limit removes: 1 for a value,
+        and 0 for a limit that was sure to hold.
+        """
+        means = self._means(outputs)
+        noise = cast(Floats, self.noise)
+        belief = expected_errors(self._error_ranges(known, means), noise, self.curvature)
+        values = self.with_errors(means, belief.mean + self.curvature * belief.variance / 2)
+        values = np.clip(values, *ranges_within(known, self.bounds))
+        return values, np.where(known.censored, 1 - belief.variance / noise**2, 1.0)
+
+    def respond(self, Y: Floats, outputs: Floats, known: Cells) -> tuple[Floats, Floats]:
+        """Take the step toward a censored target's mean, which is that of EM, and lengthen it.
+
+        Dividing the step by the limit's information, and multiplying the weight by it, keeps the
+        gradient and gives the curvature of the censored likelihood. A row has one weight, so
+        several targets share the greatest information.
+        """
+        if not (known.limits and self.needs_noise):
+            return self._respond_to_values(Y, outputs)
+        values, information = self.expected(known, outputs)
+        Y = np.where(known.censored, self.encode(values), Y)
+        response, weights = self._respond_to_values(Y, outputs)
+        shares = np.maximum(information.max(axis=1), _LEAST_INFORMATION)
+        return outputs + (response - outputs) / shares[:, None], weights * shares
+
+    def _respond_to_values(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+        """`respond` for targets that are known exactly."""
+        return Y, np.ones(len(Y))
 
     def measure(
         self, answers: Floats, y: NDArray[Any], weights: Floats
     ) -> dict[str, list[Estimate]]:
-        errors = (answers - self.truth(y)).T
+        errors = (answers - self.nearest_truth(answers, y)).T
         return {
             "rmse": [root_mean_square(column, weights) for column in errors],
             "mae": [mean_of(np.abs(column), weights) for column in errors],
@@ -162,18 +248,11 @@ class Quantities(Target):
         An earlier spread and its skews keep their shape, since a few fresh rows can tell only the
         scale.
         """
-        parts = held.parts
+        known = self.known(held.y)
+        if known.limits:
+            held = held._replace(y=self._drawn(held, known, start))
+        spread, deviations, skews = self._fit_errors(held, start)
         values = self.truth(held.y)
-        errors = self.errors(values, self.decode(held.outputs))
-        if isinstance(start, Calibration):
-            spread = cast(Spread, start.spread).renewed(parts, errors, held.weights)
-            deviations = spread.deviations(parts)
-            skews = start.skews
-        else:
-            spread, deviations = fit_spread(parts, errors, held.weights, held.folds, start)
-            trend = Trend.fit(held.cells, self.encode(held.y), held.weights, start)
-            spread = replace(spread, trend=trend)
-            skews = self._fit_skews(held, deviations, spread.knots)
         scores = self._scores(skews, held.outputs, values, deviations, np.arange(len(values)))
         # A mean's squared error is its members' less their variance about it.
         share_averaged_away = np.nanmean(held.averaged_away / deviations**2, axis=0)
@@ -184,6 +263,44 @@ class Quantities(Target):
             holdout=self.holdout(held, self.means),
             skews=skews,
         )
+
+    def _fit_errors(
+        self, held: HeldOutAnswers, start: Layout | Calibration
+    ) -> tuple[Spread, Floats, tuple[Skew, ...]]:
+        """Fit the spread and the skews to exact targets. The rows' deviations come between them."""
+        parts = held.parts
+        errors = self.errors(self.truth(held.y), self.decode(held.outputs))
+        if isinstance(start, Calibration):
+            spread = cast(Spread, start.spread).renewed(parts, errors, held.weights)
+            return spread, spread.deviations(parts), start.skews
+        spread, deviations = fit_spread(parts, errors, held.weights, held.folds, start)
+        trend = Trend.fit(held.cells, self.encode(held.y), held.weights, start)
+        skews = self._fit_skews(held, deviations, spread.knots)
+        return replace(spread, trend=trend), deviations, skews
+
+    def _drawn(self, held: HeldOutAnswers, known: Cells, start: Layout | Calibration) -> Floats:
+        """Replace each censored target of unseen rows by a draw from its belief.
+
+        The first draws take the errors for normal, with one variance. Each later round draws from
+        the spread and the skews that the last one's draws gave.
+        """
+        answers = self.decode(held.outputs)
+        ranges = ranges_within(known, self.bounds)
+        error_ranges = self.errors(ranges, answers)
+        uniforms = _uniforms(np.arange(len(answers)))[:, None]
+        noise = fit_noise(error_ranges, held.weights, self.curvature)
+        errors = expected_errors(error_ranges, noise, self.curvature).quantile(uniforms)
+        for _ in range(_DRAWING_ROUNDS):
+            values = np.clip(self.with_errors(answers, errors), *ranges)
+            _, deviations, skews = self._fit_errors(held._replace(y=values), start)
+            for t, skew in enumerate(skews):
+                outputs = held.outputs[:, t]
+                ends = [
+                    skew.to_scores(outputs, end) for end in error_ranges[..., t] / deviations[:, t]
+                ]
+                scores = Truncated(0.0, 1.0, np.array(ends)).quantile(uniforms[:, 0])
+                errors[:, t] = skew.to_errors(outputs, scores) * deviations[:, t]
+        return np.clip(self.with_errors(answers, errors), *ranges)
 
     def _fit_skews(
         self, held: HeldOutAnswers, deviations: Floats, knots: Floats
@@ -226,8 +343,7 @@ class Quantities(Target):
     ) -> Floats:
         """The sizes of the standardised errors, as normal scores."""
         errors = self.errors(values, self.decode(outputs)) / deviations
-        # Multiples of the golden ratio fill the range from 0 to 1 evenly.
-        uniforms = (keys.astype(np.uint64) + np.uint64(1)) * _GOLDEN_FRACTION / 2.0**64
+        uniforms = _uniforms(keys)
         scores = np.empty(errors.shape)
         for t, skew in enumerate(skews):
             plain = skew.to_scores(outputs[:, t], errors[:, t])
@@ -286,18 +402,13 @@ class Quantities(Target):
 
 
 def quantities(y: NDArray[Any], start: int = 0) -> Floats:
-    """The targets as finite floats of shape (n, q). An error counts rows from ``start``."""
-    try:
-        columns = [numbers(column) for column in y.reshape(len(y), -1).T]
-    except InputError as error:
-        remedy = "correct it or, for labels, use {UELMClassifier}"
-        row = start + (error.row or 0)
-        raise InputError(f"the target {error.problem}", remedy, row=row) from None
-    for column in columns:
-        refuse_censored(column, start)
-    values = np.column_stack([column.values for column in columns])
-    refuse_missing(np.asarray(~np.isfinite(values).all(axis=1)), start)
-    return values
+    """The targets as finite floats of shape (n, q), with a censored one just inside its limit."""
+    return inside_limits(quantity_cells(y, start))
+
+
+def _uniforms(keys: Ints) -> Floats:
+    """A number between 0 and 1 for each key. Multiples of the golden ratio fill that evenly."""
+    return np.asarray((keys.astype(np.uint64) + np.uint64(1)) * _GOLDEN_FRACTION / 2.0**64)
 
 
 def _means_and_deviations(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -308,59 +419,3 @@ def _means_and_deviations(values: Floats, weights: Floats) -> tuple[Floats, Floa
     centres = np.average(scaled, axis=0, weights=weights)
     variances = np.average((scaled - centres) ** 2, axis=0, weights=weights)
     return values[0] + centres * sizes, np.sqrt(variances) * sizes
-
-
-def _fit_fences(values: Floats, summary: Floats) -> Floats:
-    """Each target's fences, from the middle of the sample and the ends of the whole table."""
-    half = len(summary) // 2  # the summary holds the least values, and then the greatest
-    in_middle = (summary[half - 1] < values) & (values < summary[half])
-    both = np.vstack([np.where(in_middle, values, np.nan), summary])
-    return np.array([fences(column) for column in both.T]).T
-
-
-def _fit_bounds(values: Floats, extremes: Floats, given: Any, *, infers: bool) -> Floats:
-    """Each target's floor and ceiling, of shape (2, targets).
-
-    ``values`` is a sample, and ``extremes`` holds the whole table's least and greatest values. A
-    bound that the user has ``given`` comes first. If ``infers``, the others are an end on which
-    the values have a point mass, or else zero for a target that keeps one sign.
-    """
-    n_targets = values.shape[1]
-    ends = widened(extremes, values)
-    bounds = open_bounds(n_targets)
-    if infers:
-        least, greatest = ends
-        bounds[np.array([least >= 0, greatest <= 0])] = 0.0
-        by_target = [_ends_are_point_masses(values[:, t], ends[:, t]) for t in range(n_targets)]
-        is_point_mass = np.array(by_target).T
-        bounds[is_point_mass] = ends[is_point_mass]
-    given_bounds = _parse_bounds(given, n_targets)
-    excluded = ends[outside(ends, given_bounds)]
-    if len(excluded):
-        problem = f"excludes {excluded[0]:g}, a value of the target"
-        raise InputError(problem, "widen it, or correct that value", option="bounds")
-    return np.where(np.isnan(given_bounds), bounds, given_bounds)
-
-
-def _ends_are_point_masses(values: Floats, ends: Floats) -> tuple[bool, bool]:
-    """Whether many values lie on the lower end, and on the upper one, as a cap makes them."""
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 2:
-        return False, False
-    fewest = max(_POINT_MASS_ROWS, _POINT_MASS_SHARE * len(values))
-
-    def is_point_mass(end: int, neighbour: int) -> bool:
-        enough = max(fewest, _POINT_MASS_RATIO * counts[neighbour])
-        return bool(distinct[end] == ends[end] and counts[end] >= enough)
-
-    return is_point_mass(0, 1), is_point_mass(-1, -2)
-
-
-def _parse_bounds(bounds: Any, n_targets: int) -> Floats:
-    """Read one pair for all targets, or one for each, as (2, targets). An open end is NaN."""
-    with suppress(TypeError, ValueError):
-        pairs = np.array((None, None) if bounds is None else bounds, float)
-        if pairs.shape in ((2,), (n_targets, 2)) and not (np.diff(pairs) <= 0).any():
-            return np.broadcast_to(pairs, (n_targets, 2)).T
-    problem = f"needs a low end and a higher one, or None for either; got {bounds!r}"
-    raise InputError(problem, option="bounds")

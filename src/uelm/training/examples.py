@@ -3,6 +3,9 @@
 `survey` passes over every row for what a sample cannot tell. `fit_reader` then learns from a sample
 how rows are to be read: the columns' types, the target's scale, the fences beyond which a value is
 a typo, and which rows are copies. Its `ExampleReader` turns any chunk of rows into `Examples`.
+
+A row without a target is *unlabelled*. It teaches the columns' types, the fences, the encoders and
+the mixtures, and is no part of a fold or a readout.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.schema import Schema, infer_schema
 from uelm.columns.suspects import subject_warnings
@@ -24,10 +27,10 @@ from uelm.encoding.outliers import (
     widened,
 )
 from uelm.engine.rows import Batch, Rows, refuse_bad_weights, weights_of
-from uelm.messages import InputWarning
+from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
 from uelm.targets import target_for
-from uelm.targets.base import Target, TargetSample
+from uelm.targets.base import Target, TargetSample, count_partly_labelled, has_label
 from uelm.training.offer import Offer
 from uelm.training.presets import recipe_for
 
@@ -38,7 +41,14 @@ class Survey(NamedTuple):
     """What must be known of every row before a sample can stand for them."""
 
     n_rows: int
+    n_labelled: int
     targets: NDArray[Any]  # as the kind of target summarises them
+    labelled_bits: list[NDArray[np.uint8]]  # for each chunk, packed
+    n_partly_labelled: int  # rows that have some of several targets, and count as unlabelled
+
+    def labelled(self) -> Mask:
+        """A mask of the rows that have a target."""
+        return np.unpackbits(np.concatenate(self.labelled_bits), count=self.n_rows).view(bool)
 
 
 class Examples(NamedTuple):
@@ -49,6 +59,7 @@ class Examples(NamedTuple):
     Y: Floats  # (n, outputs): the working response
     weights: Floats
     originals: Ints  # the index of the row that each may be a copy of; folds go by these
+    known: Cells  # the targets' values and limits
 
     def where(self, rows: NDArray[Any] | slice) -> "Examples":
         parts: list[Any] = [part[rows] for part in self]
@@ -62,6 +73,20 @@ class Examples(NamedTuple):
     def normalised(self) -> "Examples":
         """Scale the weights to a mean of one."""
         return self._replace(weights=self.weights / self.weights.mean())
+
+
+class Unlabelled(NamedTuple):
+    """Rows that have no target."""
+
+    cells: Cells
+    weights: Floats
+
+    @classmethod
+    def none(cls, like: Examples) -> "Unlabelled":
+        return cls(like.cells[:0], np.empty(0))
+
+    def where(self, rows: NDArray[Any] | slice) -> "Unlabelled":
+        return Unlabelled(self.cells[rows], self.weights[rows])
 
 
 @dataclass(frozen=True)
@@ -89,13 +114,24 @@ class ExampleReader:
         Y = np.where(bad_targets[:, None], 0.0, self.target.encode(batch.y))
         typos = [(int(row), -1) for row in indices[bad_targets & (weights > 0)]]
         if not self.offer:
-            bad_cells = outside(cells.values, self.fences)
-            if bad_cells.any():
-                cells = cells.hiding(bad_cells)
-                typos += [
-                    (int(indices[i]), int(j)) for i, j in np.argwhere(bad_cells) if weights[i]
-                ]
-        return Examples(indices, cells, Y, weights * ~bad_targets, originals), typos
+            cells, bad_cells = self._without_typos(cells, indices, weights)
+            typos += bad_cells
+        known = self.target.known(batch.y)
+        return Examples(indices, cells, Y, weights * ~bad_targets, originals, known), typos
+
+    def read_unlabelled(self, batch: Batch, indices: Ints) -> tuple[Unlabelled, Typos]:
+        """Read rows that have no target, as `read` does those that have one."""
+        weights = weights_of(batch)
+        cells, typos = self._without_typos(self.schema.read(batch.X, indices), indices, weights)
+        return Unlabelled(cells, weights).where(weights > 0), typos
+
+    def _without_typos(self, cells: Cells, indices: Ints, weights: Floats) -> tuple[Cells, Typos]:
+        """Hide the cells that lie outside the fences, and list those of rows with some weight."""
+        is_bad = outside(cells.values, self.fences)
+        if not is_bad.any():
+            return cells, []
+        typos = [(int(indices[i]), int(j)) for i, j in np.argwhere(is_bad) if weights[i]]
+        return cells.hiding(is_bad), typos
 
     def with_copies_among(self, cells: Floats, batch: Batch, indices: Ints) -> "ExampleReader":
         """Return a reader that knows which rows of the batch, with these cells, may be copies."""
@@ -125,25 +161,57 @@ def survey(rows: Rows, kind: type[Target]) -> Survey:
 
     def survey_chunk(start: int, batch: Batch) -> Survey:
         refuse_bad_weights(weights_of(batch), start)
-        return Survey(len(batch), kind.summarise(batch.y, start))
+        is_labelled = labelled_rows(batch.y, kind)
+        rows = np.flatnonzero(is_labelled)
+        targets = batch.y[rows]
+        if len(rows):
+            with naming("", lambda row: start + int(rows[row])):
+                targets = kind.summarise(targets, 0)
+        bits = [np.packbits(is_labelled)]
+        return Survey(len(batch), len(rows), targets, bits, count_partly_labelled(batch.y))
 
     def merge(first: Survey, second: Survey) -> Survey:
-        targets = np.concatenate([first.targets, second.targets])
-        return Survey(first.n_rows + second.n_rows, kind.summarise(targets, 0))
+        targets = first.targets if first.n_labelled else second.targets
+        if first.n_labelled and second.n_labelled:
+            targets = kind.summarise(np.concatenate([first.targets, second.targets]), 0)
+        first.labelled_bits.extend(second.labelled_bits)
+        return Survey(
+            n_rows=first.n_rows + second.n_rows,
+            n_labelled=first.n_labelled + second.n_labelled,
+            targets=targets,
+            labelled_bits=first.labelled_bits,
+            n_partly_labelled=first.n_partly_labelled + second.n_partly_labelled,
+        )
 
-    return rows.reduce(survey_chunk, merge)
+    whole = rows.reduce(survey_chunk, merge)
+    if not whole.n_labelled:
+        problem = "No row has every target" if whole.n_partly_labelled else "No row has a target"
+        raise InputError(f"{problem}: y is NaN or missing, so there is nothing to learn from")
+    return whole
+
+
+def labelled_rows(y: NDArray[Any], kind: type[Target]) -> Mask:
+    """Mark the rows with a target. A kind that needs one in every row refuses the others later."""
+    return has_label(y) if kind.may_be_missing else np.ones(len(y), bool)
 
 
 def fit_reader(sample: Batch, indices: Ints, whole: Survey, options: Options) -> ExampleReader:
     """Learn how to read a table from a sample, whose rows have these ``indices`` in it."""
     schema = infer_schema(sample.X, options)
     cells = schema.read(sample.X, indices).values
+    rows = np.flatnonzero(labelled_rows(sample.y, target_for(options)))
+    has_unlabelled = len(rows) < len(sample)
+    labelled = sample[rows] if has_unlabelled else sample
+    labelled_cells = cells[rows] if has_unlabelled else cells
+    weights = weights_of(labelled)
     reader = fit_limits(
-        schema, cells, sample.y, weights_of(sample), summary=whole.targets, options=options
+        schema, labelled_cells, labelled.y, weights, summary=whole.targets, options=options
     )
     if recipe_for(options).as_published:
         return reader
-    return reader.with_copies_among(cells, sample, indices)
+    if has_unlabelled:  # whose values may keep a far one company
+        reader = replace(reader, fences=widened(reader.fences, fit_fences(cells, schema.numbers)))
+    return reader.with_copies_among(labelled_cells, labelled, indices[rows])
 
 
 def fit_limits(

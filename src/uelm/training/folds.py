@@ -5,6 +5,7 @@ the folds in which categories are cross-fitted, and `forward_splits` the splits 
 rows from earlier ones.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.columns.table import are_holes, labels
 from uelm.encoding.encoder import N_FOLDS
 from uelm.engine.rows import Batch
@@ -124,6 +125,17 @@ def forward_splits(times: NDArray[Any], n_splits: int = _PERIODS) -> list[tuple[
     if not splits:
         raise InputError("Too few different times to predict later rows from earlier ones.")
     return splits
+
+
+def among_labelled(
+    splits: Iterable[tuple[Ints, Ints]], is_labelled: Mask
+) -> list[tuple[Ints, Ints]]:
+    """Keep the labelled rows of some splits, and number them among themselves."""
+    places = is_labelled.cumsum() - 1
+    return [
+        (places[train[is_labelled[train]]], places[test[is_labelled[test]]])
+        for train, test in splits
+    ]
 
 
 def split_by_time(batch: Batch) -> list[tuple[Ints, Ints]]:

@@ -5,9 +5,10 @@ if it clearly lowers the deviance, and the squared error pays little for that.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
 from uelm.engine.rows import MemoryRows
@@ -49,7 +50,7 @@ class _Trial(NamedTuple):
     """The held-out rows of a small fit, in the sample's order."""
 
     answers: Floats  # (n, 1)
-    truth: Floats  # (n, 1)
+    y: NDArray[Any]
     weights: Floats
 
 
@@ -70,18 +71,18 @@ def best_target(sample: Sample, whole: Survey, reader: ExampleReader, options: O
     rng = np.random.default_rng(options.seed)
     rows = np.sort(rng.permutation(np.flatnonzero(sample.examples.weights > 0))[:_MOST_ROWS])
 
-    plain_answers, truth, weights = _try_target(plain, sample, rows, reader, options.seed)
+    plain_answers, y, weights = _try_target(plain, sample, rows, reader, options.seed)
     plain_answers = np.maximum(plain_answers, _LEAST_ANSWER * plain.means)
-    growth = _error_growth(truth[:, 0], plain_answers[:, 0])
+    growth = _error_growth(plain.truth(y)[:, 0], plain_answers[:, 0])
     loss = "gamma" if whole.targets.min() > 0 and growth > _GAMMA_GROWTH else "poisson"
     linked = LogLink.beside(plain, sample.batch.y, sample.examples.weights, POWERS[loss])
     linked_answers = _try_target(linked, sample, rows, reader, options.seed).answers
 
-    plain_squares = plain.errors(truth, plain_answers)[:, 0] ** 2
-    linked_squares = plain.errors(truth, linked_answers)[:, 0] ** 2
+    plain_squares = plain.errors(plain.nearest_truth(plain_answers, y), plain_answers)[:, 0] ** 2
+    linked_squares = plain.errors(plain.nearest_truth(linked_answers, y), linked_answers)[:, 0] ** 2
     squared_error = _improvement(plain_squares, linked_squares, weights)
     deviance = _improvement(
-        linked.deviances(plain_answers, truth), linked.deviances(linked_answers, truth), weights
+        linked.deviances(plain_answers, y), linked.deviances(linked_answers, y), weights
     )
     noise = mean_of(plain_squares, weights).value
     helps = deviance.standard_errors > _LEAST_GAIN / max(noise, _LEAST_NOISE)
@@ -91,13 +92,17 @@ def best_target(sample: Sample, whole: Survey, reader: ExampleReader, options: O
 
 
 def _could_be_multiplicative(target: Quantities, sample: Sample, whole: Survey) -> bool:
-    """Whether there is one target, never negative and skewed, with enough rows for a trial."""
+    """Whether there is one target, never negative and skewed, with enough rows for a trial.
+
+    Limits such as ``>260`` may hide the skew.
+    """
     has_weight = sample.examples.weights > 0
     standardised = sample.examples.Y[has_weight, 0]
     if target.n_outputs > 1 or whole.targets.min() < 0 or len(standardised) < _FEWEST_ROWS:
         return False
+    is_cut = bool((sample.examples.known.signs > 0).any())
     skew = float(np.average(standardised**3, weights=sample.examples.weights[has_weight]))
-    return len(np.unique(standardised)) >= _FEWEST_VALUES and skew > _LEAST_SKEW
+    return len(np.unique(standardised)) >= _FEWEST_VALUES and (skew > _LEAST_SKEW or is_cut)
 
 
 def _try_target(
@@ -106,10 +111,13 @@ def _try_target(
     """Fit a small ensemble for this target to some rows of the sample."""
     part, reader = sample.part(rows, replace(reader, target=target))
     rng = np.random.default_rng(seed)
-    held = fit_members(MemoryRows(part.batch), part, reader, _TRIAL_RECIPE, rng).held
+    # Unlabelled rows would cost more than the rest of the trial, and help both losses alike.
+    part = part._replace(unlabelled=None)
+    fitted = fit_members(MemoryRows(part.batch), part, reader, _TRIAL_RECIPE, rng)
+    held = fitted.held
     order = np.argsort(held.rows)
-    answers = target.tuned(held).decode(held.outputs)
-    return _Trial(answers[order], target.truth(held.y)[order], held.weights[order])
+    answers = fitted.target.tuned(held).decode(held.outputs)
+    return _Trial(answers[order], held.y[order], held.weights[order])
 
 
 def _error_growth(truth: Floats, answers: Floats) -> float:

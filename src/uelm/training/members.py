@@ -26,7 +26,7 @@ from uelm.model.member import POINTS_FOR_VARIANCE, ByBlock, Member, Network
 from uelm.network.block import Blend, Block, fit_blend
 from uelm.network.readout import Gram, QRFactor
 from uelm.targets.base import Target
-from uelm.training.examples import ExampleReader, Examples, Typos
+from uelm.training.examples import ExampleReader, Examples, Typos, Unlabelled
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 from uelm.training.presets import Recipe
 from uelm.training.readouts import ReadoutPass, ReadoutSums, solve_readouts
@@ -42,9 +42,10 @@ _COMPARED_ROWS = 1000  # which tell how much the networks differ on average
 class Sample(NamedTuple):
     """The rows that choose structure and calibrate."""
 
-    n_rows: int  # of the whole table
+    n_rows: int  # of the whole table, that have a target
     batch: Batch
     examples: Examples
+    unlabelled: Unlabelled | None = None
 
     def part(self, rows: Ints, reader: ExampleReader) -> tuple["Sample", ExampleReader]:
         """Make these rows a table of their own, numbered anew, and return it with its reader."""
@@ -53,12 +54,13 @@ class Sample(NamedTuple):
         if reader.copies:
             reader = reader.with_copies_among(self.examples.cells.values[rows], batch, indices)
         examples, _ = reader.read(batch, indices)
-        return Sample(len(rows), batch, examples), reader
+        return Sample(len(rows), batch, examples, self.unlabelled), reader
 
 
 class Fitted(NamedTuple):
     """The networks of an ensemble, and what was found on the way to them."""
 
+    target: Target  # with the noise that the readouts were fitted under
     members: tuple[Member, ...]
     held: HeldOutAnswers  # each network's, on its own fold
     surprises: Floats  # the greatest in each of some held-out rows
@@ -80,7 +82,7 @@ def fit_members(
     distinct = examples.distinct()
     # Copies add weight but no information, so the model's size follows the distinct rows.
     n_rows = round(sample.n_rows * len(distinct.Y) / len(sample.batch))
-    sample = Sample(n_rows, sample.batch[usable], examples)
+    sample = Sample(n_rows, sample.batch[usable], examples, sample.unlabelled)
     n_networks = recipe.n_networks(n_rows)
 
     groups = sample.batch.groups
@@ -89,6 +91,7 @@ def fit_members(
         distinct.originals, strata, groups, n_networks=n_networks, enough=recipe.held_rows, rng=rng
     )
     holders = folds.of(examples.originals, groups)
+    held = _held_rows(holders)
 
     progress("Choosing mixtures and neurons")
     networks = _choose_networks(reader, sample, holders, recipe, rng.spawn(folds.count))
@@ -98,12 +101,14 @@ def fit_members(
     readout_pass = ReadoutPass(reader, networks, folds, record)
     for _ in range(reader.target.n_newton_steps):  # only the last needs more than the sample
         starts, _ = solve_readouts(readout_pass.sums(examples, holders), 0, recipe)
-        readout_pass = replace(readout_pass, starts=starts)
+        if reader.target.needs_noise:
+            target = _with_noise(reader.target, networks, starts, examples, held)
+            reader = replace(reader, target=target)
+        readout_pass = replace(readout_pass, reader=reader, starts=starts)
     sums, typos = rows.reduce(readout_pass, ReadoutSums.merge)
 
     progress("Solving and calibrating")
     provisional, final = solve_readouts(sums, n_networks, recipe)
-    held = _held_rows(holders)
     holes = examples.cells.missing
     has_flags = any(network.hole_flags.groups.size for network in networks)
     patterns = fit_patterns(holes) if recipe.informative_holes and has_flags else None
@@ -114,7 +119,7 @@ def fit_members(
     answers = answers._replace(rows=usable[np.concatenate(list(held.values()))])
     # Networks past the ensemble's size were fitted only to hold rows out, and have no final ones.
     kept = tuple(replace(members[turn], readouts=readouts) for turn, readouts in enumerate(final))
-    return Fitted(kept, answers, _surprises(reader, members, examples, held), typos)
+    return Fitted(reader.target, kept, answers, _surprises(reader, members, examples, held), typos)
 
 
 def _choose_networks(
@@ -130,11 +135,22 @@ def _choose_networks(
         rng = rngs[turn]
         if recipe.as_published:  # its EM never sees a target, so it can have held-out rows too
             n_neurons = recipe.n_neurons(sample.n_rows)
-            return paper_network(reader, sample.examples.normalised(), recipe, n_neurons, rng)
+            rows = sample.examples.normalised()
+            others = _unlabelled_beside(sample.examples, sample.unlabelled, rng)
+            return paper_network(reader, rows, recipe, n_neurons, rng, unlabelled=others)
         allowed = sample.examples.where(holders != turn).distinct()
         chosen = rng.permutation(len(allowed.Y))[: recipe.n_structure_rows(sample.n_rows)]
-        rows = allowed.where(chosen).normalised()
-        network = adapted_network(reader, rows, recipe, n_rows=sample.n_rows, turn=turn, rng=rng)
+        rows = allowed.where(chosen)
+        others = _unlabelled_beside(rows, sample.unlabelled, rng)
+        network = adapted_network(
+            reader,
+            rows.normalised(),
+            recipe,
+            n_rows=sample.n_rows,
+            turn=turn,
+            rng=rng,
+            unlabelled=others,
+        )
         if reader.target.needs_linear_model and "boxes" in network.blocks:
             scales = network.blocks["smooth"].linear_scales
             linear = Block.linear(scales, len(scales) - len(network.indicators.sources))
@@ -142,6 +158,16 @@ def _choose_networks(
         return network
 
     return list(ordered_map(choose, range(len(rngs))))
+
+
+def _unlabelled_beside(
+    rows: Examples, unlabelled: Unlabelled | None, rng: np.random.Generator
+) -> Unlabelled:
+    """Shuffle any unlabelled rows, and scale their weights as `Examples.normalised` does."""
+    if unlabelled is None:
+        return Unlabelled.none(rows)
+    shuffled = unlabelled.where(rng.permutation(len(unlabelled.weights)))
+    return shuffled._replace(weights=shuffled.weights / rows.weights.mean())
 
 
 def _held_rows(holders: Ints) -> dict[int, Ints]:
@@ -152,6 +178,24 @@ def _held_rows(holders: Ints) -> dict[int, Ints]:
         stride = (len(rows) - 1) // (2 * MOST_HELD_ROWS) + 1
         held[turn] = rows[::stride]
     return held
+
+
+def _with_noise(
+    target: Target,
+    networks: list[Network],
+    readouts: list[ByBlock],
+    examples: Examples,
+    held: dict[int, Ints],
+) -> Target:
+    """Let the target learn the size of its errors, from the blocks' mean on the held-out rows."""
+
+    def run(turn: int) -> Floats:
+        network = networks[turn]
+        outputs = network.block_outputs(network.encode(examples.cells[held[turn]]), readouts[turn])
+        return np.asarray(np.mean(list(outputs.values()), axis=0))
+
+    rows = examples.where(np.concatenate(list(held.values())))
+    return target.with_noise(rows.known, np.vstack(list(ordered_map(run, held))), rows.weights)
 
 
 def _blended(
@@ -171,7 +215,7 @@ def _blended(
     if "boxes" in networks[0].blocks:
         rows = examples.where(np.concatenate(list(held.values())))
         smooth, boxes = map(np.concatenate, zip(*ordered_map(run, held), strict=True))
-        response, curvatures = target.respond(rows.Y, (smooth + boxes) / 2)
+        response, curvatures = target.respond(rows.Y, (smooth + boxes) / 2, rows.known)
         blend = fit_blend(smooth, boxes, response, rows.weights * curvatures)
     else:
         blend = Blend(0.5, np.ones(examples.Y.shape[1]))  # never applied, with one block

@@ -20,7 +20,7 @@ from uelm.engine.threads import ordered_map, row_slices
 from uelm.model.member import BlockName, ByBlock, Network
 from uelm.network.block import filled
 from uelm.network.readout import Gram, QRFactor
-from uelm.training.examples import ExampleReader, Examples, Typos
+from uelm.training.examples import ExampleReader, Examples, Typos, labelled_rows
 from uelm.training.folds import Folds, encoding_folds
 from uelm.training.presets import Recipe
 
@@ -77,7 +77,13 @@ class ReadoutPass:
     starts: Sequence[ByBlock] = ()  # each network's readouts, from which to take a Newton step
 
     def __call__(self, start: int, batch: Batch) -> ReadoutSums:
-        rows, typos = self.reader.read(batch, np.arange(start, start + len(batch)))
+        labelled = np.flatnonzero(labelled_rows(batch.y, type(self.reader.target)))
+        if not len(labelled):
+            nothing = [dict.fromkeys(network.blocks, Sums(None, None)) for network in self.networks]
+            return ReadoutSums(nothing, [])
+        if len(labelled) < len(batch):
+            batch = batch[labelled]
+        rows, typos = self.reader.read(batch, start + labelled)
         has_weight = rows.weights > 0
         if not has_weight.all():
             rows = rows.where(has_weight)
@@ -115,7 +121,7 @@ class ReadoutPass:
                     shift = network.shift(inputs)
                     readout = self.starts[turn][name].astype(design.dtype)
                     outputs = design[:, :-n_outputs] @ readout + shift
-                    response, curvatures = self.reader.target.respond(Y, outputs)
+                    response, curvatures = self.reader.target.respond(Y, outputs, piece.known)
                     Y = response - shift
                     weights = weights * curvatures
                 record = self.record.of(filled(design, Y, weights), n_outputs)

@@ -8,7 +8,8 @@
 4. Draw the smooth neurons along those directions, and grow the boxes.
 
 Neither fits a readout. Where a step is steered by the target, it takes a *guide*: the working
-response, or a few of its principal components.
+response, or a few of its principal components. Unlabelled rows join the others for the encoder's
+warp and for the mixture, to which their guide is a hole.
 """
 
 from dataclasses import replace
@@ -33,7 +34,7 @@ from uelm.model.member import BlockName, Network
 from uelm.network.block import Block
 from uelm.network.neurons import Projections
 from uelm.training.box_growth import grow_boxes
-from uelm.training.examples import ExampleReader, Examples
+from uelm.training.examples import ExampleReader, Examples, Unlabelled
 from uelm.training.folds import encoding_folds
 from uelm.training.presets import Recipe
 from uelm.training.relevance import (
@@ -50,9 +51,6 @@ _ROWS_PER_COLUMN = 2.5  # that a component needs
 _WIDE = 40  # columns; past this, a component needs rows as the square of them
 _DENSITY_THINNING = 3  # a density needs fewer rows than neurons do, and takes one in so many
 _FEWEST_DENSITY_ROWS = 3000
-# The most columns of a guide. Each costs as an input does.
-_GUIDES_FOR_DENSITY = 3
-_GUIDES_FOR_NEURONS = 8
 _MOST_PILOT_ROWS = 25_000  # a pilot holds its whole hidden matrix
 _SHARPNESS = 1.4  # a neuron's input has about this deviation, so it bends within the data
 _SPARSE_SHARE = 0.3  # of the smooth neurons, which see few inputs and so hold additive effects
@@ -81,6 +79,14 @@ _VARIATIONS = (
 )
 
 
+class _DensityRows(NamedTuple):
+    """The rows that a mixture is fitted to."""
+
+    Z: Cells  # (n, inputs): standardised
+    Y: Floats  # the guide, which is NaN in an unlabelled row
+    weights: Floats
+
+
 class _FilledRows(NamedTuple):
     """Rows without holes, on which neurons are placed."""
 
@@ -92,15 +98,27 @@ class _FilledRows(NamedTuple):
 
 
 def paper_network(
-    reader: ExampleReader, rows: Examples, recipe: Recipe, n_neurons: int, rng: np.random.Generator
+    reader: ExampleReader,
+    rows: Examples,
+    recipe: Recipe,
+    n_neurons: int,
+    rng: np.random.Generator,
+    *,
+    unlabelled: Unlabelled,
 ) -> Network:
     """Build the paper's network: z-scores, EM on the inputs alone, weights uniform on [-1, 1]."""
     folds = encoding_folds(rows.originals)
-    guide = principal(rows.Y, _GUIDES_FOR_DENSITY)
+    guide = principal(rows.Y, reader.target.most_guides.density)
     encoder = fit_encoder(
-        reader.schema, rows.cells, guide, weights=rows.weights, folds=folds, fit_warp=z_scores
+        reader.schema,
+        rows.cells,
+        guide,
+        weights=rows.weights,
+        folds=folds,
+        fit_warp=z_scores,
+        unlabelled=unlabelled.cells,
     )
-    Z = encoder(rows.cells, folds)
+    Z, _, row_weights = _with_unlabelled(encoder(rows.cells, folds), rows, encoder, unlabelled)
     n_inputs = Z.shape[1]
     weights = rng.uniform(-1, 1, (n_inputs, n_neurons))
     biases = rng.uniform(-1, 1, n_neurons)
@@ -109,7 +127,7 @@ def paper_network(
     # One Gaussian of complete rows has a closed form, which is EM's first step.
     first_stage = _PAPER_EM if np.isnan(Z.values).any() else _PAPER_EM._replace(max_steps=1)
     settings = MixtureSettings(recipe.n_components, gaussian=first_stage, components=_PAPER_EM)
-    mixture = fit_mixture(Z, rows.weights, standard_normal(n_inputs), settings, rng)
+    mixture = fit_mixture(Z, row_weights, standard_normal(n_inputs), settings, rng)
     bare = _without_neurons(reader, encoder, MixtureSource(mixture), rows, turn=0)
     return replace(bare, expectation=recipe.expectation, blocks={"smooth": block})
 
@@ -122,6 +140,7 @@ def adapted_network(
     n_rows: int,
     turn: int,
     rng: np.random.Generator,
+    unlabelled: Unlabelled,
 ) -> Network:
     """Build a network with a mixture sized to the rows, and neurons that follow the target.
 
@@ -129,10 +148,13 @@ def adapted_network(
     rows come shuffled, so any leading part is a fair sample.
     """
     variation = _VARIATIONS[turn % len(_VARIATIONS)]
-    density_rows = rows._replace(Y=principal(rows.Y, _GUIDES_FOR_DENSITY))
-    neuron_rows = rows._replace(Y=principal(rows.Y, _GUIDES_FOR_NEURONS))
-    encoder, Z = _encode(reader, density_rows, variation.warp, turn, rng)
-    source = _fit_source(Z, density_rows, recipe, variation, rng)
+    density_rows = rows._replace(Y=principal(rows.Y, reader.target.most_guides.density))
+    neuron_rows = rows._replace(Y=principal(rows.Y, reader.target.most_guides.neurons))
+    encoder, Z = _encode(
+        reader, density_rows, variation.warp, turn, rng, unlabelled=unlabelled.cells
+    )
+    all_rows = _with_unlabelled(Z, density_rows, encoder, unlabelled)
+    source = _fit_source(all_rows, recipe, variation, rng)
     bare = _without_neurons(reader, encoder, source, rows, turn)
 
     pilot, flags, pieces = _fit_pilots(bare, Z, neuron_rows, recipe.n_pilot_neurons(n_rows), rng)
@@ -188,7 +210,13 @@ def _without_neurons(
 
 
 def _encode(
-    reader: ExampleReader, rows: Examples, warp: float, turn: int, rng: np.random.Generator
+    reader: ExampleReader,
+    rows: Examples,
+    warp: float,
+    turn: int,
+    rng: np.random.Generator,
+    *,
+    unlabelled: Cells,
 ) -> tuple[Encoder, Cells]:
     """Fit an encoder and screen its inputs. Return it with the rows' cross-fitted inputs."""
     folds = encoding_folds(rows.originals)
@@ -201,6 +229,7 @@ def _encode(
         folds=folds,
         fit_warp=warp_fitter,
         find_pairs=informative_pairs,
+        unlabelled=unlabelled,
     )
     Z = encoder(rows.cells, folds)
     screened = settled(Z)
@@ -211,10 +240,25 @@ def _encode(
     return encoder.only(kept), Z[:, kept]
 
 
+def _with_unlabelled(
+    Z: Cells, rows: Examples, encoder: Encoder, unlabelled: Unlabelled
+) -> _DensityRows:
+    """Put the unlabelled rows after the labelled ones, whose inputs are Z."""
+    if not len(unlabelled.cells):
+        return _DensityRows(Z, rows.Y, rows.weights)
+    no_guide = np.full((len(unlabelled.cells), rows.Y.shape[1]), np.nan)
+    return _DensityRows(
+        Z=Cells.concatenate([Z, encoder(unlabelled.cells)]),
+        Y=np.vstack([rows.Y, no_guide]),
+        weights=np.r_[rows.weights, unlabelled.weights],
+    )
+
+
 def _fit_source(
-    Z: Cells, rows: Examples, recipe: Recipe, variation: _Variation, rng: np.random.Generator
+    rows: _DensityRows, recipe: Recipe, variation: _Variation, rng: np.random.Generator
 ) -> BeliefSource:
-    """Fit the density of the inputs Z on the leading rows, with the components that they afford."""
+    """Fit the density of the inputs on the leading rows, with the components that they afford."""
+    Z = rows.Z
     used = slice(max(len(Z) // _DENSITY_THINNING, _FEWEST_DENSITY_ROWS))
     n_rows, n_inputs = Z[used].shape
     affordable = n_rows / (_ROWS_PER_COLUMN * n_inputs * max(1, n_inputs / _WIDE))

@@ -22,8 +22,17 @@ from uelm.model.health import fit_alarms
 from uelm.model.model import Model
 from uelm.options import Options
 from uelm.targets import target_for
-from uelm.training.examples import ExampleReader, Examples, Typos, fit_reader, survey
-from uelm.training.folds import MOST_HELD_ROWS, encoding_folds
+from uelm.targets.base import partial_label_warnings
+from uelm.training.examples import (
+    ExampleReader,
+    Examples,
+    Survey,
+    Typos,
+    fit_reader,
+    labelled_rows,
+    survey,
+)
+from uelm.training.folds import MOST_HELD_ROWS, among_labelled, encoding_folds
 from uelm.training.losses import best_target
 from uelm.training.members import Sample, fit_members
 from uelm.training.neutral_flags import with_neutral_flags
@@ -43,21 +52,36 @@ def fit_table(rows: Rows, options: Options, progress: Progress) -> tuple[Model, 
     rng = np.random.default_rng(options.seed)
     progress("Sampling rows")
     whole = survey(rows, target_for(options))
-    indices, batch = _draw_sample(rows, whole.n_rows, options, rng)
-    reader = fit_reader(batch, indices, whole, options)
-    examples, _ = reader.read(batch, indices)
-    sample = Sample(whole.n_rows, batch, examples)
+    indices, drawn = _draw_sample(rows, whole, options, rng)
+    is_labelled = labelled_rows(drawn.y, target_for(options))
+    batch = drawn if is_labelled.all() else drawn[np.flatnonzero(is_labelled)]
+    _refuse_too_few(batch, whole)
+    reader = fit_reader(drawn, indices, whole, options)
+    examples, _ = reader.read(batch, indices[is_labelled])
+    sample = Sample(whole.n_labelled, batch, examples)
+    unlabelled_typos: Typos = []
+    if not is_labelled.all():
+        others = np.flatnonzero(~is_labelled)
+        unlabelled, unlabelled_typos = reader.read_unlabelled(drawn[others], indices[others])
+        sample = sample._replace(unlabelled=unlabelled)
+        if options.splitter:
+            splits = among_labelled(options.splitter(drawn), is_labelled)
+            options = replace(options, splitter=lambda _: splits)
 
     target = best_target(sample, whole, reader, options)
     if target is not reader.target:
         progress(f"Held-out rows favour the {target.loss} loss")
         reader = replace(reader, target=target)
-        examples, _ = reader.read(batch, indices)
+        examples, _ = reader.read(batch, examples.indices)
         sample = sample._replace(examples=examples)
 
     model, _, typos = fit_sample(rows, sample, reader, options, rng=rng, progress=progress)
-    findings = reader.warnings(typos, batch, examples)
-    return model, findings + vetting_warnings(reader.schema, batch.X, options)
+    findings = [
+        *_unlabelled_warnings(whole, options),
+        *reader.warnings(typos + unlabelled_typos, batch, examples),
+        *vetting_warnings(reader.schema, drawn.X, options),
+    ]
+    return model, findings
 
 
 def fit_sample(
@@ -83,7 +107,7 @@ def fit_sample(
     folds = _independent_folds(sample)[held.rows]
     if len(pieces) > 1:  # the user's splits say which rows are independent
         folds = np.repeat(np.arange(len(pieces)) % N_FOLDS, [len(piece.y) for piece in pieces])
-    target = reader.target.tuned(held)
+    target = fitted.target.tuned(held)
     calibration = target.calibrate(held._replace(folds=folds), _layout(reader, sample.examples))
     n_bad_targets = sum(column < 0 for _, column in fitted.typos)
     holdout = replace(calibration.holdout, n_left_out=n_bad_targets)
@@ -108,23 +132,49 @@ def vetting_warnings(schema: Schema, table: Table, options: Options) -> list[Inp
     return suspicions_of_cells(schema, schema.read(table[:: len(table) // _VETTED_ROWS + 1]).values)
 
 
+def _unlabelled_warnings(whole: Survey, options: Options) -> list[InputWarning]:
+    """Count the rows without a target, unless the command has done so already."""
+    found = partial_label_warnings(whole.n_partly_labelled)
+    n_unlabelled = whole.n_rows - whole.n_labelled
+    if n_unlabelled and options.checks_cells:
+        rows = counted(n_unlabelled, "row")
+        found.insert(0, InputWarning(f"{rows} without a target will teach only about the inputs"))
+    return found
+
+
 def _draw_sample(
-    rows: Rows, n_rows: int, options: Options, rng: np.random.Generator
+    rows: Rows, whole: Survey, options: Options, rng: np.random.Generator
 ) -> tuple[Ints, Batch]:
-    """Draw enough rows for one network's structure and fold. Return their indices, and them."""
-    size = recipe_for(options).n_structure_rows(n_rows) + MOST_HELD_ROWS
-    # A user's splitter may index the rows itself, so in memory it gets them all.
-    if size >= n_rows or (options.splitter and isinstance(rows, MemoryRows)):
-        indices = np.arange(n_rows)
-    else:
-        indices = np.sort(rng.choice(n_rows, size, replace=False))
-    batch = rows.take(indices)
-    n_weighted = int(np.count_nonzero(weights_of(batch)))
+    """Draw enough rows for one network's structure and fold. Return their indices, and them.
+
+    Labelled rows come first, however rare they are. Unlabelled ones fill the sample up to the size
+    that it would have if all rows had a target.
+    """
+    recipe = recipe_for(options)
+
+    def draw(n_rows: int, size: int) -> Ints:
+        # A user's splitter may index the rows itself, so in memory it gets them all.
+        if size >= n_rows or (options.splitter and isinstance(rows, MemoryRows)):
+            return np.arange(n_rows)
+        return np.sort(rng.choice(n_rows, size, replace=False))
+
+    indices = draw(whole.n_labelled, recipe.n_structure_rows(whole.n_labelled) + MOST_HELD_ROWS)
+    if whole.n_labelled < whole.n_rows:
+        is_labelled = whole.labelled()
+        n_others = recipe.n_structure_rows(whole.n_rows) + MOST_HELD_ROWS - len(indices)
+        others = np.flatnonzero(~is_labelled)[draw(whole.n_rows - whole.n_labelled, n_others)]
+        indices = np.union1d(np.flatnonzero(is_labelled)[indices], others)
+    return indices, rows.take(indices)
+
+
+def _refuse_too_few(labelled: Batch, whole: Survey) -> None:
+    n_weighted = int(np.count_nonzero(weights_of(labelled)))
     if n_weighted < 2:
-        weighted = " with a weight that is not zero" if n_rows > 1 else ""
+        wanted = " with a weight that is not zero" if whole.n_labelled > 1 else ""
+        if whole.n_labelled == 1 < whole.n_rows:
+            wanted = " with a target"
         got = counted(n_weighted, "sample")
-        raise InputError(f"Fitting needs two rows or more{weighted}; got {got}")
-    return indices, batch
+        raise InputError(f"Fitting needs two rows or more{wanted}; got {got}")
 
 
 def _usable_splits(splits: Iterable[Split], examples: Examples) -> list[Split]:
@@ -153,9 +203,9 @@ def _try_split(
     """Fit afresh on one side of a split, and predict the other."""
     part, reader = sample.part(train, reader)
     rng = np.random.default_rng(options.seed)
-    members = fit_members(MemoryRows(part.batch), part, reader, recipe_for(options), rng).members
+    fitted = fit_members(MemoryRows(part.batch), part, reader, recipe_for(options), rng)
     unseen = sample.examples.where(test)
-    ensemble = Ensemble(reader.target, members)
+    ensemble = Ensemble(fitted.target, fitted.members)
     return ensemble.try_on(unseen.cells, sample.batch.y[test], unseen.weights)._replace(rows=test)
 
 

@@ -314,6 +314,6 @@ class Calibration:
     skews: tuple[Skew, ...]  # one for each quantity
 
     def validate(self, sizes: Sizes) -> None:
-        if not sizes["classes"]:
+        if sizes["quantities"]:
             require(self.spread, "the spread of the errors")
             require(len(self.skews) == sizes["targets"], "the errors' skew")

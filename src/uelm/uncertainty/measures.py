@@ -18,9 +18,11 @@ NAMES = {
     "log_loss": "log loss",
     "error_rate": "error rate",
     "brier": "Brier score",
+    "concordance": "concordance",
     "auc": "AUC",
     "average_precision": "average precision",
 }
+HIGHER_IS_BETTER = ("concordance", "auc", "average_precision")
 
 
 class Estimate(NamedTuple):

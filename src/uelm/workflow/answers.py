@@ -15,10 +15,13 @@ import polars as pl
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.names import LabelCodes
+from uelm.columns.table import label
 from uelm.messages import InputError, Note, listed, quoted
 from uelm.model.explaining import explain
 from uelm.model.health import Health
+from uelm.model.model import Model
 from uelm.targets.classes import Classes
+from uelm.targets.survival import Survival
 from uelm.uncertainty.calibration import central_coverage
 from uelm.workflow.matching import Names
 from uelm.workflow.problem import read_costs
@@ -43,6 +46,11 @@ class Threshold(NamedTuple):
 
 def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> None:
     """Refuse what the model cannot answer, and note how some questions will be taken."""
+    if isinstance(saved.model.target, Survival):
+        _check_survival_questions(saved.model.target, asked, listener)
+        return
+    if asked.at:
+        raise InputError("is for a survival model", "fit one with {event}", option="at")
     if saved.classes and asked.quantiles:
         raise InputError("is for a quantity, and this model predicts classes", option="quantile")
     if not saved.classes and (asked.per_class is not None or asked.threshold):
@@ -62,13 +70,31 @@ def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> 
             )
     threshold = _read_threshold(saved, asked)
     if threshold:
-        label = quoted(saved.classes[threshold.code])
-        listener.note(
-            Note(f"predicting {label} from a probability of {threshold.probability:g} on")
-        )
+        name = quoted(saved.classes[threshold.code])
+        listener.note(Note(f"predicting {name} from a probability of {threshold.probability:g} on"))
     sought = _sought_class(saved, asked) if asked.explain else None
     if sought is not None:
         listener.note(Note(f"explaining the probability of {quoted(saved.classes[sought])}"))
+
+
+def _check_survival_questions(target: Survival, asked: Questions, listener: Listener) -> None:
+    others = {"interval": asked.coverage, "quantile": asked.quantiles, "threshold": asked.threshold}
+    for option, value in others.items():
+        if value:
+            raise InputError("is not for survival", "ask for a chance with {at}", option=option)
+    if asked.at:
+        target.checked_times(asked.at, "at")
+    if asked.explain:
+        subject = f"risk of the event by {asked.at[0]:g}" if asked.at else "risk score"
+        listener.note(Note(f"explaining the {subject}"))
+
+
+def _questioned(saved: SavedModel, asked: Questions) -> Model:
+    """Return the model to give reasons and suggestions: for survival, at the first time asked."""
+    model = saved.model
+    if not asked.at:
+        return model
+    return model.with_target(cast(Survival, model.target).at(np.array(asked.at[:1], float)))
 
 
 def _sought_class(saved: SavedModel, asked: Questions) -> int | None:
@@ -88,7 +114,7 @@ def _read_threshold(saved: SavedModel, asked: Questions) -> Threshold | None:
     """Parse a threshold of the form CLASS=P, or P alone for the model's positive class."""
     if asked.threshold is None:
         return None
-    label, _, number = asked.threshold.rpartition("=")
+    name, _, number = asked.threshold.rpartition("=")
     try:
         probability = float(number)
     except ValueError:
@@ -96,7 +122,7 @@ def _read_threshold(saved: SavedModel, asked: Questions) -> Threshold | None:
     if not 0 <= probability <= 1:
         problem = f"takes a probability, such as 0.2, not {quoted(number)}"
         raise InputError(problem, option="threshold")
-    code = LabelCodes(saved.classes)[label] if label else cast(Classes, saved.model.target).positive
+    code = LabelCodes(saved.classes)[name] if name else cast(Classes, saved.model.target).positive
     if code is None or code < 0:
         problem = f"needs one of the classes {listed(saved.classes)}, as in CLASS={probability:g}"
         raise InputError(problem, option="threshold")
@@ -112,7 +138,8 @@ def answer_columns(
     each of the model's columns.
     """
     model = saved.model
-    answers = model.ensemble.predict(cells)
+    outputs = model.ensemble.outputs(cells)
+    answers = model.target.decode(outputs)
     per_class = asked.per_class is not False
     region = model.region(cells, asked.coverage, per_class) if asked.coverage else None
     if saved.classes:
@@ -124,8 +151,12 @@ def answer_columns(
         if asked.quantiles:
             headers = [f"quantile_{level}" for level in asked.quantiles]
             yield from _quantity_columns(saved, headers, model.quantiles(cells, asked.quantiles))
+    if asked.at:
+        risks = cast(Survival, model.target).risks(outputs, np.array(asked.at, float))
+        headers = [f"survival_{label(float(time))}" for time in asked.at]
+        yield from _quantity_columns(saved, headers, 1 - risks[..., None])
     if asked.suggest:
-        yield from _suggestion_columns(saved, cells, names, asked.costs)
+        yield from _suggestion_columns(saved, cells, names, asked)
 
 
 def explanation_columns(
@@ -136,7 +167,7 @@ def explanation_columns(
     Of two classes, they are for the probability of the one that is looked for. Of more, they are
     for that of each row's predicted class.
     """
-    values, base_values = explain(saved.model, cells)
+    values, base_values = explain(_questioned(saved, asked), cells)
     terms = np.concatenate([base_values[:, None], values], axis=1)  # (rows, 1 + columns, answers)
     sought = _sought_class(saved, asked)
     if sought is not None:
@@ -194,8 +225,8 @@ def _class_columns(
     """
     labels = saved.classes
     yield pl.Series("prediction", saved.model.target.classes.tolist()).gather(codes)
-    for label, column in zip(labels, probabilities.T, strict=True):
-        yield pl.Series(f"probability_{label}", column)
+    for name, column in zip(labels, probabilities.T, strict=True):
+        yield pl.Series(f"probability_{name}", column)
     if in_set is not None:
         distinct_sets, set_of_row = np.unique(in_set, axis=0, return_inverse=True)
         texts = ["|".join(compress(labels, members)) for members in distinct_sets]
@@ -203,12 +234,12 @@ def _class_columns(
 
 
 def _suggestion_columns(
-    saved: SavedModel, cells: Cells, names: Names, cost_flags: Sequence[str]
+    saved: SavedModel, cells: Cells, names: Names, asked: Questions
 ) -> Iterator[pl.Series]:
     """Name each row's hole that is worth most for its cost, or none if no measurement helps."""
-    given_costs = read_costs(cost_flags, [name for name in names if name])
+    given_costs = read_costs(asked.costs, [name for name in names if name])
     costs = np.array([given_costs.get(name or "", 1.0) for name in names])
-    values = saved.model.ensemble.value_of_measuring(cells)  # (rows, columns, targets)
+    values = _questioned(saved, asked).ensemble.value_of_measuring(cells)  # (n, columns, targets)
     for target, target_values in zip(saved.targets, values.T, strict=True):
         value_per_cost = target_values.T / costs
         # The position -1 is that of the None after the names.

@@ -1,8 +1,8 @@
 """Learning a model from a table in a file.
 
 `fit_file` opens the table, poses the problem, checks every row in one pass, and then hands the
-parts to the library's fit. Rows that lack a target or another required cell are left out; `Kept`
-records which, so that a message can give a row's number in the file.
+parts to the library's fit. Rows that lack a required cell, such as their group, are left out;
+`Kept` records which, so that a message can give a row's number in the file.
 
 The other commands share the steps that open a file, and the note that a table looks like a log.
 """
@@ -47,6 +47,7 @@ class Census(NamedTuple):
     n_rows: int
     left_out: Ints  # the positions in the part of those that cannot
     lacking: set[str]  # the columns that those rows lack
+    n_unlabelled: int  # of the other rows, those that lack a target
 
 
 @dataclass(frozen=True)
@@ -109,13 +110,15 @@ def fit_file(
     if roles.loss == "auto" and model.target.loss in POWERS:
         chosen = f"loss: {model.target.loss}, with a log link, as held-out rows favour it"
         listener.note(Note(chosen, "or pass {loss:squared_error}"))
-    notes = {
+    notes: dict[str, Any] = {
         "targets": list(problem.targets),
         **reading_notes(table),
         # What rows were held out by.
         "group": problem.group,
         "time": None if problem.history else problem.time,
     }
+    if problem.event:
+        notes["event"] = problem.event.column
     warn_about(model.useless_warnings(problem.targets))
     arguments = {**options.to_arguments(), "preset": preset, "n_jobs": n_jobs}
     return SavedModel(model, arguments, notes=notes)
@@ -163,22 +166,31 @@ def _take_census(problem: Problem, part: Part) -> Census:
     """Load a part, which checks every cell, and find the rows that lack a required one."""
     frame = part.load()
     lacking = {name for name in problem.required if frame[name].has_nulls()}
-    return Census(frame.height, np.flatnonzero(~problem.usable(frame)), lacking)
+    is_usable = problem.usable(frame)
+    n_unlabelled = int(np.sum(is_usable & ~problem.labelled(frame)))
+    return Census(frame.height, np.flatnonzero(~is_usable), lacking, n_unlabelled)
 
 
 def _count_kept(name: str, problem: Problem, parts: Iterable[Census], listener: Listener) -> Kept:
     """Add up the parts' censuses, and say how many rows are left out. A log keeps them all."""
     n_rows = 0
+    n_unlabelled = 0
     positions = []
     lacking: set[str] = set()
     for part in parts:
         positions.append(part.left_out + n_rows)
         n_rows += part.n_rows
+        n_unlabelled += part.n_unlabelled
         lacking |= part.lacking
     left_out = np.concatenate(positions)
     names = " or ".join(map(quoted, sorted(lacking)))
-    if len(left_out) == n_rows:
-        raise InputError(f"every row lacks {names}, so there is nothing to learn from", file=name)
+    targets = " or ".join(map(quoted, problem.targets))
+    if len(left_out) + n_unlabelled == n_rows:
+        wanted = " or ".join(filter(None, [names, targets if n_unlabelled else ""]))
+        raise InputError(f"every row lacks {wanted}, so there is nothing to learn from", file=name)
+    if n_unlabelled and not problem.event:  # a missing time is an error, which the fit places
+        unlabelled = f"{counted(n_unlabelled, 'row')} with no value in {targets}"
+        listener.note(Note(f"{unlabelled} will teach only about the inputs"))
     if len(left_out):
         incomplete = f"{counted(len(left_out), 'row')} with no value in {names}"
         if problem.history:

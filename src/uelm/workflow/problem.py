@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -20,14 +20,14 @@ from numpy.typing import NDArray
 from uelm._typing import Floats, Ints, Mask
 from uelm.columns.kinds import FEW_LABELS
 from uelm.columns.labels import as_text
-from uelm.columns.limits import are_limits, exact_values
-from uelm.columns.names import resolve_column
-from uelm.columns.table import as_array, as_table, labels, numbers
+from uelm.columns.limits import WITH_LIMITS, are_limits, exact_values
+from uelm.columns.names import LabelCodes, match_names, resolve_column
+from uelm.columns.table import as_array, as_table, labels, numbers, without_limits
 from uelm.engine.rows import Batch
 from uelm.files.reading import Scan
 from uelm.messages import InputError, Note, listed, quoted
 from uelm.options import Options, Task
-from uelm.targets.base import refuse_censored
+from uelm.targets.lifetimes import are_events
 from uelm.workflow.requests import Listener, Roles
 
 _MOST_CODES = 10  # numbers that count up from 0 or 1; more are a count or a score
@@ -37,6 +37,23 @@ _NEXT_ROWS = 10  # the most rows that the next value would have, if the tail fel
 _NOISE = 3  # standard deviations, by which the rows of a count may rise again
 
 _Value = TypeVar("_Value")
+
+
+class Event(NamedTuple):
+    """The column that says whether a time ended in the event."""
+
+    column: str
+    value: str | None = None  # that stands for the event, unless that is 1 or true
+
+    def read(self, frame: pl.DataFrame) -> NDArray[Any]:
+        """Return the events, for the library to check."""
+        cells = as_array(frame[self.column])
+        if self.value is None:
+            return cells
+        codes = LabelCodes([self.value])
+        return np.array(
+            [np.nan if text is None else codes[text] == 0 for text in labels(cells)], float
+        )
 
 
 @dataclass(frozen=True)
@@ -50,17 +67,24 @@ class Problem:
     weight: str | None = None
     group: str | None = None
     time: str | None = None  # orders the rows; the options name it only where history is used
-    history: bool = False  # rows without a target stay, as a log's past
+    history: bool = False  # all rows stay, as a log's past
+    keeps_unlabelled: bool = False  # rows without a target stay, to teach about the inputs
+    event: Event | None = None  # which makes the target a survival time
 
     @property
     def required(self) -> list[str]:
         """The columns without which a row is left out or, in a log, only serves as history."""
         others = [self.weight] if self.history else [self.weight, self.group, self.time]
-        return [*self.targets, *filter(None, others)]
+        targets = () if self.keeps_unlabelled else self.targets
+        return [*targets, *filter(None, others)]
 
     def usable(self, frame: pl.DataFrame) -> Mask:
         """Mark the rows that have a value in every required column."""
-        return reduce(and_, (frame[name].is_not_null() for name in self.required)).to_numpy()
+        return _have_values(frame, self.required)
+
+    def labelled(self, frame: pl.DataFrame) -> Mask:
+        """Mark the rows that have every target."""
+        return _have_values(frame, self.targets)
 
     def batch(self, frame: pl.DataFrame) -> Batch:
         """Split the usable rows, or all rows of a log, into the arrays that the fit takes."""
@@ -68,6 +92,8 @@ class Problem:
         if not self.history:
             frame = frame.filter(self.usable(frame))
         targets = [self._target(frame[name]) for name in self.targets]
+        if self.event:
+            targets.insert(0, self.event.read(frame))
         y = targets[0] if len(targets) == 1 else np.column_stack(targets)
         return Batch(
             X=as_table(frame[list(self.inputs)]),
@@ -78,23 +104,42 @@ class Problem:
         )
 
     def refuse_limits(self, frame: pl.DataFrame) -> None:
-        """Refuse a limit such as <0.5 in a column with a role: only an input may be censored."""
-        for name in filter(None, (*self.targets, self.weight, self.group, self.time)):
+        """Refuse a limit such as <0.5 in any column with a role, but a regression's target."""
+        targets = () if self.options.task == "regression" else self.targets
+        event = self.event and self.event.column
+        for name in filter(None, (*targets, event, self.weight, self.group, self.time)):
             limits = frame[name].filter(are_limits(frame[name]))
             if len(limits):
-                if name in self.targets:
-                    refuse_censored(numbers(as_array(limits)), None, name)
-                problem = f"{quoted(as_text(limits)[0])} is a limit, which only an input can have"
+                text = quoted(as_text(limits)[0])
+                problem = (
+                    f"{text} is a limit, which only an input or a regression's target can have"
+                )
                 raise InputError(problem, "correct it", column=name)
 
     def _target(self, values: pl.Series) -> NDArray[Any]:
-        """Return a target's values, as objects for a log's classes.
+        """Return a target's values, as objects if there are limits, or classes that may have holes.
 
-        Those may have holes, which must not turn the classes 0 and 1 into 0.0 and 1.0.
+        Holes must not turn the classes 0 and 1 into 0.0 and 1.0.
         """
-        if self.history and self.options.task == "classification":
+        if self.options.task == "classification" and (self.history or values.has_nulls()):
             return np.array(values.to_list(), dtype=object)
-        return as_array(values)
+        if not _has_limits(values):
+            return as_array(values)
+        cells = numbers(as_array(values))
+        y = cells.values.astype(object)
+        y[cells.censored] = cells.limit_texts()
+        return y
+
+
+def _have_values(frame: pl.DataFrame, names: Sequence[str]) -> Mask:
+    """Mark the rows that have a value in each of these columns."""
+    return reduce(
+        and_, (frame[name].is_not_null().to_numpy() for name in names), np.ones(frame.height, bool)
+    )
+
+
+def _has_limits(values: pl.Series) -> bool:
+    return values.dtype == WITH_LIMITS
 
 
 def pose_problem(
@@ -110,7 +155,6 @@ def pose_problem(
         listener.note(Note(f"left out {listed(ids)}, as ids or free text", "or pass {categorical}"))
         problem = replace(problem, inputs=tuple(name for name in problem.inputs if name not in ids))
     _check_roles(table, problem)
-    problem.refuse_limits(table.sample)
 
     first_target = table.sample[problem.targets[0]].drop_nulls()
     task: Task
@@ -120,11 +164,13 @@ def pose_problem(
     else:
         task = _guess_task(table, problem.targets, first_target, listener)
     are_plain_labels = first_target.dtype == pl.Boolean or _holds_whole_numbers(first_target)
-    return replace(
+    problem = replace(
         problem,
         text_labels=task == "classification" and not are_plain_labels,
         options=_with_task(problem.options, roles, problem.targets, task),
     )
+    problem.refuse_limits(table.sample)
+    return problem
 
 
 def _guess_task(
@@ -148,10 +194,13 @@ def _guess_task(
 
 def _with_task(options: Options, roles: Roles, targets: Sequence[str], task: Task) -> Options:
     """Add the task to the options, with the loss and the bounds that only a regression takes."""
-    if task == "classification":
+    if task == "survival" and (roles.task or roles.history):
+        raise InputError("is not for survival", option="task" if roles.task else "history")
+    if task != "regression":
         if roles.bounds or roles.loss != "auto":
             option = "bounds" if roles.bounds else "loss"
-            raise InputError("is for a quantity, and not for classes", option=option)
+            kind = "classes" if task == "classification" else task
+            raise InputError(f"is for a quantity, and not for {kind}", option=option)
         return replace(options, task=task)
     given = read_bounds(roles.bounds, targets)
     if not given:
@@ -174,7 +223,14 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
     weight = find_one("weight", roles.weight)
     group = find_one("group", roles.group)
     series = find_one("series", roles.series)
-    not_inputs = {*targets, weight, *find("drop", roles.drop), *table.raw.aside}
+    event = _find_event(table, roles.event) if roles.event else None
+    not_inputs = {
+        *targets,
+        event and event.column,
+        weight,
+        *find("drop", roles.drop),
+        *table.raw.aside,
+    }
     if group != series:  # A log's series stays an input, even if rows are held out by it.
         not_inputs.add(group)
     inputs = tuple(name for name in table.kinds if name not in not_inputs)
@@ -189,8 +245,35 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
         informative_holes=not roles.no_informative_holes,
     )
     return Problem(
-        inputs, targets, options, weight=weight, group=group, time=time, history=roles.history
+        inputs,
+        targets,
+        options,
+        weight=weight,
+        group=group,
+        time=time,
+        history=roles.history,
+        keeps_unlabelled=not roles.history,
+        event=event,
     )
+
+
+def _find_event(table: Scan, given: str) -> Event:
+    """Parse COLUMN or COLUMN=VALUE, and refuse a column that needs a value and has none."""
+    name, _, value = given.rpartition("=")
+    if name and not match_names([given], list(table.kinds)):
+        return Event(resolve_column(name, table.kinds, "event"), value)
+    name = resolve_column(given, table.kinds, "event")
+    cells = as_array(table.sample[name].drop_nulls())
+    if (
+        table.kinds[name] not in ("number", "boolean")
+        or not are_events(without_limits(cells)).all()
+    ):
+        values = listed(sorted(set(cast(list[str], labels(cells)))))
+        problem = (
+            f"needs the two values 0 and 1, or false and true, and {quoted(name)} holds {values}"
+        )
+        raise InputError(problem, "name the event's, as in {event:COLUMN=VALUE}", option="event")
+    return Event(name)
 
 
 def check_weight(table: Scan, name: str | None) -> None:
@@ -207,8 +290,9 @@ def read_weights(frame: pl.DataFrame, name: str | None) -> Floats | None:
 def _check_roles(table: Scan, problem: Problem) -> None:
     """Refuse roles that contradict each other, or that their columns' kinds cannot play."""
     series = cast(str | None, problem.options.series)
+    event = problem.event and problem.event.column
     for name in problem.targets:
-        if name in (problem.weight, problem.group, problem.time, series, *table.carried):
+        if name in (event, problem.weight, problem.group, problem.time, series, *table.carried):
             raise InputError(f"{quoted(name)} is a target, and can have no other role")
     if not problem.inputs:
         raise InputError("no column is left to predict from", "check {drop} and {separator}")
@@ -232,6 +316,9 @@ def _check_task(table: Scan, targets: Sequence[str], task: Task) -> None:
     """Refuse several targets for a classifier, and any but numbers for a regression."""
     if task == "classification" and len(targets) > 1:
         raise InputError("a classifier has one target", "it takes one {target}")
+    if task == "survival" and (len(targets) > 1 or table.kinds[targets[0]] != "number"):
+        problem = "takes one column of numbers for survival: the time to the event"
+        raise InputError(problem, option="target")
     for name in targets:
         if task == "regression" and table.kinds[name] not in ("number", "boolean"):
             raise InputError(
@@ -243,12 +330,12 @@ def _check_task(table: Scan, targets: Sequence[str], task: Task) -> None:
 def holds_classes(values: pl.Series) -> bool:
     """Guess whether a target's observed values are classes, and not a quantity.
 
-    Labels are classes, and dates are not. Whole numbers are classes if they recur, and are either
-    just two, or a few codes that run up from 0 or 1 without a gap. Numbers from 0 whose
+    Labels are classes, and dates and limits are not. Whole numbers are classes if they recur, and
+    are either just two, or a few codes that run up from 0 or 1 without a gap. Numbers from 0 whose
     frequencies fade out are a count, though.
     """
     if not values.dtype.is_numeric():
-        return not values.dtype.is_temporal()
+        return not (values.dtype.is_temporal() or _has_limits(values))
     distinct, frequencies = np.unique(values.cast(pl.Float64).to_numpy(), return_counts=True)
     are_few = 2 <= len(distinct) <= min(_MOST_CODES, len(values) / 2)
     if not (are_few and _holds_whole_numbers(values)):

@@ -10,6 +10,7 @@ from itertools import count
 from typing import Literal, TypeVar
 
 from uelm.messages import Note
+from uelm.options import Task
 
 Item = TypeVar("Item")
 
@@ -28,6 +29,9 @@ class Roles:
         The column to predict. Repeat it for several numeric targets.
     task
         Predict a number or a class. By default the target's values decide.
+    event
+        Predict survival: the target is a time, and this column is 1 or true where it ended in the
+        event. Name another value as in status=dead.
     drop
         A column to leave out. Repeatable.
     weight
@@ -58,6 +62,7 @@ class Roles:
 
     target: tuple[str, ...]
     task: Literal["regression", "classification"] | None = None
+    event: str | None = None
     drop: tuple[str, ...] = ()
     weight: str | None = None
     group: str | None = None
@@ -71,8 +76,10 @@ class Roles:
     no_informative_holes: bool = False
 
     @property
-    def asked_task(self) -> Literal["regression", "classification"] | None:
-        """The task that the user has named, or has implied by giving bounds or a loss."""
+    def asked_task(self) -> Task | None:
+        """The task that the user has named, or has implied by giving an event, bounds or a loss."""
+        if self.event:
+            return "survival"
         if self.task:
             return self.task
         return "regression" if self.bounds or self.loss != "auto" else None
@@ -86,6 +93,7 @@ class Questions:
     per_class: bool | None = None  # the sets have that coverage within each class; None is unsaid
     quantiles: Sequence[float] = ()  # their levels
     threshold: str | None = None  # P, or LABEL=P: the probability from which a class is predicted
+    at: Sequence[float] = ()  # times, by which a survival model gives the chance of no event
     suggest: bool = False  # the hole that is most worth measuring
     costs: Sequence[str] = ()  # of measuring, each as COLUMN=COST
     explain: bool = False  # each column's contribution, and the strongest in words
@@ -149,6 +157,7 @@ class Folding:
     folds: int
     max_rows: int  # a larger table is sampled down to this size
     seed: int
+    at: Sequence[float] = ()  # the times at which survival is scored, in place of its deciles
 
 
 class Listener:

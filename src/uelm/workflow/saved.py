@@ -26,6 +26,7 @@ from uelm.messages import InputError
 from uelm.model.model import Model
 from uelm.storage.model_file import Fitted, ModelFile
 from uelm.targets.quantities import Quantities
+from uelm.targets.survival import Survival
 
 _LARGEST_FRACTION = 10  # a column that stays below it in size is taken for fractions, not percent
 
@@ -237,6 +238,18 @@ class SavedModel(Saved[Model]):
             },
             "errors": [error._asdict() for error in self.errors],
             "history": self._history(),
+            "survival": self._survival(),
+        }
+
+    def _survival(self) -> dict[str, Any] | None:
+        """Describe a survival model's event and times. Other models give `None`."""
+        target = self.model.target
+        if not isinstance(target, Survival):
+            return None
+        return {
+            "event": self.notes.get("event"),
+            "last_follow_up": target.last_follow_up,
+            "scored_times": target.times.tolist(),
         }
 
     def _history(self) -> dict[str, Any] | None:

@@ -27,6 +27,10 @@ def recalibrate_file(matcher: Matcher, labelled: str, targets: Sequence[str]) ->
     """
     saved = matcher.saved
     listener = matcher.listener
+    if saved.model.target.task == "survival":
+        raise InputError(
+            "renews intervals or sets, and a survival model has none", option="recalibrate"
+        )
     targets = _all_targets(saved, targets)
     table, columns = matcher.open(labelled, targets)
     problem = _problem_for_labels(saved, table, targets)
