@@ -8,7 +8,7 @@ An interval comes from three fitted parts. An error is divided by the standard d
 on the size of that score. `Quantities.quantiles` takes those steps backwards.
 
 A target that is a limit is fitted by its likelihood under normal errors (Tobin, 1958). For the
-intervals it is drawn from its belief, which those three parts refine in turn.
+intervals it is drawn from its belief, with the variance that the `Spread` gives its row.
 """
 
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ from uelm.uncertainty.truncated import Truncated
 _LEAST_VARIANCE_LEFT = 0.6  # of one network's squared error, however much the networks differ
 _STEPS_FOR_LIMITS = 4
 _LEAST_INFORMATION = 0.02  # of a limit, as a share of a value's, so that no step is endless
-_DRAWING_ROUNDS = 4  # of stochastic EM, for the spread and the skews
+_DRAWING_ROUNDS = 4  # of stochastic EM, for the spread
 _GOLDEN_FRACTION = np.uint64(0x9E3779B97F4A7C15)  # 0.618..., in units of 2⁻⁶⁴
 
 
@@ -202,6 +202,15 @@ class Quantities(Target):
         values = np.clip(values, *ranges_within(known, self.bounds))
         return values, np.where(known.censored, 1 - belief.variance / noise**2, 1.0)
 
+    def log_likelihoods(self, known: Cells, outputs: Floats) -> Floats:
+        """The logarithm of each value's density and of each limit's chance, under `noise`."""
+        noise = cast(Floats, self.noise)
+        ranges = self._error_ranges(known, self._means(outputs))
+        scores = ranges[0] / noise + self.curvature * noise / 2
+        widths = np.sqrt(2 * np.pi) * noise * self.error_units(known.at_limits())
+        chances = expected_errors(ranges, noise, self.curvature).log_chance
+        return np.where(known.censored, chances, -(scores**2) / 2 - np.log(widths))
+
     def respond(self, Y: Floats, outputs: Floats, known: Cells) -> tuple[Floats, Floats]:
         """Take the step toward a censored target's mean, which is that of EM, and lengthen it.
 
@@ -281,26 +290,25 @@ class Quantities(Target):
     def _drawn(self, held: HeldOutAnswers, known: Cells, start: Layout | Calibration) -> Floats:
         """Replace each censored target of unseen rows by a draw from its belief.
 
-        The first draws take the errors for normal, with one variance. Each later round draws from
-        the spread and the skews that the last one's draws gave.
+        The errors are taken for normal. They have one variance at first, and in each later round
+        that of the spread which the last draws gave. Their shape is not learnt in this way: no row
+        shows it beyond the limit, so it would drift.
         """
         answers = self.decode(held.outputs)
         ranges = ranges_within(known, self.bounds)
         error_ranges = self.errors(ranges, answers)
-        uniforms = _uniforms(np.arange(len(answers)))[:, None]
-        noise = fit_noise(error_ranges, held.weights, self.curvature)
-        errors = expected_errors(error_ranges, noise, self.curvature).quantile(uniforms)
+        rng = np.random.default_rng(0)
+
+        def draw(deviations: Floats) -> Floats:
+            levels = _uniforms(rng.permutation(len(answers)))[:, None]
+            errors = expected_errors(error_ranges, deviations, self.curvature).quantile(levels)
+            return np.asarray(np.clip(self.with_errors(answers, errors), *ranges))
+
+        values = draw(fit_noise(error_ranges, held.weights, self.curvature))
         for _ in range(_DRAWING_ROUNDS):
-            values = np.clip(self.with_errors(answers, errors), *ranges)
-            _, deviations, skews = self._fit_errors(held._replace(y=values), start)
-            for t, skew in enumerate(skews):
-                outputs = held.outputs[:, t]
-                ends = [
-                    skew.to_scores(outputs, end) for end in error_ranges[..., t] / deviations[:, t]
-                ]
-                scores = Truncated(0.0, 1.0, np.array(ends)).quantile(uniforms[:, 0])
-                errors[:, t] = skew.to_errors(outputs, scores) * deviations[:, t]
-        return np.clip(self.with_errors(answers, errors), *ranges)
+            _, deviations, _ = self._fit_errors(held._replace(y=values), start)
+            values = draw(deviations)
+        return values
 
     def _fit_skews(
         self, held: HeldOutAnswers, deviations: Floats, knots: Floats

@@ -1,7 +1,8 @@
 """Choose between squared error and a log link, by a small model's errors on held-out rows.
 
 For ``loss="auto"``, a skewed target that is never negative is fitted both ways. The link is taken
-if it clearly lowers the deviance, and the squared error pays little for that.
+if it clearly lowers the deviance, and the squared error pays little for that. A limit such as
+``>260`` hides the large errors that those measures go by, so there the likelihood decides.
 """
 
 from dataclasses import replace
@@ -52,6 +53,7 @@ class _Trial(NamedTuple):
     answers: Floats  # (n, 1)
     y: NDArray[Any]
     weights: Floats
+    log_likelihood: float  # under normal errors, if some targets are limits
 
 
 class _Improvement(NamedTuple):
@@ -71,12 +73,17 @@ def best_target(sample: Sample, whole: Survey, reader: ExampleReader, options: O
     rng = np.random.default_rng(options.seed)
     rows = np.sort(rng.permutation(np.flatnonzero(sample.examples.weights > 0))[:_MOST_ROWS])
 
-    plain_answers, y, weights = _try_target(plain, sample, rows, reader, options.seed)
+    plain_answers, y, weights, plain_likelihood = _try_target(
+        plain, sample, rows, reader, options.seed
+    )
     plain_answers = np.maximum(plain_answers, _LEAST_ANSWER * plain.means)
     growth = _error_growth(plain.truth(y)[:, 0], plain_answers[:, 0])
-    loss = "gamma" if whole.targets.min() > 0 and growth > _GAMMA_GROWTH else "poisson"
+    grows_fast = growth > _GAMMA_GROWTH or _is_cut_off(sample)
+    loss = "gamma" if whole.targets.min() > 0 and grows_fast else "poisson"
     linked = LogLink.beside(plain, sample.batch.y, sample.examples.weights, POWERS[loss])
-    linked_answers = _try_target(linked, sample, rows, reader, options.seed).answers
+    linked_answers, *_, linked_likelihood = _try_target(linked, sample, rows, reader, options.seed)
+    if _is_cut_off(sample):
+        return linked if linked_likelihood > plain_likelihood else plain
 
     plain_squares = plain.errors(plain.nearest_truth(plain_answers, y), plain_answers)[:, 0] ** 2
     linked_squares = plain.errors(plain.nearest_truth(linked_answers, y), linked_answers)[:, 0] ** 2
@@ -91,6 +98,11 @@ def best_target(sample: Sample, whole: Survey, reader: ExampleReader, options: O
     return linked if helps and (is_harmless or is_cheap) else plain
 
 
+def _is_cut_off(sample: Sample) -> bool:
+    """Whether some targets are only known to lie above a limit."""
+    return bool((sample.examples.known.signs > 0).any())
+
+
 def _could_be_multiplicative(target: Quantities, sample: Sample, whole: Survey) -> bool:
     """Whether there is one target, never negative and skewed, with enough rows for a trial.
 
@@ -100,13 +112,14 @@ def _could_be_multiplicative(target: Quantities, sample: Sample, whole: Survey) 
     standardised = sample.examples.Y[has_weight, 0]
     if target.n_outputs > 1 or whole.targets.min() < 0 or len(standardised) < _FEWEST_ROWS:
         return False
-    is_cut = bool((sample.examples.known.signs > 0).any())
     skew = float(np.average(standardised**3, weights=sample.examples.weights[has_weight]))
-    return len(np.unique(standardised)) >= _FEWEST_VALUES and (skew > _LEAST_SKEW or is_cut)
+    return len(np.unique(standardised)) >= _FEWEST_VALUES and (
+        skew > _LEAST_SKEW or _is_cut_off(sample)
+    )
 
 
 def _try_target(
-    target: Target, sample: Sample, rows: Ints, reader: ExampleReader, seed: int
+    target: Quantities, sample: Sample, rows: Ints, reader: ExampleReader, seed: int
 ) -> _Trial:
     """Fit a small ensemble for this target to some rows of the sample."""
     part, reader = sample.part(rows, replace(reader, target=target))
@@ -117,7 +130,12 @@ def _try_target(
     held = fitted.held
     order = np.argsort(held.rows)
     answers = fitted.target.tuned(held).decode(held.outputs)
-    return _Trial(answers[order], held.y[order], held.weights[order])
+    known = target.known(held.y)
+    log_likelihood = np.nan
+    if known.limits:
+        noisy = target.with_noise(known, held.outputs, held.weights)
+        log_likelihood = float(held.weights @ noisy.log_likelihoods(known, held.outputs)[:, 0])
+    return _Trial(answers[order], held.y[order], held.weights[order], log_likelihood)
 
 
 def _error_growth(truth: Floats, answers: Floats) -> float:

@@ -36,13 +36,14 @@ class Truncated:
         self._units = np.where(is_mirrored, -deviations, deviations)
         self._log_below = log_ndtr(self._a)
         log_up_to_b = log_ndtr(self._b)
-        self._log_chance = log_up_to_b + np.log(-np.expm1(self._log_below - log_up_to_b))
+        # The logarithm of the range's probability before the cut.
+        self.log_chance = log_up_to_b + np.log(-np.expm1(self._log_below - log_up_to_b))
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance of the z-score."""
         at_a, at_b = (
-            np.exp(-(end**2) / 2 - self._log_chance) / np.sqrt(2 * np.pi)
+            np.exp(-(end**2) / 2 - self.log_chance) / np.sqrt(2 * np.pi)
             for end in (self._a, self._b)
         )
         mean = at_a - at_b
@@ -61,5 +62,5 @@ class Truncated:
     def quantile(self, levels: Floats) -> Floats:
         """The quantiles at levels strictly between 0 and 1."""
         levels = np.where(self._is_mirrored, 1 - levels, levels)
-        scores = ndtri_exp(np.logaddexp(self._log_below, np.log(levels) + self._log_chance))
+        scores = ndtri_exp(np.logaddexp(self._log_below, np.log(levels) + self.log_chance))
         return np.asarray(self._centres + self._units * np.clip(scores, self._a, self._b))
