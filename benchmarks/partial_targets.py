@@ -82,12 +82,12 @@ def limits(data: Path, sign: str) -> None:
     for name, runs in results.items():
         errors, coverages = np.array(runs).transpose(1, 2, 0)
         ratios = errors / errors[1]
-        ours, stand_in, _ = coverages
+        ours, stand_in, no_limit = coverages
         cells = [float(ratio) for ratio in (ratios[0].mean(), ratios[0].max(), ratios[2].mean())]
         coverage = f"{ours.mean():.1%} ({ours.min():.1%} to {ours.max():.1%})"
-        lines.append([name, *cells, coverage, f"{stand_in.mean():.1%}"])
+        lines.append([name, *cells, coverage, f"{no_limit.mean():.1%}", f"{stand_in.mean():.1%}"])
     header = ["RMSE over the stand-in's", "uelm", "The worst seed", "With no limit"]
-    print_table([*header, "90% intervals cover", "With the stand-in"], lines)
+    print_table([*header, "90% intervals cover", "With no limit", "With the stand-in"], lines)
 
 
 def unlabelled(data: Path, quick: bool) -> None:

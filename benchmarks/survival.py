@@ -1,11 +1,12 @@
 """Survival on cohorts with holes, beside scikit-survival's Cox model, forest and boosting.
 
-The peers' answers are kept in the output folder, and are used again. Times are of the processor.
+The peers' answers are cached, with the times of their fits. Times are processor time.
 """
 
 import time
 import warnings
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from threadpoolctl import threadpool_limits
 
 import uelm
 from benchmarks.common import geometric_mean, parser, print_table
+from benchmarks.scoring import CACHE
 
 MOST_ROWS = 6000
 SMALL = 1500  # rows; a smaller cohort is split three times
@@ -139,9 +141,11 @@ def scores(answers: Answers, split: Split) -> list[float]:
     return [briers.mean(), concordance, answers.seconds]
 
 
-def peers_answers(name: str, cohort: Cohort, output: Path) -> list[list[Answers]]:
-    """Each peer's answers on each split."""
-    path = output / "survival" / f"{name}.joblib"
+def peers_answers(cohort: Cohort) -> list[list[Answers]]:
+    """Each peer's answers on each split, cached by the cells and the libraries' versions."""
+    X, y = cohort
+    versions = [version(library) for library in ("scikit-learn", "scikit-survival")]
+    path = CACHE / f"survival_{joblib.hash((X.to_csv(), y.tolist(), versions))}.joblib"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         answers = [[tuple(ask_peer(peer, split)) for peer in PEERS] for split in splits(*cohort)]
@@ -149,14 +153,12 @@ def peers_answers(name: str, cohort: Cohort, output: Path) -> list[list[Answers]
     return [[Answers(*answer) for answer in answers] for answers in joblib.load(path)]
 
 
-def compare(cohorts: dict[str, Cohort], preset: str, output: Path) -> None:
+def compare(cohorts: dict[str, Cohort], preset: str) -> None:
     lines = []
     for name, cohort in cohorts.items():
         by_split = [
             [scores(answers, split) for answers in (ask_uelm(preset, split), *peers)]
-            for split, peers in zip(
-                splits(*cohort), peers_answers(name, cohort, output), strict=True
-            )
+            for split, peers in zip(splits(*cohort), peers_answers(cohort), strict=True)
         ]
         briers, concordances, seconds = np.mean(by_split, axis=0).T
         ratios = [*(briers[0] / briers[1:]), briers[0] / briers[1:].min()]
@@ -176,7 +178,7 @@ def main() -> None:
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for cohorts in ten_cohorts(arguments.data), other_cohorts():
             chosen = dict(list(cohorts.items())[:: 3 if arguments.quick else 1])
-            compare(chosen, arguments.preset, arguments.output)
+            compare(chosen, arguments.preset)
 
 
 if __name__ == "__main__":

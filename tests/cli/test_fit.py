@@ -70,7 +70,7 @@ def test_rows_without_a_target_are_counted_and_shift_no_row_number(fit_fast, sen
     holed = sensors["yield"].clone().scatter(range(0, 1000, 10), None)
     typo = sensors["flow"].clone().scatter(1200, 1e9)
     result = fit_fast(sensors.with_columns(holed, typo), "--target", "yield")
-    assert "left out 100 rows with no value in 'yield'" in result.err
+    assert "100 rows with no value in 'yield' will teach only about the inputs" in result.err
     [warning] = result.warnings
     assert warning.endswith(": data row 1201 in 'flow'; if they are true, pass --keep-outliers")
 
@@ -79,6 +79,22 @@ def test_a_part_with_no_target_at_all_is_passed_over(succeed, fit_fast, sensors,
     holed = sensors["yield"].clone().scatter(range(800), None)
     fit_fast(sensors.with_columns(holed), "--target", "yield")
     assert json.loads(succeed("inspect", "m.uelm", "--json").out)["rows"] == 700
+
+
+def test_rows_without_a_group_are_left_out_and_shift_no_row_number(fit_fast, sensors, small_parts):
+    batch = (pl.int_range(1500, eager=True) // 50).scatter(range(0, 1000, 10), None)
+    typo = sensors["flow"].clone().scatter(1200, 1e9)
+    result = fit_fast(
+        sensors.with_columns(typo, batch=batch), "--target", "yield", "--group", "batch"
+    )
+    assert "left out 100 rows with no value in 'batch'" in result.err
+    assert "data row 1201 in 'flow'" in result.err
+
+
+def test_classes_keep_their_spelling_beside_holes(fit_fast, succeed, sensors, small_parts):
+    good = (sensors["yield"] > 70).cast(pl.Int64).scatter(range(0, 400, 3), None)
+    fit_fast(sensors.with_columns(good), "--target", "yield")
+    assert json.loads(succeed("inspect", "m.uelm", "--json").out)["classes"] == ["0", "1"]
 
 
 def test_columns_with_a_role_are_not_inputs(fit_fast, sensors):

@@ -77,11 +77,21 @@ def test_impute_fills_and_flags_them(succeed, lab, source):
     assert f"filled 0 holes and {is_low.sum()} censored cells" in result.err
 
 
-@pytest.mark.parametrize("roles", [[], ["--time", "x", "--history"]])
-def test_only_an_input_may_have_them(refuse, lab, roles):
-    error = refuse("fit", "lab.csv", "--target", "level", *roles, "-o", "m.uelm")
-    assert "lab.csv, column 'level': '<0.1' is a limit" in error
-    assert "uelm impute" in error
+def test_a_target_may_have_them_in_some_parts_only(fit_fast, succeed, sensors, small_parts):
+    ordered = sensors.sort("yield")
+    level = pl.when(pl.col("yield") > 75).then(pl.lit(">75")).otherwise(pl.col("yield").cast(str))
+    result = fit_fast(ordered.with_columns(level.alias("yield")), "--target", "yield")
+    assert "task: regression" in result.err
+    predictions = succeed("predict", "m.uelm", "train.csv").table["prediction"]
+    is_above = ordered["yield"] > 75
+    assert abs((predictions - ordered["yield"]).filter(is_above).mean()) < 1
+
+
+def test_a_logs_target_and_a_weight_may_not(refuse, lab):
+    error = refuse(
+        "fit", "lab.csv", "--target", "level", "--time", "x", "--history", "-o", "m.uelm"
+    )
+    assert "'<0.1' is a limit, and a log's target must be exact" in error
     assert "only an input" in refuse(
         "fit", "lab.csv", "--target", "y", "--weight", "level", "-o", "m.uelm"
     )

@@ -303,10 +303,12 @@ def test_a_row_of_holes_gets_the_prior_prediction(model, rng):
 
 
 @pytest.mark.parametrize("hole", [np.nan, None])
-def test_a_missing_target_is_refused_by_row(hole):
+def test_a_target_without_any_value_is_refused(hole):
     for estimator in UELMRegressor(), UELMClassifier():
-        with pytest.raises(ValueError, match="row 2"):
-            estimator.fit([[1], [2], [3], [4]], [1, 0, hole, 1])
+        with pytest.raises(ValueError, match="No row has a target"):
+            estimator.fit([[1], [2], [3], [4]], [hole] * 4)
+        with pytest.raises(ValueError, match="two rows or more with a target"):
+            estimator.fit([[1], [2], [3], [4]], [hole, hole, 1, hole])
 
 
 def test_one_seed_gives_one_result_with_any_number_of_threads(any_model, rng):

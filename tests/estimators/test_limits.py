@@ -125,11 +125,12 @@ def test_a_model_that_met_no_limit_takes_one_and_explains_it():
     assert (model.value_of_measuring(new)[:, 0] > 0).tolist() == [False, False, True, False]
 
 
-@pytest.mark.parametrize("roles", [{}, {"time": "other"}])
-def test_a_censored_target_is_refused_with_a_way_out(roles):
+def test_a_logs_censored_target_is_refused_with_a_way_out():
     table = assay(100)[0]
-    with pytest.raises(ValueError, match=r"is a limit, and a target must be exact.*MixtureImputer"):
-        UELMRegressor("fast", **roles).fit(table[["other"]], table["level"])
+    with pytest.raises(
+        ValueError, match=r"is a limit, and a log's target must be exact.*as a table"
+    ):
+        UELMRegressor("fast", time="other").fit(table[["other"]], table["level"])
 
 
 def test_bands_stay_labels_and_other_labels_take_no_limit():

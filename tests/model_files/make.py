@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from uelm import MixtureImputer, UELMClassifier, UELMRegressor
+from uelm import MixtureImputer, UELMClassifier, UELMRegressor, UELMSurvival
 from uelm.storage.upgrades import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -103,6 +103,9 @@ def fitted_estimators():
         .update(log[-24:], earlier_heat[-24:]),
         "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
         "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
+        "survival": UELMSurvival(**SMALL).fit(
+            X, np.column_stack([y < 2, np.exp(np.minimum(y, 2))])
+        ),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),
     }
 
@@ -116,6 +119,8 @@ def inputs_for(estimator):
         rows = study().head(N_KEPT).with_columns(height=1.0)
         for turn, name in enumerate(["heat", "spill", "total", "height"]):
             rows[list(range(turn, N_KEPT, turn + 3)), name] = None
+    if isinstance(estimator, UELMSurvival):
+        return rows
     later = [f"2020-01-06T{hour:02}:00" for hour in range(N_KEPT)]
     return rows.with_columns(day=pl.Series(later), site=pl.lit("north")) if estimator.time else rows
 

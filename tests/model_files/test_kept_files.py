@@ -24,6 +24,8 @@ from uelm.logs.watch import Watch
 from uelm.storage.archive import Archive
 from uelm.storage.records import build, decode, record_classes, transform
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
+from uelm.targets.risk_link import RiskLink
+from uelm.targets.survival import Survival
 from uelm.uncertainty.inputs import Curve, Trend
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
@@ -110,6 +112,7 @@ def test_the_kept_files_hold_every_record_that_their_formats_had():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
     new_in_format_3 = {FixedPhases, Limits, Period, Season, Watch}
     new_in_format_3 |= {Curve, Trend}
+    new_in_format_3 |= {RiskLink, Survival}
     new_in_format_3 |= {Analysis, CompatibleChain, Factor, OutcomeModel, Term}
     new_in_format_3 |= {Schedule, Visits, WideImputer}
     assert record_types(models) == set(record_classes().values()) - {Spelling} - new_in_format_3

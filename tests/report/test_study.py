@@ -64,7 +64,7 @@ def test_a_time_tests_later_rows_only(history):
     ("arguments", "message"),
     [
         ({"folds": 1}, "two folds"),
-        ({"task": "guess"}, "'regression' or 'classification'"),
+        ({"task": "guess"}, "'regression', 'classification' or 'survival'"),
         ({"presets": ["slow"]}, "'preset' parameter"),
         ({"loss": "huber"}, "'loss' parameter"),
     ],

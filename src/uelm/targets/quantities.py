@@ -209,7 +209,8 @@ class Quantities(Target):
         scores = ranges[0] / noise + self.curvature * noise / 2
         widths = np.sqrt(2 * np.pi) * noise * self.error_units(known.at_limits())
         chances = expected_errors(ranges, noise, self.curvature).log_chance
-        return np.where(known.censored, chances, -(scores**2) / 2 - np.log(widths))
+        densities = -(scores**2) / 2 - np.log(widths)
+        return np.asarray(np.where(known.censored, chances, densities))
 
     def respond(self, Y: Floats, outputs: Floats, known: Cells) -> tuple[Floats, Floats]:
         """Take the step toward a censored target's mean, which is that of EM, and lengthen it.
