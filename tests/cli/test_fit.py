@@ -91,6 +91,12 @@ def test_rows_without_a_group_are_left_out_and_shift_no_row_number(fit_fast, sen
     assert "data row 1201 in 'flow'" in result.err
 
 
+def test_later_rows_may_all_lack_their_target(fit_fast, sensors):
+    holed = sensors["yield"].clone().scatter(range(300, 1500), None)
+    result = fit_fast(sensors.with_columns(holed), "--target", "yield", "--time", "time")
+    assert "200 unseen rows, later in 'time'" in result.out
+
+
 def test_classes_keep_their_spelling_beside_holes(fit_fast, succeed, sensors, small_parts):
     good = (sensors["yield"] > 70).cast(pl.Int64).scatter(range(0, 400, 3), None)
     fit_fast(sensors.with_columns(good), "--target", "yield")

@@ -89,9 +89,10 @@ def test_follow_up_may_depend_on_an_input(rng):
     ends = rng.exponential(100 * np.exp(-X[:, 0]))
     model = fast().fit(X, records(lives <= ends, np.minimum(lives, ends)))
     rows = np.array([[-1.0, 0], [0, 0], [1, 0]])
-    assert_allclose(
-        model.predict_survival(rows, [30, 100]), true_survival(rows, [30, 100]), atol=0.07
-    )
+    truth = true_survival(rows, [30, 100])
+    is_followed = truth**2 > 0.05  # the share of such rows that is still at risk
+    errors = model.predict_survival(rows, [30, 100]) - truth
+    assert np.abs(errors[is_followed]).max() < 0.05
 
 
 def test_ties_and_zero_times(rng):
@@ -162,6 +163,8 @@ def test_other_bad_targets_are_refused():
         fast().fit(X, y, sample_weight=~y.died)
     with pytest.raises(ValueError, match="the event is '2'"):
         fast().fit(X, np.column_stack([y.days, y.died + 1]))
+    with pytest.raises(ValueError, match="must be a plain number"):
+        fast().fit(X, pd.DataFrame({"died": y.died, "time": pd.to_timedelta(y.days, "D")}))
     with pytest.raises(ValueError, match="record array or two columns"):
         fast().fit(X, y.days)
 

@@ -1,5 +1,6 @@
 """Check what users pass to an estimator, and put it in the form that training takes."""
 
+import datetime as dt
 import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -107,11 +108,11 @@ def check_lifetimes(y: Any) -> NDArray[Any]:
         columns = list(as_table(y).columns) if np.ndim(y) == 2 or hasattr(y, "columns") else []
     if len(columns) != 2:
         raise ValueError("y must be a record array or two columns, of the event and the time.")
-    n_odd = [np.count_nonzero(~are_events(column)) for column in columns]
-    n_values = [len(set(labels(column))) for column in columns] if all(n_odd) else n_odd
-    events, times = columns[::-1] if n_values[1] < n_values[0] else columns
-    if times.dtype.kind in "mM":
-        raise InputError("The time must be a number", "give a duration, such as in days")
+    # The event is the column of zeros and ones or, for the error's sake, the one of fewer values.
+    first, second = ((not are_events(column).all(), len(set(labels(column)))) for column in columns)
+    events, times = columns[::-1] if first[0] and second < first else columns
+    if times.dtype.kind in "mM" or any(isinstance(cell, dt.timedelta) for cell in times[:1]):
+        raise InputError("The time must be a plain number", "give it in a unit, such as days")
     return np.column_stack([events, times])
 
 

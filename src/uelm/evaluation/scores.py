@@ -147,13 +147,15 @@ def _band_name(n_holes: Ints) -> str:
 
 
 def how_to_read(comparison: Comparison) -> str:
-    """Say which way the measures point and, for survival, at which times they were taken."""
+    """Say which way the measures point and, for a censored target, how they were taken."""
     target = comparison.study.target
     rising = [NAMES[name] for name in target.measures if name in HIGHER_IS_BETTER]
     text = "Lower is better" + (f", except for {' and '.join(rising)}" if rising else "")
     if isinstance(target, Survival):
         times = ", ".join(f"{time:g}" for time in target.times)
         return f"The risks are those by {times}. {text}"
+    if target.known(comparison.study.rows.y).limits:
+        return f"The error at a limit is the distance by which a prediction passes it. {text}"
     return text
 
 

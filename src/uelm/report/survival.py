@@ -74,7 +74,7 @@ def _calibration(
     axes.set(xlim=(0, top), ylim=(0, top))
     axes.set(xlabel=f"Risk given, by {horizon:g}", ylabel="Share that had the event")
     for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
 def _groups(risks: Floats, weights: Floats, most: int) -> list[Ints]:

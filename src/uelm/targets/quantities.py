@@ -50,7 +50,7 @@ from uelm.uncertainty.truncated import Truncated
 
 _LEAST_VARIANCE_LEFT = 0.6  # of one network's squared error, however much the networks differ
 _STEPS_FOR_LIMITS = 4
-_LEAST_INFORMATION = 0.02  # of a limit, as a share of a value's, so that no step is endless
+_LEAST_INFORMATION = 1e-6  # of a limit, as a share of a value's, since a step is divided by it
 _DRAWING_ROUNDS = 4  # of stochastic EM, for the spread
 _GOLDEN_FRACTION = np.uint64(0x9E3779B97F4A7C15)  # 0.618..., in units of 2⁻⁶⁴
 

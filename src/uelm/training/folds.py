@@ -18,6 +18,7 @@ from uelm.columns.table import are_holes, labels
 from uelm.encoding.encoder import N_FOLDS
 from uelm.engine.rows import Batch
 from uelm.messages import InputError
+from uelm.targets.base import has_label
 
 MOST_HELD_ROWS = 2000  # for each network; they tell a 90% quantile to within a point
 _SMALL_TABLE = 1000  # up to here, every row is held out by some network
@@ -139,5 +140,6 @@ def among_labelled(
 
 
 def split_by_time(batch: Batch) -> list[tuple[Ints, Ints]]:
-    """Split a batch forward by its times. This is a `Splitter`, for a fit's options."""
-    return forward_splits(batch.times)
+    """Split a batch's labelled rows forward in time. This is a `Splitter`, for a fit's options."""
+    rows = np.flatnonzero(has_label(batch.y))
+    return [(rows[train], rows[test]) for train, test in forward_splits(batch.times[rows])]

@@ -90,12 +90,8 @@ def fit_file(
     """
     with workers(scheduler) as pool:
         table, problem = open_problem(data, roles, reading, listener)
-        if not problem.time:
-            inputs = table.sample[list(problem.inputs)]
-            note_if_log(inputs, listener, "to use that, pass {time:...}")
-        elif not problem.history:
-            unused = "each row is predicted alone, so the rows' past goes unused"
-            listener.note(Note(unused, "to use it, pass {history}"))
+        if not problem.event:  # survival takes no history
+            _note_unused_past(table, problem, listener)
         censuses = pool.map(partial(_take_census, problem), table.parts)
         checked = listener.track("Checking every row", censuses, len(table.parts))
         kept = _count_kept(table.name, problem, checked, listener)
@@ -122,6 +118,15 @@ def fit_file(
     warn_about(model.useless_warnings(problem.targets))
     arguments = {**options.to_arguments(), "preset": preset, "n_jobs": n_jobs}
     return SavedModel(model, arguments, notes=notes)
+
+
+def _note_unused_past(table: Scan, problem: Problem, listener: Listener) -> None:
+    if not problem.time:
+        inputs = table.sample[list(problem.inputs)]
+        note_if_log(inputs, listener, "to use that, pass {time:...}")
+    elif not problem.history:
+        unused = "each row is predicted alone, so the rows' past goes unused"
+        listener.note(Note(unused, "to use it, pass {history}"))
 
 
 def open_file(data: str, reading: ReadOptions, listener: Listener, **choices: Any) -> Scan:
