@@ -108,9 +108,12 @@ def check_lifetimes(y: Any) -> NDArray[Any]:
         columns = list(as_table(y).columns) if np.ndim(y) == 2 or hasattr(y, "columns") else []
     if len(columns) != 2:
         raise ValueError("y must be a record array or two columns, of the event and the time.")
-    # The event is the column of zeros and ones or, for the error's sake, the one of fewer values.
-    first, second = ((not are_events(column).all(), len(set(labels(column)))) for column in columns)
-    events, times = columns[::-1] if first[0] and second < first else columns
+    events, times = columns
+    if not are_events(events).all():
+        # If neither column holds events, an error will speak of the one with fewer values.
+        has_fewer_values = len(set(labels(times))) < len(set(labels(events)))
+        if are_events(times).all() or has_fewer_values:
+            events, times = times, events
     if times.dtype.kind in "mM" or any(isinstance(cell, dt.timedelta) for cell in times[:1]):
         raise InputError("The time must be a plain number", "give it in a unit, such as days")
     return np.column_stack([events, times])
