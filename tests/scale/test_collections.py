@@ -92,7 +92,7 @@ def test_a_shuffle_keeps_each_target_with_its_row(frame):
         ({"groups": da.arange(7)}, "groups has 7"),
         ({"sample_weight": 2.0}, "sample_weight needs one entry for each row"),
         ({"sample_weight": -np.ones(N_ROWS)}, "weight is -1 in row"),
-        ({"y": np.where(np.arange(N_ROWS) == 9000, np.nan, y)}, "NaN or infinity in row 9000"),
+        ({"y": np.where(np.arange(N_ROWS) == 9000, np.inf, y)}, "NaN or infinity in row 9000"),
         ({"X": da.from_array(y)}, "2D table"),
         ({"X": da.zeros((0, 4)), "y": y[:0]}, "no rows"),
     ],

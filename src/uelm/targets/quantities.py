@@ -225,7 +225,9 @@ class Quantities(Target):
         Y = np.where(known.censored, self.encode(values), Y)
         response, weights = self._respond_to_values(Y, outputs)
         shares = np.maximum(information.max(axis=1), _LEAST_INFORMATION)
-        return outputs + (response - outputs) / shares[:, None], weights * shares
+        # Where a step starts: at the outputs, unless their means are held back.
+        starts, _ = self._respond_to_values(self.encode(self._means(outputs)), outputs)
+        return starts + (response - starts) / shares[:, None], weights * shares
 
     def _respond_to_values(self, Y: Floats, outputs: Floats) -> tuple[Floats, Floats]:
         """`respond` for targets that are known exactly."""
