@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from uelm import MixtureImputer, UELMClassifier, UELMForecaster, UELMRegressor
+from uelm import MixtureImputer, UELMClassifier, UELMForecaster, UELMRegressor, UELMSurvival
 from uelm.storage.upgrades import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -106,6 +106,9 @@ def fitted_estimators():
         "forecaster": UELMForecaster("heat", 2, time="day", series="site", random_state=0).fit(
             stations()[:24]
         ),
+        "survival": UELMSurvival(**SMALL).fit(
+            X, np.column_stack([y < 2, np.exp(np.minimum(y, 2))])
+        ),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),
     }
 
@@ -119,6 +122,8 @@ def inputs_for(estimator):
         rows = study().head(N_KEPT).with_columns(height=1.0)
         for turn, name in enumerate(["heat", "spill", "total", "height"]):
             rows[list(range(turn, N_KEPT, turn + 3)), name] = None
+    if isinstance(estimator, UELMSurvival):
+        return rows
     later = [f"2020-01-06T{hour:02}:00" for hour in range(N_KEPT)]
     return rows.with_columns(day=pl.Series(later), site=pl.lit("north")) if estimator.time else rows
 

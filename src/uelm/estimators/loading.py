@@ -7,12 +7,14 @@ from uelm.estimators.classifier import UELMClassifier
 from uelm.estimators.forecaster import UELMForecaster
 from uelm.estimators.imputer import MixtureImputer
 from uelm.estimators.regressor import UELMRegressor
+from uelm.estimators.survival import UELMSurvival
 from uelm.storage.model_file import ModelFile, estimator_of, refusing_damage
 
-Estimator = UELMRegressor | UELMClassifier | MixtureImputer | UELMForecaster
+Estimator = UELMRegressor | UELMClassifier | UELMSurvival | MixtureImputer | UELMForecaster
 _SHELLS: dict[str, type[Estimator]] = {
     "regressor": UELMRegressor,
     "classifier": UELMClassifier,
+    "survival": UELMSurvival,
     "imputer": MixtureImputer,
     "forecaster": UELMForecaster,
 }
@@ -30,7 +32,7 @@ def load(path: str | PathLike[str]) -> Estimator:
 
     Returns
     -------
-    UELMRegressor, UELMClassifier, MixtureImputer or UELMForecaster
+    UELMRegressor, UELMClassifier, UELMSurvival, UELMForecaster or MixtureImputer
         The fitted estimator.
 
     Raises

@@ -85,7 +85,8 @@ def fit_forecaster(
     misses = changes[:, None] - answers
     final = _fit_final(misses / sizes[:, None], distances, knots, n_tried)
     final_misses = final(misses, distances)
-    deviations = sizes * widths(model, parts, smoothed)
+    scaled_misses = final_misses / widths(model, parts, smoothed)
+    final_sizes = _fit_error_sizes(scaled_misses, distances, fine_knots)
     forecaster = Forecaster(
         reader=reader,
         plain=plain,
@@ -95,7 +96,8 @@ def fit_forecaster(
         table_model=model,
         cycle=cycle,
         final=final,
-        skew=_fit_skew(final_misses / deviations, n_ahead, fine_knots),
+        final_sizes=final_sizes,
+        skew=_fit_skew(scaled_misses / final_sizes(distances), n_ahead, fine_knots),
         n_tried=float(n_tried),
         backtest=_backtest(log, pairs, [final_misses, misses[:, 0], misses[:, 1]]),
     )

@@ -54,7 +54,7 @@ class Backtest(NamedTuple):
 
 @dataclass(frozen=True)
 class ErrorSizes:
-    """The plain forecast's RMSE by distance. Past the last knot, it grows as a random walk's."""
+    """A forecast's RMSE by distance. Past the last knot, it grows as a random walk's."""
 
     knots: Annotated[Floats, Positive("knots")]
     sizes: Annotated[Floats, Positive("knots")]
@@ -112,6 +112,7 @@ class Forecaster:
     table_model: Model
     cycle: int | None  # the position of the one whose last season forecasts best
     final: DistanceWeights  # of the `candidates`
+    final_sizes: ErrorSizes  # of its errors, over their `widths`
     skew: Skew  # of the standardised errors, by the logarithm of the steps ahead
     n_tried: Annotated[float, Positive()]  # readings that the backtest forecast
     backtest: Backtest
@@ -156,7 +157,7 @@ class Forecaster:
         correction = sizes * (by_ridge + by_table_model) / 2
         changes = self.final(candidates(smoothed, self.cycle, plain, correction), distances)
 
-        deviations = sizes * widths(model, parts, smoothed)
+        deviations = self.final_sizes(distances) * widths(model, parts, smoothed)
         # Until it knows its season, a series is forecast about as well as by its last value.
         backtest = self.backtest
         ratio = backtest.last_value.sum() / (backtest.forecast.sum() + 1e-300)

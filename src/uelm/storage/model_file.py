@@ -26,7 +26,7 @@ from uelm.storage.archive import Archive, RefusedError, damaged, pack
 from uelm.storage.records import build, decode, encode
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
 
-_ESTIMATORS = {"regression": "regressor", "classification": "classifier"}
+_ESTIMATORS = {"regression": "regressor", "classification": "classifier", "survival": "survival"}
 
 Fitted = TypeVar("Fitted", Model, Imputer, Forecaster)
 

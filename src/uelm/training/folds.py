@@ -5,6 +5,7 @@ the folds in which categories are cross-fitted, and `forward_splits` the splits 
 rows from earlier ones.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -12,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.columns.table import are_holes, labels
 from uelm.encoding.encoder import N_FOLDS
 from uelm.engine.rows import Batch
 from uelm.messages import InputError
+from uelm.targets.base import has_label
 
 MOST_HELD_ROWS = 2000  # for each network; they tell a 90% quantile to within a point
 _SMALL_TABLE = 1000  # up to here, every row is held out by some network
@@ -126,6 +128,18 @@ def forward_splits(times: NDArray[Any], n_splits: int = _PERIODS) -> list[tuple[
     return splits
 
 
+def among_labelled(
+    splits: Iterable[tuple[Ints, Ints]], is_labelled: Mask
+) -> list[tuple[Ints, Ints]]:
+    """Keep the labelled rows of some splits, and number them among themselves."""
+    places = is_labelled.cumsum() - 1
+    return [
+        (places[train[is_labelled[train]]], places[test[is_labelled[test]]])
+        for train, test in splits
+    ]
+
+
 def split_by_time(batch: Batch) -> list[tuple[Ints, Ints]]:
-    """Split a batch forward by its times. This is a `Splitter`, for a fit's options."""
-    return forward_splits(batch.times)
+    """Split a batch's labelled rows forward in time. This is a `Splitter`, for a fit's options."""
+    rows = np.flatnonzero(has_label(batch.y))
+    return [(rows[train], rows[test]) for train, test in forward_splits(batch.times[rows])]
