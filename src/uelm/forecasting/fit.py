@@ -113,13 +113,13 @@ def _draw_pairs(
 ) -> tuple[Pairs, Floats, Ints]:
     """Draw pairs in the order of their wanted times. Also returns their truths and their stretches.
 
-    An origin lies past its series' first two cycles, or its first quarter if that is shorter. No
-    pair reaches further than half of the longest series.
+    An origin lies past its series' first two turns of each cycle, or else past its first quarter.
+    No pair reaches further than half of the longest series.
     """
     readings = log.readings(reader.target)
     counts = np.bincount(readings.groups)
-    shortest_cycle = min(map(reader.n_steps, reader.cycles), default=2)
-    firsts = counts.cumsum() - counts + np.minimum(counts // 4, 2 * shortest_cycle)
+    longest_cycle = max(map(reader.n_steps, reader.cycles), default=2)
+    firsts = counts.cumsum() - counts + np.minimum(counts // 4, 2 * longest_cycle)
     rooms = readings.steps - readings.steps[firsts][readings.groups]
     n_choices = rooms.clip(0, min(reader.horizon, max(counts.max() // 2, 1)))
     if np.count_nonzero(n_choices) < _FEWEST_READINGS:
