@@ -76,7 +76,8 @@ def smooth(reader: LogReader, log: Log, j: int, pairs: Pairs) -> Smoothed:
     def as_changes(forecasts: Sequence[Floats]) -> Floats:
         return np.nan_to_num(np.reshape(forecasts, (-1, len(latest))) - last_values).T
 
-    adjusted, first_season = seasons[min(len(lengths), 1)]
+    _, first_season = seasons[min(len(lengths), 1)]
+    without_seasons, _ = seasons[-1]
     return Smoothed(
         last_values=last_values,
         distances=pairs.steps - np.append(readings.steps, 0)[latest],
@@ -84,7 +85,7 @@ def smooth(reader: LogReader, log: Log, j: int, pairs: Pairs) -> Smoothed:
         levels=as_changes(levels).reshape(len(latest), len(seasons), -1),
         drifting=as_changes(drifting),
         lacks_season=np.isnan(first_season),
-        roughness=_roughness(readings, adjusted, latest),
+        roughness=_roughness(readings, without_seasons, latest),
     )
 
 
