@@ -120,11 +120,11 @@ def judge(method: str, name: str, seeds: range) -> pd.DataFrame:
     return pd.concat(rounds)
 
 
-def all_rounds(method: str, name: str, n_rounds: int, cache: Path) -> pd.DataFrame:
+def all_rounds(method: str, name: str, rounds: range, cache: Path) -> pd.DataFrame:
     """Judge the rounds in batches. A peer's batch is kept in the cache, and is run only once."""
     batches = []
-    for start in range(0, n_rounds, BATCH):
-        seeds = range(start, min(start + BATCH, n_rounds))
+    for start in rounds[::BATCH]:
+        seeds = range(start, min(start + BATCH, rounds.stop))
         path = cache / f"{method} {name} {seeds.start}-{seeds.stop}.csv"
         if method in OURS or not path.exists():
             judge(method, name, seeds).to_csv(path)
@@ -168,6 +168,7 @@ def print_growth() -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rounds", type=int, default=200)
+    arguments.add_argument("--first-round", type=int, default=0, help="for other simulated tables")
     arguments.add_argument("--methods", nargs="*", choices=[*OURS, *PEERS])
     arguments.add_argument("--designs", nargs="*", choices=DESIGNS, default=list(DESIGNS))
     arguments.add_argument("--seconds", action="store_true", help="time the draws instead")
@@ -180,12 +181,15 @@ def main() -> None:
     cache = given.output / "compatible"
     cache.mkdir(parents=True, exist_ok=True)
 
+    seeds = range(given.first_round, given.first_round + given.rounds)
+
     def lines():
         for name in given.designs:
             for method in methods:
-                if (method, name) == ("smcfcs", "visits"):  # which has no analysis for it
+                # smcfcs has no analysis of visits, and wide format has no days.
+                if (method, name) == ("smcfcs", "visits") or (name == "days" and method != "uelm"):
                     continue
-                for term, found in all_rounds(method, name, given.rounds, cache).groupby(level=0):
+                for term, found in all_rounds(method, name, seeds, cache).groupby(level=0):
                     bias = f"{found['bias'].mean():+.1%} ± {found['bias'].sem():.1%}"
                     yield [name, term, method, len(found), bias, f"{found['coverage'].mean():.1%}"]
 

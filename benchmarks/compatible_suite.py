@@ -73,6 +73,14 @@ def visits(rng: np.random.Generator):
     return table, table.assign(score=table["score"].mask(has_left.ravel()))
 
 
+def visits_by_day(rng: np.random.Generator):
+    """The same trial with each visit's day: patients enrol over a year, and come early or late."""
+    table, holed = visits(rng)
+    days = rng.integers(365, size=N_PATIENTS)[table["patient"]] + 28 * table["visit"]
+    days += rng.integers(-5, 6, size=len(table))
+    return table.assign(visit=days), holed.assign(visit=days)
+
+
 def terms(table: pd.DataFrame) -> pd.DataFrame:
     derived = {"interaction": table["lab"] * table["arm"], "square": table["lab"] ** 2}
     return table[["lab", "arm", "age"]].assign(**derived)
@@ -114,17 +122,20 @@ def cox(table: pd.DataFrame) -> pd.DataFrame:
 
 def last_visit(table: pd.DataFrame) -> pd.DataFrame:
     """The treatment's effect on the last score, adjusted for the first."""
-    first, last = (table[table["visit"] == visit] for visit in (0, N_VISITS - 1))
+    first = table[::N_VISITS]
+    last = table[N_VISITS - 1 :: N_VISITS]
     design = {"treatment": last["arm"].to_numpy(), "first": first["score"].to_numpy(), "one": 1}
     return results(sm.OLS(last["score"].to_numpy(), pd.DataFrame(design)).fit())
 
 
 TRUTH = {"interaction": 0.7, "square": 0.35}
+VISITS = {"series": "patient", "time": "visit"}
 DESIGNS = {
     "linear": Design(linear_trial, least_squares, TRUTH, {"analysis": f"y ~ {TERMS}"}),
     "logistic": Design(logistic_trial, logistic, TRUTH, {"analysis": f"y ~ {TERMS}"}),
     "cox": Design(survival_trial, cox, TRUTH, {"analysis": f"Surv(days, died) ~ {TERMS}"}),
-    "visits": Design(
-        visits, last_visit, {"treatment": -1.0}, {"series": "patient", "time": "visit"}
+    "visits": Design(visits, last_visit, {"treatment": -1.0}, VISITS),
+    "days": Design(
+        visits_by_day, last_visit, {"treatment": -1.0}, VISITS | {"analysis": "score ~ arm * visit"}
     ),
 }

@@ -88,7 +88,7 @@ def test_a_faulty_formula_is_named(trial, analysis, message):
 
 
 def test_rows_must_be_independent(trial):
-    with pytest.raises(ValueError, match="independent rows"):
+    with pytest.raises(ValueError, match="independent subjects"):
         MixtureImputer(analysis="y ~ age", series="stage").fit(trial.dropna())
 
 

@@ -26,6 +26,31 @@ def test_evenly_spread_dates_are_drawn_with_their_spread():
     assert drawn.std() / dates.std() == pytest.approx(1, abs=0.08)
 
 
+def test_skewed_labs_hidden_together_are_drawn_with_the_spread_of_their_logarithms():
+    ratios = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        health = rng.normal(size=(276, 1))
+        others = 0.5 * health + 0.87 * rng.normal(size=(276, 6))
+        logs = 0.7 * (health + rng.normal(size=(276, 5))) * [1, 0.8, 0.7, 0.5, 0.45]
+        is_hidden = rng.random(276) < 0.3
+        table = np.hstack([np.where(is_hidden[:, None], np.nan, np.exp(logs)), others])
+        draws = MixtureImputer(n_estimators=4, random_state=0).fit(table).sample(table, 4)
+        ratios.append(np.log(np.array(draws)[:, is_hidden, :5]).std(axis=(0, 1)) / logs.std(axis=0))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.08)
+
+
+def test_a_spread_that_two_columns_set_together_is_kept_without_an_analysis():
+    table = noise(3000)
+    are_alike = table["a"] * table["b"] > 0
+    y = np.exp(0.4 * table["a"] * table["b"]) * np.random.default_rng(1).normal(size=3000)
+    table["y"] = y.mask(table.index < 1000)
+    imputer = MixtureImputer(n_estimators=2, n_components=1, random_state=0).fit(table)
+    drawn = pd.concat([draw["y"][:1000] for draw in imputer.sample(table, 2)])
+    sizes = drawn.abs().groupby(are_alike).median()
+    assert sizes[True] / sizes[False] > 1.3
+
+
 def test_the_report_tells_of_draws_that_are_too_wide_or_too_narrow(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     MixtureImputer(n_estimators=1, random_state=0).fit(noise(500)).save("saved.uelm")

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import uelm
 from benchmarks.compatible import widened
-from benchmarks.compatible_suite import visits
+from benchmarks.compatible_suite import last_visit, visits, visits_by_day
 from uelm import MixtureImputer
 
 ROLES = {"series": "patient", "time": "visit", "n_estimators": 2, "random_state": 0}
@@ -48,6 +48,75 @@ def test_absent_repeated_and_unscheduled_rows_are_drawn_by_a_saved_imputer(trial
         [draw] = loaded.sample(rows, 1, delta={"score": 1})
         assert draw.notna().all(axis=None)
         pd.testing.assert_frame_equal(draw.mask(rows.isna()), rows)
+
+
+def test_visits_that_come_early_or_late_get_the_draws_of_the_planned_times(trial):
+    holed, imputer = trial
+    [expected] = imputer.sample(holed, 1)
+    _, by_day = visits_by_day(np.random.default_rng(0))
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(by_day["visit"], "D")
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(holed))
+    unequal_steps = 3.0 ** holed["visit"] * (1 + jitter)
+    for times in dates, unequal_steps:
+        table = holed.assign(visit=times)
+        [draw] = MixtureImputer(**ROLES).fit(table).sample(table, 1)
+        assert_allclose(draw["score"], expected["score"])
+
+
+def test_the_share_of_draws_in_wide_format_falls_gradually_with_the_subjects(trial):
+    holed, _ = trial
+    shares = []
+    for n_patients in 7, 9, 12, 15:
+        table = holed[: 5 * n_patients].assign(score=np.sin(np.arange(5 * n_patients) ** 2))
+        table.loc[4, "score"] = np.nan
+        table = table.drop(columns="arm")
+        wide = widened(table.assign(arm=0)).drop(columns="arm")
+        draws = MixtureImputer(**ROLES).fit(table).sample(table, 10)
+        expected = MixtureImputer(n_estimators=2, random_state=0).fit(wide).sample(wide, 10)
+        found = [draw["score"][4] for draw in draws]
+        shares.append(np.isclose(found, [draw.iloc[0, 4] for draw in expected]).mean())
+    assert 0 == shares[0] < shares[1] < shares[2] < shares[3] == 1
+
+
+def test_an_analysis_of_visits_keeps_its_terms_and_the_ties_within_a_subject(tmp_path):
+    rng = np.random.default_rng(0)
+    patient, visit = np.divmod(np.arange(4500), 3)
+    lab, level = rng.normal(size=(2, 1500))[:, patient]
+    table = pd.DataFrame({"patient": patient, "visit": visit, "arm": patient % 2, "lab": lab})
+    table["dose"] = rng.normal(size=4500)
+    signal = table.eval("lab * arm * visit + dose**2")
+    table["score"] = signal + level + rng.normal(scale=0.3, size=4500)
+    holed = table.mask((rng.random(table.shape) < 0.25) & table.columns.isin(["dose", "score"]))
+    holed["lab"] = holed["lab"].mask(patient % 3 == 0)
+    analysis = "score ~ lab * arm * visit + I(dose**2)"
+    MixtureImputer(**ROLES, analysis=analysis).fit(holed).save(tmp_path / "saved.uelm")
+    [draw] = uelm.load(tmp_path / "saved.uelm").sample(holed, 1)
+    terms = np.column_stack([draw.eval("lab * arm * visit"), draw["dose"] ** 2, np.ones(4500)])
+    slopes = np.linalg.lstsq(terms, draw["score"])[0]
+    assert_allclose(slopes[:2], 1, atol=0.08)
+    residuals = (draw["score"] - terms @ slopes).to_numpy().reshape(-1, 3)
+    assert np.corrcoef(residuals.T).min() > 0.85
+
+
+def test_an_analysis_of_visits_may_have_a_trait_as_its_outcome(trial):
+    holed, _ = trial
+    table = holed.assign(days=holed["patient"] % 17 + 1, died=holed["patient"] % 3 > 0)
+    imputer = MixtureImputer(**ROLES, analysis="Surv(days, died) ~ arm * score").fit(table)
+    [draw] = imputer.sample(table, 1)
+    assert last_visit(draw).notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("analysis", "n_rows", "words"),
+    [
+        ("score ~ C(patient)", 200, "cannot name"),
+        ("Surv(score, arm) ~ visit", 200, "the same in all"),
+        ("score ~ visit", 20, "more subjects"),
+    ],
+)
+def test_an_analysis_that_wide_format_cannot_hold_is_refused(trial, analysis, n_rows, words):
+    with pytest.raises(ValueError, match=words):
+        MixtureImputer(**ROLES, analysis=analysis).fit(trial[0][:n_rows])
 
 
 @pytest.mark.parametrize("time", [None, "visit"])

@@ -14,10 +14,13 @@ from uelm._shapes import check_record, field_names
 from uelm.cells import Limits
 from uelm.cli import main
 from uelm.columns.schema import Spelling
-from uelm.imputation.analysis import Analysis, CompatibleChain
+from uelm.imputation.analysis import Analysis
+from uelm.imputation.compatible import CompatibleChain, Outcome
 from uelm.imputation.formula import Factor, Term
 from uelm.imputation.outcomes import OutcomeModel
-from uelm.imputation.visits import Schedule, Visits, WideImputer
+from uelm.imputation.schedule import Schedule
+from uelm.imputation.tilts import Tilt
+from uelm.imputation.visits import Visits, WideImputer
 from uelm.logs.patterns import FixedPhases
 from uelm.logs.seasons import Period, Season
 from uelm.logs.watch import Watch
@@ -111,7 +114,7 @@ def test_the_kept_files_hold_every_record_that_their_formats_had():
     new_in_format_3 = {FixedPhases, Limits, Period, Season, Watch}
     new_in_format_3 |= {Curve, Trend}
     new_in_format_3 |= {Analysis, CompatibleChain, Factor, OutcomeModel, Term}
-    new_in_format_3 |= {Schedule, Visits, WideImputer}
+    new_in_format_3 |= {Outcome, Schedule, Tilt, Visits, WideImputer}
     assert record_types(models) == set(record_classes().values()) - {Spelling} - new_in_format_3
 
 

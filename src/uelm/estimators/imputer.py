@@ -61,7 +61,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The formula of the model that will be fitted to the draws, such as
         ``"died ~ lab * arm + I(weight / height**2)"``. `sample` then keeps its interactions and
         curves. It is logistic for an outcome of two values, Cox's for ``"Surv(days, died) ~ ..."``,
-        and otherwise linear. Not with ``time`` or ``series``.
+        and otherwise linear. For visits in long format, give both ``series`` and ``time``.
     random_state : int, Generator or RandomState, optional
         Seeds the fit, and `sample` unless that gets its own.
     n_jobs : int, default=-1

@@ -7,49 +7,37 @@ equation starts from the mixture's prediction and adds a direct effect of every 
 Unlike in mice, the equations are not refitted between sweeps: the uncertainty of their parameters
 comes from each member's bootstrap weights.
 
-`Chain` makes the draws and the best guesses. The functions after it keep a number within its range.
-A detection limit tells something new about a cell, so its distribution is simply truncated there.
-A bound does not: the values that the mean was learnt from already kept it. So a distribution that
-is truncated at a bound is also tilted back to its mean, as that of a truncated normal's own fit
-would be.
-
-Throughout, n counts rows and K the mixture's components. ``ranges`` has the shape (2, n), and holds
-each cell's least and greatest possible value.
+`Chain` makes the draws and the best guesses. In shapes, n counts rows.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import softmax
 
-from uelm._shapes import Sizes, require
+from uelm._shapes import Sizes, require, within
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.density.belief import Mixture, cell_moments
-from uelm.density.evidence import truncated_moments, truncated_quantiles
-from uelm.encoding.warp import Warp
-from uelm.imputation.domains import OPEN, Domain
+from uelm.imputation.domains import Domain
 from uelm.imputation.equations import (
     CompletedRows,
     Conditional,
     Equation,
     Role,
     Step,
-    Variable,
     residuals_and_slopes,
-    term_owners,
 )
 from uelm.imputation.mixtures import Domains, ImputationModel, pick
+from uelm.imputation.ranges import inside as inside
+from uelm.imputation.ranges import means_in_units, quantiles_within
 from uelm.imputation.subjects import Subjects
+from uelm.imputation.variables import Variable, term_owners
 
 _SWEEPS = 4  # the mixture's joint draw leaves only weak ties to mend, and those mix at once
-# A mean stays away from a bound by at least this share of the truncated mean's distance from it.
-_LEAST_ROOM = 0.25
-_TILTING_STEPS = 6  # of Newton's method
-_LONGEST_TILT = 1.5  # in one step, in inverse standard deviations
-_TILTING_TOLERANCE = 0.005  # of the tilted mean, in standard deviations
+_CANDIDATES = 48  # for each hole of a tilted variable
 
 
 @dataclass(frozen=True)
@@ -134,10 +122,36 @@ class Chain:
     ) -> Floats:
         """Draws of variable k in the rows ``holed``, of shape (size, holes).
 
+        ``cells`` is the variable's whole column, with its holes, and ``given`` is what the mixture
+        says of the holes. With a tilt, the equations' draws are candidates, among which it picks.
+        """
+        step = self.steps[k]
+        draw = partial(self._untilted, k, rows, holed, given, cells=cells, domains=domains, rng=rng)
+        if not step.tilt:
+            return draw(size=size)
+        candidates = draw(size=_CANDIDATES)
+        terms = rows.terms[holed]
+        log_factors = step.tilt.log_factors(candidates.T, step.means(given, terms), terms)
+        chosen = pick(softmax(log_factors, axis=1), rng.random((size, len(holed))))
+        return np.take_along_axis(candidates, chosen, axis=0)
+
+    def _untilted(
+        self,
+        k: int,
+        rows: CompletedRows,
+        holed: Ints,
+        given: Conditional,
+        *,
+        cells: Cells,
+        domains: Domains,
+        rng: np.random.Generator,
+        size: int,
+    ) -> Floats:
+        """Draws from variable k's equations alone, with the arguments of `propose`.
+
         The draw has two parts. A logistic equation first picks a bin: a label, a grade or a point
         mass, which settles the value, or else "the rest". A cell among the rest then gets a rare
-        label or a number. ``cells`` is the variable's whole column, with its holes, and ``given``
-        is what the mixture says of the holes.
+        label or a number.
         """
         step = self.steps[k]
         variable = step.variable
@@ -284,7 +298,7 @@ class Chain:
 
         for place, j in enumerate(encoder.numbers.tolist()):
             holed = holes[:, j]
-            guesses[j] = _means_in_units(
+            guesses[j] = means_in_units(
                 encoder.warp,
                 place,
                 means[holed, place],
@@ -316,6 +330,8 @@ class Chain:
         require(self.model.mixture.n_levels.tolist() == n_levels, "the levels' shares")
         n_terms = len(term_owners(self.variables, has_subjects))
         for step in self.steps:
+            if step.tilt:
+                require(within(step.tilt.predictors, 0, n_terms), "a tilt's terms")
             for equation in step.equations.values():
                 require(len(equation.coefficients) == n_terms, "Equation.coefficients")
 
@@ -325,98 +341,3 @@ def _reweighted(variable: Variable, probabilities: Floats, change: Floats) -> Fl
     levels = np.arange(probabilities.shape[1], dtype=float)
     weights = probabilities * softmax(change, axis=1)[:, variable.bins(levels)]
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-
-def _means_in_units(
-    warp: Warp, place: int, means: Floats, variances: Floats, *, cells: Cells, domain: Domain
-) -> Floats:
-    """The means of holes and censored cells in their column's units, from their warped moments.
-
-    A bent warp puts a point mass at the centre of its share of the normal scores. So the scores
-    beyond it stand for that point too, and not for values past the column's end.
-    """
-    ranges = domain.ranges(cells)
-    limits = np.where(cells.censored, ranges, np.array(OPEN)[:, None])
-    is_bent = not np.isclose(warp.slopes[place, 1], warp.slopes[place, -1], atol=0)
-    if domain.has_pile and is_bent:
-        limits = ranges
-    values = warp.undo_mean(place, means, variances, limits)
-    if not domain.is_cut:
-        return values
-    spreads = np.sqrt(variances)
-    lows = warp.undo(place, means - spreads)
-    highs = warp.undo(place, means + spreads)
-    return inside(values, (highs - lows) / 2, ranges)
-
-
-def inside(means: Floats, spreads: Floats, ranges: Floats) -> Floats:
-    """The means of n normals, moved in wherever they lie beyond a bound or close to it."""
-    spreads = spreads + 1e-12 * np.abs(means) + 1e-300
-    _, shifts, _ = truncated_moments(*(ranges - means) / spreads)
-    return _clear_of_bounds(means, means + spreads * shifts, ranges)
-
-
-def _clear_of_bounds(means: Floats, truncated_means: Floats, ranges: Floats) -> Floats:
-    """Clip the means to their ranges, whose ends are first moved toward the truncated means."""
-    lows, highs = (1 - _LEAST_ROOM) * ranges + _LEAST_ROOM * truncated_means
-    return np.asarray(means.clip(lows, highs))
-
-
-def quantiles_within(
-    probabilities: Floats,
-    means: Floats,
-    spreads: Floats,
-    *,
-    ranges: Floats,
-    has_limit: Mask,
-    levels: Floats,
-) -> Floats:
-    """A value from each row's mixture of normals, truncated to the row's range.
-
-    The components' ``probabilities`` and ``means`` have the shape (n, K), and their standard
-    deviations ``spreads`` broadcast to it. Of ``levels``, (2, n) or (2, draws, n), the first half
-    picks a component and the second a quantile of it, so uniform levels give draws.
-
-    Unless a row ``has_limit``, its density is multiplied by exp(t x), so that after truncation it
-    has the mean that it had before, kept clear of the bounds. Such exponential tilting moves a
-    component's mean m by t s² and adds t (m + t s² / 2) to its log weight. The derivative of the
-    mixture's mean in t is its variance, which gives Newton's steps for t.
-    """
-    log_weights = np.log(probabilities + 1e-300)
-    tilted = means.copy()
-    spreads = np.broadcast_to(spreads, means.shape)
-    shares, centres, variances = _truncated_mixture(log_weights, tilted, spreads, ranges)
-    untruncated = (probabilities * means).sum(axis=1)
-    wanted = np.where(has_limit, centres, _clear_of_bounds(untruncated, centres, ranges))
-    for _ in range(_TILTING_STEPS):
-        gaps = (wanted - centres) / np.sqrt(variances)
-        rows = np.flatnonzero(np.abs(gaps) > _TILTING_TOLERANCE)
-        if not len(rows):
-            break
-        tilts = (gaps.clip(-_LONGEST_TILT, _LONGEST_TILT) / np.sqrt(variances))[rows, None]
-        moves = tilts * spreads[rows] ** 2
-        log_weights[rows] += tilts * (tilted[rows] + moves / 2)
-        tilted[rows] += moves
-        shares[rows], centres[rows], variances[rows] = _truncated_mixture(
-            log_weights[rows], tilted[rows], spreads[rows], ranges[:, rows]
-        )
-    chosen = (np.arange(len(means)), pick(shares, levels[0]))
-    lows, highs = (((end - tilted[chosen]) / spreads[chosen]).ravel() for end in ranges)
-    scores = truncated_quantiles(levels[1].ravel(), lows, highs).reshape(levels[1].shape)
-    return np.asarray(tilted[chosen] + spreads[chosen] * scores)
-
-
-def _truncated_mixture(
-    log_weights: Floats, means: Floats, spreads: Floats, ranges: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Truncate each row's mixture of normals, (n, K), to its range.
-
-    Returns the components' shares of what is left, (n, K), and its mean and variance, (n,).
-    """
-    lows, highs = ((ranges[..., None] - means) / spreads).reshape(2, -1)
-    log_masses, shifts, shrinkages = truncated_moments(lows, highs).reshape(3, *means.shape)
-    shares = softmax(log_weights + log_masses, axis=1)
-    centres = means + spreads * shifts
-    mean = (shares * centres).sum(axis=1)
-    variance = (shares * (shrinkages * spreads**2 + (centres - mean[:, None]) ** 2)).sum(axis=1)
-    return shares, mean, variance + 1e-300

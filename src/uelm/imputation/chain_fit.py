@@ -4,7 +4,7 @@ As in mice, a variable's equations are fitted to the rows in which it is known, 
 variables at their imputed values. A censored cell counts as known, at a value drawn within its
 limit. `fit_chain` gives the steps, `uelm.imputation.regressions` solves the regressions, and
 `_to_equation` adds to each solution its residual variance, its random intercepts' variances and its
-shrinkage factor.
+shrinkage factor. The tilts of `uelm.imputation.tilts` are fitted last.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -26,18 +26,19 @@ from uelm.imputation.equations import (
     Equation,
     Role,
     Step,
-    Variable,
     residuals_and_slopes,
-    term_owners,
 )
 from uelm.imputation.mixtures import Domains, ImputationModel
 from uelm.imputation.regressions import Regression, Solution, solve
 from uelm.imputation.subjects import Subjects
+from uelm.imputation.tilts import Tilt, fit_tilt
+from uelm.imputation.variables import Variable, term_owners
 
 _LEAST_VARIANCE = 1e-8  # of a standardised number, below the mixture's own floor
 _LEAST_RESIDUAL_DF = 0.25  # as a share of the known rows
 _MANY_HOLES = 0.03  # as a share of a column; fewer weaken no effect by a percent
 _MENDING_SWEEPS = 2
+_CANDIDATES = 16  # for each known cell, to fit a tilt
 _SIGNIFICANCE = 0.001  # the chance that random holes seem to depend on other columns
 _MOST_ODDS = 20  # times the usual ones, so that no single row decides an equation
 # Factors on the prior variance of log odds. A tight prior offsets their drift away from zero where
@@ -61,6 +62,7 @@ def fit_chain(
     cells: Cells,
     *,
     filled_otherwise: Collection[int],
+    with_tilts: bool,
     domains: Domains,
     subjects: Subjects | None,
     weights: Weights,
@@ -68,7 +70,8 @@ def fit_chain(
 ) -> Chain:
     """Complete the cells with one draw from the mixture, and fit the variables' equations.
 
-    The columns that are ``filled_otherwise`` get none.
+    The columns that are ``filled_otherwise`` get none. ``with_tilts``, the numbers that have many
+    holes get a tilt too.
     """
     wanted = [k for k, variable in enumerate(variables) if variable.column not in filled_otherwise]
     if variables and not wanted:
@@ -86,12 +89,13 @@ def fit_chain(
         steps.append(Step(variable, _bin_shares(indicators[seen], responsibilities[seen]), {}))
     chain = Chain(model, tuple(steps))
 
+    propensity_weights = _propensity_weights(variables, rows, known, weights.given)
     fit = partial(
         _fit_equations,
         rows=rows,
         known=known,
         weights=weights.equations,
-        propensity_weights=_propensity_weights(variables, rows, known, weights.given),
+        propensity_weights=propensity_weights,
     )
     # The equations read the mixture's draws, whose effects are too weak. Where that matters, a
     # first round mends them.
@@ -99,7 +103,61 @@ def fit_chain(
     holed = [k for k in wanted if has_many_holes[variables[k].column]]
     if len(holed) > 1 or (cells.censored.any(axis=0) & has_many_holes).any():
         fit(chain, holed).sweep(rows, cells, drawn, domains, rng, n_sweeps=_MENDING_SWEEPS)
-    return fit(chain, wanted)
+    chain = fit(chain, wanted)
+    if not with_tilts or subjects:  # a subject's rows are no independent evidence of a shape
+        return chain
+
+    steps = list(chain.steps)
+    for k in holed:
+        column = cells[:, variables[k].column]
+        if not (variables[k].is_category or column.censored.any()):
+            row_weights = weights.equations * propensity_weights[k]
+            tilt = _fit_tilt(chain, k, rows, column, domains=domains, weights=row_weights, rng=rng)
+            steps[k] = replace(steps[k], tilt=tilt)
+    return Chain(model, tuple(steps))
+
+
+def _fit_tilt(
+    chain: Chain,
+    k: int,
+    rows: CompletedRows,
+    cells: Cells,
+    *,
+    domains: Domains,
+    weights: Floats,
+    rng: np.random.Generator,
+) -> Tilt | None:
+    """Fit the tilt of number k to its known ``cells``, if they vary.
+
+    An equation's spread allows for its having been fitted to these cells. The tilt must not undo
+    that, so its candidates are drawn with the spread that the cells have about the fit.
+    """
+    seen = np.flatnonzero(~cells.missing)
+    values = cells.values[seen]
+    if len(np.unique(values)) < 2:
+        return None
+    step = chain.steps[k]
+    given = rows.given_others(k, seen)
+    terms = rows.terms[seen]
+    means = step.means(given, terms)
+
+    variance = np.average((rows.Z[seen, k] - means) ** 2, weights=weights[seen]) + _LEAST_VARIANCE
+    narrowing = float(np.sqrt(variance / step.equations["mean"].dispersion))
+    equations = {
+        role: replace(equation, scale=narrowing * equation.scale)
+        for role, equation in step.equations.items()
+    }
+    steps = list(chain.steps)
+    steps[k] = replace(step, equations=equations)
+    holes = Cells(np.full(len(cells), np.nan))
+    candidates = Chain(chain.model, tuple(steps)).propose(
+        k, rows, seen, given, cells=holes, domains=domains, rng=rng, size=_CANDIDATES
+    )
+    owners = term_owners(chain.variables, has_subjects=False)
+    are_allowed = ~np.isin(owners, [k, -1])
+    return fit_tilt(
+        values, candidates.T, means, terms, are_allowed=are_allowed, weights=weights[seen]
+    )
 
 
 def refit_chain(
@@ -196,7 +254,9 @@ def _fit_equations(
         equation = _to_equation(problem, solution, rows, mixture_variances.get((k, role)))
         # A component that sits on one grade, such as 0, only seems to pin a cell down.
         equations[k][role] = replace(equation, is_damped=chain.steps[k].variable.has_rest)
-    steps = (replace(step, equations=equations[k]) for k, step in enumerate(chain.steps))
+    steps = (
+        Step(step.variable, step.bin_shares, equations[k]) for k, step in enumerate(chain.steps)
+    )
     return replace(chain, steps=tuple(steps))
 
 

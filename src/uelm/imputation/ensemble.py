@@ -25,9 +25,10 @@ from uelm.density.belief import Mixture, cell_moments, find_holes
 from uelm.density.conditioning import condition, rows_per_belief
 from uelm.encoding.outliers import outside
 from uelm.engine.threads import ordered_map, row_slices
-from uelm.imputation.analysis import CompatibleChain
 from uelm.imputation.chain import Chain
+from uelm.imputation.compatible import CompatibleChain
 from uelm.imputation.domains import Domain
+from uelm.imputation.identities import Identities
 from uelm.imputation.mixtures import ImputationModel
 from uelm.imputation.subjects import Subjects, whole_subjects
 
@@ -164,6 +165,19 @@ class ImputationEnsemble:
         require(self.chains, "the number of mixtures")
         require(len(self.compatible) in (0, len(self.chains)), "the number of outcomes' models")
         require(within(list(self.domains), 0, sizes["columns"]), "a column")
+
+    def validate_against(
+        self, schema: Schema, identities: Sequence[Identities], has_subjects: bool
+    ) -> None:
+        """Require that the members and these identities suit the imputer's columns."""
+        for chain in self.chains:
+            chain.validate_against(schema, self.domains, has_subjects)
+        for member in self.compatible:
+            member.covariates.validate_against(schema, self.domains, has_subjects=False)
+            for outcome in member.outcomes:
+                require(set(outcome.analysis.outcome_columns) <= self.domains.keys(), "the outcome")
+        for group in identities:
+            require(set(group.columns) <= self.domains.keys(), "an identity's column")
 
 
 def follow_rows(

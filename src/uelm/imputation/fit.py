@@ -24,20 +24,28 @@ from uelm.encoding.copies import find_copies, merge_copies
 from uelm.encoding.outliers import fit_fences, open_bounds, outlier_warnings, outside
 from uelm.engine.rows import rows_that_count
 from uelm.engine.threads import ordered_map
-from uelm.imputation.analysis import Analysis, CompatibleChain, fit_compatible_chain, read_analysis
+from uelm.imputation.analysis import Analysis, read_analysis
 from uelm.imputation.chain import Chain
 from uelm.imputation.chain_fit import Weights, fit_chain
+from uelm.imputation.compatible import CompatibleChain, fit_compatible_chain
 from uelm.imputation.completion import collect_specimens
 from uelm.imputation.domains import find_angles, fit_domain, given_bounds, refuse_excluded
 from uelm.imputation.ensemble import ImputationEnsemble
-from uelm.imputation.equations import find_variables
 from uelm.imputation.gap_fit import fit_gap_filler
 from uelm.imputation.identities import Identities, find_identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, fit_mixed_encoder
-from uelm.imputation.subjects import Subjects, find_traits
-from uelm.imputation.visits import Schedule, Visits, WideImputer, find_schedule
-from uelm.logs.clock import Stamps, Timeline, find_clock, series_of, shared_time_warnings
+from uelm.imputation.schedule import find_schedule
+from uelm.imputation.subjects import Subjects, Traits, find_traits
+from uelm.imputation.variables import find_variables
+from uelm.imputation.visits import (
+    Visits,
+    WideImputer,
+    analyses_by_visit,
+    most_wide_columns,
+    wide_share,
+)
+from uelm.logs.clock import Clock, Stamps, Timeline, find_clock, series_of, shared_time_warnings
 from uelm.logs.dynamics import measured_columns
 from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
@@ -114,9 +122,9 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
     originals = _originals(schema, cells.values) if not clock and series is None else None
     analysis = None
     if options.analysis is not None:
-        if options.is_log:
-            remedy = "give each subject one row, and leave {series} and {time} out"
-            raise InputError("is for independent rows", remedy, option="analysis")
+        if (series is None) != (clock is None):
+            remedy = "for repeated visits give both {series} and {time}, and otherwise neither"
+            raise InputError("is for independent subjects", remedy, option="analysis")
         analysis = read_analysis(options.analysis, schema, cells.values)
 
     # From here on the cells are the wide table's, with a sine and a cosine for each angle.
@@ -150,7 +158,7 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
         bounds=wide_bounds,
         fences=fences,
         most_components=most_components,
-        analysis=analysis,
+        analyses=[analysis] if analysis and not clock else [],
         rngs=np.random.default_rng(options.seed).spawn(n_members + 1),
     )
     findings = [
@@ -177,15 +185,16 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
             rng=np.random.default_rng(options.seed),
         )
         if traits:
-            trait_columns = np.setdiff1d(traits.columns, clock.columns)
-            used = [j for j, column in enumerate(wide.columns) if column.is_used]
-            measures = np.setdiff1d(used, [*clock.columns, *traits.columns]).astype(np.intp)
-            schedule = find_schedule(stamps, trait_columns, measures)
-            if schedule:
-                training = _TrainingRows(cells, weights)
-                visits = _fit_visits(
-                    schedule, wide, training, stamps, bounds=wide_bounds, options=options
-                )
+            visits = _fit_visits(
+                wide,
+                _TrainingRows(cells, weights),
+                stamps,
+                clock=clock,
+                traits=traits,
+                bounds=wide_bounds,
+                analysis=analysis,
+                options=options,
+            )
     if not gaps:
         ensemble, identities = fit_ensemble(())
     imputer = Imputer(
@@ -206,19 +215,42 @@ def _fit(table: Table, options: Options, weights: Floats) -> tuple[Imputer, list
 
 
 def _fit_visits(
-    schedule: Schedule,
     schema: Schema,
     training: _TrainingRows,
     stamps: Stamps,
     *,
+    clock: Clock,
+    traits: Traits,
     bounds: Floats,
+    analysis: Analysis | None,
     options: Options,
-) -> Visits:
-    """Fit an ensemble to the table in wide format. A subject has the mean of its rows' weights."""
+) -> Visits | None:
+    """Fit an ensemble to the table in wide format, if the subjects share few enough visits.
+
+    A subject has the mean of its rows' weights.
+    """
+    used = [j for j, column in enumerate(schema.columns) if column.is_used]
+    trait_columns = np.setdiff1d(traits.columns, clock.columns)
+    measures = np.setdiff1d(used, [*clock.columns, *traits.columns]).astype(np.intp)
+    n_subjects = len(np.unique(stamps.series))
+    most_visits = (most_wide_columns(n_subjects) - len(trait_columns) - 1) // max(len(measures), 1)
+    schedule = find_schedule(stamps, trait_columns, measures, most_visits)
+    if analysis and not (schedule and len(measures)):
+        problem = "needs visits that the subjects share, and more subjects for so many measures"
+        raise InputError(problem, "keep fewer columns or visits", option="analysis")
+    if not (schedule and len(measures)):
+        return None
+    share = 1.0 if analysis else wide_share(schedule, stamps)
+    if not share:
+        return None
+
     grid = schedule.grid(stamps)
     cells = schedule.widen_cells(training.cells, grid)
     weights = np.mean(training.weights[grid], axis=1, where=grid >= 0)
     wide_schema = schedule.schema(schema, cells)
+    analyses = []
+    if analysis:
+        analyses = analyses_by_visit(analysis, schedule, training.cells.values, grid, clock.time)
     ensemble, identities = _fit_ensemble(
         wide_schema,
         _TrainingRows(cells, weights),
@@ -226,10 +258,10 @@ def _fit_visits(
         bounds=bounds[:, schedule.sources],
         fences=open_bounds(cells.shape[1]),
         most_components=options.n_components or MOST_COMPONENTS,
-        analysis=None,
+        analyses=analyses,
         rngs=np.random.default_rng(options.seed).spawn((options.n_estimators or N_MODELS) + 1),
     )
-    return Visits(schedule, WideImputer(wide_schema, ensemble, identities))
+    return Visits(schedule, WideImputer(wide_schema, ensemble, identities), share)
 
 
 def _originals(schema: Schema, cells: Floats) -> Ints | None:
@@ -256,7 +288,7 @@ def _fit_ensemble(
     bounds: Floats,
     fences: Floats,
     most_components: int,
-    analysis: Analysis | None,
+    analyses: Sequence[Analysis],
     rngs: Sequence[np.random.Generator],
 ) -> tuple[ImputationEnsemble, tuple[Identities, ...]]:
     """Settle what the members share, with the first of ``rngs``, and fit a member with each other.
@@ -308,15 +340,16 @@ def _fit_ensemble(
             variables,
             rows.cells,
             filled_otherwise=filled_otherwise,
+            with_tilts=not analyses,  # whose models give the draws their interactions
             domains=domains,
             subjects=subjects,
             weights=weights,
             rng=rng,
         )
-        if not analysis:
+        if not analyses:
             return chain, None
         return chain, fit_compatible_chain(
-            analysis.with_auxiliary(variables),
+            analyses,
             chain,
             rows.cells,
             domains=domains,

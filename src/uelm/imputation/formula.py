@@ -12,7 +12,7 @@ any coding of contrasts does, and only the predictions matter here.
 import ast
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -27,6 +27,7 @@ from uelm.messages import InputError, first_line, listed, quoted
 
 Columns = Sequence[Floats] | Floats  # each column's values, in shapes that broadcast together
 
+_COLUMN = re.compile(r"\bx([0-9]+)\b")  # in a rewritten expression
 _MOST_COEFFICIENTS = 1000  # of one term
 _FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "I": np.positive,
@@ -88,7 +89,11 @@ class Factor:
     @cached_property
     def columns(self) -> set[int]:
         """The positions of the columns that it reads."""
-        return {int(j) for j in re.findall(r"\bx([0-9]+)\b", self.expression)}
+        return {int(j) for j in _COLUMN.findall(self.expression)}
+
+    def substituted(self, texts: Mapping[int, str]) -> "Factor":
+        """The factor with each column replaced by an expression: another column, or a number."""
+        return Factor(_COLUMN.sub(lambda name: texts[int(name[1])], self.expression), self.levels)
 
     def __call__(self, columns: Columns) -> Floats:
         with np.errstate(all="ignore"):

@@ -206,12 +206,11 @@ class Imputer:
     ) -> Floats:
         """Shift a draw, and mend its traits and identities, which move no shifted cell."""
         shifts = np.pad(shifts, ((0, 0), (0, len(self.angles.columns))))
-        by_row = shifted(self.ensemble, drawn, known.missing, shifts, key)
+        unshifted = drawn
+        drawn = shifted(self.ensemble, unshifted, known.missing, shifts, key)
         if self.visits and stamps:
-            by_subject = self.visits.shifted(drawn, known.missing, shifts, stamps, key)
-            drawn = np.where(known.missing & ~np.isnan(by_subject), by_subject, by_row)
-        else:
-            drawn = by_row
+            by_subject = self.visits.shifted(unshifted, known.missing, shifts, stamps, key)
+            drawn = np.where(np.isnan(by_subject), drawn, by_subject)
         if self.traits and subjects is not None and len(self.traits.columns):
             agreed = self.traits.share_filled(known, drawn, subjects, is_drawn=True).values
             drawn = np.where(np.isnan(agreed), drawn, agreed)
@@ -274,14 +273,8 @@ class Imputer:
         shapes = [(len(column.levels) or 1,) for column in columns]
         require([specimens.shape for specimens in self.specimens] == shapes, "the specimens")
         wide = self.angles.widen(self.schema)
-        domains = self.ensemble.domains
-        for chain in self.ensemble.chains:
-            chain.validate_against(wide, domains, has_subjects=bool(self.traits and not self.clock))
-        for member in self.ensemble.compatible:
-            member.covariates.validate_against(wide, domains, has_subjects=False)
-            require(set(member.analysis.outcome_columns) <= domains.keys(), "the outcome")
-        for identities in self.identities:
-            require(set(identities.columns) <= domains.keys(), "an identity's column")
+        has_subjects = bool(self.traits and not self.clock)
+        self.ensemble.validate_against(wide, self.identities, has_subjects)
         if self.traits:
             n_subjects = len(columns[self.traits.series].levels)
             require(len(self.traits.values) == n_subjects, "Traits.values")

@@ -12,7 +12,6 @@ inverse chi-squared distribution, and H is Breslow's estimate at the drawn coeff
 ``responses`` has the shape (1, n), or (2, n) for times and events. T counts the design's columns.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
@@ -22,14 +21,12 @@ from scipy.special import expit
 
 from uelm._shapes import Finite, Positive
 from uelm._typing import Floats
+from uelm.imputation.newton import Derivatives, maximise
 
 Family = Literal["linear", "logistic", "cox"]
-_Derivatives = tuple[float, Floats, Floats]  # a log-likelihood, its gradient and its information
 
 _WEAK_PRECISION = 0.5  # of a standardised effect's prior, which keeps it finite under separation
 _LEAST_EIGENVALUE = 1e-11  # of the terms' correlations; a direction with less is redundant
-_MOST_STEPS = 30
-_TOLERANCE = 1e-3  # twice the gain in log-likelihood that Newton's next step promises
 _LONGEST_PREDICTOR = 200.0  # whose exponential can be squared
 
 
@@ -58,7 +55,7 @@ class OutcomeModel:
         """Responses of a linear or a logistic model, at these linear predictors."""
         if self.family == "linear":
             return rng.normal(linear, self.deviation)
-        return np.asarray(rng.random(len(linear)) < expit(linear), float)
+        return np.asarray(rng.random(linear.shape) < expit(linear), float)
 
 
 def draw_outcome_model(
@@ -92,12 +89,12 @@ def draw_outcome_model(
         df = len(y) - np.trace(np.linalg.solve(information, information - np.diag(precisions)))
         deviation = float(np.sqrt(squares / rng.chisquare(max(df, 1))))
     elif family == "logistic":
-        mode, information = _maximise(partial(_logistic, X, responses[0], weights), precisions)
+        mode, information = maximise(partial(_logistic, X, responses[0], weights), precisions)
     else:
         order = np.argsort(responses[0])
         X = X[order]
         risk_sets = _RiskSets(responses[:, order], weights[order])
-        mode, information = _maximise(partial(risk_sets.derivatives, X), precisions)
+        mode, information = maximise(partial(risk_sets.derivatives, X), precisions)
     root = np.linalg.cholesky(information)
     drawn = mode + deviation * np.linalg.solve(root.T, rng.normal(size=len(mode)))
 
@@ -122,31 +119,7 @@ def _basis(centred: Floats, n_auxiliary: int) -> Floats:
     return np.hstack([of_analysis @ whitening, of_auxiliary])
 
 
-def _maximise(
-    derivatives: Callable[[Floats], _Derivatives], precisions: Floats
-) -> tuple[Floats, Floats]:
-    """The posterior's mode and its information there, by Newton's method with step halving."""
-    mode = np.zeros(len(precisions))
-    step: Floats = np.zeros(len(precisions))
-    best = -np.inf
-    for _ in range(_MOST_STEPS):
-        point = mode + step
-        log_likelihood, gradient, curvature = derivatives(point)
-        log_posterior = log_likelihood - float(precisions @ point**2) / 2
-        if not log_posterior >= best:
-            step /= 2
-            continue
-        mode = point
-        best = log_posterior
-        information = curvature + np.diag(precisions)
-        gradient = gradient - precisions * mode
-        step = np.linalg.solve(information, gradient)
-        if step @ gradient < _TOLERANCE:
-            break
-    return mode, information
-
-
-def _logistic(X: Floats, y: Floats, weights: Floats, coefficients: Floats) -> _Derivatives:
+def _logistic(X: Floats, y: Floats, weights: Floats, coefficients: Floats) -> Derivatives:
     linear = X @ coefficients
     chances = expit(linear)
     log_likelihood = float(weights @ (y * linear - np.logaddexp(0, linear)))
@@ -179,7 +152,7 @@ class _RiskSets:
         totals = self._at_risk(self._weights * _risks(linear))
         return self._times, np.append(0.0, (self._deaths / totals).cumsum())
 
-    def derivatives(self, X: Floats, coefficients: Floats) -> _Derivatives:
+    def derivatives(self, X: Floats, coefficients: Floats) -> Derivatives:
         linear = X @ coefficients
         risks = self._weights * _risks(linear)
         totals = self._at_risk(risks)

@@ -85,6 +85,11 @@ def solve(
     return solutions
 
 
+def crowding(n_coefficients: int, n_rows: Ints | int) -> Floats:
+    """What is added to a prior's precision, which matters only with few rows a coefficient."""
+    return np.asarray(n_coefficients * (2 * n_coefficients / np.maximum(n_rows, 1)) ** 3)
+
+
 class _Stack:
     """The problems' data and likelihoods. Offsets, responses and means have the shape (O, n)."""
 
@@ -177,10 +182,8 @@ class _Objective:
         is_barred = (stack.owners[:, None] == owners)[stack.problem_of_output].astype(float)
         self._precondition = _Preconditioner((terms.T * weights) @ terms, owners, is_barred)
 
-        n_terms = terms.shape[1]
-        n_rows = np.count_nonzero(stack.weights, axis=1)
-        crowding = n_terms * (2 * n_terms / np.maximum(n_rows, 1)) ** 3  # few rows for each term
-        penalties = crowding + (_LOGISTIC_PENALTY if stack.is_logistic else _LINEAR_PENALTY)
+        penalties = crowding(terms.shape[1], np.count_nonzero(stack.weights, axis=1))
+        penalties += _LOGISTIC_PENALTY if stack.is_logistic else _LINEAR_PENALTY
         self._precision = stack.precision.multiply(stack.to_outputs(penalties)).tocsr()
         # For each output, how many its problem has, as a column.
         self._sizes = np.bincount(stack.problem_of_output)[stack.problem_of_output, None]

@@ -2,96 +2,128 @@
 
 Many subjects that share a few times are no log: each visit has its own mean, spread and effect of
 the treatment, which no dynamics that hold at all times can keep. So their draws come from a second
-ensemble. Its columns are the traits, and then the measures of each visit in turn. Best guesses, and
-rows at other times, are left to the gap filler.
+ensemble, over the wide table that `uelm.imputation.schedule` makes. Best guesses, and a subject's
+further rows in one visit's window, are left to the gap filler.
 """
 
+import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from uelm._shapes import Finite, Indices, Sizes, require
+from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
-from uelm.columns.schema import Column, Schema
+from uelm.columns.schema import Schema
+from uelm.imputation.analysis import Analysis
 from uelm.imputation.delta import shifted
+from uelm.imputation.domains import FEWEST_ROWS
 from uelm.imputation.ensemble import DrawKey, ImputationEnsemble
+from uelm.imputation.formula import Term
 from uelm.imputation.identities import Identities
+from uelm.imputation.schedule import Schedule
 from uelm.logs.clock import Stamps
+from uelm.messages import InputError
 
-_LEAST_ATTENDANCE = (
-    0.25  # the share of the subjects that have a row at a time, for it to be a visit
-)
-_SUBJECTS_PER_COLUMN = 2  # in wide format, at least
-_MOST_COLUMNS = 200
+_FEWEST_SUBJECTS = 1.5  # for each column in wide format
+_MOST_COLUMNS = 300  # in wide format, whose time grows as their square
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # whose multiples spread most evenly over the unit interval
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """The visits' times, and the columns of the long table that the wide one is made of.
+def most_wide_columns(n_subjects: int) -> int:
+    """The number of columns at which wide format is of no more use."""
+    return min(math.ceil(n_subjects / _FEWEST_SUBJECTS), _MOST_COLUMNS)
 
-    A *grid*, of shape (subjects, visits), holds each visit's row in the long table, or -1.
+
+def wide_share(schedule: Schedule, stamps: Stamps) -> float:
+    """The share of the draws that are made in wide format. The gap filler makes the others.
+
+    It changes gradually, so that no pooled result jumps when a study gains a subject or a visit.
+    It is 1 up to half the most columns, and falls to 0 at all of them. It also falls to 0 as the
+    punctual rows fall from three quarters to a half, which times with no schedule reach by chance.
     """
-
-    times: Annotated[Floats, Finite("visits")]  # rising
-    traits: Annotated[Ints, Indices("visit_traits", into="columns")]
-    measures: Annotated[Ints, Indices("measures", into="columns")]
-
-    @property
-    def sources(self) -> Ints:
-        """For each wide column, the long one that it comes from."""
-        return np.concatenate([self.traits, np.tile(self.measures, len(self.times))])
-
-    def grid(self, stamps: Stamps) -> Ints:
-        """The grid of the subjects that have a visit. Of two rows at one time, it takes one."""
-        rows = np.flatnonzero(np.isin(stamps.instants, self.times))
-        subjects, of_row = np.unique(stamps.series[rows], return_inverse=True)
-        grid = np.full((len(subjects), len(self.times)), -1)
-        grid[of_row, np.searchsorted(self.times, stamps.instants[rows])] = rows
-        return grid
-
-    def widen(self, long: NDArray[Any], grid: Ints, absent: float = np.nan) -> NDArray[Any]:
-        """A long matrix in wide format, with ``absent`` at the visits that have no row."""
-        measures = np.where(grid[..., None] < 0, absent, long[:, self.measures][grid])
-        return np.hstack([long[:, self.traits][grid.max(axis=1)], *measures.swapaxes(0, 1)])
-
-    def widen_cells(self, cells: Cells, grid: Ints) -> Cells:
-        return Cells.of(self.widen(cells.at_limits(), grid), self.widen(cells.signs, grid, 0))
-
-    def lengthen(self, wide: Floats, grid: Ints, shape: tuple[int, ...]) -> Floats:
-        """A long matrix of this shape, with NaN in the cells that wide format does not have."""
-        long = np.full(shape, np.nan)
-        traits, measures = np.hsplit(wide, [len(self.traits)])
-        for rows, visit in zip(grid.T, np.hsplit(measures, len(self.times)), strict=True):
-            came = rows >= 0
-            long[np.ix_(rows[came], self.traits)] = traits[came]
-            long[np.ix_(rows[came], self.measures)] = visit[came]
-        return long
-
-    def schema(self, long: Schema, wide_cells: Cells) -> Schema:
-        """The wide table's schema. A measure that a visit never has is an empty column."""
-        are_empty = wide_cells.missing.all(axis=0)
-        columns = (long.columns[j] for j in self.sources.tolist())
-        return Schema(
-            tuple(
-                Column(column.name, "empty") if is_empty else replace(column, in_index=False)
-                for column, is_empty in zip(columns, np.ravel(are_empty), strict=True)
-            )
-        )
+    most_columns = most_wide_columns(len(np.unique(stamps.series)))
+    by_size = 2 * (1 - len(schedule.sources) / most_columns)
+    by_punctuality = 4 * schedule.punctuality(stamps) - 2
+    return float(np.clip(min(by_size, by_punctuality), 0, 1))
 
 
-def find_schedule(stamps: Stamps, traits: Ints, measures: Ints) -> Schedule | None:
-    """The schedule, if most rows keep one, and there are subjects enough for wide format."""
-    n_subjects = len(np.unique(stamps.series))
-    times, counts = np.unique(stamps.instants, return_counts=True)
-    schedule = Schedule(times[counts >= _LEAST_ATTENDANCE * n_subjects], traits, measures)
-    most_columns = min(n_subjects / _SUBJECTS_PER_COLUMN, _MOST_COLUMNS)
-    if len(schedule.times) < 2 or not len(measures) or len(schedule.sources) > most_columns:
-        return None
-    n_scheduled = np.count_nonzero(schedule.grid(stamps) >= 0)
-    return schedule if 2 * n_scheduled > len(stamps.series) else None
+def analyses_by_visit(
+    analysis: Analysis, schedule: Schedule, long: Floats, grid: Ints, time: int
+) -> list[Analysis]:
+    """An analysis of the ``long`` table as analyses of the wide one, in the order of time.
+
+    Each visit's outcome gets the terms at that visit, with coefficients of its own. Its auxiliary
+    terms are the earlier visits' outcomes and terms, which carry the ties among a subject's rows.
+    An outcome that is a trait has one analysis, with the terms of all visits. ``time`` is the
+    long table's column of times.
+    """
+    named = {*analysis.outcome_columns, *analysis.term_columns}
+    if named - {time, *schedule.places(0)} or time in analysis.outcome_columns:
+        raise InputError("cannot name {series}, nor have {time} as its outcome", option="analysis")
+    is_of_traits = set(analysis.outcome_columns) <= set(schedule.traits.tolist())
+    if not is_of_traits and analysis.family == "cox":
+        problem = "needs a time and an event that are the same in all of a subject's rows"
+        raise InputError(problem, option="analysis")
+
+    wide = schedule.widen(long, grid)
+    analyses = []
+    for visit, rows in enumerate(grid.T):
+        texts = _column_texts(schedule.places(visit), wide)
+        texts[time] = f"({np.median(long[rows[rows >= 0], time])})"
+        analyses.append(_substituted(analysis, texts))
+    if is_of_traits:
+        terms = [term for at_visit in analyses for term in at_visit.terms]
+        return [replace(analyses[0], terms=_distinct(terms))]
+
+    chained = []
+    earlier: list[Term] = []
+    for at_visit in analyses:
+        if at_visit.outcome_columns:
+            responses = at_visit.responses(wide)[0]
+            if np.count_nonzero(~np.isnan(responses)) >= FEWEST_ROWS:
+                auxiliary = _distinct([*at_visit.terms, *earlier])[len(at_visit.terms) :]
+                chained.append(replace(at_visit, auxiliary=auxiliary))
+                earlier += [*at_visit.terms, Term(at_visit.outcome)]
+    if not chained:
+        problem = f"needs an outcome that varies among at least {FEWEST_ROWS} subjects at a visit"
+        raise InputError(problem, option="analysis")
+    return chained
+
+
+def _column_texts(places: dict[int, int], wide: Floats) -> dict[int, str]:
+    """What stands for each long column at one visit: its wide column, or its only value there.
+
+    A column that the visit never has is left out.
+    """
+    texts = {}
+    for j, place in places.items():
+        values = np.unique(wide[~np.isnan(wide[:, place]), place])
+        if len(values):
+            texts[j] = f"x{place}" if len(values) > 1 else f"({values[0]})"
+    return texts
+
+
+def _substituted(analysis: Analysis, texts: dict[int, str]) -> Analysis:
+    """The analysis over these texts, less any term or outcome that names another column."""
+    terms = [
+        Term(tuple(factor.substituted(texts) for factor in term.factors))
+        for term in analysis.terms
+        if term.columns <= texts.keys()
+    ]
+    has_outcome = set(analysis.outcome_columns) <= texts.keys()
+    outcome = tuple(factor.substituted(texts) for factor in analysis.outcome if has_outcome)
+    return replace(analysis, outcome=outcome, terms=_distinct(terms))
+
+
+def _distinct(terms: list[Term]) -> tuple[Term, ...]:
+    """The terms in their order, without repeats and without those that name no column."""
+    by_text = {
+        tuple((factor.expression, len(factor.levels)) for factor in term.factors): term
+        for term in terms
+        if term.columns
+    }
+    return tuple(by_text.values())
 
 
 @dataclass(frozen=True)
@@ -118,12 +150,7 @@ class WideImputer:
         return {"columns": len(self.schema.columns)}
 
     def validate(self, sizes: Sizes) -> None:
-        domains = self.ensemble.domains
-        require(not self.ensemble.compatible, "the visits' ensemble")
-        for chain in self.ensemble.chains:
-            chain.validate_against(self.schema, domains, has_subjects=False)
-        for identities in self.identities:
-            require(set(identities.columns) <= domains.keys(), "an identity's column")
+        self.ensemble.validate_against(self.schema, self.identities, has_subjects=False)
 
 
 @dataclass(frozen=True)
@@ -132,9 +159,15 @@ class Visits:
 
     schedule: Schedule
     wide: WideImputer
+    share: float  # of the draws, that are made in wide format
 
     def draw(self, cells: Cells, stamps: Stamps, key: DrawKey) -> Cells:
-        """The cells, with draws in the holes of the rows that keep the schedule."""
+        """The cells, with draws in the holes of the rows that keep the schedule.
+
+        They stay holes in a draw that is the gap filler's.
+        """
+        if key.draw * _GOLDEN_RATIO % 1 >= self.share:
+            return cells
         schedule = self.schedule
         grid = schedule.grid(stamps)
         drawn = self.wide.draw(schedule.widen_cells(cells, grid), key)
@@ -144,7 +177,7 @@ class Visits:
     def shifted(
         self, drawn: Floats, holes: Mask, shifts: Floats, stamps: Stamps, key: DrawKey
     ) -> Floats:
-        """Shift the holes, so that later visits follow. Cells that wide format lacks are NaN.
+        """Shift the holes, so that later visits follow. Other cells are NaN.
 
         A visit that has no row counts as holes with no shift.
         """
@@ -158,7 +191,7 @@ class Visits:
             key,
         )
         wide[:, [not column.is_used for column in self.wide.schema.columns]] = np.nan
-        return schedule.lengthen(wide, grid, drawn.shape)
+        return np.where(holes, schedule.lengthen(wide, grid, drawn.shape), np.nan)
 
     def validate_against(self, long: Schema) -> None:
         """Require that each wide column is empty, or has the labels of its long one."""

@@ -33,11 +33,12 @@ from uelm.encoding.encoder import Encoder, Feature, Pair
 from uelm.encoding.flags import HoleFlags, HolePatterns, Trust
 from uelm.encoding.indicators import Indicators
 from uelm.encoding.warp import Warp
-from uelm.imputation.analysis import Analysis, CompatibleChain
+from uelm.imputation.analysis import Analysis
 from uelm.imputation.chain import Chain
+from uelm.imputation.compatible import CompatibleChain, Outcome
 from uelm.imputation.domains import Angles, Domain
 from uelm.imputation.ensemble import ImputationEnsemble
-from uelm.imputation.equations import Equation, Step, Variable
+from uelm.imputation.equations import Equation, Step
 from uelm.imputation.formula import Factor, Term
 from uelm.imputation.gap_errors import GapErrors
 from uelm.imputation.gaps import GapFiller
@@ -46,8 +47,11 @@ from uelm.imputation.identities import Identities
 from uelm.imputation.imputer import Imputer
 from uelm.imputation.mixtures import ImputationModel, MixedEncoder
 from uelm.imputation.outcomes import OutcomeModel
+from uelm.imputation.schedule import Schedule
 from uelm.imputation.subjects import Traits
-from uelm.imputation.visits import Schedule, Visits, WideImputer
+from uelm.imputation.tilts import Tilt
+from uelm.imputation.variables import Variable
+from uelm.imputation.visits import Visits, WideImputer
 from uelm.logs.autoregression import Autoregression
 from uelm.logs.clock import Clock
 from uelm.logs.cycles import Cycles
@@ -130,6 +134,8 @@ IMPUTER_RECORDS: dict[str, type] = {
     "traits": Traits,
     "variable": Variable,
     "schedule": Schedule,
+    "outcome": Outcome,
+    "tilt": Tilt,
     "visits": Visits,
     "wide_imputer": WideImputer,
 }

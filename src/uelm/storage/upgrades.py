@@ -84,6 +84,8 @@ def _from_format_2(record: Plain) -> Plain:
     tag, fields = record
     if tag == "equation":
         fields["is_damped"] = True
+    elif tag == "chain_step":
+        fields["tilt"] = None
     elif tag == "imputation_ensemble":
         fields["compatible"] = ()
     elif tag == "imputer":
