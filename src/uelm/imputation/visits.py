@@ -60,7 +60,8 @@ def analyses_by_visit(
     """
     named = {*analysis.outcome_columns, *analysis.term_columns}
     if named - {time, *schedule.places(0)} or time in analysis.outcome_columns:
-        raise InputError("cannot name {series}, nor have {time} as its outcome", option="analysis")
+        problem = "cannot name the subjects, nor have the time as its outcome"
+        raise InputError(problem, "leave the subjects' random effects out", option="analysis")
     is_of_traits = set(analysis.outcome_columns) <= set(schedule.traits.tolist())
     if not is_of_traits and analysis.family == "cox":
         problem = "needs a time and an event that are the same in all of a subject's rows"
