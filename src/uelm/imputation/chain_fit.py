@@ -70,8 +70,8 @@ def fit_chain(
 ) -> Chain:
     """Complete the cells with one draw from the mixture, and fit the variables' equations.
 
-    The columns that are ``filled_otherwise`` get none. ``with_tilts``, the numbers that have many
-    holes get a tilt too.
+    The columns that are ``filled_otherwise`` get none. If ``with_tilts``, the numbers that have
+    many holes and no censored cell get a tilt too.
     """
     wanted = [k for k, variable in enumerate(variables) if variable.column not in filled_otherwise]
     if variables and not wanted:
@@ -153,8 +153,7 @@ def _fit_tilt(
     candidates = Chain(chain.model, tuple(steps)).propose(
         k, rows, seen, given, cells=holes, domains=domains, rng=rng, size=_CANDIDATES
     )
-    owners = term_owners(chain.variables, has_subjects=False)
-    are_allowed = ~np.isin(owners, [k, -1])
+    are_allowed = ~np.isin(rows.owners, [k, -1])
     return fit_tilt(
         values, candidates.T, means, terms, are_allowed=are_allowed, weights=weights[seen]
     )

@@ -61,8 +61,9 @@ class CompletedRows:
     the rows as the model's encoder gives them, and ``indicators`` holds each variable's dummies.
     Where the holes hold expectations and not draws, ``variances`` go with ``Z``.
 
-    ``terms`` is the design matrix, laid out as `term_owners` says. The attribute ``Z`` keeps only
-    the variables' columns. As the numbers come first, its column k belongs to variable k.
+    ``terms`` is the design matrix, laid out as `term_owners` says, and ``owners`` are those of its
+    columns without the subjects' means. The attribute ``Z`` keeps only the variables' columns.
+    As the numbers come first, its column k belongs to variable k.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class CompletedRows:
         self._model = model
         self._gaussians = gaussians
         self._variables = variables
-        self._owners = term_owners(variables, has_subjects=False)
+        self.owners = term_owners(variables, has_subjects=False)
         self._codes = codes
         self.subjects = subjects
         self.indicators = indicators
@@ -150,10 +151,10 @@ class CompletedRows:
             log_densities = -(scores**2) / 2 - np.log(before.spreads)
         self.log_joint[rows] = before.log_weights + log_densities
         self.indicators[k][rows] = variable.indicators(values)
-        places = np.flatnonzero(self._owners == k)
+        places = np.flatnonzero(self.owners == k)
         self.terms[rows[:, None], places] = variable.terms(z, self.indicators[k][rows])
         if self.subjects:
-            n_row_terms = len(self._owners) - 1  # without the intercept
+            n_row_terms = len(self.owners) - 1  # without the intercept
             self.terms[:, places + n_row_terms] = self.subjects.means(self.terms[:, places])
 
     def responses(self, role: Role, k: int, known: Mask) -> tuple[Floats, Mask]:

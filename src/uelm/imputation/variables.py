@@ -6,6 +6,7 @@ As a response, a `Variable` has *bins*, the values that are chosen whole. As a p
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -80,7 +81,7 @@ class Variable:
             columns.append(dummies)
         return np.column_stack(columns)
 
-    @property
+    @cached_property
     def n_terms(self) -> int:
         return int(self.terms(np.empty(0), np.empty((0, self.n_bins))).shape[1])
 
