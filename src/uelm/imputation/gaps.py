@@ -16,12 +16,12 @@ import numpy as np
 from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.engine.threads import ordered_map, row_slices
-from uelm.imputation.chain import inside
 from uelm.imputation.domains import Domain
 from uelm.imputation.gap_errors import DISTANCES, Fills, GapErrors, nearness
 from uelm.imputation.guesses import GUESSES, Guesser, Guesses
 from uelm.imputation.mixtures import Domains, ImputationModel
 from uelm.imputation.paths import Paths, Seed
+from uelm.imputation.ranges import inside
 from uelm.logs.clock import Stamps, Times
 from uelm.logs.dynamics import Dynamics
 from uelm.logs.lines import distances_to_readings, nearest_labels
