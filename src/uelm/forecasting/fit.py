@@ -37,7 +37,6 @@ from uelm.uncertainty.spread import Skew, VarianceParts
 _MOST_PAIRS = 12_000
 _FEWEST_READINGS = 8  # that can be forecast, two for each stretch
 _N_STRETCHES = 4
-_N_BLOCKS = 16  # of time, whose errors count as independent
 _SHRINKAGE = 0.1  # of the simple forecasts' weights toward equal ones, in readings
 _PRIOR_ERRORS = 20  # that speak for the plain forecast alone
 _TABLE_MODEL = Options(
@@ -190,21 +189,19 @@ def _fit_table_model(
 
 
 def _fit_final(errors: Floats, distances: Ints, knots: Floats, n_tried: int) -> DistanceWeights:
-    """Weigh the `candidates`, given their errors in the order of time.
+    """Weigh the `candidates`, given their errors.
 
     The correction gets a share that grows with the number of errors that do not overlap. On a short
-    series, even held-out stretches would reward it for learning their one story. The result then
-    keeps the share 1 - 1 / t² beside the better fallback, as in James and Stein's estimator, where
-    t is its gain in standard errors.
+    series, even held-out stretches would reward it for learning their one story. The result is
+    then mixed with the better of the two fallbacks, by least squares.
     """
-    blocks = np.arange(len(errors)) * _N_BLOCKS // len(errors)
     weights = []
     for knot, shares in zip(knots, nearness(distances, knots).T, strict=True):
         earned = n_tried / (n_tried + knot * _PRIOR_ERRORS)
         mean = np.array([0, 0, 1 - earned, earned])
         fallback = np.eye(len(mean))[np.argmin(shares @ errors[:, :2] ** 2)]
-        gains = np.bincount(blocks, shares * ((errors @ fallback) ** 2 - (errors @ mean) ** 2))
-        kept = max(1 - gains.var() / (len(gains) * gains.mean() ** 2), 0) if gains.sum() > 0 else 0
+        gains = errors @ (fallback - mean)
+        kept = np.clip((shares * gains) @ errors @ fallback / (shares @ gains**2 + 1e-300), 0, 1)
         weights.append(kept * mean + (1 - kept) * fallback)
     return DistanceWeights(knots, np.array(weights))
 
