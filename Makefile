@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 OLDEST := build/oldest
 INSTALL_OLDEST := $(OLDEST)/uv/bin/uv pip install --python $(OLDEST)/env/bin/python
-TESTS ?= --numprocesses 2 --dist loadfile
+TESTS ?= --numprocesses 2 --dist worksteal
 
 .PHONY: demo test test-oldest check bench-env
 
@@ -13,7 +13,7 @@ demo: .venv/run.done
 	$(BIN)/uelm predict build/sensors.uelm examples/today.csv --interval 0.9 --suggest
 
 test: .venv/dev.done
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # The package and its extras at their lowest declared versions, and then the newest test tools.
 test-oldest: $(OLDEST)/done

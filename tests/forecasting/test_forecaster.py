@@ -124,6 +124,12 @@ def test_the_next_times_follow_the_calendar(times):
     assert_allclose(forecast.prediction, [40, 41], atol=0.7)
 
 
+def test_a_target_that_is_seldom_read_keeps_its_trend():
+    steps = np.arange(300)
+    forecaster, log = one_series(steps, np.where(steps % 12, np.nan, steps - 100.0))
+    assert_allclose(forecaster.predict(log).prediction, [200, 201], atol=1)
+
+
 def test_dates_stay_dates_and_a_quantity_keeps_its_sign():
     days = [dt.date(2024, 1, 1) + dt.timedelta(days=k) for k in range(60)]
     log = pl.DataFrame({"day": days, "rain": np.random.default_rng(0).exponential(size=60) ** 3})

@@ -78,6 +78,13 @@ def test_regular_times_stay_and_each_series_keeps_its_own_span(times, every):
     assert_allclose(result.y, [2, np.nan, np.nan, 1, 3, np.nan, 4])
 
 
+def test_a_date_and_a_time_of_day_become_the_column_that_was_named():
+    log = pd.DataFrame({"Date": ["2024-01-01", "2024-01-02"], "Time": ["23:00", "01:00"], "y": 1})
+    result = on_grid(log, "Time", "1 hour")
+    assert list(result) == ["Time", "y"]
+    assert result.Time.tolist() == pd.date_range("2024-01-01 23:00", periods=3, freq="h").tolist()
+
+
 def test_angles_are_averaged_round_the_circle():
     log = pl.DataFrame({"time": [0, 5, 10], "wind": [350, 20, 90]})
     assert_allclose(on_grid(log, every=10, periods={"wind": 360})["wind"], [5, 90])

@@ -93,7 +93,8 @@ def impute(
         raise InputError("is for learning an imputer", "leave it or {imputer} out", option=given[0])
 
     from uelm.files.writing import check_destination
-    from uelm.workflow.impute import apply_imputer, impute_file, learn_imputer
+    from uelm.workflow.filling import impute_file
+    from uelm.workflow.impute import apply_imputer, learn_imputer
     from uelm.workflow.saved import SavedImputer, load_as
 
     check_destination(output, data, imputer)

@@ -59,7 +59,7 @@ def times_like(given: nw.Series[Any], column: Column, instants: Floats) -> nw.Se
     backend = given.implementation
     if column.kind == "number":
         is_whole = given.dtype.is_integer() and not (instants % 1).any()
-        numbers = instants.astype(np.int64) if is_whole else instants
+        numbers = instants.astype(np.int64) if is_whole else instants.round(12)
         return nw.new_series(given.name, numbers, backend=backend)
     if column.kind == "time":
         moments = (dt.datetime.min + dt.timedelta(seconds=time) for time in instants % DAY)

@@ -98,6 +98,7 @@ def fit_forecaster(
         final_sizes=final_sizes,
         skew=_fit_skew(scaled_misses / final_sizes(distances), n_ahead, fine_knots),
         n_tried=float(n_tried),
+        was_signed=bool((log.rows.cells[:, reader.target] < 0).any()),
         backtest=_backtest(log, pairs, [final_misses, misses[:, 0], misses[:, 1]]),
     )
     warnings = [*reader.schema.unused_warnings(), *log.rows.warnings]

@@ -116,6 +116,7 @@ class Forecaster:
     skew: Skew  # of the standardised errors, by the logarithm of the steps ahead
     n_tried: Annotated[float, Positive()]  # readings that the backtest forecast
     backtest: Backtest
+    was_signed: bool  # training had a negative target; if not, only a series that has one gets more
 
     @property
     def schema(self) -> Schema:
@@ -138,7 +139,7 @@ class Forecaster:
         standard = self._answer(log, pairs, coverage)
         values = log.scaling.at(series, 0).undo(standard)
         is_signed = np.bincount(rows.series, rows.cells[:, reader.target] < 0) > 0
-        values = np.where(is_signed[series], values, values.clip(min=0))
+        values = np.where(is_signed[series] | self.was_signed, values, values.clip(min=0))
         return Forecast(rows.last_given[series], instants, values, rows.warnings + warnings)
 
     def _answer(self, log: Log, pairs: Pairs, coverage: float) -> Floats:

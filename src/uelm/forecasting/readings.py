@@ -63,10 +63,17 @@ class Readings:
         totals = np.r_[0, values.cumsum()]
         return np.asarray((totals[stops] - totals[starts]) / (stops - starts))
 
+    def by_phase(self, n_steps: int) -> "Readings":
+        """The same readings, in a group for each step of a cycle: ``n_steps`` · group + phase."""
+        return Readings(self.groups * n_steps + self.steps % n_steps, self.steps, self.values)
+
     def slopes(self, n_steps: int) -> "Readings":
-        """The change per step over the last ``n_steps``, wherever both its ends were read."""
-        earlier = self.exactly(self.groups, self.steps - n_steps)
-        return Readings(self.groups, self.steps, (self.values - earlier) / n_steps)
+        """The change per step since the latest reading that lies a multiple of ``n_steps`` back."""
+        phased = self.by_phase(n_steps)
+        later = np.flatnonzero(np.diff(phased.groups) == 0) + 1
+        rises = phased.values[later] - phased.values[later - 1]
+        slopes = rises / (phased.steps[later] - phased.steps[later - 1])
+        return Readings(phased.groups[later] // n_steps, phased.steps[later], slopes)
 
     def recent(self, span: float, groups: Ints, steps: Ints) -> Floats:
         """The running average as it stood at each group's step."""

@@ -99,9 +99,8 @@ def _roughness(readings: Readings, values: Floats, positions: Ints) -> Floats:
 
 def _last_season(readings: Readings, n_steps: int, pairs: Pairs) -> Floats:
     """The latest reading that lies a whole number of cycles before each wanted step."""
-    groups = readings.groups * n_steps + readings.steps % n_steps
-    by_phase = Readings(groups, readings.steps, readings.values)
-    return by_phase.recent(1, pairs.series * n_steps + pairs.steps % n_steps, pairs.origins)
+    groups = pairs.series * n_steps + pairs.steps % n_steps
+    return readings.by_phase(n_steps).recent(1, groups, pairs.origins)
 
 
 def _seasons(

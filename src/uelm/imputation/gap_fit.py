@@ -5,7 +5,7 @@ are then fitted to their errors in each series' own scale. They start from the p
 every other guess has to earn its share. This is stacking (Breiman, 1996).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from uelm.imputation.gap_errors import Fills, Outcomes, fit_gap_errors, nearness
 from uelm.imputation.gaps import GapFiller, blend, windows
 from uelm.imputation.guesses import GUESSES, Guesser, Guesses, fit_guesser
 from uelm.imputation.mixtures import Domains
-from uelm.logs.clock import Clock, Stamps, Timeline
+from uelm.logs.clock import Clock, Stamps, Timeline, Times
 from uelm.logs.dynamics import measured_columns
 from uelm.logs.lines import nearest_labels
 from uelm.logs.patterns import Patterns, find_patterns
@@ -56,15 +56,12 @@ class _Trial(NamedTuple):
     by_rows: Floats  # as the mixtures alone fill them
     guesser: Guesser
     guesses: Guesses
-
-    def hidden(self, k: int) -> Ints:
-        """The rows in which channel k was hidden."""
-        j = self.guesser.columns[k]
-        return np.flatnonzero(np.isnan(self.shown[:, j]) & ~np.isnan(self.truth[:, j]))
+    times: Times
+    hidden: Sequence[Ints]  # for each channel, the rows in which it was hidden
 
     def errors(self, k: int, guesses: Floats) -> Floats:
         """The errors of guesses at channel k's hidden cells, in their series' spreads."""
-        rows = self.hidden(k)
+        rows = self.hidden[k]
         truths = self.truth[rows, self.guesser.columns[k]]
         spreads = self.guesses.scaling.at(rows, k).in_own_units(truths)
         return np.asarray((guesses - truths) / spreads)
@@ -106,13 +103,15 @@ def fit_gap_filler(
         )
         guesses = refitted.guess(mixtures.members, shown, trial_stamps)
         by_rows = mixtures.fill(Cells(shown), [])
-        return _Trial(trial_stamps, truth, shown, by_rows, refitted, guesses)
+        hidden = [np.flatnonzero(np.isnan(shown[:, j]) & ~np.isnan(truth[:, j])) for j in columns]
+        times = refitted.forward.clock.times(shown, trial_stamps)
+        return _Trial(trial_stamps, truth, shown, by_rows, refitted, guesses, times, hidden)
 
     trials = list(ordered_map(run_trial, range(n_trials)))
     weights = _fit_weights(trials, len(columns))
     fills = [
         [
-            blend(t.guesser, t.guesses, k, t.hidden(k), weights=weights[k], domain=domains[j])
+            blend(t.guesser, t.guesses, k, t.hidden[k], weights=weights[k], domain=domains[j])
             for t in trials
         ]
         for k, j in enumerate(columns.tolist())
@@ -163,8 +162,8 @@ def _fit_weights(trials: list[_Trial], n_channels: int) -> Floats:
     errors = []
     counts = []
     for k in range(n_channels):
-        each = [t.errors(k, t.guesses.candidates[:, t.hidden(k), k]).T for t in trials]
-        distances = np.concatenate([t.guesses.distances[t.hidden(k), k] for t in trials])
+        each = [t.errors(k, t.guesses.candidates[:, t.hidden[k], k]).T for t in trials]
+        distances = np.concatenate([t.guesses.distances[t.hidden[k], k] for t in trials])
         errors.append(np.vstack(each))
         counts.append(nearness(distances).T * _independence(distances))
 
@@ -235,7 +234,7 @@ def _beats_rows(trials: list[_Trial], fills: list[Fills], k: int) -> bool:
     """Whether channel k's fills have less squared error than those of the mixtures alone."""
     squares = np.zeros(2)
     for trial, (means, _, distances) in zip(trials, fills, strict=True):
-        by_rows = trial.by_rows[trial.hidden(k), trial.guesser.columns[k]]
+        by_rows = trial.by_rows[trial.hidden[k], trial.guesser.columns[k]]
         squares += trial.errors(k, np.array([means, by_rows])) ** 2 @ _independence(distances)
     return bool(squares[0] <= (1 - _LEAST_GAIN) ** 2 * squares[1])
 
@@ -265,8 +264,8 @@ def _outcomes(
     truths = []
     for trial, trial_fills in zip(trials, fills, strict=True):
         j = trial.guesser.columns[k]
-        rows = trial.hidden(k)
-        times = trial.guesser.forward.clock.times(trial.shown, trial.stamps)
+        rows = trial.hidden[k]
+        times = trial.times
         settled = patterns.settled(k, times.timeline.merged(trial.shown[:, j]), times)
         is_open = np.isnan(settled[times.timeline.of_row[rows]])
         open_fills.append(trial_fills.where(is_open))

@@ -16,7 +16,7 @@ from uelm.columns.frames import frame_columns, named_levels, side_by_side, times
 from uelm.columns.kinds import MOSTLY
 from uelm.columns.names import fold, label_key
 from uelm.columns.schema import Column, infer_schema, position
-from uelm.columns.table import Table, are_holes, as_table, label, labels
+from uelm.columns.table import Table, are_holes, as_table, index_levels, label, labels
 from uelm.logs.clock import Clock, Stamps, find_clock
 from uelm.logs.steps import Step, read_step
 from uelm.messages import InputError, InputWarning, counted, listed, naming, quoted
@@ -93,7 +93,9 @@ def on_grid(
     export = Export.of(table, levels, options, long=long, good=good)
     channels = {name: export.columns[j][rows] for name, (j, rows) in export.channels.items()}
     result = gridded(export, channels, every, options).to_native()
-    return result.set_index(levels) if levels else result
+    return (
+        result.set_index(sorted(levels, key=index_levels(table).__getitem__)) if levels else result
+    )
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,9 @@ class Export:
                 raise InputError(
                     f"A tag is called {quoted(table.name(j))}, as a column is", "rename one"
                 )
+        # A date and a time of day become one column, under the name that the user gave.
+        name = columns[position(table, options.time, "time")].name
+        columns[clock.time] = columns[clock.time].alias(name)
         return cls(
             columns, clock, schema.columns[clock.time], clock.stamps(schema, table), channels
         )

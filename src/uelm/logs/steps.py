@@ -26,7 +26,10 @@ _MONTH = YEAR / 12
 _EVERY_DAY = "1111111"
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _SECONDS |= {"mo": _MONTH, "q": 3 * _MONTH, "y": YEAR}
-_DURATION = re.compile(rf"\s*(?P<number>[0-9]*\.?[0-9]+)?\s*(?P<unit>{'|'.join(_SECONDS)})?\s*")
+_WORDS = {"sec": "s", "second": "s", "minute": "min", "hour": "h", "day": "d", "week": "w"}
+_WORDS |= {"month": "mo", "quarter": "q", "year": "y"}
+_UNIT = f"(?P<unit>{'|'.join(_SECONDS)})|(?P<word>{'|'.join(_WORDS)})s?"
+_DURATION = re.compile(rf"\s*(?P<number>[0-9]*\.?[0-9]+)?\s*(?:{_UNIT})?\s*")
 
 
 @dataclass(frozen=True)
@@ -137,18 +140,18 @@ def count_absent(timeline: Timeline, step: Step) -> int:
 def read_duration(given: object, option: str) -> tuple[float, bool]:
     """Read a number, a timedelta or text such as "10min". Also says whether it is in seconds.
 
-    >>> read_duration("10min", "every"), read_duration("5", "every")
+    >>> read_duration("10 minutes", "every"), read_duration("5", "every")
     ((600.0, True), (5.0, False))
     """
     found = _DURATION.fullmatch(given.lower()) if isinstance(given, str) else None
     if found and any(found.groups()):
-        length = float(found["number"] or 1) * _SECONDS.get(found["unit"], 1)
-        return length, bool(found["unit"])
+        unit = _WORDS.get(found["word"], found["unit"])
+        return float(found["number"] or 1) * _SECONDS.get(unit, 1), bool(unit)
     if isinstance(given, dt.timedelta | np.timedelta64):
         return float(np.timedelta64(given) / np.timedelta64(1, "s")), True
     if isinstance(given, Real):
         return float(given), False
-    problem = f"takes a number, or a time in {', '.join(_SECONDS)}, such as 10min; got {given!r}"
+    problem = f"takes a number, or a time in {', '.join(_SECONDS)}, such as 6h; got {given!r}"
     raise InputError(problem, option=option)
 
 
