@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from uelm._typing import Floats
-from uelm.imputation.gap_errors import nearness
 from uelm.logs.clock import Timeline, nearest_seen
 from uelm.logs.dynamics import Dynamics, Log
 
 Seed = Sequence[int]
-_COMMON_SHARE = 0.1
+_COMMON_SHARE = 0.2  # of the variance, very far from any reading
+_HALFWAY = 100  # steps from the readings, at which half of that share is reached
 
 
 class Paths:
@@ -35,7 +35,7 @@ class Paths:
         self._places = places
         variances = [smoothed.variances[rows] for _, _, smoothed, rows in self._runs]
         self.variances = np.vstack(variances)[:, : dynamics.n_channels]  # (timestamps, channels)
-        self._common_shares = _COMMON_SHARE * nearness(distances)[..., -1]
+        self._common_shares = _COMMON_SHARE * distances / (distances + _HALFWAY)
 
         firsts, lasts = timeline.extents
         self._middles = np.empty(distances.shape, np.intp)  # of each cell's gap
