@@ -184,6 +184,11 @@ def test_bad_input_is_refused_with_its_cause(fitted):
         UELMForecaster(1, time=0).fit(np.ones((50, 2)))
 
 
+def test_a_long_horizon_on_a_short_log_has_pairs_of_every_stretch_held_out():
+    forecaster, log = one_series(np.arange(240), np.sin(np.arange(240) / 3), horizon=110)
+    assert len(forecaster.backtest_.forecast) == len(forecaster.predict(log).dropna()) == 110
+
+
 def test_a_horizon_longer_than_the_log_can_try_is_extrapolated_with_a_warning():
     with pytest.warns(UserWarning, match="too short to try forecasts over 10 steps"):
         forecaster, log = one_series(np.arange(20), np.sin(np.arange(20)), horizon=30)

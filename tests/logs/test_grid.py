@@ -85,6 +85,12 @@ def test_a_date_and_a_time_of_day_become_the_column_that_was_named():
     assert result.Time.tolist() == pd.date_range("2024-01-01 23:00", periods=3, freq="h").tolist()
 
 
+def test_a_sentinel_is_named_before_a_mean_hides_it():
+    y = np.where(np.arange(200) % 50, np.sin(np.arange(200)), -999)
+    with pytest.warns(UserWarning, match="-999"):
+        on_grid(pl.DataFrame({"time": np.arange(200), "y": y}), every=10)
+
+
 def test_angles_are_averaged_round_the_circle():
     log = pl.DataFrame({"time": [0, 5, 10], "wind": [350, 20, 90]})
     assert_allclose(on_grid(log, every=10, periods={"wind": 360})["wind"], [5, 90])
@@ -92,7 +98,7 @@ def test_angles_are_averaged_round_the_circle():
 
 def test_an_hour_that_a_clock_without_a_zone_repeats_is_named():
     times = pd.date_range("2024-10-27", periods=6, freq="h", tz="Europe/Paris").tz_localize(None)
-    with pytest.warns(UserWarning, match="1 reading had the time of another.*a zone"):
+    with pytest.warns(UserWarning, match="1 reading had the time of another.*a time zone"):
         on_grid(pd.DataFrame({"time": times, "y": range(6)}), every="1h")
 
 

@@ -34,7 +34,7 @@ from uelm.training.members import Sample
 from uelm.training.tables import Progress, fit_sample
 from uelm.uncertainty.spread import Skew, VarianceParts
 
-_MOST_PAIRS = 12_000
+_MOST_PAIRS = 12_000  # of which a network can hold out a quarter
 _FEWEST_READINGS = 8  # that can be forecast, two for each stretch
 _N_STRETCHES = 4
 _SHRINKAGE = 0.1  # of the simple forecasts' weights toward equal ones, in readings
@@ -123,10 +123,8 @@ def _draw_pairs(
     rooms = readings.steps - readings.steps[firsts][readings.groups]
     n_choices = rooms.clip(0, min(reader.horizon, max(counts.max() // 2, 1)))
     if np.count_nonzero(n_choices) < _FEWEST_READINGS:
-        problem = (
-            f"The log is too short to learn from: the target has {counted(counts.sum(), 'value')}"
-        )
-        raise InputError(problem)
+        n_values = counted(counts.sum(), "value")
+        raise InputError(f"The log is too short to learn from: the target has {n_values}")
 
     ends = n_choices.cumsum()
     chosen = np.sort(rng.choice(ends[-1], min(ends[-1], _MOST_PAIRS), replace=False))
@@ -143,8 +141,9 @@ def _draw_pairs(
         ahead=log.rows.cells[rows][:, reader.known_ahead],
     )
     # All the pairs that want one reading share a stretch.
-    places = np.r_[0, np.diff(wanted) != 0].cumsum()
-    return pairs, readings.values[wanted], places * _N_STRETCHES // (places[-1] + 1)
+    is_first = np.diff(wanted, prepend=-1) != 0
+    places = np.flatnonzero(is_first)[is_first.cumsum() - 1]
+    return pairs, readings.values[wanted], places * _N_STRETCHES // len(places)
 
 
 def _fit_plain(

@@ -1,25 +1,25 @@
 """Putting a historian's export on a regular grid of times.
 
-A *channel* is one column of the result: a column of the table or, in long format, one tag's rows.
-`Export` finds each channel's good rows, `Grid` gives each row its place, and `gridded` joins them.
+An `Export` has each channel's good rows, a `Grid` gives each of those its step, and `gridded` makes
+the table.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from uelm._typing import Floats, Ints, Mask
-from uelm.columns.frames import frame_columns, named_levels, side_by_side, times_like
+from uelm._typing import Floats, Ints
+from uelm.columns.frames import named_levels, side_by_side, times_like
 from uelm.columns.kinds import MOSTLY
-from uelm.columns.names import fold, label_key
-from uelm.columns.schema import Column, infer_schema, position
-from uelm.columns.table import Table, are_holes, as_table, index_levels, label, labels
-from uelm.logs.clock import Clock, Stamps, find_clock
+from uelm.columns.schema import infer_schema
+from uelm.columns.suspects import suspicions_of_cells
+from uelm.columns.table import are_holes, as_table, index_levels
+from uelm.logs.export import Export
 from uelm.logs.steps import Step, read_step
-from uelm.messages import InputError, InputWarning, counted, listed, naming, quoted
+from uelm.messages import InputError, InputWarning, counted, naming, quoted, warn_about
 from uelm.options import Options
 
 # A grid may have this many rows for each that was given, within these ends.
@@ -93,100 +93,8 @@ def on_grid(
     export = Export.of(table, levels, options, long=long, good=good)
     channels = {name: export.columns[j][rows] for name, (j, rows) in export.channels.items()}
     result = gridded(export, channels, every, options).to_native()
-    return (
-        result.set_index(sorted(levels, key=index_levels(table).__getitem__)) if levels else result
-    )
-
-
-@dataclass(frozen=True)
-class Export:
-    """A table of readings, and where in it each channel's good ones are."""
-
-    columns: list[nw.Series[Any]]
-    clock: Clock
-    time: Column
-    stamps: Stamps
-    channels: dict[str, tuple[int, Ints]]  # by name: the position of a column, and some of its rows
-
-    @classmethod
-    def of(
-        cls,
-        frame: Any,
-        index_names: Sequence[str],
-        options: Options,
-        *,
-        long: Sequence[str] | None,
-        good: Sequence[Any] | None,
-    ) -> "Export":
-        """Find the times and the channels of a frame, with the arguments of `on_grid`."""
-        columns = frame_columns(frame, index_names)
-        table = as_table(frame, index_names)
-        if not len(table):
-            raise InputError("The table has no rows")
-        tag, value = (
-            (position(table, name, "long") for name in _pair(long, "long"))
-            if long
-            else (None, None)
-        )
-        quality = position(table, _pair(good, "good")[0], "good") if good else None
-        is_good = np.ones(len(table), bool)
-        if good and quality is not None:
-            is_good = _are_good(labels(table.columns[quality]), good[1])
-
-        # Only a date or a time of day can belong to the clock, so no other kind need be inferred.
-        blank = np.full(len(table), np.nan)
-        kept = [blank if j in (tag, value, quality) else c for j, c in enumerate(table.columns)]
-        schema = infer_schema(replace(table, columns=tuple(kept)), replace(options, periods=None))
-        clock = find_clock(schema, table, options)
-        if not clock:
-            raise InputError("needs a column of times", "pass {time} too", option="every")
-        if tag is not None and value is not None:
-            channels = _rows_of_tags(table, tag, value, is_good)
-        else:
-            others = sorted(set(range(len(columns))) - {*clock.columns, quality})
-            channels = {columns[j].name: (j, np.flatnonzero(is_good)) for j in others}
-        for j in clock.columns:
-            if columns[j].name in channels:
-                raise InputError(
-                    f"A tag is called {quoted(table.name(j))}, as a column is", "rename one"
-                )
-        # A date and a time of day become one column, under the name that the user gave.
-        name = columns[position(table, options.time, "time")].name
-        columns[clock.time] = columns[clock.time].alias(name)
-        return cls(
-            columns, clock, schema.columns[clock.time], clock.stamps(schema, table), channels
-        )
-
-
-def _pair(given: Sequence[Any], option: str) -> Sequence[Any]:
-    if isinstance(given, str) or len(given) != 2:
-        example = ("tag", "value") if option == "long" else ("quality", "Good")
-        raise InputError(f"takes a pair, such as {example}; got {given!r}", option=option)
-    return given
-
-
-def _are_good(qualities: list[str | None], wanted: Any) -> Mask:
-    """Which qualities are among the wanted ones, in any letter case."""
-    wanted = wanted if isinstance(wanted, list | tuple | set) else [wanted]
-    keys = {fold(label_key(str(label(quality)))) for quality in wanted}
-    present = sorted(filter(None, set(qualities)))
-    found = {quality for quality in present if fold(label_key(quality)) in keys}
-    if not found:
-        raise InputError(f"matches no row; the column holds {listed(present)}", option="good")
-    return np.array([quality in found for quality in qualities])
-
-
-def _rows_of_tags(table: Table, tag: int, value: int, is_good: Mask) -> dict[str, tuple[int, Ints]]:
-    """Each tag's good rows, with the tags in the order of their first rows."""
-    tags = labels(table.columns[tag])
-    if None in tags:
-        raise InputError("the row has no tag", column=table.name(tag), row=tags.index(None))
-    codes = {name: code for code, name in enumerate(dict.fromkeys(tags))}
-    rows = np.flatnonzero(is_good)
-    of_row = np.array([codes[name] for name in tags])[rows]
-    ends = np.bincount(of_row, minlength=len(codes)).cumsum()
-    by_tag = np.split(rows[np.argsort(of_row, kind="stable")], ends[:-1])
-    return {str(name): (value, rows) for name, rows in zip(codes, by_tag, strict=True)}
+    in_order = [name for name in index_levels(table) if name in levels]
+    return result.set_index(in_order) if levels else result
 
 
 class Grid(NamedTuple):
@@ -221,19 +129,11 @@ def gridded(
     export: Export, channels: Mapping[str, nw.Series[Any]], every: Any, options: Options
 ) -> nw.DataFrame[Any]:
     """Make the regular table. ``channels`` has the values at each channel's rows of the export."""
-    names, series, instants = export.stamps
+    _, series, instants = export.stamps
     step = read_step(every, export.time)
     grid = Grid.through(instants, step, has_dates=export.time.kind != "number")
-    steps = grid.steps(instants)  # a row of no channel, such as a bad reading, keeps this one
     by_channel = {name: grid.steps(instants[rows]) for name, (_, rows) in export.channels.items()}
-    firsts = np.full(len(names), np.iinfo(np.intp).max)
-    lasts = np.full(len(names), np.iinfo(np.intp).min)
-    for name, (_, rows) in export.channels.items():
-        steps[rows] = by_channel[name]
-        np.minimum.at(firsts, series[rows], by_channel[name])
-        np.maximum.at(lasts, series[rows], by_channel[name])
-    np.minimum.at(firsts, series, steps)
-    np.maximum.at(lasts, series, steps)
+    firsts, lasts = _spans(export, grid, by_channel)
     lengths = lasts - firsts + 1
     n_rows = int(lengths.sum(dtype=float))
     if n_rows > np.clip(_MOST_GROWTH * len(series), *_MOST_ROWS):
@@ -259,6 +159,21 @@ def gridded(
     return side_by_side(columns)
 
 
+def _spans(export: Export, grid: Grid, by_channel: Mapping[str, Ints]) -> tuple[Ints, Ints]:
+    """Each series' first and last step. A row of no channel, such as a bad reading, counts too."""
+    names, series, instants = export.stamps
+    steps = grid.steps(instants)
+    firsts = np.full(len(names), np.iinfo(np.intp).max)
+    lasts = -firsts
+    for name, (_, rows) in export.channels.items():
+        steps[rows] = by_channel[name]
+        np.minimum.at(firsts, series[rows], by_channel[name])
+        np.maximum.at(lasts, series[rows], by_channel[name])
+    np.minimum.at(firsts, series, steps)
+    np.maximum.at(lasts, series, steps)
+    return firsts, lasts
+
+
 def _placed(
     values: nw.Series[Any], places: Ints, instants: Floats, n_rows: int, options: Options
 ) -> nw.Series[Any]:
@@ -274,15 +189,16 @@ def _placed(
     counts = np.bincount(places[seen], minlength=n_rows)
     cells = schema.read(table) if schema.numbers.all() else None
     if cells and not cells.limits and (counts.max() > 1 or not values.dtype.is_numeric()):
+        if options.checks_cells:  # a mean would hide a value such as -999
+            warn_about(suspicions_of_cells(schema, cells.values))
         means = _means(cells.values[:, 0], places, n_rows, (options.periods or {}).get(name))
         return nw.new_series(name, means, backend=backend).fill_nan(None)
 
     by_time = seen[np.argsort(instants[seen], kind="stable")]
     latest = np.zeros(n_rows, np.intp)
     latest[places[by_time]] = by_time
-    frame = side_by_side(
-        [values[latest].alias("value"), nw.new_series("seen", counts > 0, backend=backend)]
-    )
+    has_reading = nw.new_series("seen", counts > 0, backend=backend)
+    frame = side_by_side([values[latest].alias("value"), has_reading])
     masked: nw.Series[Any] = frame.select(nw.when(nw.col("seen")).then(nw.col("value")))["value"]
     return masked.alias(name)
 
@@ -308,7 +224,5 @@ def _warn_of_repeats(export: Export) -> None:
     n_repeats = len(rows) - len(np.unique(series[rows] + 1j * instants[rows]))
     if n_repeats:
         problem = f"{counted(n_repeats, 'reading')} had the time of another, and joined its row"
-        remedy = (
-            "for parallel logs pass {series}, and if the clocks went back give the times a zone"
-        )
+        remedy = "for parallel logs pass {series}, and if the clocks went back give a time zone"
         InputWarning(problem, remedy).warn()

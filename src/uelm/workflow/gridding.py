@@ -14,7 +14,8 @@ from uelm.files.formats.raw import Shortcut, joined
 from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan, scan
 from uelm.files.settling import settle
-from uelm.logs.grid import Export, gridded
+from uelm.logs.export import Export
+from uelm.logs.grid import gridded
 from uelm.messages import InputError, Note, counted, naming, quoted, warn_about
 from uelm.options import Options
 from uelm.workflow.fit import open_file
@@ -49,7 +50,9 @@ def open_log(
     if long:
         labelled = (long[0], str(options.series)) if options.series else long[:1]
         first_reading = replace(reading, categorical=labelled, na_values=(), not_na=(), limits=())
-    table = open_file(data, first_reading, listener, drop=long[1:] if long else ())
+    table = open_file(
+        data, first_reading, listener, drop=long[1:] if long else choices.get("drop", ())
+    )
     frame = pl.DataFrame([limits_as_text(column) for column in table.frame])
     with naming(table.name):
         export = Export.of(frame, (), options, long=long, good=good)
@@ -61,9 +64,8 @@ def open_log(
         channels = {name: export.columns[j][rows] for name, (j, rows) in export.channels.items()}
         if long:
             channels = dict(zip(names, _typed_tags(table, export, reading, declared), strict=True))
-        regular = gridded(
-            export, channels, gridding.every, replace(options, categorical_features=declared)
-        )
+        options = replace(options, categorical_features=declared, checks_cells=bool(long))
+        regular = gridded(export, channels, gridding.every, options)
     listener.note(Note(f"{counted(frame.height, 'row')} became {len(regular):,} on the grid"))
 
     stream = BytesIO()
