@@ -1,7 +1,7 @@
 """Logs: tables whose rows follow each other in time, in one series or in several.
 
 - `clock` orders the rows, and counts the steps between them. `midnights` finds the days of rows
-  that have only a time of day. `steps` knows the calendar, by which `grid` makes an `export` regular.
+  that have only a time of day. `steps` knows the calendar, and `grid` makes an `export` regular.
 - `dynamics` learns how the measured columns move. Its parts are `cycles`, `neighbours` and
   `autoregression`, whose filter and smoother are in `kalman`.
 - `history` makes inputs of a row's past, and `history_choice` picks those that help.
