@@ -45,14 +45,10 @@ def open_log(
         raise InputError("must name the same column each time", option="good")
     good = (goods[0][0], [value for _, value in goods]) if goods else None
 
-    # In long format the options for single columns speak of tags, whose values are typed below.
-    first_reading = reading
     if long:
-        labelled = (long[0], str(options.series)) if options.series else long[:1]
-        first_reading = replace(reading, categorical=labelled, na_values=(), not_na=(), limits=())
-    table = open_file(
-        data, first_reading, listener, drop=long[1:] if long else choices.get("drop", ())
-    )
+        table = _open_long(data, reading, long, options, listener)
+    else:
+        table = open_file(data, reading, listener, drop=choices.get("drop", ()))
     frame = pl.DataFrame([limits_as_text(column) for column in table.frame])
     with naming(table.name):
         export = Export.of(frame, (), options, long=long, good=good)
@@ -76,6 +72,24 @@ def open_log(
     warn_about(result.warnings if long else ())
     remembered = replace(table.options, na_values=reading.na_values, limits=reading.limits)
     return replace(result, options=remembered)
+
+
+def _open_long(
+    data: str, reading: ReadOptions, long: tuple[str, str], options: Options, listener: Listener
+) -> Scan:
+    """Scan an export, with its values left as they are.
+
+    The options for single columns speak of tags, so they wait for `_typed_tags`.
+    """
+    tag, value = long
+    labelled = (tag, str(options.series)) if options.series else (tag,)
+    reading = replace(reading, categorical=labelled, na_values=(), not_na=(), limits=())
+    try:
+        return open_file(data, reading, listener, drop=[value])
+    except InputError as error:
+        if error.option not in ("categorical", "drop"):
+            raise
+        raise replace(error, option="") from None  # the user gave neither
 
 
 def _split(text: str, option: str, form: str) -> tuple[str, str]:
