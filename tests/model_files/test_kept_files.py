@@ -21,6 +21,7 @@ from uelm.imputation.visits import Schedule, Visits, WideImputer
 from uelm.logs.patterns import FixedPhases
 from uelm.logs.seasons import Period, Season
 from uelm.logs.watch import Watch
+from uelm.network.trees import Boost, Trees
 from uelm.storage.archive import Archive
 from uelm.storage.records import FORECASTER_RECORDS, build, decode, record_classes, transform
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
@@ -113,6 +114,7 @@ def test_the_kept_files_hold_every_record_that_their_formats_had():
     new_in_format_3 = {FixedPhases, Limits, Period, Season, Watch}
     new_in_format_3 |= {Curve, Trend}
     new_in_format_3 |= set(FORECASTER_RECORDS.values())
+    new_in_format_3 |= {Boost, Trees}
     new_in_format_3 |= {RiskLink, Survival}
     new_in_format_3 |= {Analysis, CompatibleChain, Factor, OutcomeModel, Term}
     new_in_format_3 |= {Schedule, Visits, WideImputer}

@@ -13,6 +13,7 @@ from uelm.estimators.mixture import IncompleteGaussianMixture
 from uelm.estimators.regressor import UELMRegressor
 
 _ROWS = 600
+_ROWS_FOR_TREES = 1500
 _COLUMNS = 32  # enough for `explain` to take the road of wide rows
 
 
@@ -42,6 +43,11 @@ def _tables() -> None:
         UELMRegressor(preset, random_state=0).fit(table, y + (sites == "a"))
 
 
+def _trees() -> None:
+    X, y = _sensors(_ROWS_FOR_TREES)
+    UELMRegressor("fast", random_state=0).fit(X, y)
+
+
 def _wide_tables() -> None:
     X, y = _sensors(_ROWS, _COLUMNS)
     for preset in "fast", "paper":
@@ -61,4 +67,10 @@ def _mixtures() -> None:
     IncompleteGaussianMixture(max_iter=1).fit(X).predict(X[:3])
 
 
-_PROBLEMS = {"tables": _tables, "wide tables": _wide_tables, "logs": _logs, "mixtures": _mixtures}
+_PROBLEMS = {
+    "tables": _tables,
+    "trees": _trees,
+    "wide tables": _wide_tables,
+    "logs": _logs,
+    "mixtures": _mixtures,
+}

@@ -2,12 +2,13 @@
 
 ::
 
-    cells -> Encoded -> Belief -> Inputs -> each block's outputs -> their blend
+    cells -> Encoded -> Belief -> Inputs -> each block's outputs -> their blend -> the boost
 
-A `Network` is the structure, which is chosen first. A `Member` adds the fitted readouts and the
-blend, and so can predict. An ensemble averages several members.
+A `Network` is the structure, which is chosen first. A `Member` adds the fitted readouts, the
+blend and any boosted trees, and so can predict. An ensemble averages several members.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple, cast
@@ -26,6 +27,7 @@ from uelm.encoding.indicators import Indicators
 from uelm.engine.threads import row_slices
 from uelm.model.recall import EncodedPast, Recall
 from uelm.network.block import Blend, Block
+from uelm.network.trees import Boost, Uniforms
 from uelm.targets.base import Target
 from uelm.uncertainty.spread import VarianceParts
 
@@ -117,12 +119,14 @@ class Network:
             chances = partial(self.indicators.expected, encoded.values)
         return replace(inputs.beside(flags), n_flags=flags.shape[1], indicators=chances)
 
+    def in_slices(self, encoded: Encoded) -> Iterator[Inputs]:
+        """Make the rows' inputs a slice at a time, so that memory stays bounded."""
+        for rows in row_slices(len(encoded.Z), self.rows_at_once):
+            yield self.inputs(encoded.where(rows))
+
     def block_outputs(self, encoded: Encoded, readouts: ByBlock) -> ByBlock:
         """Compute each block's outputs, of shape (n, outputs), a slice of rows at a time."""
-        pieces = [
-            self.block_outputs_at(self.inputs(encoded.where(rows)), readouts)
-            for rows in row_slices(len(encoded.Z), self.rows_at_once)
-        ]
+        pieces = [self.block_outputs_at(inputs, readouts) for inputs in self.in_slices(encoded)]
         return {name: np.vstack([piece[name] for piece in pieces]) for name in readouts}
 
     def block_outputs_at(self, inputs: Inputs, readouts: ByBlock) -> ByBlock:
@@ -176,26 +180,32 @@ class Member:
     network: Network
     readouts: ByBlock  # each of shape (neurons + linear terms + 1, outputs)
     blend: Blend
+    boost: Boost | None = None
 
     def outputs(self, encoded: Encoded) -> Floats:
         """Estimate the working response. Any linear block's estimates follow as more columns."""
-        return self._combine(self.network.block_outputs(encoded, self.readouts))
+        return np.vstack([self.outputs_at(inputs) for inputs in self.network.in_slices(encoded)])
 
     def outputs_at(self, inputs: Inputs) -> Floats:
         """Compute `outputs` from inputs that are already made."""
-        return self._combine(self.network.block_outputs_at(inputs, self.readouts))
+        return self._combine(self.network.block_outputs_at(inputs, self.readouts), inputs)
 
     def variance_parts(self, cells: Cells, n_points: int, seed: int) -> VarianceParts:
         """Return the outputs, with their variance over the holes and that between the blocks."""
+
+        def run(inputs: Inputs) -> tuple[Floats, Floats]:
+            blocks = self.network.block_outputs_at(inputs, self.readouts)
+            return self._combine(blocks, inputs), np.var(list(blocks.values()), axis=0)
+
         encoded = self.network.encode(cells)
-        blocks = self.network.block_outputs(encoded, self.readouts)
-        outputs = self._combine(blocks)
+        pieces = map(run, self.network.in_slices(encoded))
+        outputs, disagreement = map(np.vstack, zip(*pieces, strict=True))
         over_holes = np.zeros_like(outputs)
         rows = np.flatnonzero(np.isnan(encoded.Z.values).any(axis=1))
         if len(rows):
             points = self._points(encoded.where(rows), n_points, seed)
             over_holes[rows] = self._run_at(points, encoded, rows).var(axis=1)
-        return VarianceParts(outputs, over_holes, np.var(list(blocks.values()), axis=0))
+        return VarianceParts(outputs, over_holes, disagreement)
 
     def value_of_measuring(self, cells: Cells, target: Target, seed: int) -> Floats:
         """Compute Var over x_j of E[answer | observed cells, x_j]: (n, columns, answers)."""
@@ -220,10 +230,12 @@ class Member:
             values[rows, column] = answers.reshape(len(rows), -1, n_answers).var(axis=1)
         return values
 
-    def _combine(self, blocks: ByBlock) -> Floats:
-        """Blend the smooth block with the boxes, and put the linear block's outputs beside them."""
+    def _combine(self, blocks: ByBlock, inputs: Inputs) -> Floats:
+        """Blend the blocks and boost them. The linear block's outputs go beside the result."""
         smooth = blocks["smooth"]
         outputs = self.blend(smooth, blocks["boxes"]) if "boxes" in blocks else smooth
+        if self.boost:
+            outputs = self.boost(outputs, Uniforms.of(inputs))
         return np.hstack([outputs, blocks["linear"]]) if "linear" in blocks else outputs
 
     def _points(self, encoded: Encoded, n_points: int, seed: int) -> Floats:
@@ -240,6 +252,10 @@ class Member:
         copies = encoded.where(rows.repeat(n_points))
         variants = copies._replace(Z=copies.Z.with_values(points.reshape(-1, n_inputs)))
         return self.outputs(variants).reshape(n_rows, n_points, -1)
+
+    def dimensions(self) -> Sizes:
+        """Size the inputs, which the trees share with the network."""
+        return self.network.dimensions()
 
     def validate(self, sizes: Sizes) -> None:
         blocks = self.network.blocks

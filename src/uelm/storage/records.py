@@ -76,6 +76,7 @@ from uelm.model.model import Model
 from uelm.model.recall import Recall
 from uelm.network.block import Blend, Block
 from uelm.network.neurons import Boxes, Projections
+from uelm.network.trees import Boost, Trees
 from uelm.targets import TARGETS
 from uelm.targets.classes import Link
 from uelm.targets.risk_link import RiskLink
@@ -151,6 +152,7 @@ RECORDS: dict[str, type] = {
     "alarms": Alarms,
     "blend": Blend,
     "block": Block,
+    "boost": Boost,
     "boxes": Boxes,
     "calibration": Calibration,
     "column": Column,
@@ -176,6 +178,7 @@ RECORDS: dict[str, type] = {
     "skew": Skew,
     "spelling": Spelling,
     "spread": Spread,
+    "trees": Trees,
     "trend": Trend,
     "trust": Trust,
     "warp": Warp,

@@ -8,6 +8,7 @@ A row without a target is *unlabelled*. It teaches the columns' types, the fence
 the mixtures, and is no part of a fold or a readout.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -64,6 +65,14 @@ class Examples(NamedTuple):
     def where(self, rows: NDArray[Any] | slice) -> "Examples":
         parts: list[Any] = [part[rows] for part in self]
         return Examples(*parts)
+
+    @classmethod
+    def concatenate(cls, pieces: Sequence["Examples"]) -> "Examples":
+        parts: list[Any] = [
+            Cells.concatenate(part) if isinstance(part[0], Cells) else np.concatenate(part)
+            for part in zip(*pieces, strict=True)
+        ]
+        return cls(*parts)
 
     def distinct(self) -> "Examples":
         """Keep one row for each original, with the weight of all its copies."""

@@ -5,8 +5,10 @@
 1. It deals the folds, and chooses each network's structure on the sample without its fold.
 2. One pass over every row sums what the readouts need, apart for the fold and for the other rows.
 3. *Provisional* readouts, which leave the fold out, answer its rows. Those answers set the blend
-   of the blocks, and are returned for calibration.
-4. *Final* readouts take the fold in, and are the ones that the ensemble keeps.
+   of the blocks.
+4. Boosted trees, which leave the fold out too, are added for as long as its rows gain by them. The
+   fold's answers, with the trees, are returned for calibration.
+5. *Final* readouts take the fold in, and are the ones that the ensemble keeps.
 
 A network's number is called its *turn*, and a row's *holder* is the turn that holds it out, or -1.
 """
@@ -18,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.columns.table import labels
 from uelm.encoding.flags import fit_patterns
 from uelm.engine.rows import Batch, Rows
 from uelm.engine.threads import ordered_map
@@ -26,6 +29,7 @@ from uelm.model.member import POINTS_FOR_VARIANCE, ByBlock, Member, Network
 from uelm.network.block import Blend, Block, fit_blend
 from uelm.network.readout import Gram, QRFactor
 from uelm.targets.base import Target
+from uelm.training.boosting import BoostedRows, Schedule, with_trees
 from uelm.training.examples import ExampleReader, Examples, Typos, Unlabelled
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 from uelm.training.presets import Recipe
@@ -37,6 +41,9 @@ _JUDGED_ROWS = 3000  # enough for the surprise that one row in a hundred passes
 _MOST_POINTS = 32  # past which a variance hardly steadies
 _POINTS_FOR_EACH_ROW = 12  # of the recipe's held-out rows; a table with fewer gives each more
 _COMPARED_ROWS = 1000  # which tell how much the networks differ on average
+# The trees learn from a share of a larger table, since one process holds their rows in memory.
+_MOST_BOOSTED_ROWS = 250_000
+_MOST_BOOSTED_CELLS = 5_000_000
 
 
 class Sample(NamedTuple):
@@ -81,7 +88,8 @@ def fit_members(
     examples = sample.examples.where(usable)
     distinct = examples.distinct()
     # Copies add weight but no information, so the model's size follows the distinct rows.
-    n_rows = round(sample.n_rows * len(distinct.Y) / len(sample.batch))
+    n_with_copies = sample.n_rows
+    n_rows = round(n_with_copies * len(distinct.Y) / len(sample.batch))
     sample = Sample(n_rows, sample.batch[usable], examples, sample.unlabelled)
     n_networks = recipe.n_networks(n_rows)
 
@@ -98,22 +106,31 @@ def fit_members(
 
     progress("Learning from every row")
     record = Gram if recipe.alpha is None else QRFactor
-    readout_pass = ReadoutPass(reader, networks, folds, record)
+    schedule = Schedule(recipe.most_trees, recipe.tree_rate, recipe.most_tree_weight(n_rows))
+    boosted_share = (
+        _most_boosted_rows(reader, networks) / n_with_copies * bool(schedule.most_weight)
+    )
+    readout_pass = ReadoutPass(reader, networks, folds, record, boosted_share)
     for _ in range(reader.target.n_newton_steps):  # only the last needs more than the sample
         starts, _ = solve_readouts(readout_pass.sums(examples, holders), 0, recipe)
         if reader.target.needs_noise:
             target = _with_noise(reader.target, networks, starts, examples, held)
             reader = replace(reader, target=target)
         readout_pass = replace(readout_pass, reader=reader, starts=starts)
-    sums, typos = rows.reduce(readout_pass, ReadoutSums.merge)
+    sums, typos, gathered = rows.reduce(readout_pass, ReadoutSums.merge)
 
     progress("Solving and calibrating")
     provisional, final = solve_readouts(sums, n_networks, recipe)
     holes = examples.cells.missing
     has_flags = any(network.hole_flags.groups.size for network in networks)
     patterns = fit_patterns(holes) if recipe.informative_holes and has_flags else None
-    networks = [network.trained(holes, patterns) for network in networks]
-    members = _blended(reader.target, networks, provisional, examples, held)
+    trained = [network.trained(holes, patterns) for network in networks]
+    members = _blended(reader.target, trained, provisional, examples, held)
+    if gathered:
+        boosted_rows = _boosted_rows(gathered, sample, held)
+        members = with_trees(
+            members, networks, boosted_rows, target=reader.target, schedule=schedule, rng=rng
+        )
 
     answers = _try_held_rows(reader, members, sample, held, recipe)
     answers = answers._replace(rows=usable[np.concatenate(list(held.values()))])
@@ -220,6 +237,28 @@ def _blended(
     else:
         blend = Blend(0.5, np.ones(examples.Y.shape[1]))  # never applied, with one block
     return [Member(network, readouts[turn], blend) for turn, network in enumerate(networks)]
+
+
+def _most_boosted_rows(reader: ExampleReader, networks: list[Network]) -> int:
+    widths = [len(reader.schema.columns), *(each.dimensions()["inputs"] for each in networks)]
+    return min(_MOST_BOOSTED_ROWS, _MOST_BOOSTED_CELLS // max(widths))
+
+
+def _boosted_rows(
+    gathered: list[tuple[Examples, Ints]], sample: Sample, held: dict[int, Ints]
+) -> BoostedRows:
+    """Join the rows that the pass gathered. Held rows err alike if of one group, or else copies."""
+    pieces, holders = zip(*gathered, strict=True)
+    all_held = np.concatenate(list(held.values()))
+    names = sample.examples.originals[all_held]
+    if sample.batch.groups is not None:
+        names = np.array(labels(sample.batch.groups[all_held]), dtype=str)
+    return BoostedRows(
+        examples=Examples.concatenate(pieces),
+        holders=np.concatenate(holders),
+        held={turn: sample.examples.where(rows) for turn, rows in held.items()},
+        clusters=np.unique(names, return_inverse=True)[1],
+    )
 
 
 def _try_held_rows(

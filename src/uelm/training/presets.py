@@ -12,6 +12,10 @@ from uelm.options import Options
 _LARGE_TABLE = 4000  # rows, which leave less variance for an ensemble to remove
 _TUNED_ROWS = (100, 3000, 100_000)  # the tables' sizes at which the numbers of neurons were chosen
 _FEWEST_STRUCTURE_ROWS = 4000  # a smaller table is quick enough to be taken whole
+_ROWS_FOR_TREES = (
+    1000,
+    4000,
+)  # between which the boosted trees come in; fewer gain nothing by them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +31,8 @@ class Recipe:
     expectation: str = "exact"
     box_share: float = 0.0  # of the neurons
     pilot_neurons: int = 0
+    most_trees: int = 0  # for each network
+    tree_rate: float = 0.2
     alpha: float | None = None  # the ridge penalty; None chooses it on held-out rows
     effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
     held_rows: int = 4000  # that are enough to calibrate
@@ -52,6 +58,10 @@ class Recipe:
         largest = _TUNED_ROWS[-1]
         return round(self.pilot_neurons * (1 + _log_position(n_rows, largest, 10 * largest)))
 
+    def most_tree_weight(self, n_rows: int) -> float:
+        """Say how far the boosted trees may move the outputs, from 0 on a small table to 1."""
+        return _log_position(n_rows, *_ROWS_FOR_TREES) if self.most_trees else 0.0
+
     def n_structure_rows(self, n_rows: int) -> int:
         """Count the rows on which a network's encoding, mixture and neurons are chosen."""
         wanted = max(self.effort * math.sqrt(n_rows), _FEWEST_STRUCTURE_ROWS)
@@ -71,6 +81,7 @@ PRESETS = {
         neurons=(384, 1072, 1120),
         box_share=0.6,
         pilot_neurons=192,
+        most_trees=150,
     ),
     "fast": Recipe(
         description="uelm's quick preset",
@@ -79,6 +90,8 @@ PRESETS = {
         neurons=(192, 256, 272),
         box_share=0.5,
         pilot_neurons=96,
+        most_trees=40,
+        tree_rate=0.3,
         effort=24,
     ),
     "paper": Recipe(
@@ -105,8 +118,8 @@ def recipe_for(options: Options) -> Recipe:
         recipe = replace(recipe, neurons=(options.n_neurons,) * 3)
     if options.n_components is not None:
         recipe = replace(recipe, n_components=options.n_components)
-    if options.activation is not None:  # it holds for every neuron, which leaves no boxes
-        recipe = replace(recipe, activation=options.activation, box_share=0.0)
+    if options.activation is not None:  # it holds for every neuron, which leaves no boxes or trees
+        recipe = replace(recipe, activation=options.activation, box_share=0.0, most_trees=0)
     if options.expectation is not None:
         recipe = replace(recipe, expectation=options.expectation)
     if options.alpha is not None:

@@ -4,6 +4,8 @@
 chunks. Each block of each network has two: one of the rows that the network may learn from, and one
 of its held-out fold. `solve_readouts` chooses each block's ridge penalty on the held-out records,
 and then solves with both.
+
+The same pass gathers a bounded share of the rows themselves, for the boosted trees.
 """
 
 from collections.abc import Sequence
@@ -28,6 +30,7 @@ _PENALTIES = np.geomspace(2e-4, 200, 11)  # relative to the Gram matrix's diagon
 _FIRST_PENALTY = len(_PENALTIES) // 2  # where the search among them starts
 _NOISY_PENALTY = 8.0  # one this heavy is there for the noise, and an ensemble needs it whole
 _LEAST_OF_PENALTY = 0.1  # that an ensemble keeps of what one network needed
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples' fractions keep step with no cycle in a table
 
 Record = Any  # a Gram, a QRFactor, or None for no rows
 
@@ -48,13 +51,14 @@ class ReadoutSums(NamedTuple):
 
     sums: list[dict[BlockName, Sums]]  # by network
     typos: Typos
+    gathered: list[tuple[Examples, Ints]]  # some rows of each chunk, and their holders
 
     def merge(self, other: "ReadoutSums") -> "ReadoutSums":
         sums = [
             {name: Sums(*map(_add, first[name], second[name])) for name in first}
             for first, second in zip(self.sums, other.sums, strict=True)
         ]
-        return ReadoutSums(sums, self.typos + other.typos)
+        return ReadoutSums(sums, self.typos + other.typos, self.gathered + other.gathered)
 
 
 def _add(first: Record, second: Record) -> Record:
@@ -74,13 +78,14 @@ class ReadoutPass:
     networks: Sequence[Network]
     folds: Folds
     record: type[Gram] | type[QRFactor]
+    gathered_share: float  # of the rows
     starts: Sequence[ByBlock] = ()  # each network's readouts, from which to take a Newton step
 
     def __call__(self, start: int, batch: Batch) -> ReadoutSums:
         labelled = np.flatnonzero(labelled_rows(batch.y, type(self.reader.target)))
         if not len(labelled):
             nothing = [dict.fromkeys(network.blocks, Sums(None, None)) for network in self.networks]
-            return ReadoutSums(nothing, [])
+            return ReadoutSums(nothing, [], [])
         if len(labelled) < len(batch):
             batch = batch[labelled]
         rows, typos = self.reader.read(batch, start + labelled)
@@ -88,7 +93,10 @@ class ReadoutPass:
         if not has_weight.all():
             rows = rows.where(has_weight)
         groups = None if batch.groups is None else batch.groups[has_weight]
-        return ReadoutSums(self.sums(rows, self.folds.of(rows.originals, groups)), typos)
+        holders = self.folds.of(rows.originals, groups)
+        is_gathered = rows.originals * _GOLDEN_RATIO % 1 < self.gathered_share
+        gathered = [(rows.where(is_gathered), holders[is_gathered])] if is_gathered.any() else []
+        return ReadoutSums(self.sums(rows, holders), typos, gathered)
 
     def sums(self, rows: Examples, holders: Ints) -> list[dict[BlockName, Sums]]:
         """Summarise rows for every network. ``holders`` names the one that holds each row out."""
