@@ -2,7 +2,7 @@
 
 from uelm.engine.rows import Rows
 from uelm.logs.fit import fit_log
-from uelm.messages import InputWarning
+from uelm.messages import InputError, InputWarning
 from uelm.model.model import Model
 from uelm.options import Options
 from uelm.training.tables import Progress, fit_table
@@ -15,6 +15,9 @@ def fit_model(
 
     ``progress`` is called with the name of each step as that starts.
     """
+    if options.is_log and options.monotonic_cst is not None:
+        problem = "cannot hold in a log, where a cell also moves its history and other holes"
+        raise InputError(problem, "fit the rows as a table", option="monotonic_cst")
     if options.is_log:
         return fit_log(rows, options, progress)
     return fit_table(rows, options, progress)

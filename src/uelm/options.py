@@ -45,6 +45,7 @@ class Options:
     periods: Mapping[Any, float] | None = None
     outliers: str = "auto"
     informative_holes: bool = True
+    monotonic_cst: Any = None  # 1, -1 or 0 for each column, or a mapping of columns to those
 
     # The target
     loss: str = "auto"

@@ -69,13 +69,6 @@ def trial():
     return table.with_columns(patient=np.arange(60) // 2, visit=np.arange(60) % 2)
 
 
-def patchwork():
-    """Enough rows for boosted trees, and more steps than a small network can hold."""
-    X = pl.concat([plant_log()[0]] * 5)
-    heat, flow = np.random.default_rng(0).uniform(0, 4, (2, len(X)))
-    return X.with_columns(heat=heat, flow=flow), np.sin(7 * heat.round() * flow.round())
-
-
 def fitted_estimators():
     X, y = plant_log()
     grades = np.array(["low", "middle", "high"])[np.digitize(y, [1, 2])]
@@ -116,7 +109,7 @@ def fitted_estimators():
         "survival": UELMSurvival(**SMALL).fit(
             X, np.column_stack([y < 2, np.exp(np.minimum(y, 2))])
         ),
-        "trees": UELMRegressor("fast", **SMALL).fit(*patchwork()),
+        "trees": UELMRegressor(**SMALL, monotonic_cst={"heat": 1}).fit(X, y),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),
     }
 

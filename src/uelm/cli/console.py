@@ -30,6 +30,7 @@ _OTHER_FLAGS = {
     "groups": "--group",
     "limits": "--limit",
     "MixtureImputer": "uelm impute",
+    "monotonic_cst": "--increasing or --decreasing",
     "outliers:'keep'": "--keep-outliers",
     "output": "-o",
     "periods": "--period",

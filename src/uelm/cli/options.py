@@ -106,6 +106,8 @@ class RoleFlags(Roles):
     period: Periods = ()
     keep_outliers: Switch = False
     bounds: _Bounds = ()
+    increasing: ColumnNames = ()
+    decreasing: ColumnNames = ()
     no_informative_holes: Switch = False
 
 

@@ -184,11 +184,15 @@ class Inputs:
 
     The numbers and the flags are the belief's columns. The indicators are not in the belief:
     ``indicators(means, variances)`` computes them from its moments, laid out as in `lanes`.
+
+    Inputs with a monotone effect are holes to the belief. Their values are ``withheld``, and only
+    the boosted trees read them.
     """
 
     belief: Belief
     n_flags: int = 0
     indicators: Callable[[Floats, Floats], Floats] | None = None
+    withheld: Floats | None = None  # (n, leading inputs), with NaN for every other cell
 
     def __len__(self) -> int:
         return len(self.belief.first)

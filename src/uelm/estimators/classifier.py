@@ -42,6 +42,9 @@ class UELMClassifier(ClassifierMixin, Predictor):
     class_weight : dict or "balanced", optional
         Each class's probability is multiplied by its weight, which is what a loss with these
         weights would ask for.
+    monotonic_cst : dict or array of shape (n_columns,), optional
+        1 for a column of numbers with which the probability of ``classes_[1]`` may only rise, and
+        -1 for one with which it may only fall. It needs two classes, and no ``time``.
     informative_holes : bool, default=True
         False learns nothing from a cell's being missing.
     outliers : {"auto", "keep"}, default="auto"
@@ -84,7 +87,8 @@ class UELMClassifier(ClassifierMixin, Predictor):
 
     _task = "classification"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = Predictor._parameter_constraints | {
-        "class_weight": [dict, StrOptions({"balanced"}), None]
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "monotonic_cst": [dict, "array-like", None],
     }
 
     score = Predictor.score  # in place of the mixin's, which takes no missing target
@@ -102,6 +106,7 @@ class UELMClassifier(ClassifierMixin, Predictor):
         cv: Any = None,
         categorical_features: Any = None,
         class_weight: dict[Any, float] | str | None = None,
+        monotonic_cst: Any = None,
         informative_holes: bool = True,
         outliers: str = "auto",
         time: str | int | None = None,
@@ -121,6 +126,7 @@ class UELMClassifier(ClassifierMixin, Predictor):
         self.cv = cv
         self.categorical_features = categorical_features
         self.class_weight = class_weight
+        self.monotonic_cst = monotonic_cst
         self.informative_holes = informative_holes
         self.outliers = outliers
         self.time = time

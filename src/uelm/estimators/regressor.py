@@ -46,6 +46,9 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     bounds : (low, high), optional
         No prediction or interval leaves them. With None for an end, zero or a value that the
         targets pile up on is taken. Several targets may have a pair each.
+    monotonic_cst : dict or array of shape (n_columns,), optional
+        1 for a column of numbers with which the prediction may only rise, and -1 for one with which
+        it may only fall, such as ``{"debt": 1}``. It needs one target, and no ``time``.
     informative_holes : bool, default=True
         False learns nothing from a cell's being missing.
     outliers : {"auto", "keep"}, default="auto"
@@ -90,6 +93,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = Predictor._parameter_constraints | {
         "loss": [StrOptions({"auto", "squared_error", *POWERS})],
         "bounds": [tuple, list, None],
+        "monotonic_cst": [dict, "array-like", None],
     }
 
     score = Predictor.score  # in place of the mixin's, which takes no missing target
@@ -108,6 +112,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         categorical_features: Any = None,
         loss: str = "auto",
         bounds: tuple[float | None, float | None] | None = None,
+        monotonic_cst: Any = None,
         informative_holes: bool = True,
         outliers: str = "auto",
         time: str | int | None = None,
@@ -128,6 +133,7 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         self.categorical_features = categorical_features
         self.loss = loss
         self.bounds = bounds
+        self.monotonic_cst = monotonic_cst
         self.informative_holes = informative_holes
         self.outliers = outliers
         self.time = time

@@ -7,7 +7,7 @@ the scale of the working response, and the target decodes them into *answers*.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -191,10 +191,11 @@ def _changes_by_swapping(member: Member, cells: Cells, n_outputs: int) -> Floats
 
     def outputs(swapped: Mask) -> Floats:
         """Run all the rows once for each line of ``swapped``, which marks some inputs."""
-        rows = np.where(swapped[:, None], np.roll(values, 1, axis=0), values)
-        rows = rows.reshape(-1, values.shape[1])
+        rows = _swap(values, swapped)
         indicators = as_lanes(rows[:, first_indicator:])
         variants = Inputs(certain(rows[:, :first_indicator]), inputs.n_flags, lambda *_: indicators)
+        if inputs.withheld is not None:
+            variants = replace(variants, withheld=_swap(inputs.withheld, swapped))
         return member.outputs_at(variants)[:, :n_outputs].reshape(len(swapped), -1)
 
     unchanged = outputs(np.zeros_like(feeds[:1]))
@@ -204,6 +205,13 @@ def _changes_by_swapping(member: Member, cells: Cells, n_outputs: int) -> Floats
         columns = used[part]
         changes[columns] = np.abs(outputs(feeds[columns]) - unchanged).mean(axis=1)
     return changes
+
+
+def _swap(values: Floats, swapped: Mask) -> Floats:
+    """Stack a copy of the rows for each line of ``swapped``, with those inputs from neighbours."""
+    n_inputs = values.shape[1]
+    rows = np.where(swapped[:, None, :n_inputs], np.roll(values, 1, axis=0), values)
+    return rows.reshape(-1, n_inputs)
 
 
 def _inputs_of_columns(network: Network, past: Past | None) -> Mask:

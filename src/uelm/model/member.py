@@ -15,7 +15,7 @@ from typing import Annotated, Literal, NamedTuple, cast
 
 import numpy as np
 
-from uelm._shapes import Finite, Sizes, require
+from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells, Past
 from uelm.density.belief import Belief, Inputs
@@ -67,6 +67,8 @@ class Network:
     # Of the outputs, for a unit of variance in each input.
     hole_shifts: Annotated[Floats | None, Finite("inputs")] = None
     recall: Recall | None = None  # in a log
+    # Of each feature's effect, if some are monotone: 1, -1 or 0.
+    directions: Annotated[Ints | None, Indices("features", into="2", least=-1)] = None
 
     @property
     def rows_at_once(self) -> int:
@@ -86,13 +88,24 @@ class Network:
         return Encoded(self.encoder(cells, folds), flags, cells.values, past)
 
     def believe(self, encoded: Encoded) -> Belief:
-        """Condition each row's holes on its observed inputs and, in a log, on its past."""
-        return self.source.believe(encoded.Z, encoded.past.evidence if encoded.past else None)
+        """Condition each row's holes on its observed inputs and, in a log, on its past.
+
+        An input with a monotone effect counts as a hole, so that nothing here depends on its value.
+        """
+        Z = encoded.Z if self.directions is None else encoded.Z.hiding(self.directions != 0)
+        return self.source.believe(Z, encoded.past.evidence if encoded.past else None)
+
+    def withheld(self, encoded: Encoded) -> Floats | None:
+        """Give the values that `believe` ignores, a censored one at its limit, and else NaN."""
+        if self.directions is None:
+            return None
+        return np.where(self.directions, encoded.Z.at_limits(), np.nan)
 
     def inputs(self, encoded: Encoded) -> Inputs:
         """Make the atoms that the neurons are averaged over, under this network's rule."""
-        if np.isnan(encoded.Z.values).any():
-            inputs = Inputs(RULES[self.expectation](self.believe(encoded)))
+        withheld = self.withheld(encoded)
+        if withheld is not None or np.isnan(encoded.Z.values).any():
+            inputs = Inputs(RULES[self.expectation](self.believe(encoded)), withheld=withheld)
         else:
             inputs = Inputs(certain(encoded.Z.values))
         if self.recall and encoded.past:
@@ -102,7 +115,7 @@ class Network:
     @property
     def can_reveal(self) -> bool:
         """Whether `revealed` may stand in for `inputs`."""
-        return self.expectation == "exact" and not self.recall
+        return self.expectation == "exact" and not self.recall and self.directions is None
 
     def revealed(self, encoded: Encoded, n_steps: int) -> Inputs:
         """Make the inputs for runs of ``n_steps`` rows, whose cells are revealed one at a time.
@@ -241,7 +254,11 @@ class Member:
     def _points(self, encoded: Encoded, n_points: int, seed: int) -> Floats:
         """Complete each row in several ways from its belief, in the shape (n, points, inputs)."""
         design = fixed_design(n_points, encoded.Z.shape[1], seed)
-        return complete_rows(self.network.believe(encoded), *design)
+        points = complete_rows(self.network.believe(encoded), *design)
+        withheld = self.network.withheld(encoded)
+        if withheld is None:
+            return points
+        return np.where(np.isnan(withheld[:, None]), points, withheld[:, None])
 
     def _run_at(self, points: Floats, encoded: Encoded, rows: Ints) -> Floats:
         """Compute the outputs (rows, points, outputs) at these rows' points.

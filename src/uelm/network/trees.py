@@ -36,7 +36,12 @@ class Uniforms(NamedTuple):
         means, variances = inputs.moments
         widths = np.sqrt(12 * variances.astype(np.float32))
         widths[:, widths.shape[1] - inputs.n_flags :] = 1
-        return cls(means.astype(np.float32), widths)
+        means = means.astype(np.float32)
+        if inputs.withheld is not None:
+            cells = np.nonzero(~np.isnan(inputs.withheld))
+            means[cells] = inputs.withheld[cells]
+            widths[cells] = 0
+        return cls(means, widths)
 
     def lanes(self) -> Floats:
         """The means and the inverse widths, as (blocks of rows, inputs, 2, lanes)."""

@@ -131,7 +131,8 @@ def _storable(name: str, value: Any) -> Any:
         return value if isinstance(value, Integral) else None
     if name == "bounds" and isinstance(value, dict):
         return {key: tuple(ends) for key, ends in value.items()}
-    if name == "categorical_features" and not isinstance(value, str | list | tuple | None):
+    is_plain = isinstance(value, str | list | tuple | dict | None)
+    if name in ("categorical_features", "monotonic_cst") and not is_plain:
         return np.asarray(value)
     return value
 

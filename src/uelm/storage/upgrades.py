@@ -112,6 +112,8 @@ def _from_format_2(record: Plain) -> Plain:
         names = "weight_variance", "forgetting", "size_rate"
         fields["rates"] = Plain("rates", dict(zip(names, fields.pop("habits"), strict=True)))
         fields |= {"odd_limit": 10.0, "newcomer_size": 1.0}
+    elif tag == "network":
+        fields["directions"] = None
     elif tag == "member":
         fields["boost"] = None
     elif tag == "recall":

@@ -13,6 +13,9 @@ their errors, and the regression gives its loading on each.
 
 Trees come in *rounds*. Each round draws the holes and shifts the bins' edges anew, and takes a new
 response and new weights from `Target.respond`.
+
+The network does not see an input with a monotone effect. Its trees keep that input's order, and a
+linear term then holds over the whole range, since steps alone follow a smooth effect poorly.
 """
 
 from collections.abc import Sequence
@@ -20,6 +23,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from uelm._typing import Floats, Ints
 from uelm.encoding.encoder import N_FOLDS
@@ -29,6 +33,7 @@ from uelm.network.trees import Boost, Trees, Uniforms
 from uelm.targets.base import Target
 from uelm.training.examples import Examples
 from uelm.training.folds import encoding_folds
+from uelm.training.presets import Schedule
 from uelm.training.tree_growth import Binned, Grower, Search, Tree, bin_inputs, ordered_values
 
 _STARTING_SHARE = 0.5  # of a network's outputs
@@ -39,14 +44,6 @@ _ROW_SHARE = 0.9
 _COLUMN_SHARE = 0.5
 _PATIENCE = 2  # rounds without a gain, after which growth stops
 _LEAST_GAIN = 1e-3  # of the held-out squared error, for a round to count as one
-
-
-class Schedule(NamedTuple):
-    """How far the boosting may go."""
-
-    most_trees: int  # for each network
-    rate: float  # the share of a tree's fit that is taken
-    most_weight: float
 
 
 class BoostedRows(NamedTuple):
@@ -90,7 +87,10 @@ class _Booster:
         self._target = target
         self._rate = rate
         self._rng = rng
-        self.start = _fit_start(seen, rows, target)
+        self._directions = np.zeros(means.shape[1], np.int64)
+        if member.network.directions is not None:  # the features lead the inputs
+            self._directions[: len(member.network.directions)] = member.network.directions
+        self.start = _fit_start(seen, rows, target, self._directions)
         self._outputs = self.start(seen.outputs, seen.uniforms)
         self._means = means
         self._lanes = seen.uniforms.lanes()
@@ -111,7 +111,7 @@ class _Booster:
         weights /= weights.mean()
         errors = response - self._outputs
         binned = self._draw_bins()
-        grow = Grower(binned, 1, self._search, self._rng)
+        grow = Grower(binned, 1, self._search, self._rng, self._directions)
 
         grown = []
         for _ in range(_ROUND_TREES):
@@ -122,6 +122,8 @@ class _Booster:
             expected = alone(self._lanes, len(errors))
             weighted = weights * expected[:, 0]
             loadings = self._rate * (weighted @ errors) / (weighted @ expected + 1e-300)
+            if self._directions.any():
+                loadings = np.maximum(loadings, 0)  # which would otherwise turn the tree over
             errors -= expected * loadings
             grown.append(replace(alone, loadings=loadings[None].astype(np.float32)))
         self._outputs = response - errors
@@ -135,7 +137,7 @@ class _Booster:
         return bin_inputs(X, self._ordered, shift=self._rng.random() - 0.5)
 
 
-def _fit_start(seen: _Seen, rows: Examples, target: Target) -> Boost:
+def _fit_start(seen: _Seen, rows: Examples, target: Target, directions: Ints) -> Boost:
     """Make a boost without trees. Its slopes are a ridge fit to what the network's share leaves."""
     response, curvatures = target.respond(rows.Y, seen.outputs, rows.known)
     rest = response - _STARTING_SHARE * seen.outputs
@@ -143,8 +145,16 @@ def _fit_start(seen: _Seen, rows: Examples, target: Target) -> Boost:
     means = seen.uniforms.means
     X = means - shares @ means
     gram = (X.T * shares) @ X + _LINEAR_PENALTY * np.eye(X.shape[1])
-    slopes = np.linalg.solve(gram, (X.T * shares) @ rest)
-    return Boost(_STARTING_SHARE, np.array([means.min(axis=0), means.max(axis=0)]), slopes)
+    products = (X.T * shares) @ rest
+    if not directions.any():
+        ranges = np.array([means.min(axis=0), means.max(axis=0)])
+        return Boost(_STARTING_SHARE, ranges, np.linalg.solve(gram, products))
+    # With gram = L Lᵀ, the same fit is the least squares of L⁻¹ products on Lᵀ, which takes bounds.
+    root = np.linalg.cholesky(gram)
+    bounds = np.where(directions > 0, 0, -np.inf), np.where(directions < 0, 0, np.inf)
+    fit = scipy.optimize.lsq_linear(root.T, np.linalg.solve(root, products[:, 0]), bounds, "bvls")
+    centres = (shares @ means).astype(np.float32)
+    return Boost(_STARTING_SHARE, np.array([centres, centres]), fit.x.clip(*bounds)[:, None])
 
 
 def _as_trees(tree: Tree, binned: Binned) -> Trees:

@@ -32,6 +32,7 @@ from uelm.messages import InputError, InputWarning, naming
 from uelm.options import Options
 from uelm.targets import target_for
 from uelm.targets.base import Target, TargetSample, count_partly_labelled, has_label
+from uelm.training.monotone import check_directions, given_directions
 from uelm.training.offer import Offer
 from uelm.training.presets import recipe_for
 
@@ -107,6 +108,7 @@ class ExampleReader:
     fences: Floats  # (2, columns): a training cell outside is a typo
     copies: Copies | None = None
     offer: Offer | None = None  # in a log, whose rows come as fenced cells with their past
+    directions: Ints | None = None  # of a monotone effect: 1, -1 or 0 for each column
 
     def read(self, batch: Batch, indices: Ints) -> tuple[Examples, Typos]:
         """Read a batch, whose rows have these ``indices`` in the whole table.
@@ -216,6 +218,10 @@ def fit_reader(sample: Batch, indices: Ints, whole: Survey, options: Options) ->
     reader = fit_limits(
         schema, labelled_cells, labelled.y, weights, summary=whole.targets, options=options
     )
+    directions = given_directions(sample.X, options)
+    if directions is not None:
+        check_directions(directions, schema, reader.target)
+        reader = replace(reader, directions=directions)
     if recipe_for(options).as_published:
         return reader
     if has_unlabelled:  # whose values may keep a far one company

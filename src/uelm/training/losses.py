@@ -122,7 +122,7 @@ def _try_target(
     target: Quantities, sample: Sample, rows: Ints, reader: ExampleReader, seed: int
 ) -> _Trial:
     """Fit a small ensemble for this target to some rows of the sample."""
-    part, reader = sample.part(rows, replace(reader, target=target))
+    part, reader = sample.part(rows, replace(reader, target=target, directions=None))
     rng = np.random.default_rng(seed)
     # Unlabelled rows would cost more than the rest of the trial, and help both losses alike.
     part = part._replace(unlabelled=None)

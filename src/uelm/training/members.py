@@ -29,7 +29,7 @@ from uelm.model.member import POINTS_FOR_VARIANCE, ByBlock, Member, Network
 from uelm.network.block import Blend, Block, fit_blend
 from uelm.network.readout import Gram, QRFactor
 from uelm.targets.base import Target
-from uelm.training.boosting import BoostedRows, Schedule, with_trees
+from uelm.training.boosting import BoostedRows, with_trees
 from uelm.training.examples import ExampleReader, Examples, Typos, Unlabelled
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 from uelm.training.presets import Recipe
@@ -106,7 +106,7 @@ def fit_members(
 
     progress("Learning from every row")
     record = Gram if recipe.alpha is None else QRFactor
-    schedule = Schedule(recipe.most_trees, recipe.tree_rate, recipe.most_tree_weight(n_rows))
+    schedule = recipe.boosting(n_rows, is_monotone=reader.directions is not None)
     boosted_share = (
         _most_boosted_rows(reader, networks) / n_with_copies * bool(schedule.most_weight)
     )

@@ -6,6 +6,7 @@ The command's help reads this module, so it imports nothing slow.
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from uelm.options import Options
 
@@ -16,6 +17,18 @@ _ROWS_FOR_TREES = (
     1000,
     4000,
 )  # between which the boosted trees come in; fewer gain nothing by them
+
+
+class Schedule(NamedTuple):
+    """How far the boosted trees may go."""
+
+    most_trees: int  # for each network
+    rate: float  # the share of a tree's fit that is taken
+    most_weight: float  # of the boosted outputs, beside the network's own
+
+
+_MONOTONE = Schedule(most_trees=300, rate=0.2, most_weight=1.0)
+_LEAST_OF_RATE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +71,17 @@ class Recipe:
         largest = _TUNED_ROWS[-1]
         return round(self.pilot_neurons * (1 + _log_position(n_rows, largest, 10 * largest)))
 
-    def most_tree_weight(self, n_rows: int) -> float:
-        """Say how far the boosted trees may move the outputs, from 0 on a small table to 1."""
-        return _log_position(n_rows, *_ROWS_FOR_TREES) if self.most_trees else 0.0
+    def boosting(self, n_rows: int, *, is_monotone: bool) -> Schedule:
+        """Let the boosted trees come in as the rows grow.
+
+        Only they can hold a monotone effect. So it has them on any table and under any preset, and
+        on few rows they take smaller steps instead.
+        """
+        growth = _log_position(n_rows, *_ROWS_FOR_TREES)
+        if is_monotone:
+            rate = _MONOTONE.rate * max(growth, _LEAST_OF_RATE)
+            return _MONOTONE._replace(rate=rate)
+        return Schedule(self.most_trees, self.tree_rate, growth if self.most_trees else 0.0)
 
     def n_structure_rows(self, n_rows: int) -> int:
         """Count the rows on which a network's encoding, mixture and neurons are chosen."""

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.density.belief import Inputs
 from uelm.density.evidence import settled
@@ -164,7 +164,7 @@ def adapted_network(
     indicators = choose_indicators(
         reader.schema,
         encoder,
-        rows.cells.values[piloted],
+        np.where(_is_monotone(reader), np.nan, rows.cells.values[piloted]),
         Z.values[piloted],
         errors=pilot.errors,
         most=most_indicators,
@@ -206,7 +206,15 @@ def _without_neurons(
         expectation="exact",
         blocks={},
         recall=reader.offer.to(encoder, past, turn) if reader.offer and past else None,
+        directions=None if reader.directions is None else reader.directions[encoder.sources],
     )
+
+
+def _is_monotone(reader: ExampleReader) -> Mask:
+    """Mark the columns that have a monotone effect."""
+    if reader.directions is None:
+        return np.zeros(len(reader.schema.columns), bool)
+    return np.asarray(reader.directions != 0)
 
 
 def _encode(
@@ -235,6 +243,7 @@ def _encode(
     screened = settled(Z)
     kept = useful_inputs(screened, rows.Y)
     kept[kept] = afforded_inputs(screened[:, kept], rows.Y, rng)
+    kept |= _is_monotone(reader)[encoder.sources]  # the user knows that it matters
     if reader.offer:  # a column whose history is an input must stay
         kept |= np.isin(encoder.sources, reader.offer.needed_columns(turn))
     return encoder.only(kept), Z[:, kept]

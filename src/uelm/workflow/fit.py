@@ -116,6 +116,9 @@ def fit_file(
     if problem.event:
         notes["event"] = problem.event.column
     warn_about(model.useless_warnings(problem.targets))
+    if options.monotonic_cst and len(model.target.classes):
+        label = quoted(str(model.target.classes[1]))
+        listener.note(Note(f"what may only rise or fall is the probability of {label}"))
     arguments = {**options.to_arguments(), "preset": preset, "n_jobs": n_jobs}
     return SavedModel(model, arguments, notes=notes)
 

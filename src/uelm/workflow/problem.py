@@ -243,6 +243,7 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
         periods=read_periods(roles.period, inputs),
         outliers="keep" if roles.keep_outliers else "auto",
         informative_holes=not roles.no_informative_holes,
+        monotonic_cst=_read_directions(roles, inputs),
     )
     return Problem(
         inputs,
@@ -255,6 +256,16 @@ def _find_columns(table: Scan, roles: Roles, categorical: Sequence[str]) -> Prob
         keeps_unlabelled=not roles.history,
         event=event,
     )
+
+
+def _read_directions(roles: Roles, inputs: Sequence[str]) -> dict[str, int] | None:
+    """Give 1 to each input that the answer may only rise with, and -1 where it may only fall."""
+    rising = [resolve_column(name, inputs, "increasing") for name in roles.increasing]
+    falling = [resolve_column(name, inputs, "decreasing") for name in roles.decreasing]
+    both = [name for name in rising if name in falling]
+    if both:
+        raise InputError(f"names {listed(both)}, which is to increase too", option="decreasing")
+    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
 
 
 def _find_event(table: Scan, given: str) -> Event:

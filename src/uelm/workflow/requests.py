@@ -56,6 +56,11 @@ class Roles:
     bounds
         The range that a target's predictions never leave, such as score=0:100. Either end may be
         empty. Repeatable.
+    increasing
+        A column of numbers with which the prediction may only rise. For two classes, that is the
+        probability of the one that sorts last. Repeatable.
+    decreasing
+        A column of numbers with which it may only fall. Repeatable.
     no_informative_holes
         Learn nothing from a cell's being missing.
     """
@@ -73,6 +78,8 @@ class Roles:
     keep_outliers: bool = False
     loss: Literal["auto", "squared_error", "poisson", "gamma"] = "auto"
     bounds: tuple[str, ...] = ()
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
     no_informative_holes: bool = False
 
     @property
