@@ -169,9 +169,16 @@ def _agreement_of_random_pairs(points: Floats) -> Floats:
 
 
 def _count_near(points: Floats, centres: Floats) -> Ints:
-    """For each centre, the number of points that agree with it in every column."""
+    """For each centre, itself one of the points, the number that agree with it in every column."""
     tree = scipy.spatial.KDTree(points)
-    return np.asarray(tree.query_ball_point(centres, 1, p=np.inf, return_length=True))
+    # Most centres are alone, which a search for their second neighbour tells far sooner.
+    distances, _ = tree.query(centres, [2], p=np.inf, distance_upper_bound=np.nextafter(1, 2))
+    has_company = distances[:, 0] <= 1
+    counts = np.ones(len(centres), np.intp)
+    counts[has_company] = tree.query_ball_point(
+        centres[has_company], 1, p=np.inf, return_length=True
+    )
+    return counts
 
 
 def _chance_of_mixed_targets(targets: Floats, sizes: Ints) -> Floats:
