@@ -44,6 +44,7 @@ PARTS = {
     "The warp": variations(warp=0.0),
     "Adapted weights": patch.object(structure, "fit_pilot", blind_pilot),
     "Box neurons": recipe(box_share=0.0),
+    "Boosted trees": recipe(most_trees=(0, 0), idle_boxes=0.0),
     "Falling back on the boxes": patch("uelm.network.block._REACH", np.inf),
     "Hole flags": patch.object(
         structure, "informative_flags", lambda holes, *_: HoleFlags.none(holes.shape[1])
@@ -66,7 +67,9 @@ def errors(tables: list[list[suites.Case]], *patches: Any) -> np.ndarray:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--suites", nargs="+", choices=suites.SUITES, default=SUITES)
+    arguments.add_argument(
+        "--suites", nargs="+", choices=[*suites.SUITES, *suites.LARGE], default=SUITES
+    )
     arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     options = arguments.parse_args()
     columns = []

@@ -12,7 +12,7 @@ Task = Literal["regression", "classification", "survival"]
 Splitter = Callable[[Any], Iterable[tuple[Any, Any]]]
 
 DEFAULT_PRESET = "balanced"
-_NOT_ARGUMENTS = ("task", "seed", "splitter", "checks_cells")
+_NOT_ARGUMENTS = ("task", "seed", "splitter", "checks_cells", "boosts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +28,7 @@ class Options:
     splitter: Splitter | None = None  # calibrate on its splits, not on the networks' own folds
     # Warn of cells such as -999, and of rows without a target. The command has done so already.
     checks_cells: bool = True
+    boosts: bool = True  # try the preset's boosted trees
 
     # The model
     preset: str = DEFAULT_PRESET

@@ -81,7 +81,7 @@ def survival():
 @pytest.mark.parametrize("error", [quantities, counts, limits, classes, survival])
 def test_every_kind_of_target_gains(error, monkeypatch):
     with_trees = error()
-    monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], most_trees=0))
+    monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], most_trees=(0, 0)))
     assert with_trees < 0.9 * error()
 
 

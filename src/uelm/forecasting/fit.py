@@ -47,6 +47,7 @@ _TABLE_MODEL = Options(
     loss="squared_error",
     outliers="keep",
     informative_holes=False,
+    boosts=False,
 )
 
 

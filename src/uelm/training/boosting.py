@@ -34,12 +34,22 @@ from uelm.targets.base import Target
 from uelm.training.examples import Examples
 from uelm.training.folds import encoding_folds
 from uelm.training.presets import Schedule
-from uelm.training.tree_growth import Binned, Grower, Search, Tree, bin_inputs, ordered_values
+from uelm.training.tree_growth import (
+    MOST_BINS,
+    USUAL_BINS,
+    Binned,
+    Grower,
+    Search,
+    Tree,
+    bin_inputs,
+    ordered_values,
+)
 
 _STARTING_SHARE = 0.5  # of a network's outputs
 _LINEAR_PENALTY = 0.01  # of an input's variance, so that inputs that go together share a slope
 _ROUND_TREES = 10
-_MOST_SPLITS = 255  # a tree has the root of the rows' number, up to this
+_MOST_SPLITS = 127  # a tree has the root of the rows' number, up to this
+_BINS_PER_ROOT = 0.6  # of that number, so that searching the bins costs as little as filling them
 _ROW_SHARE = 0.9
 _COLUMN_SHARE = 0.5
 _PATIENCE = 2  # rounds without a gain, after which growth stops
@@ -96,8 +106,9 @@ class _Booster:
         self._lanes = seen.uniforms.lanes()
         self._holes = np.flatnonzero(widths)
         self._hole_widths = widths.ravel()[self._holes]
+        self._n_bins = int(np.clip(_BINS_PER_ROOT * np.sqrt(len(means)), USUAL_BINS, MOST_BINS))
         self._ordered = [
-            ordered_values(column if is_hole.all() else column[~is_hole])
+            ordered_values(column if is_hole.all() else column[~is_hole], self._n_bins)
             for column, is_hole in zip(means.T, widths.T > 0, strict=True)
         ]
         n_splits = min(round(np.sqrt(len(means))), _MOST_SPLITS)
@@ -134,7 +145,7 @@ class _Booster:
         X = self._means.astype(np.float64, order="C")
         offsets = self._rng.random(len(self._holes), np.float32) - 0.5
         X.ravel()[self._holes] += offsets * self._hole_widths
-        return bin_inputs(X, self._ordered, shift=self._rng.random() - 0.5)
+        return bin_inputs(X, self._ordered, self._n_bins, shift=self._rng.random() - 0.5)
 
 
 def _fit_start(seen: _Seen, rows: Examples, target: Target, directions: Ints) -> Boost:

@@ -17,6 +17,8 @@ _ROWS_FOR_TREES = (
     1000,
     4000,
 )  # between which the boosted trees come in; fewer gain nothing by them
+_ROWS_FOR_MORE_TREES = (15_000, 250_000)
+_ROWS_FOR_FEWER_BOXES = (4000, 10_000)
 
 
 class Schedule(NamedTuple):
@@ -44,8 +46,9 @@ class Recipe:
     expectation: str = "exact"
     box_share: float = 0.0  # of the neurons
     pilot_neurons: int = 0
-    most_trees: int = 0  # for each network
-    tree_rate: float = 0.2
+    most_trees: tuple[int, int] = (0, 0)  # for each network, at each size in `_ROWS_FOR_MORE_TREES`
+    tree_rate: float = 0.25
+    idle_boxes: float = 0.0  # the share of the boxes that trees make idle on a large table
     alpha: float | None = None  # the ridge penalty; None chooses it on held-out rows
     effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
     held_rows: int = 4000  # that are enough to calibrate
@@ -62,6 +65,11 @@ class Recipe:
         pieces = zip(pairwise(self.neurons), pairwise(_TUNED_ROWS), strict=True)
         growth = sum((end - start) * _log_position(n_rows, *rows) for (start, end), rows in pieces)
         return round(self.neurons[0] + growth)
+
+    def n_boxes(self, n_rows: int) -> int:
+        """Count the box neurons that are grown, which leaves out those that would be idle."""
+        idle = self.idle_boxes * _log_position(n_rows, *_ROWS_FOR_FEWER_BOXES)
+        return int(self.n_neurons(n_rows) * self.box_share * (1 - idle))
 
     def n_pilot_neurons(self, n_rows: int) -> int:
         """Let the pilot double between the largest tuned size and ten times that.
@@ -81,7 +89,9 @@ class Recipe:
         if is_monotone:
             rate = _MONOTONE.rate * max(growth, _LEAST_OF_RATE)
             return _MONOTONE._replace(rate=rate)
-        return Schedule(self.most_trees, self.tree_rate, growth if self.most_trees else 0.0)
+        fewer, more = self.most_trees
+        most_trees = round(fewer + (more - fewer) * _log_position(n_rows, *_ROWS_FOR_MORE_TREES))
+        return Schedule(most_trees, self.tree_rate, growth if most_trees else 0.0)
 
     def n_structure_rows(self, n_rows: int) -> int:
         """Count the rows on which a network's encoding, mixture and neurons are chosen."""
@@ -102,7 +112,8 @@ PRESETS = {
         neurons=(384, 1072, 1120),
         box_share=0.6,
         pilot_neurons=192,
-        most_trees=150,
+        most_trees=(120, 500),
+        idle_boxes=0.6,
     ),
     "fast": Recipe(
         description="uelm's quick preset",
@@ -111,8 +122,8 @@ PRESETS = {
         neurons=(192, 256, 272),
         box_share=0.5,
         pilot_neurons=96,
-        most_trees=40,
-        tree_rate=0.3,
+        most_trees=(20, 30),
+        tree_rate=0.4,
         effort=24,
     ),
     "paper": Recipe(
@@ -137,10 +148,14 @@ def recipe_for(options: Options) -> Recipe:
         recipe = replace(recipe, networks=(options.n_estimators,) * 2)
     if options.n_neurons is not None:
         recipe = replace(recipe, neurons=(options.n_neurons,) * 3)
+    if options.n_neurons is not None or options.is_log:  # a log's trees seldom earn much weight
+        recipe = replace(recipe, idle_boxes=0.0)
+    if not options.boosts:
+        recipe = replace(recipe, most_trees=(0, 0), idle_boxes=0.0)
     if options.n_components is not None:
         recipe = replace(recipe, n_components=options.n_components)
     if options.activation is not None:  # it holds for every neuron, which leaves no boxes or trees
-        recipe = replace(recipe, activation=options.activation, box_share=0.0, most_trees=0)
+        recipe = replace(recipe, activation=options.activation, box_share=0.0, most_trees=(0, 0))
     if options.expectation is not None:
         recipe = replace(recipe, expectation=options.expectation)
     if options.alpha is not None:

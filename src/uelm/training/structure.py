@@ -158,8 +158,7 @@ def adapted_network(
     bare = _without_neurons(reader, encoder, source, rows, turn)
 
     pilot, flags, pieces = _fit_pilots(bare, Z, neuron_rows, recipe.n_pilot_neurons(n_rows), rng)
-    n_neurons = recipe.n_neurons(n_rows)
-    most_indicators = int(_INDICATOR_SHARE * n_neurons)
+    most_indicators = int(_INDICATOR_SHARE * recipe.n_neurons(n_rows))
     piloted = slice(len(pilot.errors))
     indicators = choose_indicators(
         reader.schema,
@@ -182,7 +181,7 @@ def adapted_network(
         indicators=indicators,
         expectation=recipe.expectation,
         hole_shifts=reader.target.hole_shifts(pilot.slopes),
-        blocks=_blocks(filled_rows, pilot, recipe, n_neurons, rng),
+        blocks=_blocks(filled_rows, pilot, recipe, n_rows, rng),
     )
 
 
@@ -309,16 +308,17 @@ def _fit_pilots(
 
 
 def _blocks(
-    rows: _FilledRows, pilot: Pilot, recipe: Recipe, n_neurons: int, rng: np.random.Generator
+    rows: _FilledRows, pilot: Pilot, recipe: Recipe, n_rows: int, rng: np.random.Generator
 ) -> dict[BlockName, Block]:
     """Draw the smooth block and grow the box block. Both take the inputs as linear terms too."""
-    n_boxes = int(n_neurons * recipe.box_share)
+    n_neurons = recipe.n_neurons(n_rows)
+    n_boxes = recipe.n_boxes(n_rows)
     scales = np.maximum(linear_scales(pilot.relevance), trend_scales(rows.X, rows.Y, rows.weights))
     scales = np.append(scales, np.full(len(rows.sources), _INDICATOR_SCALE, np.float32))
     smooth = draw_projections(
         rows.X,
         pilot.relevance,
-        n_neurons - n_boxes,
+        n_neurons - int(n_neurons * recipe.box_share),
         recipe.activation,
         rng,
         sharpness=_SHARPNESS,

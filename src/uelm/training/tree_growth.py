@@ -28,8 +28,9 @@ import numpy as np
 from uelm._typing import Floats, Ints
 from uelm.kernels.compiler import inlined, kernel
 
-_BINS = 64  # a power of two, for the binary search
-_EDGE_ROWS = 4096  # enough to place that many quantiles
+USUAL_BINS = 64
+MOST_BINS = 256  # that a byte can number; a power of two, for the binary search
+_EDGE_ROWS = 64  # for each bin, which are enough to place the quantiles
 _CAPPING_ROUNDS = 3  # each shrinks the bins, and so the cap
 _OFF_MIDDLE = 0.500013  # on a grid the middle is itself a value, and rounding would pick its side
 _NO_SOURCES = np.empty(0, np.int64)
@@ -64,7 +65,7 @@ class Binned(NamedTuple):
     is idle, and one for each indicator.
     """
 
-    edges: Floats  # (p, _BINS), padded with infinity
+    edges: Floats  # (p, MOST_BINS), padded with infinity
     bins: Ints  # (n, p)
     n_bins: Ints  # of each ordered input
     firsts: Ints  # (p,): each input's first place
@@ -143,29 +144,35 @@ class Grower:
         return tree, _grow(*inputs, errors, weights, self._search, self._scratch, tree)
 
 
-def ordered_values(column: Floats) -> Floats:
+def ordered_values(column: Floats, most_bins: int = USUAL_BINS) -> Floats:
     """Sort a sample of a column, to take its quantiles from.
 
     No value counts for more than one bin, so that a common one leaves room for the others.
     """
-    values, counts = np.unique(column[:: len(column) // _EDGE_ROWS + 1], return_counts=True)
+    sample = column[:: len(column) // (_EDGE_ROWS * most_bins) + 1]
+    values, counts = np.unique(sample, return_counts=True)
     for _ in range(_CAPPING_ROUNDS):
-        counts = np.minimum(counts, np.ceil(counts.sum() / _BINS).astype(int))
+        counts = np.minimum(counts, np.ceil(counts.sum() / most_bins).astype(int))
     return np.asarray(values.repeat(counts), np.float64)
 
 
 def bin_inputs(
-    X: Floats, ordered: list[Floats], *, shift: float = 0.0, sources: Ints = _NO_SOURCES
+    X: Floats,
+    ordered: list[Floats],
+    most_bins: int = USUAL_BINS,
+    *,
+    shift: float = 0.0,
+    sources: Ints = _NO_SOURCES,
 ) -> Binned:
     """Bin X (n, p), with edges between the quantiles of each ordered input's `ordered_values`.
 
     The inner quantiles move by ``shift`` bins, less than one. The last inputs are indicators, and
     ``sources`` names the column behind each of them. Those of one column exclude each other.
     """
-    edges = np.full((X.shape[1], _BINS), np.inf)
+    edges = np.full((X.shape[1], MOST_BINS), np.inf)
     n_bins = np.empty(len(ordered), np.int64)
     for j, values in enumerate(ordered):
-        positions, step = np.linspace(0, len(values) - 1, _BINS, retstep=True)
+        positions, step = np.linspace(0, len(values) - 1, most_bins, retstep=True)
         positions[1:-1] += shift * step
         quantiles = np.unique(values[positions.astype(int)])
         n_bins[j] = len(quantiles)
@@ -189,7 +196,7 @@ def _bin(X: Floats, edges: Floats, bins: Ints) -> None:
     for i in range(len(X)):
         for j in range(X.shape[1]):
             k = np.uint64(0)
-            for step in (32, 16, 8, 4, 2, 1):
+            for step in (128, 64, 32, 16, 8, 4, 2, 1):
                 k += np.uint64(step * (X[i, j] > edges[j, k + np.uint64(step - 1)]))
             bins[i, j] = k
 
