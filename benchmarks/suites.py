@@ -13,9 +13,17 @@ import pandas as pd
 from uelm import ampute
 
 SUITES = ("mcar", "mar", "mnar", "native", "outage", "classes", "complete", "categories")
-LARGE = "large"  # a suite of its own, which is timed too
-FOLDERS = ("paper", "complete", "complete_clf", "native", "native_clf", "categories")
-LARGE_TABLE = 5000
+# Two suites of their own, which are timed too: the tables as they are, and with more holes.
+LARGE = {"large": None, "large with holes": "mcar"}
+LARGE_TABLES = (
+    *(f"complete/{name}" for name in ("california", "elevators", "naval", "pol")),
+    "large/protein",
+    "logs/gas_turbine",
+    *(f"categories/{name}" for name in ("adult", "amazon_access", "bike_sharing")),
+    *(f"categories/bemtpl_{name}" for name in ("frequency", "severity")),
+    "logs/beijing_multisite",
+    "native/melbourne",
+)
 LARGE_TRAIN_SHARE = Fraction(5, 6)
 HOLE_RATE = 0.2
 MOST_TRAIN = 3000
@@ -53,8 +61,12 @@ def cases(data: Path, suite: str) -> Iterator[Case]:
     elif suite == "categories":
         for path in tables(data, "categories"):
             yield from splits(suite, path, None, capped=False, most_rows=MOST_CATEGORY_ROWS)
-    elif suite == LARGE:
-        yield from _large_tables(data)
+    elif suite in LARGE:
+        for name in LARGE_TABLES:
+            path = data / f"{name}.csv"
+            yield from splits(
+                suite, path, LARGE[suite], capped=False, train_share=LARGE_TRAIN_SHARE
+            )
     elif suite == "classes":
         for path in tables(data, "native_clf"):
             yield from splits(suite, path, None)
@@ -87,6 +99,8 @@ def splits(
     No test row is a copy of a training row, which a model could get right from memory.
     """
     X = pd.read_csv(path, keep_default_na=False, na_values=[""])
+    if path.parent.name == "logs":  # taken as a table
+        X = X.drop(columns="time").dropna(subset="target", ignore_index=True)
     y = X.pop("target").to_numpy()
     X.columns = [f"x{j}" for j in range(X.shape[1])]  # LightGBM refuses punctuation in names
     X = X.astype({name: "category" for name in X if not pd.api.types.is_numeric_dtype(X[name])})
@@ -103,15 +117,6 @@ def splits(
         holed = ampute(X, HOLE_RATE, mechanism=mechanism, random_state=rng) if mechanism else X
         parts = holed.iloc[train], y[train], holed.iloc[test], y[test]
         yield Case(suite, path.stem, split, *parts, has_classes=path.parent.name.endswith("_clf"))
-
-
-def _large_tables(data: Path) -> Iterator[Case]:
-    """Yield the large tables with all their rows. One without holes gets them at random."""
-    for path in tables(data, *FOLDERS):
-        table = pd.read_csv(path, keep_default_na=False, na_values=[""])
-        if len(table) >= LARGE_TABLE:
-            mechanism = None if table.isna().any(axis=None) else "mcar"
-            yield from splits(LARGE, path, mechanism, capped=False, train_share=LARGE_TRAIN_SHARE)
 
 
 def air_quality(data: Path, target: str) -> tuple[pd.DataFrame, np.ndarray, pd.Series]:

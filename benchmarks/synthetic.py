@@ -1,4 +1,4 @@
-"""The synthetic table of the speed and scale benchmarks."""
+"""The synthetic tables of the speed and scale benchmarks."""
 
 import numpy as np
 
@@ -25,6 +25,22 @@ def table(
         signal = np.sin(rows[:, 0]) + rows[:, 1] * rows[:, 2]
         y[start : start + _BLOCK_ROWS] = signal + rng.normal(0, NOISE, len(rows))
         rows[rng.random(rows.shape) < missing] = np.nan
+    return X, y
+
+
+def rough_table(n_rows: int, seed: int, noise: float = NOISE) -> tuple[Floats, Floats]:
+    """Make eight uniform columns, and a sum of 60 square waves in pairs of them.
+
+    A wave's height falls as its frequency rises, so more rows keep showing finer ones.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.random((n_rows, 8))
+    y = rng.normal(0, noise, n_rows)
+    waves = np.random.default_rng(60)
+    for frequency in np.geomspace(0.5, 12, 60):
+        pair = waves.choice(8, 2, replace=False)
+        signs = np.sign(np.sin(2 * np.pi * (frequency * X[:, pair] + waves.random(2))))
+        y += 0.2 * signs.prod(axis=1) / frequency
     return X, y
 
 
