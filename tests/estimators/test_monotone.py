@@ -80,6 +80,15 @@ def test_all_columns_may_be_constrained_and_a_line_stays_a_line():
     assert np.std(model.predict(X[200:]) - X[200:] @ [1, -2]) < 0.2
 
 
+def test_two_unlike_groups_leave_the_effect_whole():
+    rng = np.random.default_rng(0)
+    groups = np.arange(400) % 2
+    x = rng.normal(size=(400, 1)) * (1 + 2 * groups[:, None])
+    model = UELMRegressor(**SMALL, monotonic_cst=[1])
+    model.fit(x, x[:, 0] + rng.normal(0, 0.3, 400), groups=groups)
+    assert np.diff(model.predict([[-1], [1]]))[0] == pytest.approx(2, abs=0.3)
+
+
 def test_a_constraint_against_the_data_leaves_no_effect():
     x = np.linspace(0, 1, 300)[:, None]
     answers = UELMRegressor(**SMALL, monotonic_cst=[-1]).fit(x, x[:, 0]).predict(x)

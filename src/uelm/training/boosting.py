@@ -49,7 +49,7 @@ _STARTING_SHARE = 0.5  # of a network's outputs
 _LINEAR_PENALTY = 0.01  # of an input's variance, so that inputs that go together share a slope
 _ROUND_TREES = 10
 _MOST_SPLITS = 127  # a tree has the root of the rows' number, up to this
-_BINS_PER_ROOT = 0.6  # of that number, so that searching the bins costs as little as filling them
+_BINS_PER_ROOT = 0.6  # of the rows' number, so that searching bins costs no more than filling them
 _ROW_SHARE = 0.9
 _COLUMN_SHARE = 0.5
 _PATIENCE = 2  # rounds without a gain, after which growth stops
@@ -267,12 +267,17 @@ def _grow_while_gaining(
             best = alone + weight * change
             best_weight = weight
             n_kept = len(rounds)
-    gains = np.asarray(np.bincount(rows.clusters, losses(alone) - losses(best)), float)
-    return rounds[:n_kept], best_weight * _earned_share(gains)
+    if members[0].network.directions is None:  # else the network alone is no fair fallback
+        best_weight *= _earned_share(losses(alone) - losses(best), rows.clusters)
+    return rounds[:n_kept], best_weight
 
 
-def _earned_share(gains: Floats) -> float:
-    """Give 1 - 1 / t², as in James and Stein's estimator, for a mean gain of t standard errors."""
-    if len(gains) < 2 or gains.sum() <= 0:
+def _earned_share(gains: Floats, clusters: Ints) -> float:
+    """Give 1 - 1 / t², as in James and Stein's estimator, if the rows gain t standard errors.
+
+    The standard error takes each cluster of rows for one case.
+    """
+    excesses = np.bincount(clusters, gains - gains.mean())
+    if len(excesses) < 2 or gains.sum() <= 0:
         return 0.0
-    return max(float(1 - gains.var(ddof=1) / (len(gains) * gains.mean() ** 2)), 0.0)
+    return max(float(1 - len(excesses) * excesses.var(ddof=1) / gains.sum() ** 2), 0.0)

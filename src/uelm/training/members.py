@@ -107,10 +107,8 @@ def fit_members(
     progress("Learning from every row")
     record = Gram if recipe.alpha is None else QRFactor
     schedule = recipe.boosting(n_rows, is_monotone=reader.directions is not None)
-    boosted_share = (
-        _most_boosted_rows(reader, networks) / n_with_copies * bool(schedule.most_weight)
-    )
-    readout_pass = ReadoutPass(reader, networks, folds, record, boosted_share)
+    n_gathered = _most_boosted_rows(reader, networks) if schedule.most_weight else 0
+    readout_pass = ReadoutPass(reader, networks, folds, record, n_gathered / n_with_copies)
     for _ in range(reader.target.n_newton_steps):  # only the last needs more than the sample
         starts, _ = solve_readouts(readout_pass.sums(examples, holders), 0, recipe)
         if reader.target.needs_noise:

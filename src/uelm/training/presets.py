@@ -13,10 +13,8 @@ from uelm.options import Options
 _LARGE_TABLE = 4000  # rows, which leave less variance for an ensemble to remove
 _TUNED_ROWS = (100, 3000, 100_000)  # the tables' sizes at which the numbers of neurons were chosen
 _FEWEST_STRUCTURE_ROWS = 4000  # a smaller table is quick enough to be taken whole
-_ROWS_FOR_TREES = (
-    1000,
-    4000,
-)  # between which the boosted trees come in; fewer gain nothing by them
+# Each of these changes happens gradually, between two numbers of rows.
+_ROWS_FOR_TREES = (1000, 4000)  # a smaller table gains too little by them to pay for the trial
 _ROWS_FOR_MORE_TREES = (15_000, 250_000)
 _ROWS_FOR_FEWER_BOXES = (4000, 10_000)
 
@@ -30,7 +28,7 @@ class Schedule(NamedTuple):
 
 
 _MONOTONE = Schedule(most_trees=300, rate=0.2, most_weight=1.0)
-_LEAST_OF_RATE = 0.25
+_LEAST_OF_RATE = 0.25  # that a small table keeps
 
 
 @dataclass(frozen=True, kw_only=True)
