@@ -109,6 +109,7 @@ def fitted_estimators():
         "survival": UELMSurvival(**SMALL).fit(
             X, np.column_stack([y < 2, np.exp(np.minimum(y, 2))])
         ),
+        "trees": UELMRegressor(**SMALL, monotonic_cst={"heat": 1}).fit(X, y),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),
     }
 

@@ -2,19 +2,20 @@
 
 ::
 
-    cells -> Encoded -> Belief -> Inputs -> each block's outputs -> their blend
+    cells -> Encoded -> Belief -> Inputs -> each block's outputs -> their blend -> the boost
 
-A `Network` is the structure, which is chosen first. A `Member` adds the fitted readouts and the
-blend, and so can predict. An ensemble averages several members.
+A `Network` is the structure, which is chosen first. A `Member` adds the fitted readouts, the
+blend and any boosted trees, and so can predict. An ensemble averages several members.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple, cast
 
 import numpy as np
 
-from uelm._shapes import Finite, Sizes, require
+from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells, Past
 from uelm.density.belief import Belief, Inputs
@@ -26,6 +27,7 @@ from uelm.encoding.indicators import Indicators
 from uelm.engine.threads import row_slices
 from uelm.model.recall import EncodedPast, Recall
 from uelm.network.block import Blend, Block
+from uelm.network.trees import Boost, Uniforms
 from uelm.targets.base import Target
 from uelm.uncertainty.spread import VarianceParts
 
@@ -65,6 +67,8 @@ class Network:
     # Of the outputs, for a unit of variance in each input.
     hole_shifts: Annotated[Floats | None, Finite("inputs")] = None
     recall: Recall | None = None  # in a log
+    # Of each feature's effect, if some are monotone: 1, -1 or 0.
+    directions: Annotated[Ints | None, Indices("features", into="2", least=-1)] = None
 
     @property
     def rows_at_once(self) -> int:
@@ -84,13 +88,24 @@ class Network:
         return Encoded(self.encoder(cells, folds), flags, cells.values, past)
 
     def believe(self, encoded: Encoded) -> Belief:
-        """Condition each row's holes on its observed inputs and, in a log, on its past."""
-        return self.source.believe(encoded.Z, encoded.past.evidence if encoded.past else None)
+        """Condition each row's holes on its observed inputs and, in a log, on its past.
+
+        An input with a monotone effect counts as a hole, so that nothing here depends on its value.
+        """
+        Z = encoded.Z if self.directions is None else encoded.Z.hiding(self.directions != 0)
+        return self.source.believe(Z, encoded.past.evidence if encoded.past else None)
+
+    def withheld(self, encoded: Encoded) -> Floats | None:
+        """Give the values that `believe` ignores, a censored one at its limit, and else NaN."""
+        if self.directions is None:
+            return None
+        return np.where(self.directions, encoded.Z.at_limits(), np.nan)
 
     def inputs(self, encoded: Encoded) -> Inputs:
         """Make the atoms that the neurons are averaged over, under this network's rule."""
-        if np.isnan(encoded.Z.values).any():
-            inputs = Inputs(RULES[self.expectation](self.believe(encoded)))
+        withheld = self.withheld(encoded)
+        if withheld is not None or np.isnan(encoded.Z.values).any():
+            inputs = Inputs(RULES[self.expectation](self.believe(encoded)), withheld=withheld)
         else:
             inputs = Inputs(certain(encoded.Z.values))
         if self.recall and encoded.past:
@@ -100,7 +115,7 @@ class Network:
     @property
     def can_reveal(self) -> bool:
         """Whether `revealed` may stand in for `inputs`."""
-        return self.expectation == "exact" and not self.recall
+        return self.expectation == "exact" and not self.recall and self.directions is None
 
     def revealed(self, encoded: Encoded, n_steps: int) -> Inputs:
         """Make the inputs for runs of ``n_steps`` rows, whose cells are revealed one at a time.
@@ -117,12 +132,14 @@ class Network:
             chances = partial(self.indicators.expected, encoded.values)
         return replace(inputs.beside(flags), n_flags=flags.shape[1], indicators=chances)
 
+    def in_slices(self, encoded: Encoded) -> Iterator[Inputs]:
+        """Make the rows' inputs a slice at a time, so that memory stays bounded."""
+        for rows in row_slices(len(encoded.Z), self.rows_at_once):
+            yield self.inputs(encoded.where(rows))
+
     def block_outputs(self, encoded: Encoded, readouts: ByBlock) -> ByBlock:
         """Compute each block's outputs, of shape (n, outputs), a slice of rows at a time."""
-        pieces = [
-            self.block_outputs_at(self.inputs(encoded.where(rows)), readouts)
-            for rows in row_slices(len(encoded.Z), self.rows_at_once)
-        ]
+        pieces = [self.block_outputs_at(inputs, readouts) for inputs in self.in_slices(encoded)]
         return {name: np.vstack([piece[name] for piece in pieces]) for name in readouts}
 
     def block_outputs_at(self, inputs: Inputs, readouts: ByBlock) -> ByBlock:
@@ -176,26 +193,32 @@ class Member:
     network: Network
     readouts: ByBlock  # each of shape (neurons + linear terms + 1, outputs)
     blend: Blend
+    boost: Boost | None = None
 
     def outputs(self, encoded: Encoded) -> Floats:
         """Estimate the working response. Any linear block's estimates follow as more columns."""
-        return self._combine(self.network.block_outputs(encoded, self.readouts))
+        return np.vstack([self.outputs_at(inputs) for inputs in self.network.in_slices(encoded)])
 
     def outputs_at(self, inputs: Inputs) -> Floats:
         """Compute `outputs` from inputs that are already made."""
-        return self._combine(self.network.block_outputs_at(inputs, self.readouts))
+        return self._combine(self.network.block_outputs_at(inputs, self.readouts), inputs)
 
     def variance_parts(self, cells: Cells, n_points: int, seed: int) -> VarianceParts:
         """Return the outputs, with their variance over the holes and that between the blocks."""
+
+        def run(inputs: Inputs) -> tuple[Floats, Floats]:
+            blocks = self.network.block_outputs_at(inputs, self.readouts)
+            return self._combine(blocks, inputs), np.var(list(blocks.values()), axis=0)
+
         encoded = self.network.encode(cells)
-        blocks = self.network.block_outputs(encoded, self.readouts)
-        outputs = self._combine(blocks)
+        pieces = map(run, self.network.in_slices(encoded))
+        outputs, disagreement = map(np.vstack, zip(*pieces, strict=True))
         over_holes = np.zeros_like(outputs)
         rows = np.flatnonzero(np.isnan(encoded.Z.values).any(axis=1))
         if len(rows):
             points = self._points(encoded.where(rows), n_points, seed)
             over_holes[rows] = self._run_at(points, encoded, rows).var(axis=1)
-        return VarianceParts(outputs, over_holes, np.var(list(blocks.values()), axis=0))
+        return VarianceParts(outputs, over_holes, disagreement)
 
     def value_of_measuring(self, cells: Cells, target: Target, seed: int) -> Floats:
         """Compute Var over x_j of E[answer | observed cells, x_j]: (n, columns, answers)."""
@@ -220,16 +243,22 @@ class Member:
             values[rows, column] = answers.reshape(len(rows), -1, n_answers).var(axis=1)
         return values
 
-    def _combine(self, blocks: ByBlock) -> Floats:
-        """Blend the smooth block with the boxes, and put the linear block's outputs beside them."""
+    def _combine(self, blocks: ByBlock, inputs: Inputs) -> Floats:
+        """Blend the blocks and boost them. The linear block's outputs go beside the result."""
         smooth = blocks["smooth"]
         outputs = self.blend(smooth, blocks["boxes"]) if "boxes" in blocks else smooth
+        if self.boost:
+            outputs = self.boost(outputs, Uniforms.of(inputs))
         return np.hstack([outputs, blocks["linear"]]) if "linear" in blocks else outputs
 
     def _points(self, encoded: Encoded, n_points: int, seed: int) -> Floats:
         """Complete each row in several ways from its belief, in the shape (n, points, inputs)."""
         design = fixed_design(n_points, encoded.Z.shape[1], seed)
-        return complete_rows(self.network.believe(encoded), *design)
+        points = complete_rows(self.network.believe(encoded), *design)
+        withheld = self.network.withheld(encoded)
+        if withheld is None:
+            return points
+        return np.where(np.isnan(withheld[:, None]), points, withheld[:, None])
 
     def _run_at(self, points: Floats, encoded: Encoded, rows: Ints) -> Floats:
         """Compute the outputs (rows, points, outputs) at these rows' points.
@@ -240,6 +269,10 @@ class Member:
         copies = encoded.where(rows.repeat(n_points))
         variants = copies._replace(Z=copies.Z.with_values(points.reshape(-1, n_inputs)))
         return self.outputs(variants).reshape(n_rows, n_points, -1)
+
+    def dimensions(self) -> Sizes:
+        """Size the inputs, which the trees share with the network."""
+        return self.network.dimensions()
 
     def validate(self, sizes: Sizes) -> None:
         blocks = self.network.blocks

@@ -80,6 +80,7 @@ from uelm.model.model import Model
 from uelm.model.recall import Recall
 from uelm.network.block import Blend, Block
 from uelm.network.neurons import Boxes, Projections
+from uelm.network.trees import Boost, Trees
 from uelm.targets import TARGETS
 from uelm.targets.classes import Link
 from uelm.targets.risk_link import RiskLink
@@ -157,6 +158,7 @@ RECORDS: dict[str, type] = {
     "alarms": Alarms,
     "blend": Blend,
     "block": Block,
+    "boost": Boost,
     "boxes": Boxes,
     "calibration": Calibration,
     "column": Column,
@@ -182,6 +184,7 @@ RECORDS: dict[str, type] = {
     "skew": Skew,
     "spelling": Spelling,
     "spread": Spread,
+    "trees": Trees,
     "trend": Trend,
     "trust": Trust,
     "warp": Warp,

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.density.belief import Inputs
 from uelm.density.evidence import settled
@@ -158,13 +158,12 @@ def adapted_network(
     bare = _without_neurons(reader, encoder, source, rows, turn)
 
     pilot, flags, pieces = _fit_pilots(bare, Z, neuron_rows, recipe.n_pilot_neurons(n_rows), rng)
-    n_neurons = recipe.n_neurons(n_rows)
-    most_indicators = int(_INDICATOR_SHARE * n_neurons)
+    most_indicators = int(_INDICATOR_SHARE * recipe.n_neurons(n_rows))
     piloted = slice(len(pilot.errors))
     indicators = choose_indicators(
         reader.schema,
         encoder,
-        rows.cells.values[piloted],
+        np.where(_is_monotone(reader), np.nan, rows.cells.values[piloted]),
         Z.values[piloted],
         errors=pilot.errors,
         most=most_indicators,
@@ -182,7 +181,7 @@ def adapted_network(
         indicators=indicators,
         expectation=recipe.expectation,
         hole_shifts=reader.target.hole_shifts(pilot.slopes),
-        blocks=_blocks(filled_rows, pilot, recipe, n_neurons, rng),
+        blocks=_blocks(filled_rows, pilot, recipe, n_rows, rng),
     )
 
 
@@ -206,7 +205,15 @@ def _without_neurons(
         expectation="exact",
         blocks={},
         recall=reader.offer.to(encoder, past, turn) if reader.offer and past else None,
+        directions=None if reader.directions is None else reader.directions[encoder.sources],
     )
+
+
+def _is_monotone(reader: ExampleReader) -> Mask:
+    """Mark the columns that have a monotone effect."""
+    if reader.directions is None:
+        return np.zeros(len(reader.schema.columns), bool)
+    return np.asarray(reader.directions != 0)
 
 
 def _encode(
@@ -235,6 +242,7 @@ def _encode(
     screened = settled(Z)
     kept = useful_inputs(screened, rows.Y)
     kept[kept] = afforded_inputs(screened[:, kept], rows.Y, rng)
+    kept |= _is_monotone(reader)[encoder.sources]  # the user knows that it matters
     if reader.offer:  # a column whose history is an input must stay
         kept |= np.isin(encoder.sources, reader.offer.needed_columns(turn))
     return encoder.only(kept), Z[:, kept]
@@ -300,16 +308,17 @@ def _fit_pilots(
 
 
 def _blocks(
-    rows: _FilledRows, pilot: Pilot, recipe: Recipe, n_neurons: int, rng: np.random.Generator
+    rows: _FilledRows, pilot: Pilot, recipe: Recipe, n_rows: int, rng: np.random.Generator
 ) -> dict[BlockName, Block]:
     """Draw the smooth block and grow the box block. Both take the inputs as linear terms too."""
-    n_boxes = int(n_neurons * recipe.box_share)
+    n_neurons = recipe.n_neurons(n_rows)
+    n_boxes = recipe.n_boxes(n_rows)
     scales = np.maximum(linear_scales(pilot.relevance), trend_scales(rows.X, rows.Y, rows.weights))
     scales = np.append(scales, np.full(len(rows.sources), _INDICATOR_SCALE, np.float32))
     smooth = draw_projections(
         rows.X,
         pilot.relevance,
-        n_neurons - n_boxes,
+        n_neurons - int(n_neurons * recipe.box_share),
         recipe.activation,
         rng,
         sharpness=_SHARPNESS,
