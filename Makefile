@@ -5,15 +5,20 @@ OLDEST := build/oldest
 INSTALL_OLDEST := $(OLDEST)/uv/bin/uv pip install --python $(OLDEST)/env/bin/python
 TESTS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-oldest check bench-env
+.PHONY: demo kernels test test-oldest check bench-env
 
 demo: .venv/run.done
 	mkdir -p build
 	$(BIN)/uelm fit examples/sensors.csv --target yield -o build/sensors.uelm
 	$(BIN)/uelm predict build/sensors.uelm examples/today.csv --interval 0.9 --suggest
 
-test: .venv/dev.done
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+# Compiles the kernels once, which each worker of the tests would otherwise do.
+kernels: .venv/dev.done
+	$(BIN)/uelm warmup
+
+# Two workers fill two cores, so each gets one thread unless a test asks for more.
+test: kernels
+	LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # The package and its extras at their lowest declared versions, and then the newest test tools.
 test-oldest: $(OLDEST)/done

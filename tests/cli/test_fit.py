@@ -37,7 +37,7 @@ def test_command_and_library_give_one_model(sensor_model):
 
 
 def test_parts_and_threads_do_not_change_the_model(fit_fast, sensor_model, small_parts):
-    fit_fast("sensors.csv", "--target", "yield", "--jobs", 1)
+    fit_fast("sensors.csv", "--target", "yield", "--jobs", 3)
     X = uelm.read_table("today.csv")
     assert len(scan("sensors.csv").parts) > 3
     np.testing.assert_allclose(uelm.load("m.uelm").predict(X), uelm.load(sensor_model).predict(X))

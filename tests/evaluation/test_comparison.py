@@ -81,7 +81,7 @@ def test_the_calibration_inside_a_fold_predicts_later_rows(monkeypatch):
 def test_the_calibration_inside_a_fold_keeps_groups_whole():
     study = study_of(groups=np.arange(N) % 12)
     wanted = UELMRegressor("fast", random_state=0).fit(X, Y, groups=study.rows.groups)
-    with threads(1):
+    with threads(3):
         found = methods.fit_preset("fast", study, study.rows).model.region(Cells(X), 0.9)
     assert_array_equal(found[..., 0], wanted.predict_interval(X))
 
