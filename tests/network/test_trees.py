@@ -12,7 +12,7 @@ from uelm.training.tree_growth import Grower, Search, bin_inputs, ordered_values
 TREES = Trees(
     columns=np.array([[0, 1], [2, 0]], np.int32),
     thresholds=np.array([[0.2, -0.5], [0.5, 0]], np.float32),
-    branches=np.array([[[0, 1], [0, 0]], [[0, 0], [0, 0]]], np.int32),
+    is_leaf=np.array([[[1, 0], [1, 1]], [[1, 1], [1, 1]]], bool),
     leaves=np.array([[[1, 99], [2, 4]], [[0, 1], [99, 99]]], np.float32),
     loadings=np.array([[1, -1], [0, 3]], np.float32),
 )
@@ -34,9 +34,9 @@ def test_the_expectation_is_the_mean_over_draws_of_the_holes():
     [
         ("columns", (0, 1), 3),
         ("columns", (0, 1), -1),
-        ("branches", (0, 0, 1), 2),
-        ("branches", (0, 0, 1), -1),
-        ("branches", (0, 1, 0), 1),
+        ("is_leaf", (0, 0, 0), False),
+        ("is_leaf", (0, 1, 0), False),
+        ("is_leaf", (0, 1, 1), False),
         ("leaves", (0, 0, 0), np.nan),
     ],
 )

@@ -15,11 +15,11 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from uelm._shapes import Finite, Indices, Sizes, require
-from uelm._typing import Floats, Ints
+from uelm._shapes import Finite, Indices, Shape, Sizes, require
+from uelm._typing import Floats, Ints, Mask
 from uelm.density.belief import Inputs
-from uelm.kernels.compiler import kernel
-from uelm.kernels.lanes import aligned_lanes, lane_count, load, maximum, minimum, splat, store
+from uelm.kernels.compiler import inlined, kernel
+from uelm.kernels.lanes import Lanes, aligned_lanes, lane_count, load, maximum, minimum, store
 
 _LANES = lane_count(np.float32)
 _NO_WIDTH = 1e-20  # of a seen cell, so that it can be divided by
@@ -59,14 +59,14 @@ class Uniforms(NamedTuple):
 class Trees:
     """A sum of trees. Each gives one number, and its loadings spread that over the outputs.
 
-    Split 0 is a tree's root. The last axis of ``branches`` and ``leaves`` has the side at or below
-    the threshold, and then the side above it.
+    A tree's splits come in preorder: the root, the splits on its side at or below the threshold,
+    and those on its side above it. The last axis of ``is_leaf`` and ``leaves`` has those two sides.
+    A smaller tree is padded with splits that end in two leaves, to which nothing leads.
     """
 
     columns: Annotated[Ints, Indices("trees", "splits", into="inputs")]
     thresholds: Annotated[Floats, Finite("trees", "splits")]
-    # The later split that each side leads to, or 0 if it ends in a leaf.
-    branches: Annotated[Ints, Indices("trees", "splits", 2, into="splits")]
+    is_leaf: Annotated[Mask, Shape("trees", "splits", 2)]
     leaves: Annotated[Floats, Finite("trees", "splits", 2)]
     loadings: Annotated[Floats, Finite("trees", "outputs")]
 
@@ -78,14 +78,15 @@ class Trees:
     def __call__(self, lanes: Floats, n_rows: int) -> Floats:
         """Give the expected outputs (n, outputs) of rows that come as `Uniforms.lanes`."""
         out = np.zeros((self.loadings.shape[1], len(lanes) * _LANES), np.float32)
-        values = aligned_lanes((self.columns.shape[1],), np.float32)
-        splits = self.columns, self.thresholds, self.branches, self.leaves
-        _add_expected(lanes, splits, self.loadings, values, out)
+        stack = aligned_lanes((self.columns.shape[1],), np.float32)
+        splits = self.columns, self.thresholds, self.is_leaf, self.leaves
+        _add_expected(lanes, splits, self.loadings, stack, out)
         return out.T[:n_rows].astype(np.float64)
 
     def validate(self, sizes: Sizes) -> None:
-        is_later = self.branches > np.arange(sizes["splits"])[:, None]
-        require(sizes["splits"] and (is_later | (self.branches == 0)).all(), "a tree's branch")
+        # From the last split back, each takes its branches off a stack and puts itself on.
+        heights = np.cumsum(np.count_nonzero(self.is_leaf, axis=2)[:, ::-1] - 1, axis=1)
+        require(sizes["splits"] and (heights > 0).all(), "a tree's branch")
 
 
 @dataclass(frozen=True)
@@ -120,30 +121,50 @@ class Boost:
 @kernel
 def _add_expected(
     lanes: Floats,
-    splits: tuple[Ints, Floats, Ints, Floats],
+    splits: tuple[Ints, Floats, Mask, Floats],
     loadings: Floats,
-    values: Floats,
+    stack: Floats,
     out: Floats,
 ) -> None:
     """Add each tree's expected outputs to ``out``, of shape (outputs, padded n).
 
-    A tree is summed from its leaves up: ``values[s]`` is the mean of the two sides of split s. No
-    step of that sum falls when one of its terms rises, so rounding keeps a monotone tree monotone.
+    A tree is summed from its last split back to its root. A split's value is the mean of its two
+    sides, each a leaf or a value that it takes off the ``stack``, and goes on that in turn. The
+    stack stays in the first-level cache, and with a case for each kind of split the lanes stay in
+    registers.
     """
-    columns, thresholds, branches, leaves = splits
+    columns, thresholds, is_leaf, leaves = splits
     for tree in range(len(columns)):
         for block in range(len(lanes)):
+            top = -1
             for s in range(columns.shape[1] - 1, -1, -1):
-                j = columns[tree, s]
-                distance = thresholds[tree, s] - load(lanes, (block, j, 0, 0))
-                below = 0.5 + distance * load(lanes, (block, j, 1, 0))
-                below = minimum(maximum(below, 0.0), 1.0)
-                first = branches[tree, s, 0]
-                second = branches[tree, s, 1]
-                lower = load(values, (first, 0)) if first else splat(out, leaves[tree, s, 0])
-                total = below * lower
-                upper = load(values, (second, 0)) if second else splat(out, leaves[tree, s, 1])
-                store(values, (s, 0), total + (1.0 - below) * upper)
+                split = block, columns[tree, s], thresholds[tree, s]
+                lower = leaves[tree, s, 0]
+                upper = leaves[tree, s, 1]
+                if is_leaf[tree, s, 0] and is_leaf[tree, s, 1]:
+                    top += 1
+                    store(stack, (top, 0), _mean(lanes, split, lower, upper))
+                elif is_leaf[tree, s, 0]:
+                    store(stack, (top, 0), _mean(lanes, split, lower, load(stack, (top, 0))))
+                elif is_leaf[tree, s, 1]:
+                    store(stack, (top, 0), _mean(lanes, split, load(stack, (top, 0)), upper))
+                else:
+                    top -= 1
+                    mean = _mean(lanes, split, load(stack, (top + 1, 0)), load(stack, (top, 0)))
+                    store(stack, (top, 0), mean)
             for c in range(len(out)):
                 total = load(out, (c, block * _LANES))
-                store(out, (c, block * _LANES), total + loadings[tree, c] * load(values, (0, 0)))
+                store(out, (c, block * _LANES), total + loadings[tree, c] * load(stack, (top, 0)))
+
+
+@inlined
+def _mean(lanes: Floats, split: tuple[int, int, float], lower: Lanes, upper: Lanes) -> Lanes:
+    """Weigh a split's two sides by their chances, for one block of rows.
+
+    In this form no step falls when a side rises, so rounding keeps a monotone tree monotone.
+    """
+    block, column, threshold = split
+    distance = threshold - load(lanes, (block, column, 0, 0))
+    below = 0.5 + distance * load(lanes, (block, column, 1, 0))
+    below = minimum(maximum(below, 0.0), 1.0)
+    return below * lower + (1.0 - below) * upper

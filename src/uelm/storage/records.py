@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uelm._shapes import field_names
-from uelm._typing import Floats, Ints
+from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Limits
 from uelm.columns.schema import Column, Schema, Spelling
 from uelm.density.belief import Mixture
@@ -220,6 +220,7 @@ _CONTAINERS: dict[str, Callable[[list[Any]], Any]] = {
 _DTYPES: dict[object, tuple[type, ...] | None] = {
     Floats: (np.float32, np.float64),
     Ints: (np.int32, np.int64),
+    Mask: (np.bool_,),
     NDArray[Any]: None,
 }
 # The types that each annotation of a number allows.

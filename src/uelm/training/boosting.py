@@ -170,13 +170,28 @@ def _fit_start(seen: _Seen, rows: Examples, target: Target, directions: Ints) ->
 
 def _as_trees(tree: Tree, binned: Binned) -> Trees:
     """Put a tree of one target into the form that predicts, with a loading of 1."""
+    branches = tree.splits[1:].reshape(-1, 2)
+    order = _preorder(branches)
     return Trees(
-        columns=tree.columns[None].astype(np.int32),
-        thresholds=binned.edges[tree.columns, tree.edges][None].astype(np.float32),
-        branches=tree.splits[1:].reshape(1, -1, 2).clip(min=0).astype(np.int32),
-        leaves=tree.values[1:].reshape(1, -1, 2).astype(np.float32),
+        columns=tree.columns[None, order].astype(np.int32),
+        thresholds=binned.edges[tree.columns, tree.edges][None, order].astype(np.float32),
+        is_leaf=branches[None, order] < 0,
+        leaves=tree.values[1:].reshape(-1, 2)[None, order].astype(np.float32),
         loadings=np.ones((1, 1), np.float32),
     )
+
+
+def _preorder(branches: Ints) -> Ints:
+    """Order the splits, given the next on either side or -1. Those that were not grown go last."""
+    sides = branches.tolist()
+    order = []
+    waiting = [0]
+    while waiting:
+        split = waiting.pop()
+        if split >= 0:
+            order.append(split)
+            waiting += sides[split][::-1]
+    return np.array([*order, *range(len(order), len(sides))])
 
 
 def with_trees(

@@ -24,6 +24,7 @@ Shapes are given for n rows, p inputs and q targets.
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uelm._typing import Floats, Ints
 from uelm.kernels.compiler import inlined, kernel
@@ -106,6 +107,7 @@ class _Scratch(NamedTuple):
     # target's errors, and last the total weight.
     sums: Floats
     gains: Floats  # (places,): of one box's splits
+    pairs: NDArray[np.complex128]  # (places,): for `_accumulate`
     random_state: Ints  # (1,)
 
 
@@ -134,6 +136,7 @@ class Grower:
             ranges=np.empty((n_boxes, 2)),
             sums=np.empty((search.n_splits, n_targets + 1, n_places)),
             gains=np.empty(n_places),
+            pairs=np.empty(n_places, complex),
             random_state=rng.integers(2**63, size=1, dtype=np.uint64),
         )
 
@@ -212,7 +215,7 @@ def _grow(  # noqa: PLR0917
     tree: Tree,
 ) -> int:
     """Fill an empty tree, and return its number of splits."""
-    rows, boxes, best_gains, ranges, sums, _, random_state = scratch
+    rows, boxes, best_gains, ranges, sums, _, _, random_state = scratch
     q = errors.shape[1]
     whole = binned.n_bins[0] - 1  # all rows lie at or below the first input's last bin
     n_drawn = 0
@@ -284,30 +287,36 @@ def _uniform(state: Ints) -> float:
 def _accumulate(
     binned: Binned, errors: Floats, weights: Floats, box: int, scratch: _Scratch
 ) -> None:
-    """Fill a box's slot of `_Scratch.sums` from its rows."""
+    """Fill a box's slot of `_Scratch.sums` from its rows.
+
+    A row's weighted error and its weight travel as one complex number, so one pass sums both.
+    """
     _, bins, n_bins, firsts, raised = binned
-    rows, boxes, _, _, sums, _, _ = scratch
+    rows, boxes, _, _, sums, _, pairs, _ = scratch
     q = errors.shape[1]
     slot = np.uint64(boxes[box, _SLOT])
-    for c in range(np.uint64(q + 1)):
-        for place in range(np.uint64(sums.shape[2])):
-            sums[slot, c, place] = 0.0
+    for c in range(np.uint64(q)):
+        for place in range(np.uint64(len(pairs))):
+            pairs[place] = 0
         for k in range(np.uint64(boxes[box, _START]), np.uint64(boxes[box, _END])):
             i = rows[0, k]
-            term = weights[i] * (errors[i, c] if c < q else 1.0)
+            pair = complex(weights[i] * errors[i, c], weights[i])
             for j in range(len(n_bins)):
-                sums[slot, c, firsts[j] + bins[i, j]] += term
+                pairs[firsts[j] + bins[i, j]] += pair
             for source in range(raised.shape[1]):
-                sums[slot, c, raised[i, source]] += term
+                pairs[raised[i, source]] += pair
 
-        total = 0.0
+        total = 0j
         for j in range(len(n_bins)):
-            total = 0.0
+            total = 0j
             for place in range(np.uint64(firsts[j]), np.uint64(firsts[j] + n_bins[j])):
-                total += sums[slot, c, place]
-                sums[slot, c, place] = total
+                total += pairs[place]
+                pairs[place] = total
         for j in range(len(n_bins), len(firsts)):  # the rows below its edge are the others
-            sums[slot, c, firsts[j]] = total - sums[slot, c, firsts[j]]
+            pairs[firsts[j]] = total - pairs[firsts[j]]
+        for place in range(np.uint64(len(pairs))):
+            sums[slot, c, place] = pairs[place].real
+            sums[slot, q, place] = pairs[place].imag
 
 
 @inlined
@@ -320,7 +329,7 @@ def _find_split(  # noqa: PLR0917
     own chance.
     """
     _, _, n_bins, firsts, _ = binned
-    _, boxes, best_gains, _, sums, gains, random_state = scratch
+    _, boxes, best_gains, _, sums, gains, _, random_state = scratch
     q = np.uint64(sums.shape[1] - 1)
     slot = np.uint64(boxes[box, _SLOT])
     whole = n_bins[0] - 1
@@ -367,7 +376,7 @@ def _values(  # noqa: PLR0917
     box: int, c: int, place: int, whole: int, scratch: _Scratch, tree: Tree
 ) -> tuple[float, float]:
     """Give target c's values in the lower and the upper part of a box that is split at a place."""
-    _, boxes, _, ranges, sums, _, _ = scratch
+    _, boxes, _, ranges, sums, _, _, _ = scratch
     slot = boxes[box, _SLOT]
     below = sums[slot, -1, place]
     share = below / sums[slot, -1, whole]
