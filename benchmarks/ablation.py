@@ -16,7 +16,7 @@ from benchmarks.common import geometric_mean, parser, print_table
 from benchmarks.scoring import score
 from uelm.encoding.flags import HoleFlags
 from uelm.training import structure
-from uelm.training.presets import PRESETS
+from uelm.training.presets import PRESETS, Savings
 
 SUITES = ("mcar", "mnar", "native", "outage", "classes", "categories")
 
@@ -44,7 +44,7 @@ PARTS = {
     "The warp": variations(warp=0.0),
     "Adapted weights": patch.object(structure, "fit_pilot", blind_pilot),
     "Box neurons": recipe(box_share=0.0),
-    "Boosted trees": recipe(most_trees=(0, 0), idle_boxes=0.0),
+    "Boosted trees": recipe(most_trees=(0, 0), savings=Savings()),
     "Falling back on the boxes": patch("uelm.network.block._REACH", np.inf),
     "Hole flags": patch.object(
         structure, "informative_flags", lambda holes, *_: HoleFlags.none(holes.shape[1])

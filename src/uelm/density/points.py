@@ -3,7 +3,7 @@
 - The expectation rules in `RULES` turn a belief into the atoms that a network is averaged over:
   the Gaussians themselves, one point at the mean, or sigma points.
 - `complete_rows` fills a row's holes with draws from its belief. `fixed_design` gives it evenly
-  spread numbers in place of random ones.
+  spread numbers in place of random ones, and `golden_fractions` gives one such number for any key.
 - `unscented_transform`, which is public, estimates the mean and the covariance of any function of
   a normal vector from its values at 2d + 1 points.
 """
@@ -22,6 +22,7 @@ from uelm.density.belief import Belief, cell_moments, find_holes
 from uelm.kernels.compiler import inlined, kernel
 
 _ROUNDING = 1e-8  # asymmetry or negative variance, relative to the largest entry, that is let pass
+_GOLDEN_FRACTION = np.uint64(0x9E3779B97F4A7C15)  # 0.618..., in units of 2⁻⁶⁴
 
 
 def exact(belief: Belief) -> Belief:
@@ -159,6 +160,14 @@ def frozen_stream(seed: int) -> np.random.RandomState:
     NumPy makes that promise for a `RandomState`, and not for a `Generator`.
     """
     return np.random.RandomState(np.random.PCG64(seed))
+
+
+def golden_fractions(keys: Ints | int) -> Floats:
+    """Map whole numbers to [0, 1), as the fractions of their multiples of the golden ratio.
+
+    Those fill the interval evenly, and keep step with no cycle in the keys.
+    """
+    return np.asarray(np.multiply(np.asarray(keys).astype(np.uint64), _GOLDEN_FRACTION) / 2.0**64)
 
 
 @cache

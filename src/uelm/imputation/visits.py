@@ -15,6 +15,7 @@ from uelm._shapes import Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.schema import Schema
+from uelm.density.points import golden_fractions
 from uelm.imputation.analysis import Analysis
 from uelm.imputation.delta import shifted
 from uelm.imputation.domains import FEWEST_ROWS
@@ -27,7 +28,6 @@ from uelm.messages import InputError
 
 _FEWEST_SUBJECTS = 1.5  # for each column in wide format
 _MOST_COLUMNS = 300  # in wide format, whose time grows as their square
-_GOLDEN_RATIO = (1 + 5**0.5) / 2  # whose multiples spread most evenly over the unit interval
 
 
 def most_wide_columns(n_subjects: int) -> int:
@@ -167,7 +167,7 @@ class Visits:
 
         They stay holes in a draw that is the gap filler's.
         """
-        if key.draw * _GOLDEN_RATIO % 1 >= self.share:
+        if golden_fractions(key.draw) >= self.share:
             return cells
         schedule = self.schedule
         grid = schedule.grid(stamps)

@@ -94,6 +94,11 @@ class Projections:
     def size(self) -> int:
         return len(self.biases)
 
+    def only(self, neurons: Ints) -> "Projections":
+        return Projections(
+            self.weights.take(neurons, axis=1), self.biases[neurons], self.activation
+        )
+
     @cached_property
     def _blocks(self) -> Floats:
         """The weights and then the biases, of shape (blocks, p + 1, lanes), padded with zeros."""

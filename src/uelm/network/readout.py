@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints
 from uelm.kernels.lapack import is_definite, solve_shifted, triangular_factor, upper_products
 
 _SAFE_PENALTY = 2e-3  # relative to the diagonal; rounding is about a twentieth of this
@@ -63,6 +63,17 @@ class Gram:
     def scale(self) -> float:
         """The mean of the centred HᵀH's diagonal, against which a penalty is large or small."""
         return float(np.diag(self._centred.gram).mean())
+
+    def only(self, columns: Ints) -> "Gram":
+        """Return the record of these columns of the design, which must be in rising order."""
+        return Gram(self.products[np.ix_(columns, columns)], self.n_targets)
+
+    def normal_equations(self, alpha: float) -> tuple[Floats, Floats]:
+        """Return the whole of the centred HᵀH + alpha·I, and HᵀY. Alpha rises as in `solve`."""
+        _, gram, cross = self._centred
+        if not is_definite(gram, alpha / _MARGIN):
+            return self.normal_equations(max(_MARGIN * alpha, 1e-6))
+        return np.triu(gram) + np.triu(gram, 1).T + alpha * np.eye(len(gram)), cross
 
     def solve(self, alpha: float) -> Floats:
         """Solve the centred normal equations (HᵀH + alpha·I) B = HᵀY, raising alpha if need be.

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from uelm._shapes import Finite, Indices, Positive, Shape, Sizes, require
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
+from uelm.density.points import golden_fractions
 from uelm.encoding.outliers import TAIL_VALUES, open_bounds, outside, widened
 from uelm.messages import InputError
 from uelm.options import Options
@@ -52,7 +53,6 @@ _LEAST_VARIANCE_LEFT = 0.6  # of one network's squared error, however much the n
 _STEPS_FOR_LIMITS = 4
 _LEAST_INFORMATION = 1e-6  # of a limit, as a share of a value's, since a step is divided by it
 _DRAWING_ROUNDS = 4  # of stochastic EM, for the spread
-_GOLDEN_FRACTION = np.uint64(0x9E3779B97F4A7C15)  # 0.618..., in units of 2⁻⁶⁴
 
 
 @dataclass(frozen=True)
@@ -303,7 +303,7 @@ class Quantities(Target):
         rng = np.random.default_rng(0)
 
         def draw(deviations: Floats) -> Floats:
-            levels = _uniforms(rng.permutation(len(answers)))[:, None]
+            levels = golden_fractions(rng.permutation(len(answers)) + 1)[:, None]
             errors = expected_errors(error_ranges, deviations, self.curvature).quantile(levels)
             return np.asarray(np.clip(self.with_errors(answers, errors), *ranges))
 
@@ -354,7 +354,7 @@ class Quantities(Target):
     ) -> Floats:
         """The sizes of the standardised errors, as normal scores."""
         errors = self.errors(values, self.decode(outputs)) / deviations
-        uniforms = _uniforms(keys)
+        uniforms = golden_fractions(keys + 1)
         scores = np.empty(errors.shape)
         for t, skew in enumerate(skews):
             plain = skew.to_scores(outputs[:, t], errors[:, t])
@@ -415,11 +415,6 @@ class Quantities(Target):
 def quantities(y: NDArray[Any], start: int = 0) -> Floats:
     """The targets as finite floats of shape (n, q), with a censored one just inside its limit."""
     return inside_limits(quantity_cells(y, start))
-
-
-def _uniforms(keys: Ints) -> Floats:
-    """A number between 0 and 1 for each key. Multiples of the golden ratio fill that evenly."""
-    return np.asarray((keys.astype(np.uint64) + np.uint64(1)) * _GOLDEN_FRACTION / 2.0**64)
 
 
 def _means_and_deviations(values: Floats, weights: Floats) -> tuple[Floats, Floats]:

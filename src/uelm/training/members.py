@@ -4,6 +4,7 @@
 
 1. It deals the folds, and chooses each network's structure on the sample without its fold.
 2. One pass over every row sums what the readouts need, apart for the fold and for the other rows.
+   On a large table, the smooth neurons that those sums show to be idle are dropped.
 3. *Provisional* readouts, which leave the fold out, answer its rows. Those answers set the blend
    of the blocks.
 4. Boosted trees, which leave the fold out too, are added for as long as its rows gain by them. The
@@ -33,6 +34,7 @@ from uelm.training.boosting import BoostedRows, with_trees
 from uelm.training.examples import ExampleReader, Examples, Typos, Unlabelled
 from uelm.training.folds import MOST_HELD_ROWS, deal_folds
 from uelm.training.presets import Recipe
+from uelm.training.pruning import pruned
 from uelm.training.readouts import ReadoutPass, ReadoutSums, solve_readouts
 from uelm.training.structure import adapted_network, paper_network
 from uelm.uncertainty.calibration import HeldOutAnswers
@@ -118,6 +120,9 @@ def fit_members(
     sums, typos, gathered = rows.reduce(readout_pass, ReadoutSums.merge)
 
     progress("Solving and calibrating")
+    tolerance = recipe.pruning_tolerance(n_rows)
+    if tolerance:
+        networks, sums = pruned(networks, sums, tolerance)
     provisional, final = solve_readouts(sums, n_networks, recipe)
     holes = examples.cells.missing
     has_flags = any(network.hole_flags.groups.size for network in networks)

@@ -16,7 +16,7 @@ _FEWEST_STRUCTURE_ROWS = 4000  # a smaller table is quick enough to be taken who
 # Each of these changes happens gradually, between two numbers of rows.
 _ROWS_FOR_TREES = (1000, 4000)  # a smaller table gains too little by them to pay for the trial
 _ROWS_FOR_MORE_TREES = (15_000, 250_000)
-_ROWS_FOR_FEWER_BOXES = (4000, 10_000)
+_ROWS_FOR_SAVINGS = (4000, 15_000)
 
 
 class Schedule(NamedTuple):
@@ -25,6 +25,15 @@ class Schedule(NamedTuple):
     most_trees: int  # for each network
     rate: float  # the share of a tree's fit that is taken
     most_weight: float  # of the boosted outputs, beside the network's own
+
+
+@dataclass(frozen=True)
+class Savings:
+    """The work that boosted trees make idle on a large table."""
+
+    networks: float = 0.0  # as a share of them
+    boxes: float = 0.0  # as a share of them
+    pruning: float = 0.0  # the share by which dropping smooth neurons may raise the squared error
 
 
 _MONOTONE = Schedule(most_trees=300, rate=0.2, most_weight=1.0)
@@ -46,7 +55,7 @@ class Recipe:
     pilot_neurons: int = 0
     most_trees: tuple[int, int] = (0, 0)  # for each network, at each size in `_ROWS_FOR_MORE_TREES`
     tree_rate: float = 0.25
-    idle_boxes: float = 0.0  # the share of the boxes that trees make idle on a large table
+    savings: Savings = Savings()
     alpha: float | None = None  # the ridge penalty; None chooses it on held-out rows
     effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
     held_rows: int = 4000  # that are enough to calibrate
@@ -56,7 +65,8 @@ class Recipe:
 
     def n_networks(self, n_rows: int) -> int:
         ordinary, large = self.networks
-        return large if n_rows > _LARGE_TABLE else ordinary
+        idle = self.savings.networks * _log_position(n_rows, *_ROWS_FOR_SAVINGS)
+        return math.ceil(large * (1 - idle)) if n_rows > _LARGE_TABLE else ordinary
 
     def n_neurons(self, n_rows: int) -> int:
         """Interpolate between the tuned sizes, linearly in the logarithm of the rows."""
@@ -66,8 +76,11 @@ class Recipe:
 
     def n_boxes(self, n_rows: int) -> int:
         """Count the box neurons that are grown, which leaves out those that would be idle."""
-        idle = self.idle_boxes * _log_position(n_rows, *_ROWS_FOR_FEWER_BOXES)
+        idle = self.savings.boxes * _log_position(n_rows, *_ROWS_FOR_SAVINGS)
         return int(self.n_neurons(n_rows) * self.box_share * (1 - idle))
+
+    def pruning_tolerance(self, n_rows: int) -> float:
+        return self.savings.pruning * _log_position(n_rows, *_ROWS_FOR_SAVINGS)
 
     def n_pilot_neurons(self, n_rows: int) -> int:
         """Let the pilot double between the largest tuned size and ten times that.
@@ -91,6 +104,9 @@ class Recipe:
         most_trees = round(fewer + (more - fewer) * _log_position(n_rows, *_ROWS_FOR_MORE_TREES))
         return Schedule(most_trees, self.tree_rate, growth if most_trees else 0.0)
 
+    def without_trees(self) -> "Recipe":
+        return replace(self, most_trees=(0, 0), savings=Savings())
+
     def n_structure_rows(self, n_rows: int) -> int:
         """Count the rows on which a network's encoding, mixture and neurons are chosen."""
         wanted = max(self.effort * math.sqrt(n_rows), _FEWEST_STRUCTURE_ROWS)
@@ -111,18 +127,19 @@ PRESETS = {
         box_share=0.6,
         pilot_neurons=192,
         most_trees=(120, 500),
-        idle_boxes=0.6,
+        savings=Savings(networks=0.5, boxes=0.6, pruning=0.01),
     ),
     "fast": Recipe(
         description="uelm's quick preset",
         networks=(2, 2),
         n_components=6,
-        neurons=(192, 256, 272),
+        neurons=(192, 256, 512),
         box_share=0.5,
         pilot_neurons=96,
-        most_trees=(20, 30),
-        tree_rate=0.4,
+        most_trees=(30, 60),
+        savings=Savings(networks=0.5),
         effort=24,
+        held_rows=2000,
     ),
     "paper": Recipe(
         description="U-ELM as published",
@@ -143,19 +160,21 @@ def recipe_for(options: Options) -> Recipe:
     """Return the preset's recipe, amended by every option that the user has set."""
     recipe = replace(PRESETS[options.preset], informative_holes=options.informative_holes)
     if options.n_estimators is not None:
-        recipe = replace(recipe, networks=(options.n_estimators,) * 2)
+        savings = replace(recipe.savings, networks=0.0)
+        recipe = replace(recipe, networks=(options.n_estimators,) * 2, savings=savings)
     if options.n_neurons is not None:
-        recipe = replace(recipe, neurons=(options.n_neurons,) * 3)
-    if options.n_neurons is not None or options.is_log:  # a log's trees seldom earn much weight
-        recipe = replace(recipe, idle_boxes=0.0)
+        savings = replace(recipe.savings, boxes=0.0, pruning=0.0)
+        recipe = replace(recipe, neurons=(options.n_neurons,) * 3, savings=savings)
+    if options.is_log:  # whose trees seldom earn much weight
+        recipe = replace(recipe, savings=Savings())
     if not options.boosts:
-        recipe = replace(recipe, most_trees=(0, 0), idle_boxes=0.0)
+        recipe = recipe.without_trees()
     if options.n_components is not None:
         recipe = replace(recipe, n_components=options.n_components)
     if options.activation is not None:  # it holds for every neuron, which leaves no boxes or trees
-        recipe = replace(recipe, activation=options.activation, box_share=0.0, most_trees=(0, 0))
+        recipe = replace(recipe.without_trees(), activation=options.activation, box_share=0.0)
     if options.expectation is not None:
         recipe = replace(recipe, expectation=options.expectation)
-    if options.alpha is not None:
-        recipe = replace(recipe, alpha=options.alpha)
+    if options.alpha is not None:  # its readouts have no Gram matrix to prune by
+        recipe = replace(recipe, alpha=options.alpha, savings=replace(recipe.savings, pruning=0.0))
     return recipe

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.density.points import golden_fractions
 from uelm.encoding.encoder import N_FOLDS
 from uelm.engine.rows import Batch
 from uelm.engine.threads import ordered_map, row_slices
@@ -30,7 +31,6 @@ _PENALTIES = np.geomspace(2e-4, 200, 11)  # relative to the Gram matrix's diagon
 _FIRST_PENALTY = len(_PENALTIES) // 2  # where the search among them starts
 _NOISY_PENALTY = 8.0  # one this heavy is there for the noise, and an ensemble needs it whole
 _LEAST_OF_PENALTY = 0.1  # that an ensemble keeps of what one network needed
-_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples' fractions keep step with no cycle in a table
 
 Record = Any  # a Gram, a QRFactor, or None for no rows
 
@@ -94,7 +94,7 @@ class ReadoutPass:
             rows = rows.where(has_weight)
         groups = None if batch.groups is None else batch.groups[has_weight]
         holders = self.folds.of(rows.originals, groups)
-        is_gathered = rows.originals * _GOLDEN_RATIO % 1 < self.gathered_share
+        is_gathered = golden_fractions(rows.originals) < self.gathered_share
         gathered = [(rows.where(is_gathered), holders[is_gathered])] if is_gathered.any() else []
         return ReadoutSums(self.sums(rows, holders), typos, gathered)
 
@@ -160,42 +160,50 @@ def solve_readouts(
 def _solve_block(
     sums: Sequence[Sums], n_networks: int, recipe: Recipe
 ) -> tuple[list[Floats], list[Floats]]:
-    """Solve one block's provisional and final readouts, from its records in every network.
-
-    The networks share one penalty. Unless the recipe fixes it, a search walks along `_PENALTIES`
-    for as long as the product of the targets' held-out squared errors falls.
-    """
+    """Solve one block's provisional and final readouts, from its records in every network."""
     holding = [turn for turn, records in enumerate(sums) if records.held]
 
-    def solve(record: Record, penalty: float) -> Floats:
+    def solve(record: Record) -> Floats:
         if recipe.alpha is None:
             return np.asarray(record.solve(penalty * record.scale))
         return np.asarray(record.solve(recipe.alpha, intercept=not recipe.as_published))
 
-    @cache
-    def without_held_rows(place: int) -> dict[int, Floats]:
-        solved = ordered_map(lambda turn: solve(sums[turn].kept, _PENALTIES[place]), holding)
-        return dict(zip(holding, solved, strict=True))
-
-    @cache
-    def loss(place: int) -> float:
-        readouts = without_held_rows(place)
-        errors = sum(sums[turn].held.squared_errors(readouts[turn]) for turn in holding)
-        return float(np.log(np.maximum(errors, 1e-12)).sum())
-
-    place = _FIRST_PENALTY
     if recipe.alpha is None:
-        for step in (-1, 1):
-            while 0 <= place + step < len(_PENALTIES) and loss(place + step) < loss(place):
-                place += step
-    provisional = without_held_rows(place)
+        penalty, without_held_rows = best_penalty(sums)
+        if n_networks > 1:  # averaging removes the neurons' randomness, but not the targets' noise
+            penalty *= np.clip(penalty / _NOISY_PENALTY, _LEAST_OF_PENALTY, 1)
+    else:
+        without_held_rows = list(ordered_map(solve, (sums[turn].kept for turn in holding)))
 
-    penalty = _PENALTIES[place]
-    if n_networks > 1:  # averaging removes the neurons' randomness, but not the targets' noise
-        penalty *= np.clip(penalty / _NOISY_PENALTY, _LEAST_OF_PENALTY, 1)
     # A network that holds no rows out has one readout, which also serves as its provisional one.
     turns = [turn for turn in range(len(sums)) if turn < n_networks or turn not in holding]
     wholes = (sums[turn].whole() for turn in turns)
-    final = dict(zip(turns, ordered_map(lambda whole: solve(whole, penalty), wholes), strict=True))
-    provisional = final | provisional
+    final = dict(zip(turns, ordered_map(solve, wholes), strict=True))
+    provisional = final | dict(zip(holding, without_held_rows, strict=True))
     return [provisional[turn] for turn in range(len(sums))], list(final.values())[:n_networks]
+
+
+def best_penalty(sums: Sequence[Sums]) -> tuple[float, list[Floats]]:
+    """Choose the ridge penalty that the networks share for one block, relative to `Gram.scale`.
+
+    The search walks along `_PENALTIES` for as long as the product of the targets' held-out squared
+    errors falls. Also returns the readouts under that penalty, of the networks that hold rows out.
+    """
+    holding = [records for records in sums if records.held]
+
+    @cache
+    def readouts(place: int) -> list[Floats]:
+        kept = (records.kept for records in holding)
+        return list(ordered_map(lambda gram: gram.solve(_PENALTIES[place] * gram.scale), kept))
+
+    @cache
+    def loss(place: int) -> float:
+        pairs = zip(holding, readouts(place), strict=True)
+        errors = sum(records.held.squared_errors(readout) for records, readout in pairs)
+        return float(np.log(np.maximum(errors, 1e-12)).sum())
+
+    place = _FIRST_PENALTY
+    for step in (-1, 1):
+        while 0 <= place + step < len(_PENALTIES) and loss(place + step) < loss(place):
+            place += step
+    return _PENALTIES[place], readouts(place)

@@ -205,10 +205,9 @@ def fit_pilot(
     X = np.vstack([piece.moments[0] for piece in pieces])
     neurons = draw_projections(X, relevance, size, "probit", rng, sharpness=_PILOT_SHARPNESS)
     shifted = replace(neurons, biases=neurons.biases + _STEP)
-    pairs = ordered_map(lambda piece: (neurons.expected(piece), shifted.expected(piece)), pieces)
-    H, shifted_H = map(np.vstack, zip(*pairs, strict=True))
-    activation_slopes = (shifted_H - H) / _STEP
-    del shifted_H  # it is as large as the hidden matrix
+    H = np.vstack(list(ordered_map(neurons.expected, pieces)))
+    shifted_H = shifted.expected(pieces[0])  # those rows are enough for the mean of the gradients
+    activation_slopes = (shifted_H - H[: len(shifted_H)]) / _STEP
     scales = _PILOT_LINEAR_SCALE * linear_scales(relevance)
     readout, errors = _ridge(np.hstack([H, X * scales], dtype=np.float32), Y, weights)
 
@@ -216,7 +215,7 @@ def fit_pilot(
     for coefficients in readout.T.astype(np.float32):
         through_neurons = activation_slopes @ (neurons.weights * coefficients[:size]).T
         gradients = through_neurons + coefficients[size:] * scales
-        outer_product += gradients.T @ gradients / len(X)
+        outer_product += gradients.T @ gradients / len(gradients)
     squared_slopes = np.diag(outer_product)
     # Blending with the diagonal keeps directions that this pilot happened to miss.
     diagonal = np.diag(squared_slopes + _LEAST_RELEVANCE * squared_slopes.mean() + 1e-20)
