@@ -24,7 +24,8 @@ from uelm.forecasting.model import (
     widths,
 )
 from uelm.forecasting.smoothers import Smoothed, smooth
-from uelm.forecasting.weights import DistanceWeights, fit_mean, fit_ridge, knots_up_to, nearness
+from uelm.forecasting.weights import DistanceWeights, fit_mean, fit_ridge, knots_up_to
+from uelm.logs.blending import nearness
 from uelm.messages import InputError, InputWarning, counted
 from uelm.model.model import Model
 from uelm.options import ForecastOptions, Options

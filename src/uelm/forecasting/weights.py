@@ -12,7 +12,7 @@ import scipy
 
 from uelm._shapes import Finite, Positive
 from uelm._typing import Floats, Ints
-from uelm.uncertainty.spread import hat_functions
+from uelm.logs.blending import convex_weights, nearness
 
 _PENALTIES = np.geomspace(1e-4, 100, 13)  # for each pair, of the ridge regression
 
@@ -20,11 +20,6 @@ _PENALTIES = np.geomspace(1e-4, 100, 13)  # for each pair, of the ridge regressi
 def knots_up_to(reach: int, count: int) -> Floats:
     """Distances from one step to ``reach``, which are about evenly spaced in their logarithms."""
     return np.unique(np.geomspace(1, reach, count).round())
-
-
-def nearness(distances: Ints, knots: Floats) -> Floats:
-    """Each knot's share in the weights at these distances, of shape (pairs, knots)."""
-    return hat_functions(np.log(distances), np.log(knots))
 
 
 @dataclass(frozen=True)
@@ -51,10 +46,7 @@ def fit_mean(errors: Floats, distances: Ints, knots: Floats, shrinkage: float) -
         products /= np.diag(products).mean()
         penalty = shrinkage * knot * n_forecasts * np.diag(products).min() + 1e-12
         root = scipy.linalg.cholesky(products + penalty * np.eye(n_forecasts))
-        # The last equation fixes only the scale of the solution.
-        design = np.vstack([root, np.ones(n_forecasts)])
-        solution, _ = scipy.optimize.nnls(design, np.r_[np.zeros(n_forecasts), 1])
-        weights.append(solution / solution.sum())
+        weights.append(convex_weights(root))
     return DistanceWeights(knots, np.array(weights))
 
 

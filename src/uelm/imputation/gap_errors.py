@@ -17,6 +17,7 @@ from scipy.special import ndtr, ndtri
 
 from uelm._shapes import Finite
 from uelm._typing import Floats, Ints, Mask
+from uelm.logs.blending import nearness
 
 # Steps to the next readings, at which widths and weights are set. A half is the same timestamp.
 DISTANCES = np.array([0.5, 1, 3, 24])
@@ -29,12 +30,6 @@ _PRIOR = 30  # errors that speak for the width of all channels, and for a normal
 _MARGIN = 1.1
 
 
-def nearness(values: Floats, knots: Floats = DISTANCES) -> Floats:
-    """The weights, along a last axis, that interpolate among the knots on a logarithmic scale."""
-    logs = np.log(np.maximum(values, knots[0]))
-    return np.stack([np.interp(logs, np.log(knots), hat) for hat in np.eye(len(knots))], -1)
-
-
 class Fills(NamedTuple):
     """The fills of some holes in one channel."""
 
@@ -45,9 +40,13 @@ class Fills(NamedTuple):
     def where(self, chosen: Ints | Mask) -> "Fills":
         return Fills(*(part[chosen] for part in self))
 
+    def units(self, widths: Floats) -> Floats:
+        """Each spread times the width at its distance, given the widths at `DISTANCES`."""
+        return np.asarray(self.spreads * (nearness(self.distances, DISTANCES) @ widths))
+
     def rooms(self, ends: Floats) -> Floats:
         """The nearness to each of `_ROOMS`, for the low and the high end: (2, holes, rooms)."""
-        return nearness(np.abs(self.means - ends[:, None]) / self.spreads, _ROOMS)
+        return np.array([nearness(np.abs(self.means - end) / self.spreads, _ROOMS) for end in ends])
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class GapErrors:
         errors = np.zeros(scores.shape)
         for hat, shape in zip(np.eye(len(self.levels)), self.shapes, strict=True):
             errors += np.interp(fills.means, self.levels, hat) * np.interp(scores, _SCORES, shape)
-        values = fills.means + fills.spreads * (nearness(fills.distances) @ self.widths) * errors
+        values = fills.means + fills.units(self.widths) * errors
         # A value past an end is reflected, so that only the chances put any on the end itself.
         values = (2 * values.clip(*ends) - values).clip(*ends)
         return np.select([quantiles < 0, quantiles > 1], list(ends), values)
@@ -98,7 +97,7 @@ def _sizes_by_distance(outcomes: Outcomes) -> Floats:
     sizes = np.abs(outcomes.truths - fills.means) / fills.spreads * np.sqrt(np.pi / 2)
     # One wild error would widen every draw, where it should only lengthen their tail.
     sizes = sizes.clip(max=np.quantile(sizes, 0.98) if len(sizes) else 0)
-    return np.asarray(np.array([sizes, np.ones(len(sizes))]) @ nearness(fills.distances))
+    return np.asarray(np.array([sizes, np.ones(len(sizes))]) @ nearness(fills.distances, DISTANCES))
 
 
 def _fit_channel(outcomes: Outcomes, widths: Floats) -> GapErrors:
@@ -109,7 +108,7 @@ def _fit_channel(outcomes: Outcomes, widths: Floats) -> GapErrors:
     if not len(truths):
         return GapErrors(widths, np.zeros(1), _SCORES[None], end_chances)
 
-    errors = (truths - fills.means) / (fills.spreads * (nearness(fills.distances) @ widths))
+    errors = (truths - fills.means) / fills.units(widths)
     order = np.argsort(fills.means, kind="stable")
     n_levels = int(np.clip(len(order) // _FEWEST_ERRORS, 1, _N_LEVELS))
     groups = np.array_split(order, n_levels)

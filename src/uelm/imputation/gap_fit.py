@@ -10,17 +10,17 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from uelm._typing import Floats, Ints, Mask
 from uelm.cells import Cells
 from uelm.columns.schema import Schema
 from uelm.engine.threads import ordered_map, together
 from uelm.imputation.ensemble import ImputationEnsemble
-from uelm.imputation.gap_errors import Fills, Outcomes, fit_gap_errors, nearness
+from uelm.imputation.gap_errors import DISTANCES, Fills, Outcomes, fit_gap_errors
 from uelm.imputation.gaps import GapFiller, blend, windows
 from uelm.imputation.guesses import GUESSES, Guesser, Guesses, fit_guesser
 from uelm.imputation.mixtures import Domains
+from uelm.logs.blending import convex_weights, nearness
 from uelm.logs.clock import Clock, Stamps, Timeline, Times
 from uelm.logs.dynamics import measured_columns
 from uelm.logs.lines import nearest_labels
@@ -165,7 +165,7 @@ def _fit_weights(trials: list[_Trial], n_channels: int) -> Floats:
         each = [t.errors(k, t.guesses.candidates[:, t.hidden[k], k]).T for t in trials]
         distances = np.concatenate([t.guesses.distances[t.hidden[k], k] for t in trials])
         errors.append(np.vstack(each))
-        counts.append(nearness(distances).T * _independence(distances))
+        counts.append(nearness(distances, DISTANCES).T * _independence(distances))
 
     weights = []
     for at_distance in zip(*counts, strict=True):
@@ -221,12 +221,10 @@ def _stack(errors: Floats, counts: Floats, prior: Floats, n_prior: float) -> Flo
         cell_weights = counts / np.maximum(sizes / kink, 1)
         total = np.sqrt(np.sum(cell_weights @ errors**2))
         pull = np.sqrt(n_prior * (cell_weights @ differences**2) / counts.sum()) + 1e-6 * total
-        heavy = 100 * total  # on the equation that makes the weights add up to one
         fit = errors * np.sqrt(cell_weights)[:, None]
-        design = [fit, biases, np.diag(pull), np.full(len(prior), heavy)]
-        wanted = np.r_[np.zeros(len(errors) + 1), pull * prior, heavy]
-        weights, _ = scipy.optimize.nnls(np.vstack(design), wanted)
-        weights /= weights.sum()
+        # As the weights add up to one, these rows give pull · (weights - prior).
+        from_prior = np.diag(pull) - (pull * prior)[:, None]
+        weights = convex_weights(np.vstack([fit, biases, from_prior]))
     return weights
 
 

@@ -17,11 +17,12 @@ from uelm._shapes import Finite, Indices, Sizes, require
 from uelm._typing import Floats, Ints
 from uelm.engine.threads import ordered_map, row_slices
 from uelm.imputation.domains import Domain
-from uelm.imputation.gap_errors import DISTANCES, Fills, GapErrors, nearness
+from uelm.imputation.gap_errors import DISTANCES, Fills, GapErrors
 from uelm.imputation.guesses import GUESSES, Guesser, Guesses
 from uelm.imputation.mixtures import Domains, ImputationModel
 from uelm.imputation.paths import Paths, Seed
 from uelm.imputation.ranges import inside
+from uelm.logs.blending import nearness
 from uelm.logs.clock import Stamps, Times
 from uelm.logs.dynamics import Dynamics
 from uelm.logs.lines import distances_to_readings, nearest_labels
@@ -75,7 +76,8 @@ def blend(
     distances = guesses.distances[holes, k]
     deviations = guesses.deviations[holes, k]
     scaling = guesses.scaling.at(holes, k)
-    means = (nearness(distances) @ weights * guesses.candidates[:, holes, k].T).sum(axis=1)
+    shares = nearness(distances, DISTANCES) @ weights
+    means = (shares * guesses.candidates[:, holes, k].T).sum(axis=1)
     if domain.is_cut:
         warp = guesser.forward.channels.warp
         ranges = scaling.apply(np.outer(domain.ends, np.ones(len(holes))))
