@@ -94,11 +94,11 @@ def forecast(
             job.saved.save(save)
             console.note_written(save)
         result = forecast_file(job, future, reading, interval, terminal)
-        terminal.write([result], output)
+        terminal.write([job.as_frame(result)], output)
         if plot:
             from uelm.report.forecast import write_plot
 
-            write_plot(job, result, interval, plot)
+            write_plot(job.saved.model.reader, result, interval, plot)
             console.note_written(plot)
 
 

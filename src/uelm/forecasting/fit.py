@@ -65,7 +65,7 @@ def fit_forecaster(
     n_tried = np.unique([pairs.series, pairs.steps], axis=1).shape[1]
 
     progress("Weighing simple forecasts")
-    smoothed = smooth(reader, log, reader.target, pairs)
+    smoothed = smooth(reader, log, log.target, pairs)
     distances = smoothed.distances
     changes = truths - smoothed.last_values
     plain, held_plain = _fit_plain(smoothed, changes, folds, knots, _SHRINKAGE / n_tried)
@@ -118,7 +118,7 @@ def _draw_pairs(
     An origin lies past its series' first two turns of each cycle, or else past its first quarter.
     No pair reaches further than half of the longest series.
     """
-    readings = log.readings(reader.target)
+    readings = log.target
     counts = np.bincount(readings.groups)
     longest_cycle = max(map(reader.n_steps, reader.cycles), default=2)
     firsts = counts.cumsum() - counts + np.minimum(counts // 4, 2 * longest_cycle)

@@ -25,7 +25,7 @@ def pair_inputs(
     reader: LogReader, log: Log, pairs: Pairs, smoothed: Smoothed, plain: DistanceWeights
 ) -> Inputs:
     """Gather the inputs. ``smoothed`` is of the target, and ``plain`` weighs such forecasts."""
-    slopes = log.readings(reader.target).slopes(1)
+    slopes = log.target.slopes(1)
     latest = slopes.latest(pairs.series, pairs.origins)
     numbers = [
         np.log(smoothed.distances),
@@ -57,7 +57,7 @@ def pair_inputs(
             labels.append(cells)
             continue
         # The plain forecast holds the effect of the value that it would forecast for this column.
-        column = smooth(reader, log, j, pairs)
+        column = smooth(reader, log, log.readings(j), pairs)
         expected = column.last_values + plain(column.forecasts, smoothed.distances)
         numbers += [cells, log.standard(j, cells, pairs.series) - expected]
     return Inputs(np.column_stack(numbers), np.reshape(labels, (-1, len(latest))).T)

@@ -5,6 +5,7 @@ is then the usual size of its changes, so that a steady trend counts for as much
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -70,6 +71,11 @@ class Log:
         rows = self.rows
         return Readings(rows.series, rows.steps, self.standard(j, rows.cells[:, j], rows.series))
 
+    @cached_property
+    def target(self) -> Readings:
+        """The target's readings, in standard units."""
+        return self.readings(self.numbers[0])
+
 
 @dataclass(frozen=True, kw_only=True)
 class LogReader:
@@ -107,7 +113,7 @@ class LogReader:
         """Find each series' standard units, from its own rows."""
         scaling = self.scales.of(rows.cells[:, self.numbers], rows.series).at(rows.lasts)
         log = Log(rows, self.numbers, scaling)
-        sums, counts = _sizes_of_changes(log.readings(self.target), self.horizon)
+        sums, counts = _sizes_of_changes(log.target, self.horizon)
         spreads = scaling.spreads.copy()
         spreads[:, 0] *= (sums + _PRIOR_READINGS * self.usual_change) / (counts + _PRIOR_READINGS)
         return replace(log, scaling=scaling._replace(spreads=spreads))

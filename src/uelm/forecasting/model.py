@@ -15,7 +15,7 @@ from uelm.columns.schema import Schema
 from uelm.columns.table import Table
 from uelm.forecasting.future import read_future
 from uelm.forecasting.inputs import Inputs, pair_inputs
-from uelm.forecasting.log import Log, LogReader, Pairs
+from uelm.forecasting.log import Log, LogReader, Pairs, Rows
 from uelm.forecasting.smoothers import Smoothed, n_forecasts, smooth
 from uelm.forecasting.weights import DistanceWeights
 from uelm.messages import InputWarning
@@ -27,7 +27,7 @@ from uelm.uncertainty.spread import Skew, VarianceParts
 class Forecast(NamedTuple):
     """A row for each series and each step ahead."""
 
-    last_rows: Ints  # the position, in the log that was given, of the series' last row
+    history: Rows  # the log that was given, as it was read
     instants: Floats
     values: Floats  # (3, rows): the prediction, and its lower and upper bounds
     warnings: list[InputWarning]
@@ -38,7 +38,8 @@ class Forecast(NamedTuple):
         times = given[clock.time]
         columns = [times_like(times, reader.schema.columns[clock.time], self.instants)]
         if clock.series is not None:
-            columns.insert(0, given[clock.series][self.last_rows])
+            last_rows = self.history.last_given.repeat(reader.horizon)
+            columns.insert(0, given[clock.series][last_rows])
         for name, values in zip(("prediction", "lower", "upper"), self.values, strict=True):
             columns.append(nw.new_series(name, values, backend=times.implementation))
         return side_by_side(columns).to_native()
@@ -140,11 +141,11 @@ class Forecaster:
         values = log.scaling.at(series, 0).undo(standard)
         is_signed = np.bincount(rows.series, rows.cells[:, reader.target] < 0) > 0
         values = np.where(is_signed[series] | self.was_signed, values, values.clip(min=0))
-        return Forecast(rows.last_given[series], instants, values, rows.warnings + warnings)
+        return Forecast(rows, instants, values, rows.warnings + warnings)
 
     def _answer(self, log: Log, pairs: Pairs, coverage: float) -> Floats:
         """The prediction and its bounds in standard units, of shape (3, pairs)."""
-        smoothed = smooth(self.reader, log, self.reader.target, pairs)
+        smoothed = smooth(self.reader, log, log.target, pairs)
         distances = smoothed.distances
         inputs = pair_inputs(self.reader, log, pairs, smoothed, self.plain)
         inputs = inputs._replace(numbers=self.input_scales(inputs.numbers))

@@ -49,9 +49,8 @@ def n_forecasts(n_cycles: int) -> int:
     return (1 + n_cycles) * for_each_season + n_cycles
 
 
-def smooth(reader: LogReader, log: Log, j: int, pairs: Pairs) -> Smoothed:
-    """Forecast column j for each pair. Where it has no reading yet, the changes are zero."""
-    readings = log.readings(j)
+def smooth(reader: LogReader, log: Log, readings: Readings, pairs: Pairs) -> Smoothed:
+    """Forecast a column for each pair. Where it has no reading yet, the changes are zero."""
     latest = readings.latest(pairs.series, pairs.origins)
     last_values = readings.average(1, latest)
     lengths = [reader.n_steps(cycle) for cycle in reader.cycles]

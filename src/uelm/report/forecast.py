@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -11,20 +10,18 @@ from numpy.typing import NDArray
 
 from uelm._output import atomic_path
 from uelm._typing import Floats
-from uelm.columns.table import as_table
 from uelm.forecasting.log import LogReader, Rows
+from uelm.forecasting.model import Forecast
 from uelm.report.plots import BLUE, FAINT, INK, WIDTH, shortened, styled
-from uelm.workflow.forecast import ForecastJob
 
 _MOST_SERIES = 6
 _HORIZONS_SHOWN = 8  # of history
 
 
-def write_plot(job: ForecastJob, forecast: pl.DataFrame, coverage: float, path: str) -> None:
+def write_plot(reader: LogReader, forecast: Forecast, coverage: float, path: str) -> None:
     """Draw the first few series, in the format that the file's name ends in."""
-    reader = job.saved.model.reader
-    rows = reader.read(as_table(job.log)).rows
-    values = forecast[:, -3:].to_numpy().reshape(len(rows.names), reader.horizon, 3)
+    rows = forecast.history
+    values = forecast.values.T.reshape(len(rows.names), reader.horizon, 3)
     names = rows.names[:_MOST_SERIES]
     with styled():
         figure = Figure((WIDTH, 1.4 + 1.8 * len(names)))

@@ -9,6 +9,7 @@ from uelm.columns.names import resolve_column
 from uelm.columns.table import as_table
 from uelm.files.options import ReadOptions
 from uelm.forecasting.fit import fit_forecaster
+from uelm.forecasting.model import Forecast
 from uelm.messages import InputError, listed, naming, warn_about
 from uelm.options import ForecastOptions, Options
 from uelm.workflow.fit import open_file, with_series
@@ -24,6 +25,13 @@ class ForecastJob:
     name: str  # the file's
     log: pl.DataFrame  # the forecaster's columns, in its order
     saved: SavedForecaster
+
+    def as_frame(self, forecast: Forecast) -> pl.DataFrame:
+        """Lay out a forecast of this log, with its types for the series and the time."""
+        frame: pl.DataFrame = forecast.as_frame(
+            self.saved.model.reader, frame_columns(self.log, ())
+        )
+        return frame
 
 
 def learn_forecaster(
@@ -90,7 +98,7 @@ def apply_forecaster(
 
 def forecast_file(
     job: ForecastJob, future: str | None, reading: ReadOptions, coverage: float, listener: Listener
-) -> pl.DataFrame:
+) -> Forecast:
     """Forecast the steps after the log. ``future`` names a file of the columns known ahead."""
     saved = job.saved
     ahead = None
@@ -108,5 +116,4 @@ def forecast_file(
     with naming(job.name):
         forecast = saved.model.forecast(as_table(job.log), ahead, coverage)
     warn_about(finding.within(job.name) for finding in forecast.warnings)
-    frame: pl.DataFrame = forecast.as_frame(saved.model.reader, frame_columns(job.log, ()))
-    return frame
+    return forecast
