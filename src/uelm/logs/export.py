@@ -4,7 +4,7 @@ A *channel* is one column of the log that the export holds: a column of the tabl
 format, one tag's rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from uelm._typing import Ints, Mask
 from uelm.columns.frames import frame_columns
 from uelm.columns.names import fold, label_key
-from uelm.columns.schema import Column, infer_schema, position
+from uelm.columns.schema import Column, Schema, infer_schema, position
 from uelm.columns.table import Table, as_table, label, labels
 from uelm.logs.clock import Clock, Stamps, find_clock
 from uelm.messages import InputError, listed, quoted
@@ -47,28 +47,15 @@ class Export:
         if not len(table):
             raise InputError("The table has no rows")
         in_long = [position(table, name, "long") for name in _pair(long, "long")] if long else []
-        qualities = [position(table, _pair(good, "good")[0], "good")] if good else []
-        is_good = np.ones(len(table), bool)
-        if good:
-            is_good = _are_good(labels(table.columns[qualities[0]]), good[1])
-
-        # Tags, values and qualities are no part of the clock, so their kinds are not inferred.
-        blank = np.full(len(table), np.nan)
-        kept = [blank if j in in_long + qualities else c for j, c in enumerate(table.columns)]
-        schema = infer_schema(replace(table, columns=tuple(kept)), replace(options, periods=None))
-        clock = find_clock(schema, table, options)
-        if not clock:
-            raise InputError("needs a column of times", "pass {time} too", option="every")
+        qualities, is_good = _read_quality(table, good)
+        schema, clock = _read_clock(table, options, ignored=in_long + qualities)
         if long:
             tag, value = in_long
             channels = _rows_of_tags(table, tag, value, is_good)
+            _refuse_clashes(channels, [columns[j].name for j in clock.columns])
         else:
             others = sorted(set(range(len(columns))) - {*clock.columns, *qualities})
             channels = {columns[j].name: (j, np.flatnonzero(is_good)) for j in others}
-        for j in clock.columns:
-            if columns[j].name in channels:
-                problem = f"A tag is called {quoted(table.name(j))}, as a column is"
-                raise InputError(problem, "rename one")
         # A date and a time of day become one column, under the name that the user gave.
         name = columns[position(table, options.time, "time")].name
         columns[clock.time] = columns[clock.time].alias(name)
@@ -81,6 +68,32 @@ def _pair(given: Sequence[Any], option: str) -> Sequence[Any]:
         example = ("tag", "value") if option == "long" else ("quality", "Good")
         raise InputError(f"takes a pair, such as {example}; got {given!r}", option=option)
     return given
+
+
+def _read_clock(table: Table, options: Options, ignored: list[int]) -> tuple[Schema, Clock]:
+    """Find the time and the series. The ``ignored`` columns get no kind, as they are neither."""
+    blank = np.full(len(table), np.nan)
+    kept = tuple(blank if j in ignored else column for j, column in enumerate(table.columns))
+    schema = infer_schema(replace(table, columns=kept), replace(options, periods=None))
+    clock = find_clock(schema, table, options)
+    if not clock:
+        raise InputError("needs a column of times", "pass {time} too", option="every")
+    return schema, clock
+
+
+def _refuse_clashes(tags: Collection[str], names: list[str]) -> None:
+    for name in names:
+        if name in tags:
+            raise InputError(f"A tag is called {quoted(name)}, as a column is", "rename one")
+
+
+def _read_quality(table: Table, good: Sequence[Any] | None) -> tuple[list[int], Mask]:
+    """The position of the column of quality, in a list that may be empty, and the good rows."""
+    if not good:
+        return [], np.ones(len(table), bool)
+    name, wanted = _pair(good, "good")
+    j = position(table, name, "good")
+    return [j], _are_good(labels(table.columns[j]), wanted)
 
 
 def _are_good(qualities: list[str | None], wanted: Any) -> Mask:

@@ -135,21 +135,13 @@ def gridded(
     by_channel = {name: grid.steps(instants[rows]) for name, (_, rows) in export.channels.items()}
     firsts, lasts = _spans(export, grid, by_channel)
     lengths = lasts - firsts + 1
-    n_rows = int(lengths.sum(dtype=float))
-    if n_rows > np.clip(_MOST_GROWTH * len(series), *_MOST_ROWS):
-        problem = f"would make {n_rows:,} rows out of {len(series):,}"
-        raise InputError(problem, "take a longer step, or look for a mistyped time", option="every")
-
-    # Step s of a series has the row s + its shift.
-    shifts = lengths.cumsum() - lengths - firsts
-    times = grid.step.after(grid.origin, np.arange(n_rows) - shifts.repeat(lengths))
-    clock = export.clock
-    columns = [times_like(export.columns[clock.time], export.time, times)]
-    if clock.series is not None:
-        _, first_rows = np.unique(series, return_index=True)
-        columns.insert(0, export.columns[clock.series][first_rows.repeat(lengths)])
+    _refuse_absurd_size(int(lengths.sum(dtype=float)), n_given=len(series))
     for name in set(options.periods or ()) - channels.keys():
         raise InputError(f"names {quoted(name)}, which is no column or tag", option="periods")
+
+    shifts = lengths.cumsum() - lengths - firsts  # step s of a series has the row s + its shift
+    columns = _clock_columns(export, grid, lengths, shifts)
+    n_rows = len(columns[0])
     for name, values in channels.items():
         _, rows = export.channels[name]
         places = by_channel[name] + shifts[series[rows]]
@@ -157,6 +149,23 @@ def gridded(
             columns.append(_placed(values.alias(name), places, instants[rows], n_rows, options))
     _warn_of_repeats(export)
     return side_by_side(columns)
+
+
+def _refuse_absurd_size(n_rows: int, n_given: int) -> None:
+    if n_rows > np.clip(_MOST_GROWTH * n_given, *_MOST_ROWS):
+        problem = f"would make {n_rows:,} rows out of {n_given:,}"
+        raise InputError(problem, "take a longer step, or look for a mistyped time", option="every")
+
+
+def _clock_columns(export: Export, grid: Grid, lengths: Ints, shifts: Ints) -> list[nw.Series[Any]]:
+    """The regular table's series, if it has any, and its times."""
+    clock = export.clock
+    steps = np.arange(lengths.sum()) - shifts.repeat(lengths)
+    times = times_like(export.columns[clock.time], export.time, grid.step.after(grid.origin, steps))
+    if clock.series is None:
+        return [times]
+    _, first_rows = np.unique(export.stamps.series, return_index=True)
+    return [export.columns[clock.series][first_rows.repeat(lengths)], times]
 
 
 def _spans(export: Export, grid: Grid, by_channel: Mapping[str, Ints]) -> tuple[Ints, Ints]:
