@@ -102,7 +102,7 @@ class Scan:
 
 
 def scan(
-    source: Readable,
+    source: Readable | Cells,
     options: ReadOptions | None = None,
     *,
     kinds: Mapping[str, Kind] | None = None,
@@ -117,8 +117,8 @@ def scan(
 
     Parameters
     ----------
-    source : path, "-" or binary file
-        Where the table is.
+    source : path, "-", binary file or Cells
+        Where the table is. `Cells` are typed and named columns that are in memory already.
     options : ReadOptions, optional
         What the user has said about the file. All else is inferred.
     kinds : mapping of str to str, optional
@@ -139,18 +139,21 @@ def scan(
         What a saved model knows of its columns. It settles value labels and percentages.
     """
     options = options or ReadOptions()
-    name = name_of(source)
+    name = source.file if isinstance(source, Cells) else name_of(source)
     expected = tuple(kinds or ())
     with naming(name):
-        request = Request(
-            open_source(source),
-            options,
-            expected=expected,
-            keeps_empty_rows=keeps_empty_rows,
-            training=training,
-            dropped=drop,
-        )
-        raw = open_table(request)
+        if isinstance(source, Cells):
+            raw = RawTable([column.name for column in source.columns], [source], has_nulls=True)
+        else:
+            request = Request(
+                open_source(source),
+                options,
+                expected=expected,
+                keeps_empty_rows=keeps_empty_rows,
+                training=training,
+                dropped=drop,
+            )
+            raw = open_table(request)
         samples = _fetch_samples(raw)
         sampled = joined(samples)
         selection = select_columns(raw.names, without_empty_rows(sampled).columns, expected)

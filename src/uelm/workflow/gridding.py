@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from io import BytesIO
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from uelm.columns.names import resolve_column
+from uelm.columns.names import resolve_column, tidy
 from uelm.files.echo import limits_as_text
-from uelm.files.formats.raw import Shortcut, joined
+from uelm.files.formats.raw import Cells, Shortcut, joined
 from uelm.files.options import ReadOptions
 from uelm.files.reading import Scan, scan
 from uelm.files.settling import settle
@@ -64,14 +63,17 @@ def open_log(
         regular = gridded(export, channels, gridding.every, options)
     listener.note(Note(f"{counted(frame.height, 'row')} became {len(regular):,} on the grid"))
 
-    stream = BytesIO()
-    regular.to_native().write_parquet(stream)
-    stream.seek(0)
-    stream.name = f"{table.name} on its grid"
-    result = scan(stream, ReadOptions(categorical=reading.categorical), **choices)
+    cells = _as_cells(regular.to_native(), f"{table.name} on its grid")
+    result = scan(cells, ReadOptions(categorical=reading.categorical), **choices)
     warn_about(result.warnings if long else ())
     remembered = replace(table.options, na_values=reading.na_values, limits=reading.limits)
     return replace(result, options=remembered)
+
+
+def _as_cells(frame: pl.DataFrame, name: str) -> Cells:
+    """A frame as the reader takes it. Tags have become its names, and are tidied as a header is."""
+    columns = [column.alias(tidy(column.name)) for column in frame]
+    return Cells(name, columns, pl.int_range(frame.height, eager=True) + 1, stored=columns)
 
 
 def _open_long(
