@@ -46,7 +46,7 @@ class DrawKey(NamedTuple):
     stage: int = 0  # 1 in the second pass, after the subjects' traits are settled
 
 
-def or_best_guess(keys: Sequence[DrawKey]) -> Sequence[DrawKey | None]:
+def or_best_guess(keys: Sequence[DrawKey | None]) -> Sequence[DrawKey | None]:
     """The keys or, if there are none, a single None, which stands for the best guess."""
     return keys if keys else (None,)
 

@@ -98,23 +98,29 @@ class Imputer:
         return holes & (lengths * (clock.step if in_seconds else 1) > longest)
 
     def complete(
-        self,
-        X: Any,
-        table: Table,
-        keys: Sequence[DrawKey] = (),
-        *,
-        wanted: Mask | bool = True,
-        shifts: Floats | None = None,
+        self, X: Any, table: Table, keys: Sequence[DrawKey] = (), *, shifts: Floats | None = None
     ) -> Iterator[Any]:
         """Completed copies of X: a draw for each key, or else one best guess.
 
-        ``table`` holds the cells of X. Only the holes that are ``wanted`` are filled. ``shifts``
-        holds a number for each cell, which is added to a hole's draws.
+        ``table`` holds the cells of X. ``shifts`` holds a number for each cell, which is added to a
+        hole's draws.
         """
         cells = self.schema.read(table)
+        return self.written(X, table, cells, self.filled(table, cells, keys, shifts))
+
+    def written(
+        self,
+        X: Any,
+        table: Table,
+        cells: Cells,
+        fills: Iterable[Floats],
+        *,
+        wanted: Mask | bool = True,
+    ) -> Iterator[Any]:
+        """For each matrix that `filled` gives, a copy of X with its ``wanted`` holes filled."""
         holes = fillable(self.schema, table, cells.values) & wanted
         censored_columns = np.union1d(self.limited, np.flatnonzero(cells.censored.any(axis=0)))
-        for filled in self.filled(table, cells, keys, shifts):
+        for filled in fills:
             numbers = {
                 j: np.where(holes[:, j], filled[:, j], cells.values[:, j])
                 for j in censored_columns.tolist()
@@ -124,9 +130,13 @@ class Imputer:
             )
 
     def filled(
-        self, table: Table, cells: Cells, keys: Sequence[DrawKey] = (), shifts: Floats | None = None
+        self,
+        table: Table,
+        cells: Cells,
+        keys: Sequence[DrawKey | None] = (),
+        shifts: Floats | None = None,
     ) -> Iterator[Floats]:
-        """Completed matrices of cells: a draw for each key, or else one best guess.
+        """Completed matrices of cells: a draw for each key, and the best guess for None or no key.
 
         ``table`` gives the rows' times and subjects. An outlier is imputed like a hole, so a caller
         should take only the cells that it wants.
@@ -172,7 +182,7 @@ class Imputer:
             yield filled.clip(*cells.ranges()) if cells.limits else filled
 
     def _paths(
-        self, cells: Cells, stamps: Stamps | None, keys: Sequence[DrawKey], domains: Domains
+        self, cells: Cells, stamps: Stamps | None, keys: Sequence[DrawKey | None], domains: Domains
     ) -> Iterable[Floats | None]:
         """The cells with a log's gaps filled: by a draw for each key, or else by the best guess."""
         if not (self.gaps and stamps and cells.missing.any()):
@@ -182,7 +192,8 @@ class Imputer:
         if not keys:
             return [guesses]
         uncensored = np.where(cells.censored, guesses, cells.values)
-        return self.gaps.draws(uncensored, guesses, stamps, keys, domains)
+        draws = self.gaps.draws(uncensored, guesses, stamps, list(filter(None, keys)), domains)
+        return (next(draws) if key else guesses for key in keys)
 
     def _impute_traits_first(
         self,

@@ -1,7 +1,7 @@
 """Filling the holes of a table in a file, part by part, and saying what was done."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, cast
@@ -9,6 +9,8 @@ from typing import NamedTuple, cast
 import numpy as np
 import polars as pl
 
+from uelm._typing import Floats
+from uelm.cells import Cells
 from uelm.columns.limits import are_limits, stacked
 from uelm.columns.names import resolve_column
 from uelm.columns.table import as_table
@@ -44,6 +46,20 @@ class _MaxGap(NamedTuple):
 
     length: float
     in_seconds: bool  # or else in the log's steps
+
+
+class _Intervals(NamedTuple):
+    """The intervals that one group of parts is to get."""
+
+    names: list[str]  # of the columns that get them
+    coverage: float | None
+    first_key: DrawKey
+
+    @property
+    def keys(self) -> list[DrawKey]:
+        """Those of the draws that the intervals are taken from."""
+        n_draws = n_draws_for(self.coverage) if self.coverage and self.names else 0
+        return [self.first_key._replace(draw=draw) for draw in range(n_draws)]
 
 
 @dataclass
@@ -95,18 +111,21 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
                 continue
             echo = Echo.joined(echoes)
             group_keys = [key._replace(part=number) for key in pass_keys]
+            intervals = _Intervals(bounded, asked.coverage, DrawKey(asked.seed, 0, number))
             with naming(table.name, partial(operator.add, first_row)):
                 if job.saved.model.clock:
                     _note_absent_times(job, frame)
-                for key, filled in _fill(
-                    job, frame, group_keys, max_gap=max_gap, delta=delta, tally=tally
+                for key, filled, ends in _fill(
+                    job,
+                    frame,
+                    group_keys,
+                    max_gap=max_gap,
+                    delta=delta,
+                    intervals=intervals,
+                    tally=tally,
                 ):
                     rows = _output_rows(echo, frame, filled, flagged, key)
-                    if asked.coverage:
-                        part_key = DrawKey(asked.seed, 0, number)
-                        ends = _intervals(job, frame, filled[bounded], asked.coverage, part_key)
-                        rows = replace(rows, values=rows.values.hstack(ends))
-                    yield rows
+                    yield replace(rows, values=rows.values.hstack(ends))
             first_row += frame.height
 
     warn_about(finding.within(table.name) for finding in tally.findings.values())
@@ -156,17 +175,19 @@ def _fill(
     *,
     max_gap: _MaxGap | None,
     delta: dict[int, pl.Expr],
+    intervals: _Intervals,
     tally: _Tally,
-) -> Iterator[tuple[DrawKey | None, pl.DataFrame]]:
+) -> Iterator[tuple[DrawKey | None, pl.DataFrame, list[pl.Series]]]:
     """Yield each key with the imputer's columns, completed and under the file's names.
 
     With no keys, yield `None` with the best guess. That or the first draw adds to the ``tally``.
+    The third item has the ends of the ``intervals``, which only a best guess can get.
     """
     imputer = replace(job.saved.model, specimens=plain_specimens(job.saved.model.schema))
     X = job.arranged(frame)
-    cells = as_table(X)
+    table = as_table(X)
     if max_gap:
-        in_long_gap = imputer.long_gaps(cells, max_gap.length, max_gap.in_seconds)
+        in_long_gap = imputer.long_gaps(table, max_gap.length, max_gap.in_seconds)
     else:
         in_long_gap = np.zeros(X.shape, bool)
     file_names = {str(j): name for j, name in enumerate(job.names) if name}
@@ -181,29 +202,36 @@ def _fill(
         for name in offered:
             if name not in used and frame[name].has_nulls():
                 tally.unfilled[name] = None
-        tally.findings = imputer.drift_warnings(cells) | tally.findings
+        tally.findings = imputer.drift_warnings(table) | tally.findings
 
     shifts = None
     if delta:
         by_column = {j: frame.select(shift).to_series().to_numpy() for j, shift in delta.items()}
-        shifts = read_delta(imputer.schema, cells, by_column)
-    completions = imputer.complete(X, cells, keys, wanted=~in_long_gap, shifts=shifts)
-    for key, filled in zip(or_best_guess(keys), completions, strict=True):
-        yield key, filled[list(file_names)].rename(file_names).fill_nan(None)
-
-
-def _intervals(
-    job: Imputation, frame: pl.DataFrame, filled: pl.DataFrame, coverage: float, key: DrawKey
-) -> list[pl.Series]:
-    """The ends of the intervals of some ``filled`` columns. A seen cell's are its value."""
-    imputer = job.saved.model
-    table = as_table(job.arranged(frame))
+        shifts = read_delta(imputer.schema, table, by_column)
     cells = imputer.schema.read(table)
-    columns = [job.numbers[name] for name in filled.columns]
+    # One call makes the best guess and the intervals' draws, since those are drawn around it.
+    fills = imputer.filled(table, cells, [*or_best_guess(keys), *intervals.keys], shifts)
+    completions = imputer.written(X, table, cells, fills, wanted=~in_long_gap)
+    for key in or_best_guess(keys):
+        filled = next(completions)[list(file_names)].rename(file_names).fill_nan(None)
+        yield key, filled, _interval_ends(job, cells, filled, fills, intervals)
+
+
+def _interval_ends(
+    job: Imputation,
+    cells: Cells,
+    filled: pl.DataFrame,
+    draws: Iterable[Floats],
+    intervals: _Intervals,
+) -> list[pl.Series]:
+    """The columns of the intervals' ends. A seen cell's are its value."""
+    if not (intervals.coverage and intervals.names):
+        return []
+    filled = filled[intervals.names]
+    columns = [job.numbers[name] for name in intervals.names]
     holes = cells.missing[:, columns]
-    keys = [key._replace(draw=draw) for draw in range(n_draws_for(coverage))]
-    draws = job.source.listener.track("Drawing", imputer.filled(table, cells, keys), len(keys))
-    lows, highs = central_range((draw[:, columns][holes] for draw in draws), coverage)
+    draws = job.source.listener.track("Drawing", draws, len(intervals.keys))
+    lows, highs = central_range((draw[:, columns][holes] for draw in draws), intervals.coverage)
 
     values = np.array([column.cast(pl.Float64) for column in filled]).T.reshape(holes.shape)
     lower, upper = np.array([values, values])
