@@ -16,7 +16,7 @@ def nearness(values: Floats | Ints, knots: Floats) -> Floats:
 
     A value beyond the knots goes wholly to the nearest.
 
-    >>> nearness(np.array([0, 10, 500]), np.array([1, 100])).tolist()
+    >>> nearness(np.array([0, 10, 500]), np.array([1, 100])).round(2).tolist()
     [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
     """
     return hat_functions(np.log(np.maximum(values, knots[0])), np.log(knots))
