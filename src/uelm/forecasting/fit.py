@@ -115,15 +115,11 @@ def _draw_pairs(
 ) -> tuple[Pairs, Floats, Ints]:
     """Draw pairs in the order of their wanted times. Also returns their truths and their stretches.
 
-    An origin lies past its series' first two turns of each cycle, or else past its first quarter.
     No pair reaches further than half of the longest series.
     """
     readings = log.target
     counts = np.bincount(readings.groups)
-    longest_cycle = max(map(reader.n_steps, reader.cycles), default=2)
-    firsts = counts.cumsum() - counts + np.minimum(counts // 4, 2 * longest_cycle)
-    rooms = readings.steps - readings.steps[firsts][readings.groups]
-    n_choices = rooms.clip(0, min(reader.horizon, max(counts.max() // 2, 1)))
+    n_choices = reader.reaches(log).clip(max=max(counts.max() // 2, 1))
     if np.count_nonzero(n_choices) < _FEWEST_READINGS:
         n_values = counted(counts.sum(), "value")
         raise InputError(f"The log is too short to learn from: the target has {n_values}")
@@ -134,14 +130,7 @@ def _draw_pairs(
     n_ahead = ends[wanted] - chosen
     order = np.argsort(log.rows.instants[readings.rows[wanted]], kind="stable")
     wanted = wanted[order]
-    rows = readings.rows[wanted]
-    pairs = Pairs(
-        series=readings.groups[wanted],
-        origins=readings.steps[wanted] - n_ahead[order],
-        steps=readings.steps[wanted],
-        seconds=reader.step.local(log.rows.instants[rows]),
-        ahead=log.rows.cells[rows][:, reader.known_ahead],
-    )
+    pairs = reader.trials(log, wanted, n_ahead[order])
     # All the pairs that want one reading share a stretch.
     is_first = np.diff(wanted, prepend=-1) != 0
     places = np.flatnonzero(is_first)[is_first.cumsum() - 1]

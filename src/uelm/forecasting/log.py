@@ -36,6 +36,9 @@ class Pairs(NamedTuple):
     seconds: Floats  # the wanted time, on the local clock
     ahead: Floats  # (pairs, columns known ahead): their cells at the wanted time
 
+    def followed_by(self, others: "Pairs") -> "Pairs":
+        return Pairs._make(map(np.concatenate, zip(self, others, strict=True)))
+
 
 class Rows(NamedTuple):
     """A log's rows, sorted by series and step. Rows that share a step have been averaged."""
@@ -117,6 +120,31 @@ class LogReader:
         spreads = scaling.spreads.copy()
         spreads[:, 0] *= (sums + _PRIOR_READINGS * self.usual_change) / (counts + _PRIOR_READINGS)
         return replace(log, scaling=scaling._replace(spreads=spreads))
+
+    def reaches(self, log: Log) -> Ints:
+        """For each reading of the target, the most steps ahead at which a trial may forecast it.
+
+        An origin lies past its series' first two turns of each cycle, or else past its first
+        quarter. A reading that has no such origin gets 0.
+        """
+        readings = log.target
+        counts = np.bincount(readings.groups)
+        longest_cycle = max(map(self.n_steps, self.cycles), default=2)
+        firsts = counts.cumsum() - counts + np.minimum(counts // 4, 2 * longest_cycle)
+        rooms = readings.steps - readings.steps[firsts][readings.groups]
+        return np.asarray(rooms.clip(0, self.horizon))
+
+    def trials(self, log: Log, wanted: Ints, n_ahead: Ints) -> Pairs:
+        """The pairs that want these readings of the target, each from so many steps before."""
+        readings = log.target
+        rows = readings.rows[wanted]
+        return Pairs(
+            series=readings.groups[wanted],
+            origins=readings.steps[wanted] - n_ahead,
+            steps=readings.steps[wanted],
+            seconds=self.step.local(log.rows.instants[rows]),
+            ahead=log.rows.cells[rows][:, self.known_ahead],
+        )
 
     def validate(self, sizes: Sizes) -> None:
         require(within(self.clock.columns, 0, sizes["columns"]), "a column")

@@ -23,6 +23,8 @@ from uelm.model.model import Model
 from uelm.uncertainty.calibration import check_coverage
 from uelm.uncertainty.spread import Skew, VarianceParts
 
+_RECENT_READINGS = 64  # of each series, whose errors show whether its intervals still hold
+
 
 class Forecast(NamedTuple):
     """A row for each series and each step ahead."""
@@ -101,6 +103,30 @@ def widths(model: Model, parts: VarianceParts, smoothed: Smoothed) -> Floats:
     return np.asarray(np.sqrt(deviations * smoothed.roughness))
 
 
+class _Trials(NamedTuple):
+    """Pairs whose wanted readings are known."""
+
+    pairs: Pairs
+    truths: Floats
+    weights: Floats
+
+
+def _recent_trials(reader: LogReader, log: Log, distances: Floats) -> _Trials:
+    """One pair for each series' latest readings, whose weights fall evenly from 1 with their age.
+
+    The readings take the ``distances`` in turn, as their steps ahead.
+    """
+    readings = log.target
+    lasts = np.bincount(readings.groups).cumsum() - 1
+    ages = lasts[readings.groups] - np.arange(len(readings.groups))
+    reaches = reader.reaches(log)
+    wanted = np.flatnonzero((ages < _RECENT_READINGS) & (reaches > 0))
+    ages = ages[wanted]
+    n_ahead = np.minimum(distances[ages % len(distances)].astype(np.intp), reaches[wanted])
+    pairs = reader.trials(log, wanted, n_ahead)
+    return _Trials(pairs, readings.values[wanted], 1 - ages / _RECENT_READINGS)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Forecaster:
     """All that a fit has learnt, as `UELMForecaster` and the command use it and save it."""
@@ -145,6 +171,16 @@ class Forecaster:
 
     def _answer(self, log: Log, pairs: Pairs, coverage: float) -> Floats:
         """The prediction and its bounds in standard units, of shape (3, pairs)."""
+        recent = _recent_trials(self.reader, log, self.final_sizes.knots)
+        predicted = self._predict(log, pairs.followed_by(recent.pairs))
+        (means, deviations), of_recent = np.hsplit(predicted, [len(pairs.series)])
+        widening = self._widening(recent, of_recent, n_series=len(log.rows.names))
+        quantiles = self._quantiles(pairs.steps - pairs.origins, coverage)
+        lower, upper = widening[pairs.series] * deviations * quantiles
+        return np.array([means, means + lower.clip(max=0), means + upper.clip(min=0)])
+
+    def _predict(self, log: Log, pairs: Pairs) -> Floats:
+        """The prediction, and the standard deviation that the backtest gives it: (2, pairs)."""
         smoothed = smooth(self.reader, log, log.target, pairs)
         distances = smoothed.distances
         inputs = pair_inputs(self.reader, log, pairs, smoothed, self.plain)
@@ -164,9 +200,23 @@ class Forecaster:
         backtest = self.backtest
         ratio = backtest.last_value.sum() / (backtest.forecast.sum() + 1e-300)
         deviations[smoothed.lacks_season] *= max(ratio, 1)
-        lower, upper = deviations * self._quantiles(pairs.steps - pairs.origins, coverage)
-        offsets = np.array([0 * changes, lower.clip(max=0), upper.clip(min=0)])
-        return np.asarray(smoothed.last_values + changes + offsets)
+        return np.array([smoothed.last_values + changes, deviations])
+
+    def _widening(self, recent: _Trials, predicted: Floats, n_series: int) -> Floats:
+        """For each series, how many times larger its recent errors were than the backtest's.
+
+        The errors are taken to normal scores, whose mean size in the backtest is √(2/π). One more
+        error of that size steadies a short series. No interval is narrowed, since training may have
+        seen these readings, and would then make their errors too small.
+        """
+        pairs = recent.pairs
+        means, deviations = predicted
+        errors = (recent.truths - means) / deviations
+        scores = self.skew.to_scores(np.log(pairs.steps - pairs.origins), errors)
+        sizes = np.abs(scores) / np.sqrt(2 / np.pi)
+        totals = np.bincount(pairs.series, recent.weights * sizes, n_series)
+        counts = np.bincount(pairs.series, recent.weights, n_series)
+        return np.asarray(np.maximum((totals + 1) / (counts + 1), 1))
 
     def _quantiles(self, n_ahead: Ints, coverage: float) -> Floats:
         """The two ends of the standardised errors' interval, of shape (2, pairs).
