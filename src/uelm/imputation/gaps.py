@@ -173,7 +173,7 @@ class GapFiller:
         readings = timeline.merged(cells[:, guesser.columns])
         distances = distances_to_readings(readings, timeline, times.paces)
         log = guesser.forward.log(scaled, stamps, times)
-        paths = Paths(guesser.forward, log, timeline, distances, timeline.merged(places))
+        paths = Paths(guesser.forward, log, timeline, ~np.isnan(readings), timeline.merged(places))
         deviations = guesser.deviations(paths.variances[timeline.of_row])
         is_wanted = np.zeros((len(guesser.columns), len(cells)), bool)
         is_wanted[:, window.core] = np.isnan(cells[window.core, guesser.columns]).T

@@ -1,8 +1,14 @@
 """Random paths through a log's gaps, as a standard normal score for each cell.
 
-The forward smoother makes neighbouring cells move together. It was fitted to predict one step, and
-so knows little of slow changes, such as a cloudy week. Deep in a gap, a share of the variance is
-therefore common to the whole gap. That leaves each cell as wide as it was, and widens their sum.
+The forward smoother makes neighbouring cells move together. It takes its running averages for
+known, and so leaves out changes that are slower than their span, such as a cloudy week. A share of
+each cell's variance is therefore common to its whole gap::
+
+    share = τ / (τ + span)
+
+τ is the smoother's own correlation time in that gap: the variance of the sum of its n scores, over
+n. It is 1 for white noise, and nears n where the cells move as one. The share leaves each cell as
+wide as it was, and widens their sum.
 """
 
 from collections.abc import Sequence
@@ -10,39 +16,33 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from uelm._typing import Floats
+from uelm._typing import Floats, Ints, Mask
 from uelm.logs.clock import Timeline, nearest_seen
 from uelm.logs.dynamics import Dynamics, Log
 
 Seed = Sequence[int]
-_COMMON_SHARE = 0.2  # of the variance, very far from any reading
-_HALFWAY = 100  # steps from the readings, at which half of that share is reached
+_N_PILOTS = 16  # paths that measure the correlation times
 
 
 class Paths:
     """A smoothed log, from which any number of paths can be drawn.
 
-    ``distances`` are each cell's to its readings, and ``places`` counts each timestamp's step in
-    the whole log. A step gets the same random numbers in whichever window it lies, so that paths
-    join at the borders.
+    ``seen`` marks the timestamps' readings, and ``places`` counts each timestamp's step in the
+    whole log. A step gets the same random numbers in whichever window it lies, so that paths join
+    at the borders.
     """
 
     def __init__(
-        self, dynamics: Dynamics, log: Log, timeline: Timeline, distances: Floats, places: Floats
+        self, dynamics: Dynamics, log: Log, timeline: Timeline, seen: Mask, places: Floats
     ) -> None:
         self._runs = list(dynamics.smoothed(log))
         self._timeline = timeline
         self._places = places
         variances = [smoothed.variances[rows] for _, _, smoothed, rows in self._runs]
         self.variances = np.vstack(variances)[:, : dynamics.n_channels]  # (timestamps, channels)
-        self._common_shares = _COMMON_SHARE * distances / (distances + _HALFWAY)
-
-        firsts, lasts = timeline.extents
-        self._middles = np.empty(distances.shape, np.intp)  # of each cell's gap
-        for k, is_seen in enumerate(distances.T == 0):
-            before, after = nearest_seen(is_seen, timeline.starts)
-            ends = np.where(before < 0, firsts, before), np.where(after < 0, lasts, after)
-            self._middles[:, k] = sum(ends) // 2
+        self._middles = np.column_stack([_middles(is_seen, timeline) for is_seen in seen.T])
+        times = self._correlation_times()
+        self._common_shares = times / (times + 1 / dynamics.autoregression.average_rate)
 
     def scores(self, seed: Seed) -> Floats:
         """One path's scores, of shape (rows, channels)."""
@@ -55,6 +55,14 @@ class Paths:
         rng = np.random.default_rng([*seed, int(self._places[rows[0]])])
         independent = rng.normal(size=(len(rows), scores.shape[1]))
         return np.asarray(np.where(self.variances[rows] > 0, scores[rows], independent))
+
+    def _correlation_times(self) -> Floats:
+        """τ for each cell's gap, of shape (timestamps, channels)."""
+        n_channels = self._middles.shape[1]
+        gaps = self._middles * n_channels + np.arange(n_channels)  # a number for each
+        pilots = (self._path([number]) for number in range(_N_PILOTS))
+        squares = [np.bincount(gaps.ravel(), pilot.ravel()) ** 2 for pilot in pilots]
+        return np.asarray(np.mean(squares, axis=0)[gaps] / np.bincount(gaps.ravel())[gaps])
 
     def _path(self, seed: Seed) -> Floats:
         """The smoother's own scores, of shape (timestamps, channels)."""
@@ -69,3 +77,12 @@ class Paths:
             pieces.append(smoothed.deviations(scores)[rows])
         path = np.vstack(pieces)[:, : self.variances.shape[1]]
         return np.asarray(path / np.sqrt(np.where(self.variances > 0, self.variances, np.inf)))
+
+
+def _middles(is_seen: Mask, timeline: Timeline) -> Ints:
+    """For each hole of a channel, the timestamp in the middle of its gap. A reading gets itself."""
+    before, after = nearest_seen(is_seen, timeline.starts)
+    firsts, lasts = timeline.extents
+    first_holes = np.where(before < 0, firsts, before + 1)
+    last_holes = np.where(after < 0, lasts, after - 1)
+    return np.where(is_seen, before, (first_holes + last_holes) // 2)
