@@ -17,4 +17,5 @@ The imputer fills a log's gaps with the dynamics and with these:
 - `lines` draws straight lines between readings, and `scales` brings each series to its own scale.
 - `departures` is the plain method, a regression for the departure from a line. It uses `seasons`.
 - `patterns` are what a log never did, such as a meter that falls.
+- `blending` weighs several guesses by their distance from the readings. The forecaster uses it too.
 """
