@@ -15,7 +15,7 @@ from uelm.columns.schema import Schema
 from uelm.columns.table import Table
 from uelm.forecasting.future import read_future
 from uelm.forecasting.inputs import Inputs, pair_inputs
-from uelm.forecasting.log import Log, LogReader, Pairs
+from uelm.forecasting.log import Log, LogReader, Pairs, Rows
 from uelm.forecasting.smoothers import Smoothed, n_forecasts, smooth
 from uelm.forecasting.weights import DistanceWeights
 from uelm.messages import InputWarning
@@ -23,11 +23,13 @@ from uelm.model.model import Model
 from uelm.uncertainty.calibration import check_coverage
 from uelm.uncertainty.spread import Skew, VarianceParts
 
+_RECENT_READINGS = 64  # of each series, whose errors show whether its intervals still hold
+
 
 class Forecast(NamedTuple):
     """A row for each series and each step ahead."""
 
-    last_rows: Ints  # the position, in the log that was given, of the series' last row
+    history: Rows  # the log that was given, as it was read
     instants: Floats
     values: Floats  # (3, rows): the prediction, and its lower and upper bounds
     warnings: list[InputWarning]
@@ -38,7 +40,8 @@ class Forecast(NamedTuple):
         times = given[clock.time]
         columns = [times_like(times, reader.schema.columns[clock.time], self.instants)]
         if clock.series is not None:
-            columns.insert(0, given[clock.series][self.last_rows])
+            last_rows = self.history.last_given.repeat(reader.horizon)
+            columns.insert(0, given[clock.series][last_rows])
         for name, values in zip(("prediction", "lower", "upper"), self.values, strict=True):
             columns.append(nw.new_series(name, values, backend=times.implementation))
         return side_by_side(columns).to_native()
@@ -100,6 +103,30 @@ def widths(model: Model, parts: VarianceParts, smoothed: Smoothed) -> Floats:
     return np.asarray(np.sqrt(deviations * smoothed.roughness))
 
 
+class _Trials(NamedTuple):
+    """Pairs whose wanted readings are known."""
+
+    pairs: Pairs
+    truths: Floats
+    weights: Floats
+
+
+def _recent_trials(reader: LogReader, log: Log, distances: Floats) -> _Trials:
+    """One pair for each series' latest readings, whose weights fall evenly from 1 with their age.
+
+    The readings take the ``distances`` in turn, as their steps ahead.
+    """
+    readings = log.target
+    lasts = np.bincount(readings.groups).cumsum() - 1
+    ages = lasts[readings.groups] - np.arange(len(readings.groups))
+    reaches = reader.reaches(log)
+    wanted = np.flatnonzero((ages < _RECENT_READINGS) & (reaches > 0))
+    ages = ages[wanted]
+    n_ahead = np.minimum(distances[ages % len(distances)].astype(np.intp), reaches[wanted])
+    pairs = reader.trials(log, wanted, n_ahead)
+    return _Trials(pairs, readings.values[wanted], 1 - ages / _RECENT_READINGS)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Forecaster:
     """All that a fit has learnt, as `UELMForecaster` and the command use it and save it."""
@@ -140,11 +167,21 @@ class Forecaster:
         values = log.scaling.at(series, 0).undo(standard)
         is_signed = np.bincount(rows.series, rows.cells[:, reader.target] < 0) > 0
         values = np.where(is_signed[series] | self.was_signed, values, values.clip(min=0))
-        return Forecast(rows.last_given[series], instants, values, rows.warnings + warnings)
+        return Forecast(rows, instants, values, rows.warnings + warnings)
 
     def _answer(self, log: Log, pairs: Pairs, coverage: float) -> Floats:
         """The prediction and its bounds in standard units, of shape (3, pairs)."""
-        smoothed = smooth(self.reader, log, self.reader.target, pairs)
+        recent = _recent_trials(self.reader, log, self.final_sizes.knots)
+        predicted = self._predict(log, pairs.followed_by(recent.pairs))
+        (means, deviations), of_recent = np.hsplit(predicted, [len(pairs.series)])
+        widening = self._widening(recent, of_recent, n_series=len(log.rows.names))
+        quantiles = self._quantiles(pairs.steps - pairs.origins, coverage)
+        lower, upper = widening[pairs.series] * deviations * quantiles
+        return np.array([means, means + lower.clip(max=0), means + upper.clip(min=0)])
+
+    def _predict(self, log: Log, pairs: Pairs) -> Floats:
+        """The prediction, and the standard deviation that the backtest gives it: (2, pairs)."""
+        smoothed = smooth(self.reader, log, log.target, pairs)
         distances = smoothed.distances
         inputs = pair_inputs(self.reader, log, pairs, smoothed, self.plain)
         inputs = inputs._replace(numbers=self.input_scales(inputs.numbers))
@@ -163,9 +200,23 @@ class Forecaster:
         backtest = self.backtest
         ratio = backtest.last_value.sum() / (backtest.forecast.sum() + 1e-300)
         deviations[smoothed.lacks_season] *= max(ratio, 1)
-        lower, upper = deviations * self._quantiles(pairs.steps - pairs.origins, coverage)
-        offsets = np.array([0 * changes, lower.clip(max=0), upper.clip(min=0)])
-        return np.asarray(smoothed.last_values + changes + offsets)
+        return np.array([smoothed.last_values + changes, deviations])
+
+    def _widening(self, recent: _Trials, predicted: Floats, n_series: int) -> Floats:
+        """For each series, how many times larger its recent errors were than the backtest's.
+
+        The errors are taken to normal scores, whose mean size in the backtest is √(2/π). One more
+        error of that size steadies a short series. No interval is narrowed, since training may have
+        seen these readings, and would then make their errors too small.
+        """
+        pairs = recent.pairs
+        means, deviations = predicted
+        errors = (recent.truths - means) / deviations
+        scores = self.skew.to_scores(np.log(pairs.steps - pairs.origins), errors)
+        sizes = np.abs(scores) / np.sqrt(2 / np.pi)
+        totals = np.bincount(pairs.series, recent.weights * sizes, n_series)
+        counts = np.bincount(pairs.series, recent.weights, n_series)
+        return np.asarray(np.maximum((totals + 1) / (counts + 1), 1))
 
     def _quantiles(self, n_ahead: Ints, coverage: float) -> Floats:
         """The two ends of the standardised errors' interval, of shape (2, pairs).
