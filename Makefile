@@ -5,7 +5,7 @@ OLDEST := build/oldest
 INSTALL_OLDEST := $(OLDEST)/uv/bin/uv pip install --python $(OLDEST)/env/bin/python
 TESTS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo kernels test test-oldest check bench-env
+.PHONY: demo kernels test test-oldest check docs docs-figures bench-env
 
 demo: .venv/run.done
 	mkdir -p build
@@ -38,6 +38,15 @@ check: .venv/dev.done
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# From scratch, since a page that Sphinx has cached no longer warns of its broken links.
+docs: .venv/docs.done
+	rm -rf build/docs docs/reference/generated
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
+	@echo "Open build/docs/index.html"
+
+docs-figures: .venv/dev.done
+	$(BIN)/python -m tests.manual $(PAGES)
 
 bench-env: .venv/bench.done
 

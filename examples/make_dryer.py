@@ -2,7 +2,7 @@
 
     python examples/make_dryer.py [FOLDER]
 
-writes the five tables that examples/README.md lists.
+writes the tables that examples/README.md lists.
 """
 
 import sys
@@ -70,6 +70,17 @@ def with_outages(dryer: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     )
 
 
+def as_export(log: pl.DataFrame) -> pl.DataFrame:
+    """Three sensors as a historian writes them: a row a reading, and none while it is down."""
+    is_down = pl.int_range(pl.len()).is_between(2, 3)
+    tags = ["ambient", "gas_flow", "drum_temperature"]
+    readings = log.filter(~is_down).unpivot(tags, index="time", variable_name="tag")
+    return readings.sort("time", maintain_order=True).with_columns(
+        value=pl.col("value").cast(str).fill_null("I/O Timeout"),
+        quality=pl.when(pl.col("value").is_null()).then(pl.lit("Bad")).otherwise(pl.lit("Good")),
+    )
+
+
 def main(folder: Path) -> None:
     rng, tables = np.random.default_rng(0), {}
     log = with_outages(simulate_dryer(sum(ROWS.values()), rng), rng)
@@ -80,6 +91,7 @@ def main(folder: Path) -> None:
     tables["hour.csv"] = tables["hour.csv"].drop("moisture")
     faulty = tables["fault.csv"].with_columns((pl.col("drum_temperature") + offset).round(1))
     tables["fault.csv"] = faulty.drop("moisture")
+    tables["export.csv"] = as_export(tables["week.csv"].head(72))
     folder.mkdir(exist_ok=True)
     for name, table in tables.items():
         table.write_csv(folder / name)

@@ -1,4 +1,4 @@
-"""Write patients.csv: a simulated cohort followed for up to six years after an operation."""
+"""Write patients.csv and new_patients.csv: a simulated cohort, followed after an operation."""
 
 from pathlib import Path
 
@@ -42,3 +42,5 @@ def cohort(rng: np.random.Generator) -> pl.DataFrame:
 
 if __name__ == "__main__":
     cohort(np.random.default_rng(0)).write_csv(Path(__file__).with_name("patients.csv"))
+    newcomers = cohort(np.random.default_rng(1)).head(4).drop("days", "died")
+    newcomers.write_csv(Path(__file__).with_name("new_patients.csv"))

@@ -1,78 +1,70 @@
-"""The examples of the README and the manual run as they are written.
-
-A page's blocks run in order: ``python`` blocks in one namespace, and of ``sh`` blocks the lines
-that start with ``uelm``. Mark a block ``console`` or ``text`` to keep it from running.
-"""
+"""The manual's examples run and print what it shows. `make docs` checks the links within it."""
 
 import re
-import shlex
-import shutil
-from itertools import takewhile
-from pathlib import Path
 
 import pytest
 
+import uelm
+from tests.manual import PAGES, ROOT, agrees, blocks, pictures, run_page
 from uelm.cli import main
+from uelm.cli.app import COMMANDS
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page):
-    text = page.read_text(encoding="utf-8")
-    return re.findall(r"^```(\w*)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+DOCS = ROOT / "docs"
 
 
-def commands(block):
-    """The arguments of each call of the command, up to any pipe or redirection."""
-    for line in block.replace("\\\n", " ").splitlines():
-        if line.startswith("uelm "):
-            words = shlex.split(line, comments=True)[1:]
-            yield list(takewhile(lambda word: word not in ("|", ">"), words))
+def name(page):
+    return page.relative_to(ROOT).as_posix()
 
 
-def has_examples(page):
-    return any(
-        language == "python" or (language == "sh" and any(commands(block)))
-        for language, block in blocks(page)
-    )
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=name)
+def test_examples_print_and_draw_what_is_shown(page, tmp_path):
+    for block, printed in run_page(page, tmp_path):
+        advice = f"{block['code']}\nprints\n\n{printed}\n`make docs-figures` renews the page."
+        if block["shown"] is None:
+            assert "warning: " not in printed.lower(), advice
+        else:
+            assert agrees(block["shown"], printed), advice
+    if page.is_relative_to(DOCS):  # The README borrows its picture.
+        written = {path.stem for path in tmp_path.glob("*") if path.suffix in (".png", ".html")}
+        assert {picture.stem for picture in pictures(page)} <= written
 
 
-@pytest.fixture
-def scratch(tmp_path, monkeypatch):
-    """A folder in which `examples/sensors.csv` and plain `sensors.csv` both exist."""
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
-    (tmp_path / "build").mkdir()
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.parametrize(
+    ("printed", "is_same"),
+    [
+        ("at 2025-01-06 RMSE  1.94 on 1,500 rows\nwrote a\n", True),
+        ("at 2025-01-06 RMSE 2.05 on 1,500 rows\n", True),
+        ("at 2025-01-06 RMSE 2.60 on 1,500 rows\n", False),
+        ("at 2025-01-06 RMSE -1.94 on 1,500 rows\n", False),
+        ("at 2025-01-06 RMSE nan on 1,500 rows\n", False),
+        ("at 2025-01-06 MAE 1.94 on 1,500 rows\n", False),
+        ("at 2025-01-07 RMSE 1.94 on 1,500 rows\n", False),
+    ],
+)
+def test_only_a_small_change_of_a_number_is_tolerated(printed, is_same):
+    assert agrees("at 2025-01-06 RMSE 1.94 on 1,500 rows\n...\n", printed) == is_same
 
 
-@pytest.mark.usefixtures("scratch")
-@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page):
-    namespace = {"__name__": "__main__"}
-    for language, block in blocks(page):
-        if language == "python":
-            exec(compile(block, f"<a block of {page.name}>", "exec"), namespace)
-        for arguments in commands(block) if language == "sh" else ():
-            assert "--scheduler" not in str(arguments), "no cluster runs here; mark it ```console"
-            assert main(arguments) == 0, shlex.join(arguments)
+def test_every_public_name_is_in_the_reference():
+    text = (DOCS / "reference" / "api.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"^   ~uelm\.(\w+)$", text, re.MULTILINE)) == sorted(uelm.__all__)
 
 
-@pytest.mark.usefixtures("scratch")
-def test_tutorial_shows_what_inspect_prints(capsys):
-    main(["inspect", "sensors.csv"])
-    assert ("text", capsys.readouterr().out) in blocks(ROOT / "docs" / "tutorial.md")
-
-
-def test_every_flag_is_in_the_manual(capsys, monkeypatch):
+def test_every_flag_in_the_manual_exists(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-    main(["--help"])
-    commands = re.findall(r"^\W ([a-z]+)  ", capsys.readouterr().out, re.MULTILINE)
-    assert {"inspect", "fit", "predict", "warmup"} <= set(commands)
     flag = re.compile(r"--[a-z][a-z-]+")
-    pages = (ROOT / "docs" / name for name in ("commands.md", "files.md"))
-    documented = flag.findall(" ".join(page.read_text(encoding="utf-8") for page in pages))
-    for command in commands:
-        assert main([command, "--help"]) == 0
-        assert set(flag.findall(capsys.readouterr().out)) <= set(documented), command
+    for command in [], *([command] for command in COMMANDS):
+        assert main([*command, "--help"]) == 0
+    known = set(flag.findall(capsys.readouterr().out))
+    for page in PAGES:
+        if "benchmarks" not in name(page) and page.name != "development.md":
+            text = page.read_text(encoding="utf-8")
+            without_other_programs = re.sub(r"```console.*?```", "", text, flags=re.DOTALL)
+            assert set(flag.findall(without_other_programs)) <= known, name(page)
+
+
+def test_the_readme_links_to_files_that_exist():
+    """It is no page of the site, so `make docs` does not see it."""
+    links = re.findall(r"\]\(([^)]+)\)", (ROOT / "README.md").read_text(encoding="utf-8"))
+    assert links
+    assert [link for link in links if not (ROOT / link).exists()] == []
