@@ -13,9 +13,12 @@ default_role = "py:obj"  # so that `fit` in a docstring is a link
 autodoc_typehints = "none"  # The docstrings give the types.
 napoleon_use_ivar = True
 napoleon_use_rtype = False
+strip_signature_backslash = True  # which keeps the underscore of `classes_`
+smartquotes = False  # They would turn the two hyphens of a flag into a dash.
 
 html_theme = "furo"
 html_title = f"uelm {release}"
+html_theme_options = {"light_css_variables": {"code-font-size": "74%"}}  # to fit 100 characters
 html_show_copyright = False
 html_copy_source = False
 toc_object_entries_show_parents = "hide"
