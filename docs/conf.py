@@ -18,7 +18,8 @@ smartquotes = False  # They would turn the two hyphens of a flag into a dash.
 
 html_theme = "furo"
 html_title = f"uelm {release}"
-html_theme_options = {"light_css_variables": {"code-font-size": "74%"}}  # to fit 100 characters
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 html_show_copyright = False
 html_copy_source = False
 toc_object_entries_show_parents = "hide"
