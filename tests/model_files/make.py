@@ -129,11 +129,22 @@ def inputs_for(estimator):
     return rows.with_columns(day=pl.Series(later), site=pl.lit("north")) if estimator.time else rows
 
 
+def answer(estimator, name, inputs, **options):
+    """Call the method of this name. Two answers need more than that."""
+    if name == "forecast":
+        return estimator.predict(inputs)[:, -3:].rows()
+    if name == "survival":
+        return estimator.predict_survival(inputs, [2, 5])
+    return getattr(estimator, name)(inputs, **options)
+
+
 def answers_of(estimator, inputs):
     if isinstance(estimator, MixtureImputer):
         return {"transform": [column.to_list() for column in estimator.transform(inputs)]}
     if isinstance(estimator, UELMForecaster):
-        return {"forecast": estimator.predict(inputs)[:, -3:].rows()}
+        return {"forecast": answer(estimator, "forecast", inputs)}
+    if isinstance(estimator, UELMSurvival):
+        return {name: answer(estimator, name, inputs).tolist() for name in ("predict", "survival")}
     methods = "predict", "predict_interval", "predict_quantiles", "predict_proba", "predict_set"
     answers = {m: getattr(estimator, m)(inputs).tolist() for m in methods if hasattr(estimator, m)}
     return answers | {"explain": [part.tolist() for part in estimator.explain(inputs)]}

@@ -77,7 +77,7 @@ def test_a_kept_file_gives_its_kept_answers(answers, saved_again, tmp_path):
         # Until format 3, sets were not by class unless that was asked for.
         is_pooled = method == "predict_set" and answers.name < "format_3"
         options = {"per_class": False} if is_pooled else {}
-        found = getattr(estimator, method)(pl.DataFrame(kept["inputs"]), **options)
+        found = make.answer(estimator, method, pl.DataFrame(kept["inputs"]), **options)
         if method == "explain" and answers.stem in TELLING_HOLES:
             assert_moved_out_of_the_base(found, answer, kept["inputs"], estimator.time)
             continue
