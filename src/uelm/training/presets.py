@@ -53,8 +53,9 @@ class Recipe:
     expectation: str = "exact"
     box_share: float = 0.0  # of the neurons
     pilot_neurons: int = 0
-    most_trees: tuple[int, int] = (0, 0)  # for each network, at each size in `_ROWS_FOR_MORE_TREES`
-    tree_rate: float = 0.25
+    # Each of these two is given at the sizes in `_ROWS_FOR_MORE_TREES`.
+    most_trees: tuple[int, int] = (0, 0)  # for each network
+    tree_rates: tuple[float, float] = (0.25, 0.25)
     savings: Savings = Savings()
     alpha: float | None = None  # the ridge penalty; None chooses it on held-out rows
     effort: float = 70.0  # structure is chosen on effort · sqrt(rows) rows
@@ -100,9 +101,10 @@ class Recipe:
         if is_monotone:
             rate = _MONOTONE.rate * max(growth, _LEAST_OF_RATE)
             return _MONOTONE._replace(rate=rate)
-        fewer, more = self.most_trees
-        most_trees = round(fewer + (more - fewer) * _log_position(n_rows, *_ROWS_FOR_MORE_TREES))
-        return Schedule(most_trees, self.tree_rate, growth if most_trees else 0.0)
+        position = _log_position(n_rows, *_ROWS_FOR_MORE_TREES)
+        most_trees = round(_between(*self.most_trees, position))
+        rate = _between(*self.tree_rates, position)
+        return Schedule(most_trees, rate, growth if most_trees else 0.0)
 
     def without_trees(self) -> "Recipe":
         return replace(self, most_trees=(0, 0), savings=Savings())
@@ -118,6 +120,10 @@ def _log_position(n_rows: int, low: int, high: int) -> float:
     return min(max(math.log(n_rows / low) / math.log(high / low), 0), 1)
 
 
+def _between(start: float, end: float, position: float) -> float:
+    return start + (end - start) * position
+
+
 PRESETS = {
     "balanced": Recipe(
         description="uelm's default",
@@ -126,7 +132,8 @@ PRESETS = {
         neurons=(384, 1072, 1120),
         box_share=0.6,
         pilot_neurons=192,
-        most_trees=(120, 500),
+        most_trees=(120, 750),
+        tree_rates=(0.25, 0.15),
         savings=Savings(networks=0.5, boxes=0.6, pruning=0.01),
     ),
     "fast": Recipe(
