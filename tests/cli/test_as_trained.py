@@ -141,3 +141,41 @@ def test_workbook_to_workbook_is_unchanged(fit_fast, succeed):
         for column in "AB":
             assert stored_cells("out.xlsx", column) == stored_cells("rows.xlsx", column)
     assert succeed("impute", "rows.xlsx").table["other"][0] == f"{POINTS[-1]}%"
+
+
+HOURS = pl.DataFrame({"hour": range(N_ROWS), "heat": 20 + POINTS / 16, "y": POINTS / 8 + 1})
+LOG = "--target", "y", "--time", "hour"
+
+
+@pytest.mark.parametrize(
+    ("learning", "applying"),
+    [
+        (["fit", *LOG, "--preset", "fast", "-o"], ["predict", "m.uelm"]),
+        (["fit", *LOG, "--history", "--preset", "fast", "-o"], ["update", "m.uelm", "-o", "n"]),
+        (["impute", "--save"], ["impute", "--imputer", "m.uelm"]),
+        (["forecast", *LOG, "--horizon", 1, "--save"], ["forecast", "--forecaster", "m.uelm"]),
+        (
+            ["forecast", *LOG, "--horizon", 1, "--every", 1, "--save"],
+            ["forecast", "--forecaster", "m.uelm", "--every", 1],
+        ),
+    ],
+    ids=["predict", "update", "impute", "forecast", "grid"],
+)
+def test_a_later_file_with_decimal_commas(succeed, refuse, workspace, learning, applying):
+    def answer(*arguments):
+        result = succeed(*applying, *arguments)
+        if applying[0] == "update":
+            return succeed("predict", "n", "points.csv").out
+        return [line.replace('"', "").replace(",", ".") for line in result.out.splitlines()]
+
+    HOURS[:100].write_csv("train.csv")
+    succeed(*learning, "m.uelm", "train.csv")
+    for digits in 3, 4:
+        HOURS.write_csv("points.csv", float_precision=digits)
+        HOURS.write_csv("commas.csv", float_precision=digits, separator=";", decimal_comma=True)
+        flags = []
+        if digits == 3:
+            error = refuse(*applying, "commas.csv")
+            assert "could be a decimal mark or separate thousands; pass --decimal ','" in error
+            flags = ["--decimal", ","]
+        assert answer("commas.csv", *flags) == answer("points.csv")

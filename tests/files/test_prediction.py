@@ -19,10 +19,15 @@ from uelm.messages import InputError
 KINDS = {"Temp": "number", "site": "category"}
 
 
-def later(training, text):
+def scan_later(training, text, has_names=True, **given):
     """Read `text` as a model would that was trained on `training` and then saved."""
-    options = ReadOptions.from_dict(json.loads(json.dumps(training.options.to_dict())))
-    return scan(io.BytesIO(text.encode()), options, kinds=training.kinds).frame
+    remembered = ReadOptions.from_dict(json.loads(json.dumps(training.options.to_dict())))
+    options = ReadOptions(**given).over(remembered)
+    return scan(io.BytesIO(text.encode()), options, kinds=training.kinds if has_names else None)
+
+
+def later(training, text, **choices):
+    return scan_later(training, text, **choices).frame
 
 
 def test_columns_match_in_any_order_and_case(parse):
@@ -109,7 +114,9 @@ def test_meanings_carry_over_but_not_the_layout(parse):
         separator=";",
         skip_rows=1,
     )
-    frame = later(training, 'x,day,land\n"1,234",01/02/2024,NA\n-999,,\n')
+    frame = later(training, "x;day;land\n1,234;01/02/2024;NA\n-999;;\n")
+    assert frame.rows() == [(1.234, date(2024, 2, 1), "NA"), (None, None, None)]
+    frame = later(training, "x,day,land\n1.234,2024-02-01,NA\n-999,,\n")
     assert frame.rows() == [(1.234, date(2024, 2, 1), "NA"), (None, None, None)]
 
 
@@ -128,7 +135,77 @@ def test_a_hole_in_training_stays_a_hole(parse):
     assert later(training, "n,land\n1,US\n2,NA\n")["land"].to_list() == ["US", None]
 
 
-def test_flags_lie_over_remembered_options():
-    remembered = ReadOptions(decimal=",", day_first=False, na_values=("-9",))
-    merged = ReadOptions(thousands=",", na_values=("x",)).over(remembered)
-    assert merged == ReadOptions(thousands=",", day_first=False, na_values=("-9", "x"))
+def test_flags_lie_over_remembered_options(parse):
+    training = parse("x;day\n1,5;02/13/2024\n-9;02/14/2024\n", na_values=-9)
+    text = "x;day\n1,234;01/02/2024\n-9;\nnil;\n"
+    frame = later(training, text, thousands=",", na_values="nil")
+    assert frame.rows() == [(1234, date(2024, 1, 2)), (None, None), (None, None)]
+
+
+def one_cell(separator, cell):
+    return f'n{separator}x\n1{separator}"{cell}"\n'
+
+
+# Models without names for their columns, and logs on a grid, are read without the model's kinds.
+with_and_without_names = pytest.mark.parametrize("has_names", [True, False])
+
+
+@with_and_without_names
+@pytest.mark.parametrize(
+    ("trained", "cell", "value"),
+    [
+        ((";", "1,5"), (";", "20,126"), 20.126),
+        ((";", "1.000,5"), (";", "20.126"), 20126),
+        ((",", "1.000,5"), (",", "20.126"), 20126),
+        ((",", "1,000.5"), (",", "20,126"), 20126),
+        ((";", "1.000,5"), (",", "20.126"), 20.126),
+        ((",", "1.5"), (";", "20.126"), 20.126),
+        ((",", "1.5"), (";", "20,5"), 20.5),
+        ((";", "1,5"), (";", "20.5"), 20.5),
+        ((",", "13/02/2024"), (",", "01/02/2024"), date(2024, 2, 1)),
+        ((",", "13/02/2024"), (",", "02/13/2024"), date(2024, 2, 13)),
+    ],
+)
+def test_a_later_cell_that_its_file_or_training_settles(parse, trained, cell, value, has_names):
+    assert later(parse(one_cell(*trained)), one_cell(*cell), has_names=has_names)[0, "x"] == value
+
+
+@with_and_without_names
+@pytest.mark.parametrize(
+    ("trained", "cell", "option", "value"),
+    [
+        ((",", "1.5"), (";", "20,126"), {"decimal": ","}, 20.126),
+        (("\t", "1.5"), ("\t", "20,126"), {"decimal": ","}, 20.126),
+        ((",", "1.5"), (",", "20,126"), {"thousands": ","}, 20126),
+        ((",", "1,000.5"), (";", "20,126"), {"decimal": ","}, 20.126),
+        ((";", "1,5"), (",", "20,126"), {"thousands": ","}, 20126),
+        ((";", "1,5"), (";", "20.126"), {"decimal": "."}, 20.126),
+        ((";", "1.000,5"), ("\t", "20.126"), {"thousands": "."}, 20126),
+        ((",", "02/13/2024"), (";", "01/02/2024"), {"day_first": True}, date(2024, 2, 1)),
+    ],
+)
+def test_a_later_cell_that_only_the_user_can_settle(parse, trained, cell, option, value, has_names):
+    training = parse(one_cell(*trained))
+    [name] = option
+    with pytest.raises(InputError, match=f"row 2, column 'x': .* could .*{name}="):
+        later(training, one_cell(*cell), has_names=has_names)
+    assert later(training, one_cell(*cell), has_names=has_names, **option)[0, "x"] == value
+
+
+def test_a_flag_beats_what_other_columns_show(parse):
+    training = parse("x,y\n1.5,2\n")
+    with pytest.raises(InputError, match=r"'2\.5' is not a number"):
+        later(training, "x;y\n2.5;20,126\n", decimal=",")
+
+
+def test_an_order_that_only_training_showed_is_noted(parse):
+    training = parse(one_cell(",", "13/02/2024"))
+    notes = map(str, scan_later(training, one_cell(",", "01/02/2024")).notes)
+    assert "day before month, as in training (day_first=False)" in notes
+    assert len(scan_later(training, one_cell(",", "2024-02-01")).notes) == 1
+
+
+@pytest.mark.parametrize("date_format", ["%m/%d/%y", "%y/%m/%d"])
+def test_a_new_order_of_the_day_beats_a_remembered_format(parse, date_format):
+    training = parse(one_cell(",", "03/04/05"), date_format=date_format)
+    assert later(training, one_cell(",", "01/02/24"), day_first=True)[0, "x"] == date(2024, 2, 1)

@@ -28,7 +28,7 @@ from uelm.messages import InputError, InputWarning, first_line, quoted
 
 _TIMESTAMP = pl.Datetime("us")
 # A date that starts with the day and the month in either order, as 03/04/2024 does.
-_SWAPPABLE = "^([0-9]{1,2})[-/]([0-9]{1,2})[-/][0-9]{2}"
+SWAPPABLE = "^([0-9]{1,2})[-/]([0-9]{1,2})[-/][0-9]{2}"
 
 # The directives by which a strftime format shows that it has a year, an hour or a zone.
 _YEAR_DIRECTIVE = "%-?[YyFDG]"
@@ -57,7 +57,7 @@ def parse_dates(text: pl.Series, day_first: bool | None) -> pl.Series:
             text, lambda rest: _dates_like_first(rest, day_first), _TIMESTAMP
         )
     with_day_first = parse_dates(text, day_first=True)
-    if not text.str.contains(_SWAPPABLE).any():
+    if not text.str.contains(SWAPPABLE).any():
         return with_day_first
     with_month_first = parse_dates(text, day_first=False)
     is_ambiguous = with_day_first != with_month_first
@@ -81,10 +81,10 @@ def order_shown(text: pl.Series) -> bool | None:
 
     The result is None if there is no such number.
     """
-    swappable = text.filter(text.str.contains(_SWAPPABLE))
+    swappable = text.filter(text.str.contains(SWAPPABLE))
 
     def count_over_12(group: int) -> int:
-        return int((swappable.str.extract(_SWAPPABLE, group).cast(pl.Int8) > 12).sum())
+        return int((swappable.str.extract(SWAPPABLE, group).cast(pl.Int8) > 12).sum())
 
     day_first_votes = count_over_12(1)
     month_first_votes = count_over_12(2)

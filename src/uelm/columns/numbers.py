@@ -47,13 +47,14 @@ class NumberStyle:
     plain_points: bool = True  # a bare 1.234 is a fraction, whatever the mark
     stored: bool = False  # the file stores numbers too, whose text is 1.5 or 1.2340 in any country
     elapsed: bool = False  # hours and minutes, to be read as seconds
+    may_group: bool = True  # 1,234 with the other mark is a thousand and more, and not in doubt
 
 
 def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
     """Read text as Float64, with null where a cell is no number in this style.
 
-    A plain cast reads most cells, and only the rest are tidied and matched. If the style has no
-    decimal mark, a cell whose value depends on the mark raises `InputError`.
+    A plain cast reads most cells, and only the rest are tidied and matched. A cell whose value
+    depends on the mark raises `InputError`, unless the style settles it.
     """
     if style.elapsed:
         return _elapsed_seconds(text)
@@ -66,18 +67,21 @@ def parse_numbers(text: pl.Series, style: NumberStyle) -> pl.Series:
 
     unread = (values.is_null() & text.is_not_null()).arg_true()
     rest = _tidy(text.gather(unread))
-    if style.mark:
+    if style.mark and style.may_group:
         return values.scatter(unread, _parse_with_mark(rest, style.mark))
 
-    with_point = _parse_with_mark(rest, ".")
-    with_comma = _parse_with_mark(rest, ",")
-    is_ambiguous = with_point != with_comma
-    if style.plain_points:
+    readings = {mark: _parse_with_mark(rest, mark) for mark in OTHER_MARK}
+    is_ambiguous = readings["."] != readings[","]
+    if style.mark:
+        is_ambiguous &= rest.str.contains(OTHER_MARK[style.mark], literal=True)
+    elif style.plain_points:
         is_ambiguous &= rest.str.contains(",")
     if is_ambiguous.any():
         row = int(unread[is_ambiguous.arg_true()[0]])
         raise _ambiguous_mark_error(text[row], row)
-    return values.scatter(unread, with_point.fill_null(with_comma))
+    if style.mark:
+        return values.scatter(unread, readings[style.mark])
+    return values.scatter(unread, readings["."].fill_null(readings[","]))
 
 
 def parse_either_mark(text: pl.Series) -> pl.Series:

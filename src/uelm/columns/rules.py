@@ -320,6 +320,8 @@ def _require_parsed(values: pl.Series, cells: pl.Series, fault: str, rule: Rule)
     cell = str(cells[row])
     if rule.kind == "number" and is_limit_word(cell):
         remedy = file_advice(cell) + "; if nothing was measured, list it in {na_values}"
+    elif rule.date_format:
+        remedy = "correct it, list it in {na_values}, or give another {date_format}"
     elif rule.imposed:
         remedy = "correct it, or list it in {na_values}"
     else:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from uelm.columns.dates import SWAPPABLE
 from uelm.columns.labels import as_text
 from uelm.columns.rules import Rule, markers_among
 from uelm.columns.spellings import LIMIT, LIMIT_WORD, MARKERS, OPEN_BAND
@@ -21,7 +22,7 @@ _NUMBER_NOTES = {
     f"{LIMIT}|{OPEN_BAND}": ("read limits such as <1 as bounds on the value in {}", ""),
     ":": ("read hours and minutes as seconds in {}", ""),
 }
-
+_ORDERS = {True: "day before month", False: "month before day"}  # by whether the day is first
 
 _RuledColumns = Sequence[tuple[SampledColumn, Rule]]
 
@@ -39,7 +40,9 @@ def describe_columns(
     notes += _describe_numbers(numbers)
     day_first = agreed(column.day_first for column, _ in used)
     if day_first is not None:
-        notes.append(Note("day before month" if day_first else "month before day"))
+        notes.append(Note(_ORDERS[day_first]))
+    else:
+        notes += _describe_trained_order(used)
     for column, rule in used:
         notes += _describe_labels(column, rule)
     notes += _describe_holes_among_labels([column for column, _ in used])
@@ -51,6 +54,18 @@ def _counted_in_sample(count: int, noun: str, column: SampledColumn) -> str:
     return (
         counted(count, noun) if column.context.is_complete else f"at least {counted(count, noun)}"
     )
+
+
+def _describe_trained_order(used: _RuledColumns) -> Iterator[Note]:
+    """Say so if only a saved model's memory puts the day or the month first."""
+    for column, rule in used:
+        context = column.context
+        day_first = context.habits.day_first
+        if day_first is None or context.options.day_first is not None or rule.kind != "date":
+            continue
+        if column.day_first is None and column.observed.str.contains(SWAPPABLE).any():
+            yield Note(f"{_ORDERS[day_first]}, as in training", f"{{day_first:{not day_first}}}")
+            return
 
 
 def _describe_numbers(numbers: _RuledColumns) -> Iterator[Note]:

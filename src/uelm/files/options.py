@@ -2,13 +2,16 @@
 
 `ReadOptions` is shared by `read_table`, by the command, whose help is its docstring, and by model
 files, which remember some of the options as JSON.
+
+For a later file, what the user says now comes first, then what its cells show, and last the
+`Habits` of the training file.
 """
 
 import codecs
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self, get_args
 
 from uelm.messages import InputError, quoted
@@ -29,6 +32,17 @@ _LIMIT_ENTRY = re.compile(
     r"(?:(?P<column>.*[^<>])=)? *(?P<word>[^=\s].*?) *= *"
     rf"(?P<sign>[<>]=?|[≤≥]) *(?P<bound>{_NUMBER}) *"
 )
+# A date format that says in which order the numbers of 01/02/03 come.
+_SETS_THE_ORDER = "%-?[dm][-/]%-?[dm]|%y[-/.]%-?[dm]"
+
+
+class Habits(NamedTuple):
+    """How a training file wrote its cells. `None` is a matter that it did not show."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    day_first: bool | None = None
 
 
 class LimitEntry(NamedTuple):
@@ -113,7 +127,8 @@ class ReadOptions:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the options that are set, as JSON values."""
-        given = {name: value for name, value in asdict(self).items() if value not in (None, ())}
+        values = {field.name: getattr(self, field.name) for field in fields(ReadOptions)}
+        given = {name: value for name, value in values.items() if value not in (None, ())}
         return {name: list(value) if name in _LISTS else value for name, value in given.items()}
 
     @classmethod
@@ -124,19 +139,22 @@ class ReadOptions:
             raise InputError(f"unknown reading option {unknown[0]!r}")
         return cls(**values)
 
-    def over(self, remembered: "ReadOptions") -> Self:
+    def over(self, remembered: "ReadOptions") -> "OptionsForModel":
         """Lay these options over those that a model remembers. Repeatable options add up."""
-        values = remembered.to_dict()
-        if self.decimal_mark:  # Either of the remembered marks might contradict it.
-            values |= {"decimal": None, "thousands": None}
-        values |= self.to_dict()
+        values = self.to_dict()
         for name in _LISTS:
             values[name] = getattr(remembered, name) + getattr(self, name)
         # A word that is now given a limit is no longer the hole that it was in training.
         words = {entry.word for entry in self.limit_entries}
         holes = [hole for hole in remembered.na_values if hole.split("=")[-1].lower() not in words]
         values["na_values"] = (*holes, *self.na_values)
-        return self.from_dict(values)
+        has_new_order = self.day_first not in (None, remembered.day_first)
+        if not (has_new_order and re.match(_SETS_THE_ORDER, remembered.date_format or "")):
+            values.setdefault("date_format", remembered.date_format)
+        habits = Habits(
+            remembered.separator, remembered.decimal, remembered.thousands, remembered.day_first
+        )
+        return OptionsForModel(**values, habits=habits)
 
     @property
     def limit_entries(self) -> list[LimitEntry]:
@@ -155,7 +173,7 @@ class ReadOptions:
         return SEPARATORS.get(given or "", given)
 
     def _check_types(self) -> None:
-        for field in fields(self):
+        for field in fields(ReadOptions):
             value = getattr(self, field.name)
             has_wrong_type = field.name not in _LISTS and type(value) not in get_args(field.type)
             is_negative = isinstance(value, int) and value < 0
@@ -185,6 +203,13 @@ class ReadOptions:
             raise InputError("takes '.', ',', a space or an apostrophe", option="thousands")
         if self.decimal and self.decimal == self.thousands:
             raise InputError("must differ from the separator of thousands", option="decimal")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptionsForModel(ReadOptions):
+    """How to read a table for a saved model, which may have brought some of the options along."""
+
+    habits: Habits
 
 
 def _parse_limit(entry: str) -> LimitEntry:

@@ -31,7 +31,7 @@ from uelm.files.formats.raw import (
     without_empty_rows,
 )
 from uelm.files.notes import describe_columns
-from uelm.files.options import ReadOptions, as_texts
+from uelm.files.options import OptionsForModel, ReadOptions, as_texts
 from uelm.files.parts import LoadedPart, Part, StoredPart, TableRules, load_all
 from uelm.files.sampling import ReadingContext, SampledColumn
 from uelm.files.selection import Selection, check_absent, select_columns
@@ -48,7 +48,7 @@ class Scan:
     kinds: dict[str, Kind]
     notes: list[Note]
     warnings: list[InputWarning]
-    options: ReadOptions  # for a model to remember: they hold however a later file is saved
+    options: ReadOptions  # for a model to remember
     absent: list[str]  # the expected columns that the file lacks; they come last, as holes
     carried: list[str]  # the columns that were dropped, or that the model does not know
     sample: pl.DataFrame  # rows from all over the table: every row, where it has one part
@@ -181,7 +181,7 @@ def scan(
         kinds={rule.name: rule.kind for rule in (*rules.present, *rules.absent)},
         notes=[*raw.notes, *selection.notes, *inferred],
         warnings=[finding.within(name) for finding in findings],
-        options=remembered_options(columns, options),
+        options=remembered_options(columns, rules.present, context),
         absent=selection.absent,
         carried=[column.name for column in columns if column.is_carried],
         sample=sample,
@@ -216,7 +216,7 @@ def _declared_columns(
     for option, entries in ("na_values", options.na_values), ("not_na", options.not_na):
         for entry in entries:
             column, _, _ = entry.rpartition("=")
-            if column:
+            if column and not isinstance(options, OptionsForModel):
                 resolve_column(column, names, option)
     categorical = {resolve_column(name, names, "categorical") for name in options.categorical}
     carried = {resolve_column(name, names, "drop") for name in drop}

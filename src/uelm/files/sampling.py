@@ -26,8 +26,9 @@ from uelm.columns.rules import (
     stored_kind,
 )
 from uelm.columns.spellings import MARKERS, PLAIN_NUMBER, VALUE_MARKERS
+from uelm.files.formats.delimited import ONE_COLUMN
 from uelm.files.formats.raw import RawTable
-from uelm.files.options import ReadOptions
+from uelm.files.options import Habits, OptionsForModel, ReadOptions
 
 _Choice = TypeVar("_Choice")
 
@@ -48,6 +49,25 @@ class ReadingContext:
     def is_complete(self) -> bool:
         """Whether the sample is the whole table."""
         return not self.raw.samples
+
+    @property
+    def is_for_model(self) -> bool:
+        """Whether the table is read for a saved model, even one whose columns have no names."""
+        return self.model_kinds is not None or isinstance(self.options, OptionsForModel)
+
+    @property
+    def trained(self) -> Habits:
+        """The habits of a saved model's training file."""
+        return self.options.habits if isinstance(self.options, OptionsForModel) else Habits()
+
+    @property
+    def habits(self) -> Habits:
+        """Those of training's habits that may settle what this file's cells leave open.
+
+        A file with another separator was saved by other means, perhaps in another country.
+        """
+        separators = {self.trained.separator, self.raw.separator} - {None, ONE_COLUMN}
+        return self.trained if len(separators) < 2 else Habits()
 
 
 @dataclass(frozen=True)
@@ -138,7 +158,7 @@ class SampledColumn:
             return options.date_format
         # A later 24/07/22 that fails a model's year-first format must not pass as day first.
         year_first = re.match("%y([-/.])", options.date_format)
-        if year_first and self.context.model_kinds is not None and options.day_first is None:
+        if year_first and self.context.is_for_model and options.day_first is None:
             has_same_start = self.observed.str.contains(f"^[0-9]{{2}}[{year_first[1]}]").any()
             return options.date_format if has_same_start else None
         return None
@@ -196,7 +216,7 @@ class SampledColumn:
 
         A model remembers these, so they are never inferred from a file that is read for one.
         """
-        if self.kind not in ("category", "text") or self.context.model_kinds is not None:
+        if self.kind not in ("category", "text") or self.context.is_for_model:
             return ()
         declared = self.context.raw.labels.get(self.name, ())
         found = [label for label in declared if label.lower() in VALUE_MARKERS - {"", "?", "none"}]
@@ -217,6 +237,13 @@ class SampledColumn:
         if self.decimal_mark == "," and may_be_lists(self.without_limit_words):
             return None
         return self.decimal_mark
+
+    def groups_by(self, mark: str) -> bool:
+        """Whether a text column of numbers has this mark where a separator of thousands goes."""
+        if self.kind != "number" or not self.is_text:
+            return False
+        grouped = f"^[^0-9.,]*[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{2,3}})*[{mark}][0-9]{{3}}\\b"
+        return self.observed.str.contains(grouped).any()
 
     @cached_property
     def zone(self) -> str | None:

@@ -23,7 +23,7 @@ from uelm.columns.labels import as_text
 from uelm.columns.names import resolve_column
 from uelm.columns.numbers import NumberStyle, are_elapsed, has_fractions
 from uelm.columns.rules import Rule
-from uelm.columns.spellings import ISO_DAY, ZONED
+from uelm.columns.spellings import ISO_DAY, OTHER_MARK, ZONED
 from uelm.files.formats.raw import Shortcut
 from uelm.files.options import ReadOptions
 from uelm.files.sampling import ReadingContext, SampledColumn, agreed
@@ -41,14 +41,15 @@ def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
     """Make the rule for each column.
 
     A column that does not show its own decimal mark or date order follows the used columns, where
-    those agree.
+    those agree, and else the habits of a saved model's training file.
     """
     _check_options(columns)
     used = [column for column in columns if not column.is_carried]
     for column in used:
-        if _may_have_short_years(column) and column.context.options.day_first is None:
+        known_order = _first(column.context.options.day_first, column.context.habits.day_first)
+        if _may_have_short_years(column) and known_order is None:
             check_year_is_last(column.date_text, column.name, _YEAR_FIRST_ADVICE)
-            if column.context.model_kinds is None:  # A model reads even one row as training did.
+            if not column.context.is_for_model:  # A model reads even one row as training did.
                 check_single_day(column.date_text, column.name, _YEAR_FIRST_ADVICE)
     file_mark = agreed(column.sure_decimal_mark for column in used)
     hinted_mark = agreed(column.decimal_mark for column in used)
@@ -69,7 +70,7 @@ def _check_options(columns: Sequence[SampledColumn]) -> None:
     options = columns[0].context.options
     if options.date_format is not None:
         check_format(options.date_format)
-    if columns[0].context.model_kinds is not None:
+    if columns[0].context.is_for_model:
         return
     if options.date_format and not any(column.fits_date_format for column in columns):
         problem = f"{quoted(options.date_format)} fits no column"
@@ -129,7 +130,9 @@ def _general_rule(column: SampledColumn, style: NumberStyle, file_day_first: boo
         column.kind,
         holes=column.holes,
         style=style,
-        day_first=_choose(context, context.options.day_first, column.day_first, file_day_first),
+        day_first=_first(
+            context.options.day_first, column.day_first, file_day_first, context.habits.day_first
+        ),
         zone=column.zone,
         carried=column.is_carried,
         imposed=context.model_kinds is not None,
@@ -151,30 +154,27 @@ def _number_style(
     if are_elapsed(column.without_limit_words):
         return NumberStyle(elapsed=True)
     context = column.context
-    options = context.options
-    mark = _choose(context, options.decimal_mark, column.decimal_mark, file_mark)
+    given = context.options.decimal_mark
+    habits = context.habits
+    shown = _first(given, column.decimal_mark, file_mark)
+    mark = shown or habits.decimal
+    # To read 20,126 as thousands takes more than a memory of decimal points.
+    groups_as_trained = bool(habits.thousands) and habits.separator == context.raw.separator
+    may_group = bool(shown) or groups_as_trained
     stores_numbers = context.raw.separator is None
-    user_groups_by_points = options.thousands == "." or (
-        options.decimal == "," and context.model_kinds is None
-    )
-    # Only a column's own cells, or the user, can say that a point parts thousands in these.
+    groups_by_points = given == "," or (mark == "," and habits.thousands == ".")
+    # Only a column's own cells, the user or training can say that a point parts thousands in these.
     keeps_points = context.raw.separator == "," or (
         stores_numbers and has_fractions(column.without_limit_words)
     )
-    if keeps_points and not (column.decimal_mark or user_groups_by_points):
-        return NumberStyle(mark)
-    plain_points = (mark or hinted_mark) != ","
-    return NumberStyle(mark, plain_points, stores_numbers)
+    if keeps_points and not (column.decimal_mark or groups_by_points):
+        return NumberStyle(mark, may_group=may_group)
+    plain_points = (mark or hinted_mark or context.trained.decimal) != ","
+    return NumberStyle(mark, plain_points, stores_numbers, may_group=may_group)
 
 
-def _choose(
-    context: ReadingContext, given: _Choice | None, *shown: _Choice | None
-) -> _Choice | None:
-    """Return the first choice that was made, among an option and what the file shows.
-
-    The option comes first, unless a model may have brought it along from another file.
-    """
-    choices = (given, *shown) if context.model_kinds is None else (*shown, given)
+def _first(*choices: _Choice | None) -> _Choice | None:
+    """Return the first choice that was made."""
     return next((choice for choice in choices if choice is not None), None)
 
 
@@ -226,20 +226,39 @@ def _is_lossless(rule: Rule, column: SampledColumn) -> bool:
     return text.equals(column.observed.str.strip_suffix(".0"))
 
 
-def remembered_options(columns: Sequence[SampledColumn], given: ReadOptions) -> ReadOptions:
+def remembered_options(
+    columns: Sequence[SampledColumn], rules: Sequence[Rule], context: ReadingContext
+) -> ReadOptions:
     """Return the options that a model keeps, whether they were given or inferred.
 
-    These say what cells mean. Those that say how one file was saved stay behind.
+    These say what cells mean. Those that say how one file was saved stay behind, but for the
+    separator, which tells whether a later file was saved alike.
     """
+    given = context.options
     labels = [f"{column.name}={label}" for column in columns for label in column.labels_like_holes]
     used = [column for column in columns if not column.is_carried]
-    shown_order = agreed(column.day_first for column in used)
+    decimal = given.decimal_mark or agreed(column.sure_decimal_mark for column in used)
     return ReadOptions(
-        decimal=given.decimal_mark or agreed(column.sure_decimal_mark for column in used),
-        thousands=given.thousands if given.decimal_mark else None,
-        day_first=shown_order if given.day_first is None else given.day_first,
+        separator=context.raw.separator,
+        decimal=decimal,
+        thousands=(given.thousands or _thousands_read(columns, rules, decimal))
+        if decimal
+        else None,
+        day_first=_first(given.day_first, agreed(column.day_first for column in used)),
         date_format=given.date_format,
         na_values=given.na_values,
         not_na=(*given.not_na, *labels),
         limits=given.limits,
     )
+
+
+def _thousands_read(
+    columns: Sequence[SampledColumn], rules: Sequence[Rule], decimal: str
+) -> str | None:
+    """Return the mark other than ``decimal``, if some column is read with it between thousands."""
+    mark = OTHER_MARK[decimal]
+    for column, rule in zip(columns, rules, strict=True):
+        keeps_points = mark == "." and rule.style.plain_points
+        if rule.style.mark == decimal and not keeps_points and column.groups_by(mark):
+            return mark
+    return None

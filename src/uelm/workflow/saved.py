@@ -36,7 +36,9 @@ _LARGEST_FRACTION = 10  # a column that stays below it in size is taken for frac
 
 def reading_notes(table: Scan) -> dict[str, Any]:
     """Return what a model file keeps about its training table, so as to read later ones alike."""
-    return {"reading": table.options.to_dict(), "percentages": table.percentages}
+    reading = table.options.to_dict()
+    separator = reading.pop("separator", None)  # which is compared with theirs, and not imposed
+    return {"reading": reading, "separator": separator, "percentages": table.percentages}
 
 
 class HeldOutError(NamedTuple):
@@ -76,12 +78,14 @@ class Saved(ModelFile[Fitted]):
                 if level and level.lower() in MARKERS:
                     marker_labels.append(f"{column.name}={level}")
         spellings = [column.spelling for column in self.columns if column.spelling]
-        shown = ReadOptions(
-            not_na=tuple(marker_labels),
-            decimal=agreed(spelling.decimal for spelling in spellings),
-            day_first=agreed(spelling.day_first for spelling in spellings),
-        )
-        return given.over(self.reading.over(shown))
+        shown = {
+            "decimal": agreed(spelling.decimal for spelling in spellings),
+            "day_first": agreed(spelling.day_first for spelling in spellings),
+        }
+        remembered = shown | self.reading.to_dict()
+        remembered["not_na"] = (*marker_labels, *self.reading.not_na)
+        remembered["separator"] = self.notes.get("separator")
+        return given.over(ReadOptions.from_dict(remembered))
 
     def clock_options(self, clock: Clock | None) -> Options:
         """Name the columns that a grid needs to know: the time, the series and the angles."""

@@ -34,7 +34,7 @@ from uelm.files.formats.text import Record, Text, is_spaced, open_text, records,
 from uelm.files.options import SEPARATORS, ReadOptions
 from uelm.messages import InputError, Note, counted, naming
 
-_ONE_COLUMN = "\x1f"  # a separator that no text holds
+ONE_COLUMN = "\x1f"  # a separator that no text holds
 _SEPARATOR_NAMES = {text: name for name, text in SEPARATORS.items()} | {"  ": "space"}
 _SEPARATOR_HINT = re.compile(r'(?i)"?sep=([ -~\t])"?[\s;,]*')  # a first line that Excel honours
 _OPENING_REMARKS = re.compile(r"(?:(?:#[^,;|\t\n].*|#|//.*)?\n)+")
@@ -90,7 +90,7 @@ def open_delimited(request: Request) -> RawTable:
 
 
 def _note_on_separator(separator: str) -> Note:
-    if separator == _ONE_COLUMN:
+    if separator == ONE_COLUMN:
         return Note("one column")
     return Note(f"{_SEPARATOR_NAMES.get(separator, repr(separator))}-separated")
 
@@ -160,7 +160,7 @@ def _find_separator(text: str) -> str:
     scores = {separator: _score(rows, separator) for separator, rows in trials.items()}
     best = max(scores, key=scores.__getitem__, default=",")
     if scores.get(best, 0) <= 0 or _is_one_column(trials[best], best):
-        return _ONE_COLUMN
+        return ONE_COLUMN
     return best
 
 
