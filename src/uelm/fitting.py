@@ -16,8 +16,8 @@ def fit_model(
     ``progress`` is called with the name of each step as that starts.
     """
     if options.is_log and options.monotonic_cst is not None:
-        problem = "cannot hold in a log, where a cell also moves its history and other holes"
-        raise InputError(problem, "fit the rows as a table", option="monotonic_cst")
+        problem = "cannot hold in a time series, where a value also acts through later rows"
+        raise InputError(problem, "leave out {time:...}", option="monotonic_cst")
     if options.is_log:
         return fit_log(rows, options, progress)
     return fit_table(rows, options, progress)

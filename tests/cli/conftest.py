@@ -7,7 +7,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from tests.flags import unknown_flags
 from uelm.cli import main
+from uelm.cli.app import COMMANDS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -31,6 +33,9 @@ def run(*arguments):
     out, err = io.StringIO(), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
         status = main([str(argument) for argument in arguments])
+    # Whatever a test makes a command say must name flags that exist, unless the user mistyped one.
+    if arguments[0] in COMMANDS and status != 2:
+        assert not unknown_flags(err.getvalue(), arguments[0]), err.getvalue()
     return Run(status, out.getvalue(), err.getvalue())
 
 

@@ -115,7 +115,7 @@ def test_a_cost_changes_what_is_suggested(fit_fast, succeed, workspace):
         (COSTS, "--cost a=2", "add --suggest"),
         (COSTS, "--suggest --cost a=0", "a cost above 0"),
         (COSTS, "--suggest --cost c=1", "--cost"),
-        (LOANS, "--quantile 0.5", "--quantile is for a quantity"),
+        (LOANS, "--quantile 0.5", "--quantile is for a numeric target"),
         (LOANS, "--per-class", "add --interval"),
         (LOANS, "--no-per-class", "--no-per-class changes only"),
         (LOANS, "--threshold 20", "takes a probability"),
@@ -135,7 +135,7 @@ def test_predict_refuses_what_the_model_cannot_answer(fit_fast, refuse, table, f
         (CLAIMS, "--bounds y=9:1", "a range, such as"),
         (CLAIMS, "--bounds 0:9", "a column and a range"),
         (CLAIMS, "--bounds a=0:9", "--bounds"),
-        (CLAIMS, "--loss poisson --task classification", "--loss is for a quantity"),
+        (CLAIMS, "--loss poisson --task classification", "--loss is for a numeric target"),
         (LOANS, "--loss poisson", "'y'"),
     ],
 )

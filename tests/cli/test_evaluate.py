@@ -36,7 +36,7 @@ def test_the_table_has_every_method_overall_and_by_holes(visits, succeed):
     assert lines[2].split() == ["method", "RMSE", "against", "balanced", "MAE"]
     assert [line.split()[0] for line in lines[3:10]] == ["balanced", "fast", "paper", *METHODS[1:]]
     assert lines[11].split()[:3] == ["RMSE", "0", "holes"]
-    assert "mean-filling: the fast preset, with each hole filled beforehand" in lines
+    assert "mean-filling: the fast preset, with missing values filled beforehand" in lines
 
 
 def test_groups_take_away_what_leaks_between_a_patients_rows(scores):

@@ -145,7 +145,7 @@ def test_a_dropped_time_still_orders_the_rows(fit_fast):
         ("--target yield --drop yield", "'yield' is a target, and can have no other role"),
         ("--target yield --weight catalyst", "--weight needs numbers"),
         ("--target yield --time catalyst", "--time needs dates or numbers"),
-        ("--target yield --time time --group catalyst", "pass one of them"),
+        ("--target yield --time time --group catalyst", "pass only --time or --group"),
         ("--target yield --target catalyst", "'catalyst' is a category column"),
         ("--target yield --target ph --task classification", "takes one --target"),
         ("--target time", "regression needs numbers"),
@@ -187,7 +187,7 @@ def test_the_printed_error_counts_every_row_or_says_which_it_left_out(fit_fast, 
 
 
 def test_time_without_history_says_that_the_past_goes_unused(fit_fast):
-    note = "the rows' past goes unused (to use it, pass --history)"
+    note = "without the rows before it (to use them, pass --history)"
     table = pl.DataFrame({"t": range(60), "x": [n % 7 for n in range(60)]})
     table = table.with_columns(y=pl.col("x") * 1.5)
     assert note in fit_fast(table, "--target", "y", "--time", "t").err

@@ -96,7 +96,7 @@ def test_intervals_of_independent_rows_cover_as_asked(uelm):
         ("impute export.csv --time time --long tag=value", "pass --every too"),
         ("impute export.csv --time time --every 1h --long tag", "--long takes TAG=VALUE"),
         ("impute plant.csv --time time --every 1ms", "would make 860,400,001 rows"),
-        ("impute plant.csv --interval 0.9 --draws 2", "is for one best guess"),
+        ("impute plant.csv --interval 0.9 --draws 2", "is for a single imputation"),
         (
             "impute export.csv --time time --every 1h --long tag=value --decimal ,",
             "row 52, column 'heat': 'Comm Fail' is not a number",

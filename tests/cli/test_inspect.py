@@ -21,8 +21,8 @@ def test_text_tells_patterns_test_and_suspects(succeed, sensors):
     out = succeed("inspect", "t.csv").out
     assert "1,500 rows and 10 columns" in out
     assert "'temperature', 'moisture'" in out
-    assert "The holes depend on the values" in out  # The thermometer fails when it is hot.
-    assert "Suspected sentinel: -999 in 'ph' (--na-values=-999)" in out
+    assert "not missing completely at random" in out  # The thermometer fails when it is hot.
+    assert "Suspected code for a missing value: -999 in 'ph' (--na-values=-999)" in out
     assert "Suspected ids: 'id'" in out
 
 

@@ -91,7 +91,7 @@ def test_a_logs_target_and_a_weight_may_not(refuse, lab):
     error = refuse(
         "fit", "lab.csv", "--target", "level", "--time", "x", "--history", "-o", "m.uelm"
     )
-    assert "'<0.1' is a limit, and a log's target must be exact" in error
+    assert "'<0.1' is a limit, and a time series needs exact targets" in error
     assert "only an input" in refuse(
         "fit", "lab.csv", "--target", "y", "--weight", "level", "-o", "m.uelm"
     )

@@ -41,13 +41,13 @@ def test_fit_gives_the_model_of_python_and_names_the_delay(succeed, fitted):
     assert not fitted[1].warnings
     history = json.loads(succeed("inspect", "m.uelm", "--json").out)["history"]
     assert (history["step"], history["remembered_rows"]) == (3600, 1)
-    assert "remembers 1 row of the log; uelm update --forget" in fitted[1].err
+    assert "remembers 1 row of your data; to remove that, use uelm update --forget" in fitted[1].err
 
 
 def test_update_gives_the_model_of_python_and_counts_rows_once(succeed):
     week, model = uelm.read_table("week.csv"), uelm.load("m.uelm")
     model.update(week.drop("moisture"), week["moisture"])
-    for news in "84 new labels", "0 new labels":
+    for news in "84 new target values", "0 new target values":
         assert news in succeed("update", "m.uelm", "week.csv", "-o", "m.uelm").err
         written = succeed("predict", "m.uelm", "hour.csv", "--interval", 0.9).table
         assert_allclose(
@@ -155,7 +155,10 @@ def test_series_classes_and_periods(succeed, log):
     ("flags", "message"),
     [
         ("--history", "--history needs the column that orders the rows; pass --time"),
-        ("--time time --series ambient", "--series is for a log; pass --time COLUMN --history"),
+        (
+            "--time time --series ambient",
+            "--series is for a time series; pass --time COLUMN --history",
+        ),
         ("--time time --history --drop time", "--history needs 'time'"),
         ("--period ambient", "--period takes a column and a length"),
         ("--period ambient=0", "--period needs a positive number"),
@@ -171,9 +174,9 @@ def test_flags_that_do_not_go_together(refuse, flags, message):
 def test_a_table_that_looks_like_a_log_is_pointed_out(succeed, log):
     log.with_columns(log["time"].shuffle(0)).write_csv("strangers.csv")
     for command in ["impute"], ["fit", "--target", "moisture", "--preset", "fast", "-o", "x.uelm"]:
-        assert "looks like a log in the order of 'time'" in succeed(*command, "log.csv").err
-        assert "looks like a log" not in succeed(*command, "strangers.csv").err
-        assert "looks like a log" not in succeed(*command, "log.csv", "--time", "time").err
+        assert "looks like a time series in the order of 'time'" in succeed(*command, "log.csv").err
+        assert "looks like a time series" not in succeed(*command, "strangers.csv").err
+        assert "looks like a time series" not in succeed(*command, "log.csv", "--time", "time").err
 
 
 @pytest.mark.parametrize("longest", ["3", "3h", "180min"])

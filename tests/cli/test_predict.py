@@ -132,7 +132,7 @@ def test_model_from_a_frame_in_python(succeed, refuse):
     np.testing.assert_allclose(result.table["prediction"], model.predict(frame.drop("y")))
 
     flags = ["predict", "m.uelm", "t.csv", "--interval", 0.9, "--recalibrate", "t.csv"]
-    assert "named with --target" in refuse(*flags)
+    assert "name each with --target" in refuse(*flags)
     assert "recalibrated on 120 rows" in succeed(*flags, "--target", "y").err
 
 

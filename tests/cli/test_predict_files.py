@@ -81,11 +81,11 @@ def test_rows_like_those_of_training_draw_no_warning(succeed, sensor_model):
     [
         ({"pressure": 420.0}, "'pressure' lies far outside its training range"),
         ({"flow": 55.0}, "'flow' seems stuck on 55 in"),
-        ({"ph": None}, "'ph' has holes in"),
+        ({"ph": None}, "'ph' is missing in"),
         ({"catalyst": "iron"}, "'catalyst' has labels that training never saw ('iron')"),
         (
             dict.fromkeys(["catalyst", "temperature", "pressure", "flow", "moisture", "ph"]),
-            "far more holes than training had in 900 rows, from data row 601",
+            "far more missing values than training had in 900 rows, from data row 601",
         ),
     ],
 )

@@ -73,4 +73,4 @@ def test_a_logs_reasons_add_up_after_labels_have_come(fit_fast, succeed):
     parts = table.select("base_value", "^contribution_.*$").sum_horizontal()
     assert_allclose(parts, table["prediction"], atol=1e-5)
     assert table["reason_1"].str.starts_with("slow is missing, and judged by its past (+").all()
-    assert table["reason_2"][0].startswith("step is 800, with the labels' offset (")
+    assert table["reason_2"][0].startswith("step is 800, with the correction from recent targets (")

@@ -75,7 +75,7 @@ def test_a_format_1_model_says_what_it_lacks():
     assert set(model.held_out_.constant) == {"log_loss", "error_rate"}
     assert not hasattr(model, "feature_importances_")
     holes = pd.DataFrame(np.nan, [0], model.feature_names_in_)
-    with pytest.warns(UserWarning, match="hole"):
+    with pytest.warns(UserWarning, match="far more missing values"):
         assert model.predict_set(holes).all()  # its rows' classes are not known, nor anything here
 
 

@@ -128,7 +128,7 @@ def test_a_model_that_met_no_limit_takes_one_and_explains_it():
 def test_a_logs_censored_target_is_refused_with_a_way_out():
     table = assay(100)[0]
     with pytest.raises(
-        ValueError, match=r"is a limit, and a log's target must be exact.*as a table"
+        ValueError, match=r"is a limit, and a time series needs exact targets.*without time="
     ):
         UELMRegressor("fast", time="other").fit(table[["other"]], table["level"])
 
@@ -143,7 +143,7 @@ def test_bands_stay_labels_and_other_labels_take_no_limit():
     for method in model.predict, impute(table).transform:
         with pytest.raises(ValueError, match="'site', row 0: '<2' is a limit, which a category"):
             method(table[:1].assign(site="<2"))
-    with pytest.raises(ValueError, match=r"'x', row 0: '<2' is a limit.*wraps round"):
+    with pytest.raises(ValueError, match=r"'x', row 0: '<2' is a limit.*cyclic"):
         impute(table, periods={"x": 360}).transform(table[:1].assign(x="<2"))
 
 

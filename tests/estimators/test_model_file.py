@@ -181,7 +181,7 @@ def test_a_model_file_is_known_by_its_content(model, tmp_path, capsys):
     np.savez(tmp_path / "other.npz", X)
     assert main(["inspect", str(tmp_path / "model.csv"), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["task"] == "regression"
-    refusals_as_data = {"other.npz": "no workbook", "absent": "No such file", ".": "no .parquet"}
+    refusals_as_data = {"other.npz": "not a workbook", "absent": "No such file", ".": "no .parquet"}
     for name, refusal in refusals_as_data.items():
         assert main(["inspect", str(tmp_path / name)]) == 1
         assert refusal in capsys.readouterr().err

@@ -13,7 +13,7 @@ from uelm import UELMClassifier, UELMRegressor
 N = 1500
 
 # These tests blank columns and set them to one value, on purpose.
-pytestmark = pytest.mark.filterwarnings("ignore:.*(holes|stuck)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(missing|stuck)")
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +163,7 @@ def test_dates_and_times_have_effects():
 def test_an_effect_in_a_log_moves_the_columns_past_too(log):
     model, later = log
     assert np.diff(model.effect(later, "slow", grid=[-0.5, 0.5]).mean) == pytest.approx(3, abs=0.3)
-    with pytest.raises(ValueError, match="'step' places a row in its log"):
+    with pytest.raises(ValueError, match="'step' is the time or the series"):
         model.effect(later, "step")
 
 
@@ -176,7 +176,7 @@ def test_an_effect_in_a_log_moves_the_columns_past_too(log):
         ("debt", None, "no value in these rows; give the values to try as grid"),
         ("dose", [], "one value or more"),
         ("dose", 1.0, "must be a list"),
-        ("dose", [1, np.nan], "holds a hole"),
+        ("dose", [1, np.nan], "holds a missing value"),
         ("dose", [np.inf], "holds 'inf'"),
         ("dose", ["<1"], "holds '<1', where 'dose' needs an exact number"),
         ("dose", ["much"], "does not suit 'dose'"),

@@ -151,7 +151,7 @@ def test_a_log_with_a_log_link_follows_its_labels():
     ("arguments", "y", "message"),
     [
         ({"loss": "poisson"}, [1, 2, -3, 4], "poisson needs targets of 0 or more, unlike -3"),
-        ({"loss": "gamma"}, [1, 2, 0, 4], "for zeros, pass loss=poisson"),
+        ({"loss": "gamma"}, [1, 2, 0, 4], "for zeros, pass loss='poisson'"),
         ({"loss": "poisson"}, [0, 0, 0, 0], "not always 0"),
         ({"loss": "gamma"}, [[1, 2]] * 4, "takes one target"),
         ({"bounds": (0, 3)}, [1, 2, 0, 4], "bounds excludes 4"),

@@ -157,9 +157,9 @@ def test_a_bad_cell_of_y_is_named(column, value, message):
 
 def test_other_bad_targets_are_refused():
     X, y = cohort(40)
-    with pytest.raises(ValueError, match="No row that counts has an event"):
+    with pytest.raises(ValueError, match="No row in use has an event"):
         fast().fit(X, records(np.zeros(40), y.days))
-    with pytest.raises(ValueError, match="No row that counts has an event"):
+    with pytest.raises(ValueError, match="No row in use has an event"):
         fast().fit(X, y, sample_weight=~y.died)
     with pytest.raises(ValueError, match="the event is '2'"):
         fast().fit(X, np.column_stack([y.days, y.died + 1]))

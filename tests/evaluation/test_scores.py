@@ -87,7 +87,7 @@ def test_tables_put_each_error_under_its_band():
     X = np.column_stack([y % 7, np.where(holed, np.nan, y)])
     scores = scores_of(y, [y + 1, y + np.where(holed, 4, 2)], X=X)
     assert holes_table(scores, "y") == (
-        ["RMSE", "0 holes", "1 hole"],
+        ["RMSE", "0 missing", "1 missing"],
         [["0", "1", "1"], ["1", "2", "4"], ["rows", "150", "50"]],
     )
     assert overall_table(scores, "y") == (

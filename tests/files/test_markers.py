@@ -71,7 +71,7 @@ def test_pythons_bare_nan_in_json_is_a_hole():
 def test_text_gets_one_note_with_the_count(capsys):
     Path("sales.csv").write_text("region,site,x\nNA,?,NA\nEMEA,north,1\nNA,,2\nAPAC,south,3\n")
     assert main(["inspect", "sales.csv"]) == 0
-    note = "took 'NA', '?' for a hole in 3 cells of 'region', 'site' (--not-na)"
+    note = "took 'NA', '?' for missing values in 3 cells of 'region', 'site' (--not-na)"
     assert note in capsys.readouterr().err
     assert main(["inspect", "sales.csv", "--not-na", "region=NA", "--na-values", "?"]) == 0
     assert "--not-na" not in capsys.readouterr().err

@@ -126,7 +126,7 @@ def test_merged_cells_in_the_data_draw_a_warning(parse):
     found = parse(written(fill))
     assert found.frame["x"].to_list() == ["North", None, "South"]
     assert len(found.warnings) == 1
-    assert "merged cells were read as holes" in str(found.warnings[0])
+    assert "merged cells were read as missing values" in str(found.warnings[0])
     assert "'B2:B3', 'Z4:AB4'" in str(found.warnings[0])
 
 
@@ -145,7 +145,9 @@ def test_formulas_with_no_result_draw_a_warning(parse):
     data = workbook(Notes=[["=1+1"]], Bare=bare, Plain=[["a", "b"], [1, 2]])
     found = parse(data)
     assert found.frame["b"].to_list() == [None, 4, None]
-    assert "2 formulas with no stored result, read as holes: 'B2', 'B4'" in str(*found.warnings)
+    assert "2 formulas with no stored result, read as missing values: 'B2', 'B4'" in str(
+        *found.warnings
+    )
     assert parse(data, sheet="Plain").warnings == []
     with pytest.raises(InputError, match="2 formulas with no stored result"):
         parse(workbook(data=[["a", "b"], ["=1", "=2"]]))
@@ -184,7 +186,9 @@ def with_prefixes(xml):
 def test_a_lone_formula_is_found_however_the_xml_is_cut(monkeypatch, edit, block_bytes):
     monkeypatch.setattr(limits, "GLANCE_BYTES", block_bytes)
     data = with_sheet_edited(workbook(data=[["a", "b"], [1, 2], [3, "=A3"]]), edit)
-    with pytest.warns(UserWarning, match="1 formula with no stored result, read as holes: 'B3'"):
+    with pytest.warns(
+        UserWarning, match="1 formula with no stored result, read as missing values: 'B3'"
+    ):
         read_table(io.BytesIO(data))
 
 

@@ -63,7 +63,7 @@ def test_one_row_is_judged_as_among_many(model, X):
         (lambda X: X.assign(c=0.0), "'c' seems stuck on 0"),
         (lambda X: X.assign(c=X["c"].mask(X.index > 2900, 0)), "'c' seems stuck on 0"),
         (lambda X: X.assign(a=X["d"], d=X["a"]), "'[ad]' and '[ad]' seem swapped"),
-        (lambda X: X.assign(c=np.nan), "'c' has holes in 100"),
+        (lambda X: X.assign(c=np.nan), "'c' is missing in 100"),
         (lambda X: X.assign(c=X["c"] * 1000), "'c' lies far outside"),
     ],
 )

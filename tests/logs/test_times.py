@@ -87,7 +87,7 @@ def test_an_impossible_stamp_is_named():
     stamps = TIMES.strftime("%Y%m%d%H%M").astype(int).to_list()
     stamps[7] = 202402300000
     with pytest.raises(
-        ValueError, match=r"row 7.*202402300000 is no date of the form YYYYMMDDhhmm"
+        ValueError, match=r"row 7.*202402300000 is not a date of the form YYYYMMDDhhmm"
     ):
         instants(t=stamps)
 
@@ -107,7 +107,7 @@ def test_a_saved_model_reads_one_compact_stamp_as_training_did(log, tmp_path):
     model = uelm.load(tmp_path / "m.uelm")
     for row in compact[-1:], compact[-1:].astype({"t": str}), dated[-1:]:
         assert_array_equal(model.predict(row), expected)
-    with pytest.raises(ValueError, match="20240103 is no date of the form YYYYMMDDhhmm"):
+    with pytest.raises(ValueError, match="20240103 is not a date of the form YYYYMMDDhhmm"):
         model.predict(compact[-1:].assign(t=20240103))
 
 

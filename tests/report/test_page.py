@@ -77,10 +77,14 @@ def page(regression):
 
 
 def test_each_target_has_its_sections(page):
-    for heading in "How the methods compare", "Predicted against actual", "What the holes cost":
+    for heading in (
+        "How the methods compare",
+        "Predicted against actual",
+        "What the missing values cost",
+    ):
         assert f"{heading}: <i>first</i>" in page.text
         assert f"{heading}: second" in page.text
-    assert re.findall(r"a hole earns what it tells\. column effect (\S+)", page.text) == NAMES[:2]
+    assert re.findall(r"what its absence tells\. column effect (\S+)", page.text) == NAMES[:2]
     assert re.findall(r"column cost missing (\S+)", page.text) == NAMES[:2]
     shares = re.findall(r"held the actual value in ([\d.]+)%", page.text)
     assert [float(share) > 75 for share in shares] == [True, True]
@@ -145,7 +149,7 @@ def test_a_tiny_complete_table_with_a_constant_target_says_what_is_lacking(tmp_p
     report = uelm.study(FULL[:12], np.ones(12), task="regression", presets=["fast"], folds=2)
     report.save(tmp_path / "page.html")
     text = Page((tmp_path / "page.html").read_text(encoding="utf-8")).text
-    assert "have no holes" in text
+    assert "have no missing values" in text
     assert "too few rows for 90% intervals" in text
     assert "nan" not in text.split()
 

@@ -47,7 +47,9 @@ def test_the_scores_are_the_commands(loans, study, tmp_path):
 
 def test_arrays_several_targets_and_a_sample():
     X, y = sensors(np.random.default_rng(0))
-    with pytest.warns(UserWarning, match="using a random 100 of 400 rows; see max_rows"):
+    with pytest.warns(
+        UserWarning, match="using a random 100 of 400 rows; to use more, raise max_rows"
+    ):
         scores = uelm.study(X, np.column_stack([y, -y]), max_rows=100, **QUICK).scores
     assert set(scores.filter(holes="all")["target", "rows"].rows()) == {("y0", 100), ("y1", 100)}
 

@@ -13,11 +13,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from functools import cache
 from inspect import cleandoc
 from io import TextIOWrapper
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
+from cyclopts.help import DefaultFormatter, HelpPanel
 
 from uelm._version import __version__
 from uelm.cli import console
@@ -28,6 +30,9 @@ from uelm.cli.impute import impute
 from uelm.cli.inspect import inspect
 from uelm.cli.predict import predict
 from uelm.cli.reproduce import reproduce
+
+if TYPE_CHECKING:
+    from rich.console import Console, ConsoleOptions
 
 COMMANDS = {
     command.__name__: command
@@ -61,9 +66,11 @@ _RETRY_DELAY = 0.1  # seconds, by which a callback that swallowed an interrupt h
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An ordinary mistake is one line, no traceback."""
+    words = sys.argv[1:] if arguments is None else arguments
+    console.use_terms(terms_of(words[0] if words else ""))
     try:
         with _checked_stdout(), console.plain_warnings():
-            _app()(arguments, exit_on_error=False, print_error=False)
+            _app()(words, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         return _fail(_usage_message(error), _MISUSED)
     except KeyboardInterrupt:
@@ -76,8 +83,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ValueError as error:
         return _fail(console.message_text(error))
     except MemoryError:
-        return _fail("out of memory; try fewer columns, or --preset fast")
+        return _fail("out of memory; try fewer columns or rows")
     return 0
+
+
+def terms_of(running: str) -> console.Flags:
+    """The terms for one command's messages, in which a flag that it lacks follows its command."""
+
+    def command_for(flags: set[str]) -> str:
+        if running not in COMMANDS or flags <= _flags_of(running):
+            return ""
+        return next((f"uelm {name}" for name in COMMANDS if flags <= _flags_of(name)), "")
+
+    return console.Flags(command_for)
+
+
+@cache
+def _flags_of(command: str) -> frozenset[str]:
+    arguments = _app()[command].assemble_argument_collection()
+    return frozenset(name for argument in arguments for name in argument.names)
 
 
 @contextmanager
@@ -108,17 +132,19 @@ def _app() -> App:
     """Build the parser, with each command wrapped in `prompt_interrupts`."""
     app = App(
         name="uelm",
-        help="Predict from tables with missing values.",
+        help="Predict, impute and forecast from tables with missing values.",
         help_epilogue=_EXAMPLES,
         version=__version__,
         help_format="plaintext",
+        help_formatter=_Rewrapping(),
         default_parameter=Parameter(negative=()),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
     for order, function in enumerate(COMMANDS.values()):
         command = prompt_interrupts()(cast(Callable[..., None], function))
-        command.__doc__, examples = _split_off_examples(cleandoc(command.__doc__ or ""))
+        text, examples = _split_off_examples(cleandoc(command.__doc__ or ""))
+        command.__doc__ = _unwrapped(text)
         app.command(command, help_epilogue=examples, sort_key=order)
     return app
 
@@ -160,6 +186,22 @@ def _split_off_examples(docstring: str) -> tuple[str, str]:
     """
     found = re.search(r"Examples:(\n  .*)+", docstring)
     return (docstring.replace(found[0], ""), found[0]) if found else (docstring, "")
+
+
+class _Rewrapping(DefaultFormatter):
+    """Shows each flag's help without the line breaks of its docstring."""
+
+    def __call__(self, console: "Console", options: "ConsoleOptions", panel: HelpPanel) -> None:
+        for entry in panel.entries:
+            text = entry.description.primary_renderable
+            text.plain = text.plain.replace("\n", " ")
+        super().__call__(console, options, panel)
+
+
+def _unwrapped(docstring: str) -> str:
+    """Join the lines of each paragraph above the parameters, for the terminal to wrap anew."""
+    text, heading, parameters = docstring.partition("\nParameters\n")
+    return re.sub(r"(?<=\S)\n(?=\S)", " ", text) + heading + parameters
 
 
 def _usage_message(error: CycloptsError) -> str:

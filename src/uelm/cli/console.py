@@ -3,10 +3,11 @@
 Text from a user's file passes through here, so nothing is ever read as markup or control codes.
 """
 
+import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
@@ -29,15 +30,15 @@ _OTHER_FLAGS = {
     "categorical_features": "--categorical",
     "groups": "--group",
     "limits": "--limit",
-    "MixtureImputer": "uelm impute",
     "monotonic_cst": "--increasing or --decreasing",
     "outliers:'keep'": "--keep-outliers",
     "output": "-o",
     "periods": "--period",
     "predict": "uelm predict",
+    "sample_weight": "--weight",
+    "task:'survival'": "--event COLUMN",
     "time:...": "--time COLUMN --history",
     "UELMClassifier": "--task classification",
-    "UELMForecaster": "uelm forecast",
     "UELMRegressor": "--task regression",
 }
 
@@ -82,11 +83,23 @@ def write_page(page: str, output: str) -> None:
 
 
 class Flags(Terms):
-    """The command's terms: flags, and rows of data counted from 1."""
+    """The command's terms: flags, and rows of data counted from 1.
+
+    Several commands can give one message. ``command_for(flags)`` names another command, such as
+    "uelm fit", for flags that the running one lacks, and is empty for the rest.
+    """
 
     counting = ""
 
+    def __init__(self, command_for: Callable[[set[str]], str] = lambda flags: "") -> None:
+        self._command_for = command_for
+
     def option(self, name: str, value: str = "") -> str:
+        text = self._as_flag(name, value)
+        command = self._command_for(set(re.findall(r"(?<!\S)--?[a-z][a-z-]*", text)))
+        return f"{command} {text}" if command else text
+
+    def _as_flag(self, name: str, value: str) -> str:
         flag_with_value = _OTHER_FLAGS.get(f"{name}:{value}")
         if flag_with_value:
             return flag_with_value
@@ -95,6 +108,8 @@ class Flags(Terms):
             return flag
         if value == "False":
             return flag.replace("--", "--no-")
+        if value.strip("'").isidentifier():  # Python needs the quotes, and a shell does not.
+            value = value.strip("'")
         # After a space, a value such as -200 would look like a flag.
         return f"{flag}={value}" if value.startswith("-") else f"{flag} {value}"
 
@@ -102,9 +117,18 @@ class Flags(Terms):
         return f"data row {row + 1}"
 
 
+_terms = Flags()  # those of the running command
+
+
+def use_terms(terms: Flags) -> None:
+    """Put all further messages into these terms."""
+    global _terms
+    _terms = terms
+
+
 def message_text(message: object) -> str:
     """The text of an error, a warning or a note, in the command's terms if it is a `Finding`."""
-    return message.spell(Flags()) if isinstance(message, Finding) else str(message)
+    return message.spell(_terms) if isinstance(message, Finding) else str(message)
 
 
 @contextmanager
@@ -178,7 +202,7 @@ def working(n_jobs: int = -1) -> Iterator[Terminal]:
     class Compiling(event.Listener):
         def on_start(self, _: event.Event) -> None:
             if announced.acquire(blocking=False):
-                note("compiling numerical kernels, which later runs will reuse")
+                note("compiling the numerical code, which later runs will reuse")
 
         def on_end(self, _: event.Event) -> None:
             pass

@@ -43,7 +43,10 @@ def evaluate(
     jobs: Jobs = -1,
     reading: Reading = INFERRED,
 ) -> None:
-    """Cross-validate the presets beside boosted trees, mean-filling and deletion.
+    """Compare uelm with other methods on your table, by cross-validation.
+
+    The others are gradient-boosted trees, filling with the mean, deleting incomplete rows, and a
+    constant prediction.
 
     Examples:
       uelm evaluate plant.csv --target yield
@@ -54,7 +57,8 @@ def evaluate(
     output
         Write the scores as .csv, .parquet or .xlsx; - is CSV on standard output.
     at
-        With --event, score the risk by this time, and not by the events' deciles. Repeatable.
+        With --event, score the risk by this time, and not by deciles of the event times.
+        Repeatable.
     """
     from uelm.evaluation.comparison import compare_file
     from uelm.evaluation.scores import score_frame
@@ -106,7 +110,7 @@ def report(
     jobs: Jobs = -1,
     reading: Reading = INFERRED,
 ) -> None:
-    """Write one HTML page: the holes, the errors, the columns that matter.
+    """Write an HTML page on missing values, errors and important columns.
 
     Examples:
       uelm report plant.csv --target yield -o report.html

@@ -40,13 +40,14 @@ def fit(
     scheduler: Scheduler = None,
     reading: Reading = INFERRED,
 ) -> None:
-    """Learn a model from a table, and estimate its error.
+    """Fit a model to a table, and estimate its error on new rows.
 
-    The table is read part by part, so it need not fit in memory.
+    Any column may have missing values, so there is no need to impute first. A large table is read
+    in parts, and need not fit in memory.
 
     Examples:
       uelm fit plant.csv --target yield -o plant.uelm
-      uelm fit claims.csv --target rate --weight years --loss poisson -o claims.uelm
+      uelm fit claims.csv --target rate --weight years --loss poisson -o m.uelm
       uelm fit log.csv --target CO --na-values=-200 --time Date -o air.uelm
       uelm fit log.csv --target CO --time Date --history -o air.uelm
       uelm fit visits.xlsx --target relapse --group patient -o visits.uelm
@@ -72,7 +73,9 @@ def fit(
     show_history(facts)
     if facts["history"]:
         rows = counted(facts["history"]["remembered_rows"], "row")
-        console.note(f"the model remembers {rows} of the log; uelm update --forget drops that")
+        console.note(
+            f"the model remembers {rows} of your data; to remove that, use uelm update --forget"
+        )
     show_errors(facts)
     console.note_written(output)
 
@@ -90,11 +93,14 @@ def update(
     jobs: Jobs = -1,
     reading: Reading = INFERRED,
 ) -> None:
-    """Let a model of a log remember new rows, and learn from whichever labels they have.
+    """Bring a model up to date with new rows, without fitting it again.
 
-    A label may come late, even in a table of nothing but times and labels. Rows that the model
-    already has count once. The output may be the model's own file, which is replaced in one step.
-    Updates of one file take turns, so that each counts.
+    A model from uelm fit --history remembers the rows, and corrects itself by any values of the
+    target among them. Those may come late, even in a table of only times and targets. Rows that
+    it already has count once. Any other model needs --recalibrate.
+
+    The output may be the model's own file, which is replaced in one step. Two updates of one file
+    wait for each other, so that neither is lost.
 
     Examples:
       uelm update plant.uelm today.csv -o plant.uelm
@@ -107,13 +113,14 @@ def update(
     model
         A file from uelm fit --history or, with --recalibrate, any model file.
     recalibrate
-        Only renew the intervals or sets, from these rows with known targets.
+        Only renew the prediction intervals or sets of classes, from rows with known targets.
     forget
-        Last, drop the remembered rows and the series' names. It needs no table.
+        Remove the remembered rows and the series' names, as before sharing the model. It is done
+        last, and needs no table.
     target
         The target's column, if the model does not know its name.
     allow_absent
-        Take a column that the table lacks for a column of holes.
+        If the table lacks one of the model's columns, treat its values as missing.
     """
     if not data and (recalibrate or not forget):
         raise ValueError("update needs a table of new rows, unless it is only to --forget")
@@ -138,9 +145,9 @@ def update(
 
 
 def warmup() -> None:
-    """Compile every numerical kernel now, so that no later run waits for one.
+    """Compile the numerical code now, so that no later run waits for it.
 
-    It is meant for a container's build. Set NUMBA_CACHE_DIR to choose where they are kept.
+    It is meant for building a container. Set NUMBA_CACHE_DIR to choose where the code is kept.
 
     Examples:
       uelm warmup
@@ -149,7 +156,7 @@ def warmup() -> None:
 
     with console.working(1) as terminal:
         warm_up(terminal.step)
-    console.note("every kernel is compiled")
+    console.note("the numerical code is compiled")
 
 
 def _check_model_output(output: str, data: str) -> None:
@@ -173,7 +180,9 @@ def show_history(facts: dict[str, Any]) -> None:
         parts.append(f"{quoted(name)} as it was {', '.join(map(str, delays))} steps before")
     if any(entry["of_other_series"] for entry in inputs):
         parts.append("the other series")
-    console.show(f"History: {'; '.join(parts) or 'only for the holes, as more did not help'}")
+    console.show(
+        f"History: {'; '.join(parts) or 'used only for missing values, as more did not help'}"
+    )
 
 
 def show_errors(facts: dict[str, Any]) -> None:
@@ -224,5 +233,5 @@ _MEASURES = {
     "brier": ("Brier score", _format_error),
     "concordance": ("concordance (higher is better)", "{:.3f}".format),
     "auc": ("AUC (higher is better)", "{:.3f}".format),
-    "average_precision": ("average precision (the same)", "{:.3f}".format),
+    "average_precision": ("average precision (higher is better)", "{:.3f}".format),
 }

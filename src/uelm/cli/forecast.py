@@ -39,29 +39,30 @@ def forecast(
     gridding: GridFlags = NO_GRID,
     reading: Reading = INFERRED,
 ) -> None:
-    """Forecast a log's next steps, through its gaps.
+    """Forecast a time series that may have gaps.
 
-    It writes a row for each series and step after the last, with a prediction and its interval,
-    and reports how such forecasts did on held-out stretches of the log.
+    It writes a row for each series and each coming time step, with a prediction and its interval.
+    It also reports a backtest: the errors of such forecasts on held-out stretches of the past.
 
     Examples:
-      uelm forecast air.csv --target pm25 --time time --horizon 24 --plot next.png
-      uelm forecast air.csv --target pm25 --time time --series station --horizon 24 --save air.uelm
+      uelm forecast air.csv --target pm25 --time t --horizon 24 --plot next.png
+      uelm forecast air.csv --target pm25 --time t --horizon 24 --save air.uelm
+      uelm forecast shop.csv --target sales --time day --series store --horizon 7
       uelm forecast later.csv --forecaster air.uelm
       uelm forecast shop.csv --forecaster shop.uelm --future prices.csv
 
     Parameters
     ----------
     interval
-        The chance that each interval holds its true value.
+        The probability that each interval holds its true value.
     future
         A table with the time and the --known-ahead columns at the steps to come.
     plot
         Also draw the history, the forecast and its band, to a .png, .svg or .pdf file.
     save
-        Also write the forecaster to this file.
+        Also write the fitted forecaster to this file, for use with --forecaster.
     forecaster
-        Apply this saved forecaster, and learn nothing from the log.
+        Apply this saved forecaster, and learn nothing from the table.
     """
     given = [name for name, value in {**vars(roles), "save": save}.items() if value]
     if forecaster and given:

@@ -32,7 +32,7 @@ def impute(
     *,
     output: Output = None,
     draws: int | None = None,
-    delta: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=SHIFT", negative=())] = (),
+    delta: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=SHIFT", show_default=False)] = (),
     interval: Annotated[float | None, Parameter(validator=Number(gt=0, lte=0.99))] = None,
     flag: Switch = False,
     max_gap: Annotated[str | None, Parameter(metavar="LENGTH")] = None,
@@ -45,35 +45,36 @@ def impute(
     gridding: GridFlags = NO_GRID,
     reading: Reading = INFERRED,
 ) -> None:
-    """Fill a table's holes, once or several times.
+    """Fill a table's missing values, once or for multiple imputation.
 
-    Each hole gets its conditional mean or its likeliest label, as does a cell such as <0.5 within
-    its limit. Other cells stay as they are. There is no need to impute before uelm fit, which makes
-    better use of the holes.
+    A missing number gets its expected value given the rest of its row, and a missing category the
+    likeliest one. A censored value such as <0.5 is filled within its limit. Other cells stay as
+    they are. There is no need to impute before uelm fit, which takes missing values as they are.
 
     Examples:
-      uelm impute survey.csv -o filled.csv --save survey.uelm --report draws.html
+      uelm impute survey.csv -o filled.csv --save survey.uelm --report page.html
       uelm impute later.csv --imputer survey.uelm -o later_filled.csv
       uelm impute survey.csv --draws 20 --bounds score=0:100 -o draws.parquet
       uelm impute log.csv --time hour --max-gap 12h --flag -o filled.csv
-      uelm impute export.csv --time time --every 10min --long tag=value --good quality=Good
+      uelm impute tags.csv --time t --every 1h --long tag=value --good quality=Good
 
     Parameters
     ----------
     draws
-        Write this many random completions, one below the other, numbered in a column named draw.
+        Multiple imputation: write this many randomly filled copies of the table, one below the
+        other, numbered in a column named draw.
     delta
-        Shift a column's draws, for holes that may not be at random: by a number, as in score=2, or
-        by each row's value in another column. Repeatable.
+        For values that may not be missing at random, shift a column's draws: by a number, as in
+        score=2, or by each row's value in another column. Repeatable.
     interval
-        Add lower_COLUMN and upper_COLUMN for each column of numbers with holes. They hold the true
-        value with this chance, such as 0.9.
+        Add lower_COLUMN and upper_COLUMN for each numeric column with missing values. They hold
+        the true value with this probability, such as 0.9.
     flag
-        Add filled_COLUMN for each column with holes, which is true where a cell was filled.
+        Add filled_COLUMN for each column with missing values. It is true where one was filled.
     max_gap
-        In a log, leave longer gaps empty: a number of its steps, or a time such as 6h.
+        With --time, leave longer gaps empty: a number of time steps, or a time such as 6h.
     save
-        Also write the imputer to this file.
+        Also write the fitted imputer to this file, for use with --imputer.
     imputer
         Apply this saved imputer, and learn nothing from the table.
     report
@@ -85,7 +86,7 @@ def impute(
     if delta and not draws:
         raise InputError("shifts random draws", "pass {draws} too", option="delta")
     if interval and draws:
-        raise InputError("is for one best guess", "leave it or {draws} out", option="interval")
+        raise InputError("is for a single imputation", "leave it or {draws} out", option="interval")
     given = [name for name, value in vars(learning).items() if value]
     if save:
         given.append("save")

@@ -28,7 +28,7 @@ def inspect(
     jobs: Jobs = -1,
     reading: Reading = INFERRED,
 ) -> None:
-    """Show a table's columns and holes, or describe a model file.
+    """Show a table's columns and missing values, or describe a model file.
 
     Examples:
       uelm inspect plant.csv
@@ -80,7 +80,9 @@ def _show_model(facts: dict[str, Any]) -> None:
     history = facts["history"]
     if history:
         rows = counted(history["remembered_rows"], "recent row")
-        console.show(f"A log in the order of {listed([history['time']])}; the file holds {rows}")
+        console.show(
+            f"A time series in the order of {listed([history['time']])}; the file holds {rows}"
+        )
     show_history(facts)
     console.show()
     lines = []
@@ -96,11 +98,11 @@ def _show_imputer(facts: dict[str, Any]) -> None:
     console.show(f"An imputer, fitted on {counted(facts['rows'], 'row')}")
     _show_reading(facts["reading"])
     if facts["time"]:
-        console.show(f"A log in the order of {listed([facts['time']])}")
+        console.show(f"A time series in the order of {listed([facts['time']])}")
     if facts["series"]:
         console.show(f"Rows belong together by {listed([facts['series']])}")
     for names in facts["identities"]:
-        console.show(f"Keeps an exact identity among {listed(names)}")
+        console.show(f"Keeps an exact relation, such as a total, among {listed(names)}")
     console.show()
     lines = []
     for column in facts["columns"]:
@@ -167,7 +169,9 @@ def _show_inspection(found: "Inspection") -> None:
     if found.suspected_sentinels or found.suspected_ids:
         console.show()
     for value, names in found.suspected_sentinels.items():
-        console.show(f"Suspected sentinel: {value} in {listed(names)} (--na-values={value})")
+        console.show(
+            f"Suspected code for a missing value: {value} in {listed(names)} (--na-values={value})"
+        )
     if found.suspected_ids:
         console.show(f"Suspected ids: {listed(found.suspected_ids)} (--drop)")
 
@@ -175,7 +179,7 @@ def _show_inspection(found: "Inspection") -> None:
 def _show_little(test: "LittleTest | None") -> None:
     """Print Little's test of whether cells are missing completely at random, and its meaning."""
     if test is None:
-        console.show("Little's MCAR test needs 2 to 200 columns of numbers, with holes.")
+        console.show("Little's MCAR test needs 2 to 200 columns of numbers, with missing values.")
         return
     p_value = "< 0.0001" if test.p_value < 1e-4 else f"= {test.p_value:.2g}"
     console.show(
@@ -183,7 +187,7 @@ def _show_little(test: "LittleTest | None") -> None:
         f"chi-square {test.statistic:,.1f}, df {test.degrees_of_freedom:,}, p {p_value}"
     )
     console.show(
-        "The holes depend on the values, so deleting incomplete rows may bias a result."
+        "Values are not missing completely at random, so deleting incomplete rows may add bias."
         if test.p_value < _SIGNIFICANCE_LEVEL
-        else "There is no sign that the holes depend on the observed values."
+        else "There is no sign that being missing depends on the observed values."
     )

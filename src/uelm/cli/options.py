@@ -34,7 +34,7 @@ Data = Annotated[
         allow_leading_hyphen=True,
         validator=_not_a_flag,
         help="A table: CSV or other text, xlsx, xls, Parquet (a file or a folder), ARFF, "
-        "JSON Lines, Stata, SPSS or SAS. - is standard input.",
+        "JSON Lines, Stata, SPSS or SAS. Give - for standard input.",
     ),
 ]
 Output = Annotated[
@@ -51,10 +51,14 @@ ModelOutput = Annotated[
     str, Parameter(alias="-o", metavar="MODEL", help="The model file to write.")
 ]
 Seed = Annotated[
-    int, Parameter(validator=Number(gte=0, lt=2**32), help="One seed always gives one result.")
+    int,
+    Parameter(
+        validator=Number(gte=0, lt=2**32),
+        help="The random seed. The same seed gives the same result.",
+    ),
 ]
 Jobs = Annotated[
-    int, Parameter(validator=_not_zero, help="Threads; -1 is every core that the process may use.")
+    int, Parameter(validator=_not_zero, help="The number of threads; -1 uses every available core.")
 ]
 Scheduler = Annotated[
     str | None,
@@ -65,8 +69,14 @@ Times = Annotated[tuple[float, ...], Parameter(metavar="TIME", show_default=Fals
 Switch = Annotated[bool, Parameter(show_default=False)]
 
 
-_PRESET_HELP = "; ".join(f"{name} is {preset.description}" for name, preset in PRESETS.items())
-Preset = Annotated[str, Parameter(choices=PRESETS, help=f"{_PRESET_HELP}.")]
+Preset = Annotated[
+    str,
+    Parameter(
+        choices=PRESETS,
+        help="The kind of model: balanced is meant to be the most accurate, fast is smaller and "
+        "quicker, and paper is the U-ELM method as it was published.",
+    ),
+]
 Presets = Annotated[
     tuple[str, ...],
     Parameter(
@@ -76,10 +86,13 @@ Presets = Annotated[
     ),
 ]
 FoldCount = Annotated[
-    int, Parameter(validator=Number(gte=2), help="Folds of the cross-validation, or periods.")
+    int,
+    Parameter(
+        validator=Number(gte=2), help="The number of folds or, with --time, of periods to test on."
+    ),
 ]
 MaxRows = Annotated[
-    int, Parameter(validator=Number(gte=10), help="Sample a larger table down to this size.")
+    int, Parameter(validator=Number(gte=10), help="Use at most this many rows of a larger table.")
 ]
 
 
@@ -92,7 +105,7 @@ _Limits = Annotated[
 ]
 
 
-@Parameter(name="*", group=Group("Columns", sort_key=1))
+@Parameter(name="*", group=Group("What to learn", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class RoleFlags(Roles):
     target: ColumnNames
@@ -111,7 +124,7 @@ class RoleFlags(Roles):
     no_informative_holes: Switch = False
 
 
-@Parameter(name="*", group=Group("Learning", sort_key=1))
+@Parameter(name="*", group=Group("What to learn", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class LearningFlags(Learning):
     drop: ColumnNames = ()
@@ -124,7 +137,7 @@ class LearningFlags(Learning):
     keep_outliers: Switch = False
 
 
-@Parameter(name="*", group=Group("Learning", sort_key=1))
+@Parameter(name="*", group=Group("What to learn", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class ForecastFlags(ForecastRoles):
     target: ColumnName = None
@@ -136,7 +149,7 @@ class ForecastFlags(ForecastRoles):
     keep_outliers: Switch = False
 
 
-@Parameter(name="*", group=Group("A regular grid", sort_key=1))
+@Parameter(name="*", group=Group("Resampling a time series", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class GridFlags(Gridding):
     every: Annotated[str | None, Parameter(metavar="STEP")] = None
@@ -145,7 +158,7 @@ class GridFlags(Gridding):
 
 
 # These switches have a --no- form.
-@Parameter(name="*", group=Group("Reading (inferred unless given)", sort_key=2))
+@Parameter(name="*", group=Group("Reading the file (detected unless given)", sort_key=2))
 @Parameter(negative=None, negative_iterable=(), show_default=False)
 @dataclass(frozen=True, kw_only=True)
 class Reading(ReadOptions):

@@ -36,7 +36,7 @@ def predict(
     explain: Switch = False,
     check: Switch = False,
     mend: Switch = False,
-    recalibrate: Annotated[str | None, Parameter(metavar="LABELLED")] = None,
+    recalibrate: Annotated[str | None, Parameter(metavar="FILE")] = None,
     target: ColumnNames = (),
     prefix: Annotated[str, Parameter(metavar="TEXT", show_default=False)] = "",
     allow_absent: Switch = False,
@@ -44,9 +44,9 @@ def predict(
     scheduler: Scheduler = None,
     reading: Reading = INFERRED,
 ) -> None:
-    """Write a table's rows in order, each with its prediction.
+    """Apply a saved model: write a table again, with a prediction for each row.
 
-    Columns are matched by name, and read as they were in training.
+    Columns are matched by name, and any of them may have missing values.
 
     Examples:
       uelm predict plant.uelm today.csv
@@ -54,45 +54,47 @@ def predict(
       uelm predict plant.uelm today.csv --check
       uelm predict loans.uelm new.csv --threshold 0.2 --interval 0.9 --explain
       uelm predict survival.uelm patients.csv --at 365 --at 1825
-      uelm predict plant.uelm today.csv --interval 0.9 --recalibrate last_week.csv
+      uelm predict plant.uelm today.csv --interval 0.9 --recalibrate recent.csv
 
     Parameters
     ----------
     model
         A file from uelm fit, or from a model's save() in Python.
     interval
-        Add bounds, or a set of classes, that hold the truth with this probability, such as 0.9.
+        Add a prediction interval, or a set of classes, that holds the true value with this
+        probability, such as 0.9.
     per_class
-        By default, the sets of --interval hold the truth that often within each class.
+        By default, the sets of --interval reach that probability for each class.
         --no-per-class gives smaller sets, which may miss a rare class.
     quantile
         Add the value that the target stays under with this probability. Repeatable.
     threshold
-        Predict the class that is looked for from this probability on. Of two classes, that is 1 or
-        true, or else the rarer. Name another as in default=0.2.
+        Predict the positive class when its probability is at least this. Of two classes, that is 1
+        or true, or else the rarer. Name another class as in late=0.2.
     at
         For a survival model, add the chance of having had no event by this time. Repeatable.
-        --explain and --suggest then answer about the risk by the first time.
+        --explain and --suggest then refer to the risk by the first time given.
     suggest
-        Add measure_next: the row's missing column that is most worth measuring.
+        Add measure_next: which of the row's missing values would help the prediction most.
     cost
         What measuring a column costs, such as mri=400; 1 by default. --suggest then goes by the
-        worth for each unit of cost. Repeatable.
+        gain for each unit of cost. Repeatable.
     explain
-        Add base_value, each column's contribution, and the three strongest reasons in words.
-        Of two classes, the one that is looked for is explained.
+        Add base_value, each column's Shapley value, and the three strongest reasons in words.
+        Of two classes, the positive one is explained.
     check
-        Add suspect, the columns whose reading disagrees with the rest, and what was expected there.
+        Add suspect: the columns whose value disagrees with the rest of the row. The values that
+        were expected there are added too.
     mend
-        Check, and predict as if the suspect cells were holes.
+        As --check, and predict as if the suspect values were missing.
     recalibrate
         Renew the intervals first, from this table of recent rows with known targets.
     target
-        The target's column in that table, if the model does not know its name.
+        The target's column in the table of --recalibrate, if the model does not know its name.
     prefix
         Put this before the name of each added column.
     allow_absent
-        Take a column that the table lacks for a column of holes.
+        If the table lacks one of the model's columns, treat its values as missing.
     """
     questions = Questions(
         coverage=interval,
@@ -132,7 +134,9 @@ def _check_flags(questions: Questions, recalibrate: str | None, target: tuple[st
         )
     for level in questions.quantiles:
         if not 0 < level < 1:
-            raise ValueError(f"--quantile lies between 0 and 1, such as 0.95, unlike {level:g}")
+            raise ValueError(
+                f"--quantile takes a level between 0 and 1, such as 0.95, not {level:g}"
+            )
     if questions.per_class is not None and coverage is None:
         flag = "--per-class" if questions.per_class else "--no-per-class"
         raise ValueError(f"{flag} changes only the sets of classes; add --interval 0.9")

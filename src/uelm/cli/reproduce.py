@@ -18,7 +18,9 @@ def reproduce(
     seed: Seed = 0,
     jobs: Jobs = -1,
 ) -> None:
-    """Repeat the experiment of the U-ELM paper, with the balanced preset as a further line.
+    """Repeat the experiment of the U-ELM paper.
+
+    The balanced preset is run beside the paper's methods.
 
     Examples:
       uelm reproduce --data tables -o results
@@ -32,7 +34,7 @@ def reproduce(
         The folder of bank.csv, stocks.csv, housing.csv and concrete.csv, or its parent.
         Without it, only the two synthetic sets are run.
     rounds
-        Random splits of each set.
+        The number of random splits of each data set.
     """
     from uelm.paper.datasets import WHERE_PUBLISHED, load_datasets
     from uelm.paper.experiment import RATES, run_experiment

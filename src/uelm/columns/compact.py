@@ -45,8 +45,8 @@ def compact_dates(values: Floats, digits: int) -> Floats:
     is_impossible = np.isnan(seconds) & ~np.isnan(values)
     if is_impossible.any():
         row = int(is_impossible.argmax())
-        problem = f"{label(values[row])} is no date of the form {_FULL_FORM[:digits]}"
-        raise InputError(f"{problem}, unlike the log's other times", "correct it", row=row)
+        problem = f"{label(values[row])} is not a date of the form {_FULL_FORM[:digits]}"
+        raise InputError(f"{problem}, unlike the other times", "correct it", row=row)
     return seconds
 
 

@@ -263,7 +263,7 @@ def _read_dates(column: pl.Series, rule: Rule) -> pl.Series:
     if column.dtype in (pl.Date, pl.Datetime):
         years = column.dt.year()
         valid_years = years.set(~years.is_between(1, 9999), None)
-        _require_parsed(valid_years, column.to_physical(), "no date", rule)
+        _require_parsed(valid_years, column.to_physical(), "not a date", rule)
         values = column
     else:
         values = _dates_from_text(rule.holes.blank(as_text(column)), rule)

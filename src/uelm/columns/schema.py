@@ -114,7 +114,7 @@ class Column:
             return Cells(np.floor(seconds) if self.whole_seconds else seconds)
         cells = numbers(values) if self.is_used else Cells(np.full(len(values), np.nan))
         if cells.limits and not self.takes_limits:
-            kind = "a column that wraps round" if self.period else f"a {self.kind}"
+            kind = "a cyclic column" if self.period else f"a {self.kind}"
             raise _misplaced_limit(cells.limit_texts()[0], kind, int(cells.censored.argmax()))
         return cells
 
@@ -306,13 +306,15 @@ def _locate_error(
     """Give an error about one of these values its column, its row and a remedy for a frame."""
     cell = values[error.row or 0]
     if column.kind == "number" and is_limit_word(cell):
-        remedy = frame_advice(cell) + "; if nothing was measured, make it a hole"
+        remedy = frame_advice(cell) + "; if nothing was measured, make it a missing value"
     elif error.remedy and "{" not in error.remedy:  # It names no option of the file reader.
         remedy = error.remedy
     elif column.kind == "category":
-        remedy = "correct it, or make it a hole"
+        remedy = "correct it, or make it a missing value"
     else:
-        remedy = "correct it, make it a hole, or name the column in {categorical_features}"
+        remedy = (
+            "correct it, make it a missing value, or fit with the column in {categorical_features}"
+        )
     row = error.row if rows is None else int(rows[error.row or 0])
     return replace(error, remedy=remedy, column=column.name, row=row)
 
@@ -385,7 +387,7 @@ def _infer_column(name: str, values: NDArray[Any], *, declared: bool, typed: boo
         column = _column_that_reads(Column(name, kind), seen)
         if column:
             return column
-        problem = f"Column {quoted(name)} is read as labels, as its text is no clear {kind}"
+        problem = f"Column {quoted(name)} is read as labels, as its text is not clearly a {kind}"
         InputWarning(problem, "convert it, or name it in {categorical_features}").warn()
         kind = kind_of_labels(counts)
     levels = sorted(counts, key=lambda level: (-counts[level], level))

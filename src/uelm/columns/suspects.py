@@ -53,7 +53,9 @@ def suspicions(
     for name, levels in labels.items():
         words = sorted(filter(is_limit_word, levels))
         if words and are_censored_numbers(dict.fromkeys(levels, 1)):
-            problem = f"the numbers in {quoted(name)} are labels, as {quoted(words[0])} is one"
+            problem = (
+                f"the numbers in {quoted(name)} are labels, as {quoted(words[0])} is not a number"
+            )
             yield InputWarning(problem, limit_advice(words[0]))
         duplicates = _near_duplicate_labels(levels)
         if duplicates:
@@ -80,7 +82,7 @@ def subject_warnings(schema: Schema, cells: Floats) -> Iterator[InputWarning]:
             seen = _observed(values)
             if not (seen % 1).any() and _SHORT_SCALE <= len(np.unique(seen)) < len(seen):
                 problem = f"{quoted(column.name)} looks like an id that repeats, and is an input"
-                yield InputWarning(problem, "if its rows are one subject's, pass it as {groups}")
+                yield InputWarning(problem, "if it tells subjects apart, pass it as {groups}")
 
 
 def suspected_sentinels(numbers: Numbers) -> dict[str, list[str]]:

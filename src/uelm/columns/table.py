@@ -110,7 +110,7 @@ def as_table(X: Any, index_names: Sequence[str] = ()) -> Table:
         return X
     if issparse(X):
         raise TypeError(
-            "Sparse data is not supported, since its absent entries could be zeros or holes. "
+            "Sparse data is not supported, since its absent entries could be zeros or missing. "
             "Pass X.toarray()."
         )
     X = without_batch(X)
@@ -293,7 +293,7 @@ def _is_hole(cell: object) -> bool:
             return True
         raise TypeError(
             f"A cell holds a {type(cell).__name__}: each argument must be a string, a number, "
-            "a date or a hole."
+            "a date or a missing value."
         )
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 

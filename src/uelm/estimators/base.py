@@ -69,7 +69,7 @@ class UELM(BaseEstimator):
         """Learn from a table with missing values, and calibrate on held-out rows.
 
         With ``time``, the model remembers each series' last row, or up to 64 rows after its last
-        label. `forget` drops them.
+        known target. `forget` drops them.
 
         Parameters
         ----------
@@ -78,11 +78,11 @@ class UELM(BaseEstimator):
             is, and the methods that predict answer one with lazy Dask arrays.
         y : array of shape (n_rows,), or (n_rows, n_targets) for a regressor
             The target. A row without one teaches only about the inputs, with a warning that counts
-            such rows. Without ``time``, a regressor's target may be a limit, such as ``"<0.5"``.
+            such rows. Without ``time``, a regressor's target may be censored, as in ``"<0.5"``.
         sample_weight : array of shape (n_rows,), optional
             How much each row counts. A row of weight 0 is not learnt from.
         groups : array of shape (n_rows,), optional
-            Rows with one label, such as a patient's visits, are held out together.
+            Rows of one group, such as a patient's visits, are held out together.
 
         Returns
         -------
@@ -163,7 +163,7 @@ class UELM(BaseEstimator):
 
     @property
     def held_out_(self) -> Bunch:
-        """The errors on rows that the networks had not seen, as a Bunch.
+        """The errors on held-out rows, as a Bunch.
 
         It holds each measure, such as ``rmse`` or ``log_loss``; under ``constant``, the same for
         a constant prediction; the number of ``rows``; and ``left_out``, the number of targets that
@@ -195,9 +195,9 @@ class UELM(BaseEstimator):
         return shares / (shares.sum() or 1.0)
 
     def check(self, X: Any) -> Health:
-        """Find the cells that disagree with the rest of their row or, in a log, with its past.
+        """Find the cells that disagree with the rest of their row or, with ``time``, with its past.
 
-        About one healthy row in a hundred has a suspect cell. Only numbers are judged.
+        About one correct row in a hundred has a suspect cell. Only numbers are judged.
 
         Parameters
         ----------
@@ -242,8 +242,9 @@ class UELM(BaseEstimator):
         Returns
         -------
         array of shape (n_rows, n_columns), or (n_rows, n_columns, n_targets)
-            Var over x_j of E[prediction | observed cells, x_j], in squared target units; for
-            classes, summed over the probabilities. Observed cells get 0.
+            For a missing cell j, the variance over ``x_j`` of
+            ``E[prediction | observed cells, x_j]``. It is in squared target units or, for classes,
+            summed over the probabilities. Observed cells get 0.
 
         Examples
         --------
@@ -266,9 +267,9 @@ class UELM(BaseEstimator):
         """Split each prediction into conditional Shapley values, one for each cell.
 
         All rows start from one base value. A missing cell is credited with what its being missing
-        tells the model and, in a log, with its column's past; otherwise it gets 0. The values are
-        exact for rows of up to nine cells that tell something, and come from 24 fixed orders of
-        the cells beyond. Either way they add up.
+        tells the model and, with ``time``, with its column's past; otherwise it gets 0. The values
+        are exact for rows of up to nine cells that tell something, and are estimated from 24 fixed
+        orders of the cells for wider rows. Either way they add up to the prediction.
 
         Parameters
         ----------
@@ -305,9 +306,9 @@ class UELM(BaseEstimator):
         """Show how the prediction moves with one column, while the others stay as they are.
 
         Each row is predicted with its cell set to each value of a grid, whether it had a value or
-        not. Its other holes stay holes, and what they are believed to hold follows the column. In
-        a log, the column is taken to have stood at that value in the earlier rows too. This
-        describes the model, and is no proof of a cause.
+        not, as in a partial dependence plot. Its other missing values stay missing, and what they
+        are believed to be follows the column. With ``time``, the column is taken to have had that
+        value in the earlier rows too. This describes the model, and is no proof of a cause.
 
         Parameters
         ----------
@@ -330,7 +331,7 @@ class UELM(BaseEstimator):
         Raises
         ------
         ValueError
-            If the column is unknown, unused, or a log's time or series, or if the grid does not
+            If the column is unknown, unused, or the time or the series, or if the grid does not
             suit it.
 
         Examples

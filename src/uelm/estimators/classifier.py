@@ -15,23 +15,27 @@ from uelm.options import DEFAULT_PRESET
 
 
 class UELMClassifier(ClassifierMixin, Predictor):
-    """Predict one of two or more classes, with calibrated probabilities.
+    """Predict one of two or more classes from a table with missing values.
+
+    No imputation is needed: each calibrated probability is averaged over what the row's missing
+    values could be. Columns may hold numbers, categories, booleans, dates and times.
 
     Parameters
     ----------
-    preset : str, default="balanced"
-        Or ``"fast"``, or ``"paper"``. Other arguments amend it, unless they are None.
+    preset : {"balanced", "fast", "paper"}, default="balanced"
+        The kind of model. ``"fast"`` is smaller and quicker, and ``"paper"`` is U-ELM as it was
+        published. The next six arguments override the preset, unless they are None.
     n_estimators : int, optional
-        Networks in the ensemble.
+        The number of networks in the ensemble.
     n_neurons : int, optional
-        Hidden neurons in each network.
+        The number of hidden neurons in each network.
     n_components : int, optional
-        The most mixture components that any network uses.
+        The most components in a Gaussian mixture, which models what the missing values could be.
     activation : {"sigmoid", "probit", "cosine", "relu"}, optional
         The activation of every neuron, in place of the preset's mix.
     expectation : {"exact", "unscented", "mean"}, optional
-        Average over the holes in closed form, at the paper's sigma points, or not at all (fill in
-        conditional means).
+        How to average over missing values: in closed form, by the paper's unscented transform, or
+        not at all (fill in conditional means).
     alpha : float, optional
         Ridge penalty on the summed squared error; 0 is the pseudoinverse. ``balanced`` and
         ``fast`` choose it on held-out rows.
@@ -46,20 +50,21 @@ class UELMClassifier(ClassifierMixin, Predictor):
         1 for a column of numbers with which the probability of ``classes_[1]`` may only rise, and
         -1 for one with which it may only fall. It needs two classes, and no ``time``.
     informative_holes : bool, default=True
-        False learns nothing from a cell's being missing.
+        Whether the fact that a value is missing may serve as a predictor.
     outliers : {"auto", "keep"}, default="auto"
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
+        ``"keep"`` learns from every value.
     time : name or position, optional
-        The column of dates or numbers that orders the rows. A row's answer then draws on the rows
-        before it, and `update` keeps the model current.
+        The column of dates or numbers that orders the rows of a time series. A prediction then
+        also uses the rows before it, and `update` keeps the model current.
     series : name or position, optional
-        The column that tells parallel logs apart, such as a station or a patient.
+        The column that tells several time series apart, such as a station or a patient.
     periods : dict, optional
-        Columns that wrap round, such as ``{"wind": 360}``.
+        Cyclic columns, such as angles, and their periods, as in ``{"wind": 360}``.
     random_state : int, Generator or RandomState, optional
         Seeds the folds and the neurons.
     n_jobs : int, default=-1
-        Threads; -1 is the cores that the process may use. It never changes a result.
+        The number of threads; -1 uses every available core. It never changes a result.
     verbose : int, default=0
         If not 0, name each step on standard error.
 
@@ -68,13 +73,13 @@ class UELMClassifier(ClassifierMixin, Predictor):
     classes_ : array of shape (n_classes,)
         The class labels.
     held_out_ : Bunch
-        The errors on rows that the networks had not seen.
+        The errors on held-out rows, beside those of a constant prediction.
     feature_importances_ : array of shape (n_columns,)
-        How much the model leans on each column. They sum to 1.
+        How much the predictions depend on each column. They sum to 1.
     n_features_in_ : int
         The number of columns in training.
     feature_names_in_ : array of str
-        Their names, if X had strings for names.
+        The columns' names, if X had strings for names.
 
     Examples
     --------
@@ -199,7 +204,7 @@ class UELMClassifier(ClassifierMixin, Predictor):
     def predict_set(self, X: Any, coverage: float = 0.9, per_class: bool = True) -> Mask:
         """Predict label sets that hold the true class with at least a given probability.
 
-        That holds for rows like the calibration rows; drift voids it. See `recalibrate`. A set
+        That holds for rows like those of training; if the data drift, see `recalibrate`. A set
         always holds the likeliest class.
 
         Parameters

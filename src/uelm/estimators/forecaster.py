@@ -25,9 +25,10 @@ from uelm.training.tables import vetting_warnings
 
 
 class UELMForecaster(BaseEstimator):
-    """Forecast a column of a log that may have gaps anywhere, for one series or thousands.
+    """Forecast a time series that may have gaps anywhere, or thousands of them at once.
 
-    The step and the cycles are found from the log, and all other columns are inputs. The fitted
+    It learns from a *log*: a table with a row for each time, and for each series. The time step
+    and the seasonal cycles are found from the log, and all other columns are inputs. The fitted
     forecaster keeps no rows: `predict` is given the log so far.
 
     Parameters
@@ -35,23 +36,24 @@ class UELMForecaster(BaseEstimator):
     target : name or position
         The column of numbers to forecast.
     horizon : int, default=1
-        The number of steps ahead.
+        The number of time steps to forecast.
     time : name or position
         The column of dates or numbers that orders the rows. Like ``series``, it may name a level of
         a pandas index; an unnamed DatetimeIndex is ``"index"``.
     series : name or position, optional
-        The column that tells parallel logs apart, such as a station. One model serves them all, and
-        any new one.
+        The column that tells several time series apart, such as a station. One model serves them
+        all, and any new one.
     known_ahead : list of names or positions, optional
         Columns whose coming values are known, such as holidays, prices or a weather forecast.
     categorical_features : list of names or positions, or a mask, optional
         Columns to take as categories, besides those whose type says so.
     outliers : {"auto", "keep"}, default="auto"
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
+        ``"keep"`` learns from every value.
     random_state : int, Generator or RandomState, optional
         Seeds the fit.
     n_jobs : int, default=-1
-        Threads; -1 is the cores that the process may use. It never changes a result.
+        The number of threads; -1 uses every available core. It never changes a result.
 
     Attributes
     ----------
@@ -64,7 +66,7 @@ class UELMForecaster(BaseEstimator):
     n_features_in_ : int
         The number of columns in training.
     feature_names_in_ : array of str
-        Their names, if the log had strings for names.
+        The columns' names, if the table had strings for names.
 
     Examples
     --------

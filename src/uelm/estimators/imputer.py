@@ -25,32 +25,33 @@ from uelm.options import Options
 
 
 class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Fill the holes of a table of numbers, categories, booleans, dates and times.
+    """Fill the missing values in a table of numbers, categories, booleans, dates and times.
 
     A table comes back as the type that it came in, with its observed cells and its column types as
-    they were. Ids and free text pass through, holes included. A cell such as ``"<0.5"`` is filled
-    within its limit, and its column comes back as floats.
+    they were. Ids and free text pass through unfilled. A censored value such as ``"<0.5"`` is
+    filled within its limit, and its column comes back as floats.
 
     Parameters
     ----------
     n_estimators : int, default=10
-        Mixtures, each fitted on its own bootstrap weights. `transform` averages them, and they
-        take turns in `sample`.
+        The number of Gaussian mixtures, each fitted on its own bootstrap weights. `transform`
+        averages them, and they take turns in `sample`.
     n_components : int, default=32
         The most components in a mixture. Held-out rows decide how many are used.
     categorical_features : list of names or positions, or a mask, optional
         Columns to take as categories, besides those whose type says so.
     outliers : {"auto", "keep"}, default="auto"
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
+        ``"keep"`` learns from every value.
     time : name or position, optional
         The column of dates or numbers that orders the rows. A gap is then filled from the rows
         before and after it too, and draws are whole paths. Like ``series``, it may name a level of
         a pandas index; an unnamed DatetimeIndex is ``"index"``.
     series : name or position, optional
-        The column that tells subjects or parallel logs apart, such as a patient or a station. A
+        The column that tells subjects or time series apart, such as a patient or a station. A
         subject's rows share a level, and a trait that never varies among them is filled exactly.
     periods : dict, optional
-        Columns that wrap round, such as ``{"wind": 360}``.
+        Cyclic columns, such as angles, and their periods, as in ``{"wind": 360}``.
     bounds : dict, optional
         The ranges that columns never leave, such as ``{"spo2": (0, 100)}``. None is an open end.
     analysis : str, optional
@@ -61,7 +62,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     random_state : int, Generator or RandomState, optional
         Seeds the fit, and `sample` unless that gets its own.
     n_jobs : int, default=-1
-        Threads; -1 is the cores that the process may use. It never changes a result.
+        The number of threads; -1 uses every available core. It never changes a result.
 
     Attributes
     ----------
@@ -70,7 +71,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     n_features_in_ : int
         The number of columns in training.
     feature_names_in_ : array of str
-        Their names, if X had strings for names.
+        The columns' names, if X had strings for names.
 
     Examples
     --------
@@ -224,7 +225,9 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         delta: Mapping[Any, Any] | None = None,
         random_state: Seed = None,
     ) -> list[Any]:
-        """Fill the missing cells with random draws, to analyse apart and pool by Rubin's rules.
+        """Fill the missing cells with random draws, for multiple imputation.
+
+        Analyse each filled table, and combine the results with `uelm.pool`.
 
         Parameters
         ----------
@@ -233,9 +236,9 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         n_draws : int, default=5
             The number of completed tables.
         delta : dict, optional
-            Shifts for holes that may not be missing at random, such as ``{"score": 2.0}``. A
+            Shifts for values that may not be missing at random, such as ``{"score": 2.0}``. A
             column, by name or position, gets one number or one for each row, in its own units. A
-            row's holes in later columns, a subject's later visits, and totals follow the shift.
+            row's draws in later columns, a subject's later visits, and totals follow the shift.
         random_state : int, Generator or RandomState, optional
             Seeds the draws. None takes the imputer's own.
 

@@ -62,7 +62,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
     random_state : int, Generator or RandomState, optional
         Seeds the starts, and `sample`.
     n_jobs : int, default=-1
-        Threads; -1 is the cores that the process may use. It never changes a result.
+        The number of threads; -1 uses every available core. It never changes a result.
     verbose : int, default=0
         If not 0, report each run on standard error.
 
@@ -72,8 +72,13 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
         The components' probabilities.
     means_ : array of shape (n_components, n_columns)
         Their means.
-    covariances_, precisions_, precisions_cholesky_ : arrays of (n_components, n_columns, n_columns)
-        A column without any value holds an independent standard normal as a placeholder.
+    covariances_ : array of shape (n_components, n_columns, n_columns)
+        Their covariances. A column without any value holds an independent standard normal as a
+        placeholder.
+    precisions_ : array of shape (n_components, n_columns, n_columns)
+        The inverses of the covariances.
+    precisions_cholesky_ : array of shape (n_components, n_columns, n_columns)
+        The Cholesky factors of the precisions.
     converged_ : bool
         Whether the best run stopped by ``tol``.
     n_iter_ : int
@@ -85,7 +90,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
     n_features_in_ : int
         The number of columns in training.
     feature_names_in_ : array of str
-        Their names, if X had strings for names.
+        The columns' names, if X had strings for names.
 
     Examples
     --------
@@ -459,7 +464,7 @@ def _read(table: Table) -> Cells:
     try:
         return _as_numbers(table).read(table)
     except InputError as error:  # a mixture takes no categories
-        raise replace(error, remedy="correct it, or make it a hole") from None
+        raise replace(error, remedy="correct it, or make it a missing value") from None
 
 
 def _weighted_rows(cells: Cells, sample_weight: Any, n_components: int) -> tuple[Cells, Floats]:

@@ -36,7 +36,7 @@ class Predictor(UELM):
         X : array or data frame of shape (n_rows, n_columns)
             Rows with the columns of training, in the same order. Cells may be missing.
         y : array of shape (n_rows,) or (n_rows, n_targets)
-            The true targets, with none missing. A regressor's may be limits.
+            The true targets, with none missing. A regressor's may be censored, as in ``"<0.5"``.
 
         Returns
         -------
@@ -62,8 +62,9 @@ class Predictor(UELM):
         return self
 
     def update(self, X: Any, y: Any = None) -> Self:
-        """Remember a log's new rows, and learn from whichever labels they have.
+        """Remember new rows of a time series, and learn from any labels that they have.
 
+        A label is a known value of the target, and the model must have been fitted with ``time``.
         A label may come late, with its row given again. Rows and labels that the model already has
         count once. The networks stay as they are: labels correct their level and the intervals.
         A label that lies very far from its prediction is held back with a warning, until two more
@@ -110,7 +111,7 @@ class Predictor(UELM):
         return self
 
     def forget(self) -> Self:
-        """Drop a log's remembered rows and the names of its series, as before sharing the model.
+        """Drop the remembered rows and the names of the series, as before sharing the model.
 
         Every series then starts afresh, and what its labels had corrected is lost.
 
@@ -147,8 +148,9 @@ class Predictor(UELM):
         X : array or data frame of shape (n_rows, n_columns)
             Rows with the columns of training, in the same order. Cells may be missing.
         y : array of shape (n_rows,) or (n_rows, n_targets)
-            The true targets. A row without one is not scored, but in a log it informs the others.
-            The error at a limit is the distance by which the prediction passes it.
+            The true targets. A row without one is not scored, but with ``time`` it informs the
+            others. The error at a censored target is the distance by which the prediction passes
+            its limit.
         sample_weight : array of shape (n_rows,), optional
             How much each row counts.
 

@@ -16,23 +16,27 @@ from uelm.targets.quantities import Quantities
 
 
 class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
-    """Predict one or several numbers, averaging a network over what each hole could hold.
+    """Predict one or several numbers from a table with missing values.
+
+    No imputation is needed: each prediction is averaged over what the row's missing values could
+    be. Columns may hold numbers, categories, booleans, dates and times.
 
     Parameters
     ----------
-    preset : str, default="balanced"
-        Or ``"fast"``, or ``"paper"``. Other arguments amend it, unless they are None.
+    preset : {"balanced", "fast", "paper"}, default="balanced"
+        The kind of model. ``"fast"`` is smaller and quicker, and ``"paper"`` is U-ELM as it was
+        published. The next six arguments override the preset, unless they are None.
     n_estimators : int, optional
-        Networks in the ensemble.
+        The number of networks in the ensemble.
     n_neurons : int, optional
-        Hidden neurons in each network.
+        The number of hidden neurons in each network.
     n_components : int, optional
-        The most mixture components that any network uses.
+        The most components in a Gaussian mixture, which models what the missing values could be.
     activation : {"sigmoid", "probit", "cosine", "relu"}, optional
         The activation of every neuron, in place of the preset's mix.
     expectation : {"exact", "unscented", "mean"}, optional
-        Average over the holes in closed form, at the paper's sigma points, or not at all (fill in
-        conditional means).
+        How to average over missing values: in closed form, by the paper's unscented transform, or
+        not at all (fill in conditional means).
     alpha : float, optional
         Ridge penalty on the summed squared error; 0 is the pseudoinverse. ``balanced`` and
         ``fast`` choose it on held-out rows.
@@ -42,28 +46,29 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         Columns to take as categories, besides those whose type says so.
     loss : {"auto", "squared_error", "poisson", "gamma"}, default="auto"
         The last two give one target a log link, for counts, rates and costs. The exposure of a
-        rate is its ``sample_weight``. ``"auto"`` takes one if held-out rows favour it.
+        rate is its ``sample_weight``. ``"auto"`` chooses one if it predicts held-out rows better.
     bounds : (low, high), optional
-        No prediction or interval leaves them. With None for an end, zero or a value that the
-        targets pile up on is taken. Several targets may have a pair each.
+        The range that no prediction or interval leaves. An end that is None is inferred: it is
+        zero, a value that the targets pile up on, or open. Several targets may have a pair each.
     monotonic_cst : dict or array of shape (n_columns,), optional
         1 for a column of numbers with which the prediction may only rise, and -1 for one with which
         it may only fall, such as ``{"debt": 1}``. It needs one target, and no ``time``.
     informative_holes : bool, default=True
-        False learns nothing from a cell's being missing.
+        Whether the fact that a value is missing may serve as a predictor.
     outliers : {"auto", "keep"}, default="auto"
         ``"auto"`` takes a lone value that is far from all others for an error, with a warning.
+        ``"keep"`` learns from every value.
     time : name or position, optional
-        The column of dates or numbers that orders the rows. A row's answer then draws on the rows
-        before it, and `update` keeps the model current.
+        The column of dates or numbers that orders the rows of a time series. A prediction then
+        also uses the rows before it, and `update` keeps the model current.
     series : name or position, optional
-        The column that tells parallel logs apart, such as a station or a patient.
+        The column that tells several time series apart, such as a station or a patient.
     periods : dict, optional
-        Columns that wrap round, such as ``{"wind": 360}``.
+        Cyclic columns, such as angles, and their periods, as in ``{"wind": 360}``.
     random_state : int, Generator or RandomState, optional
         Seeds the folds and the neurons.
     n_jobs : int, default=-1
-        Threads; -1 is the cores that the process may use. It never changes a result.
+        The number of threads; -1 uses every available core. It never changes a result.
     verbose : int, default=0
         If not 0, name each step on standard error.
 
@@ -72,13 +77,13 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     loss_ : str
         The loss that was used.
     held_out_ : Bunch
-        The errors on rows that the networks had not seen.
+        The errors on held-out rows, beside those of a constant prediction.
     feature_importances_ : array of shape (n_columns,)
-        How much the model leans on each column. They sum to 1.
+        How much the predictions depend on each column. They sum to 1.
     n_features_in_ : int
         The number of columns in training.
     feature_names_in_ : array of str
-        Their names, if X had strings for names.
+        The columns' names, if X had strings for names.
 
     Examples
     --------

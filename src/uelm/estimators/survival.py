@@ -41,23 +41,26 @@ class SurvivalFunction:
 
 
 class UELMSurvival(UELM):
-    """Predict the time to an event from censored follow-up, averaging over each hole.
+    """Predict survival from right-censored times and a table with missing values.
+
+    No imputation is needed: each risk is averaged over what the row's missing values could be.
 
     Parameters
     ----------
-    preset : str, default="balanced"
-        Or ``"fast"``, or ``"paper"``. Other arguments amend it, unless they are None.
+    preset : {"balanced", "fast", "paper"}, default="balanced"
+        The kind of model. ``"fast"`` is smaller and quicker, and ``"paper"`` is U-ELM as it was
+        published. The next six arguments override the preset, unless they are None.
     n_estimators : int, optional
-        Networks in the ensemble.
+        The number of networks in the ensemble.
     n_neurons : int, optional
-        Hidden neurons in each network.
+        The number of hidden neurons in each network.
     n_components : int, optional
-        The most mixture components that any network uses.
+        The most components in a Gaussian mixture, which models what the missing values could be.
     activation : {"sigmoid", "probit", "cosine", "relu"}, optional
         The activation of every neuron, in place of the preset's mix.
     expectation : {"exact", "unscented", "mean"}, optional
-        Average over the holes in closed form, at the paper's sigma points, or not at all (fill in
-        conditional means).
+        How to average over missing values: in closed form, by the paper's unscented transform, or
+        not at all (fill in conditional means).
     alpha : float, optional
         Ridge penalty on the summed squared error; 0 is the pseudoinverse. ``balanced`` and
         ``fast`` choose it on held-out rows.
@@ -66,15 +69,16 @@ class UELMSurvival(UELM):
     categorical_features : list of names or positions, or a mask, optional
         Columns to take as categories, besides those whose type says so.
     informative_holes : bool, default=True
-        False learns nothing from a cell's being missing.
+        Whether the fact that a value is missing may serve as a predictor.
     outliers : {"auto", "keep"}, default="auto"
         ``"auto"`` takes a lone input that is far from all others for an error, with a warning.
+        ``"keep"`` learns from every value.
     periods : dict, optional
-        Columns that wrap round, such as ``{"wind": 360}``.
+        Cyclic columns, such as angles, and their periods, as in ``{"wind": 360}``.
     random_state : int, Generator or RandomState, optional
         Seeds the folds and the neurons.
     n_jobs : int, default=-1
-        Threads; -1 is the cores that the process may use. It never changes a result.
+        The number of threads; -1 uses every available core. It never changes a result.
     verbose : int, default=0
         If not 0, name each step on standard error.
 
@@ -83,13 +87,13 @@ class UELMSurvival(UELM):
     unique_times_ : array of shape (n_times,)
         The times at which the curves fall, and the last follow-up.
     held_out_ : Bunch
-        The ``brier`` score and the ``concordance`` on rows that the networks had not seen.
+        The ``brier`` score and the ``concordance`` on held-out rows.
     feature_importances_ : array of shape (n_columns,)
-        How much the model leans on each column. They sum to 1.
+        How much the predictions depend on each column. They sum to 1.
     n_features_in_ : int
         The number of columns in training.
     feature_names_in_ : array of str
-        Their names, if X had strings for names.
+        The columns' names, if X had strings for names.
 
     Examples
     --------
@@ -359,7 +363,8 @@ class UELMSurvival(UELM):
         Returns
         -------
         array of shape (n_rows, n_columns)
-            Var over x_j of E[risk | observed cells, x_j]. Observed cells get 0.
+            For a missing cell j, the variance over ``x_j`` of ``E[risk | observed cells, x_j]``.
+            Observed cells get 0.
 
         Examples
         --------

@@ -22,7 +22,7 @@ def warm_up(progress: Callable[[str], None] = lambda step: None) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name, run in _PROBLEMS.items():
-            progress(f"Kernels for {name}")
+            progress(f"Compiling for {name}")
             run()
 
 

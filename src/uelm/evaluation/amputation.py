@@ -28,24 +28,25 @@ def ampute(
     per: Literal["cell", "row"] = "cell",
     random_state: Seed = None,
 ) -> Any:
-    """Return a copy of a table with new holes.
+    """Return a copy of a table in which some values are made missing, to test a method.
 
     Parameters
     ----------
     X : array or data frame of shape (n_rows, n_columns)
-        The table, which is left unchanged. Holes that it already has stay.
+        The table, which is left unchanged. Values that are already missing stay so.
     rate : float
         The expected share of all cells that are hit or, with ``per="row"``, the share of rows.
     mechanism : {"mcar", "mar", "mnar"}, default="mcar"
         ``"mcar"`` (missing completely at random) hits every cell alike. Under ``"mar"`` (missing
-        at random) a third of the columns (one, with ``per="row"``) get no holes, and their high
-        values raise the other columns' odds of one. Under ``"mnar"`` (missing not at random) a
+        at random) a third of the columns (one, with ``per="row"``) stay whole, and their high
+        values raise the odds that the others go missing.
+        Under ``"mnar"`` (missing not at random) a
         cell's own high value raises its odds.
     per : {"cell", "row"}, default="cell"
         What ``rate`` counts. With ``"row"``, each chosen row loses from one cell up to half of
         its cells.
     random_state : int, Generator, RandomState or None, default=None
-        Decides the holes. An integer gives the same ones at every call.
+        Decides which values go. An integer gives the same ones at every call.
 
     Returns
     -------
@@ -55,15 +56,15 @@ def ampute(
     Raises
     ------
     ValueError
-        If an argument is out of range, or if under ``"mar"`` too few columns can take holes to
+        If an argument is out of range, or if under ``"mar"`` too few columns can lose values to
         reach the rate.
 
     Examples
     --------
     >>> import numpy as np
     >>> from uelm import ampute
-    >>> holed = ampute(np.ones((100, 4)), 0.3, per="row", random_state=0)
-    >>> int(np.isnan(holed).any(axis=1).sum())
+    >>> incomplete = ampute(np.ones((100, 4)), 0.3, per="row", random_state=0)
+    >>> int(np.isnan(incomplete).any(axis=1).sum())
     30
     """
     if not 0 <= rate <= 1:
@@ -127,7 +128,9 @@ def _split_columns(
 ) -> list[NDArray[np.intp]]:
     """Split the columns at random into those that stay complete and those that may take holes."""
     if n_columns < 2:
-        raise ValueError("mechanism='mar' needs two columns or more: one stays to drive the holes.")
+        raise ValueError(
+            "mechanism='mar' needs two columns or more: one decides what goes missing."
+        )
     return np.split(rng.permutation(n_columns), [n_staying])
 
 

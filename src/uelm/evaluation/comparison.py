@@ -103,7 +103,7 @@ def compare(study: Study, folding: Folding, listener: Listener) -> Comparison:
     if len(study.rows) > folding.max_rows:
         which = "the last" if study.options.is_log else "a random"
         sampled = f"using {which} {folding.max_rows:,} of {len(study.rows):,} rows"
-        listener.note(Note(sampled, "see {max_rows}"))
+        listener.note(Note(sampled, "to use more, raise {max_rows}"))
         study = study.at_most(folding.max_rows)
     splits = make_splits(study, folding.folds)
     methods = methods_for(folding.presets, study.options.is_log, study.target.task)

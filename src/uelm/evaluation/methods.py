@@ -234,8 +234,14 @@ def fit_constant(study: Study, train: Batch) -> Predictor:
 
 
 BASELINES = (
-    Method("HistGradientBoosting", "scikit-learn's trees, which take holes as they are", fit_trees),
-    Method("mean-filling", "the fast preset, with each hole filled beforehand", fit_mean_filling),
+    Method(
+        "HistGradientBoosting",
+        "scikit-learn's trees, which take missing values as they are",
+        fit_trees,
+    ),
+    Method(
+        "mean-filling", "the fast preset, with missing values filled beforehand", fit_mean_filling
+    ),
     Method("deletion", "the fast preset on complete rows; test rows are mean-filled", fit_deletion),
     Method("constant", "the target's mean or class shares, whatever the inputs", fit_constant),
 )

@@ -212,7 +212,7 @@ def holes_table(scores: Sequence[Score], target: str) -> TextTable | None:
     if not banded:
         return None
     sizes = {s.holes: s.rows for s in banded}
-    header = [NAMES[metric], *("1 hole" if band == "1" else f"{band} holes" for band in sizes)]
+    header = [NAMES[metric], *(f"{band} missing" for band in sizes)]
     lines = []
     for method in dict.fromkeys(s.method for s in banded):
         errors = [_error_text(s) for s in banded if s.method == method]

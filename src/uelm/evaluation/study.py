@@ -142,7 +142,7 @@ class Study:
     def scored_at(self, times: Sequence[float]) -> Self:
         """Have a study of survival score the risks by these times."""
         if not isinstance(self.target, Survival):
-            raise InputError("is for survival", "pass {event} too", option="at")
+            raise InputError("is for survival", "pass {task:'survival'} too", option="at")
         return replace(
             self, target=self.target.at(np.unique(self.target.checked_times(times, "at")))
         )
@@ -182,7 +182,7 @@ def make_splits(study: Study, n_folds: int) -> list[Split]:
     """
     rows = study.rows
     if len(rows) < 2 * n_folds:
-        raise InputError(f"{len(rows)} rows are too few for {n_folds} folds. Ask for fewer folds.")
+        raise InputError(f"{len(rows)} rows are too few for {n_folds} folds", "lower {folds}")
     if rows.times is not None:
         return [Split(*sides) for sides in forward_splits(rows.times, n_folds)]
     if rows.groups is not None:
@@ -194,8 +194,8 @@ def _at_random(study: Study, n_folds: int) -> list[Split]:
     """Make stratified random folds, in which the copies of a row follow their original."""
     _, firsts, codes = np.unique(study.originals, return_index=True, return_inverse=True)
     if len(firsts) < 2 * n_folds:
-        problem = f"{len(firsts)} different rows are too few for {n_folds} folds."
-        raise InputError(f"{problem} Ask for fewer folds.")
+        problem = f"{len(firsts)} different rows are too few for {n_folds} folds"
+        raise InputError(problem, "lower {folds}")
     order = np.random.default_rng(study.options.seed).permutation(len(firsts))
     # Sorted by class and dealt out in turn, each fold gets its share of every class.
     strata = study.target.strata(study.rows.y[firsts])
@@ -210,7 +210,8 @@ def _by_group(groups: Ints, n_folds: int, seed: int) -> list[Split]:
     if n_groups < max(n_folds, 4 if n_folds == 2 else 3):
         raise InputError(
             f"Too few groups ({n_groups}) for {n_folds} folds: each fold needs its own to test on, "
-            "and two others to train on. Change the number of folds, or pass no groups."
+            "and two others to train on",
+            "change {folds}, or leave out {groups}",
         )
     splitter = GroupKFold(n_folds, shuffle=True, random_state=seed)
     return [Split(*sides) for sides in splitter.split(groups, groups=groups)]

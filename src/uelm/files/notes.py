@@ -128,7 +128,9 @@ def _describe_holes_among_labels(columns: Sequence[SampledColumn]) -> Iterator[N
         cells = pl.concat(list(taken.values()))
         markers = listed(markers_among(cells), 3)
         count = _counted_in_sample(len(cells), "cell", columns[0])
-        yield Note(f"took {markers} for a hole in {count} of {listed(list(taken), 3)}", "{not_na}")
+        yield Note(
+            f"took {markers} for missing values in {count} of {listed(list(taken), 3)}", "{not_na}"
+        )
 
 
 def _markers_taken(column: SampledColumn) -> pl.Series:

@@ -60,27 +60,29 @@ class ReadOptions:
     Parameters
     ----------
     na_values
-        Another spelling of a hole, such as -999; COLUMN=VALUE for one column. Repeatable.
+        Another code for a missing value, such as -999; COLUMN=VALUE for one column. Repeatable.
     not_na
-        A usual spelling of a hole that is a label here, such as element=Na. Repeatable.
+        Text such as NA that is a real value here; COLUMN=VALUE for one column, as in element=Na.
+        Repeatable.
     limits
-        A word among numbers that stands for a limit, such as 'ND=<0.5'; COLUMN=ND=<0.5 for one
-        column. Repeatable.
+        A word among numbers that stands for a detection limit, such as 'ND=<0.5'; 'lead=ND=<0.5'
+        for one column. Repeatable.
     categorical
-        A column whose numbers are labels. Repeatable.
+        A column whose numbers are codes for categories. Repeatable.
     format
         csv (any delimited or aligned text), xlsx, xls, parquet, arff, jsonl, dta, sav, zsav,
         sas7bdat or xpt.
     encoding
-        Any that Python knows, such as utf-16 or cp1251.
+        A text file's encoding: any that Python knows, such as utf-16 or cp1251.
     separator
-        One character, or comma, semicolon, tab, pipe, space (any blanks) or aligned (two or more).
+        What separates the cells: one character, or comma, semicolon, tab, pipe, space (any blanks)
+        or aligned (two or more).
     sheet
         A workbook's sheet, by name or counted from 1.
     skip_rows
-        Lines above the header, blank ones included.
+        The number of lines above the header, blank ones included.
     skip_footer
-        Rows below the data, blank ones not included.
+        The number of rows below the data, blank ones not included.
     header
         Whether the first row holds names. If not, they are column_1, column_2 and so on.
     units_row
@@ -88,7 +90,7 @@ class ReadOptions:
     decimal
         The decimal mark: a point or a comma.
     thousands
-        Their separator: a comma, a point, a space or an apostrophe.
+        The separator of thousands: a comma, a point, a space or an apostrophe.
     day_first
         Whether 01/02/2024 is the first of February.
     date_format

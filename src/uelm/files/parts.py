@@ -95,7 +95,7 @@ def _typed(cells: Cells, rule: Rule) -> pl.Series:
     except InputError as error:
         # In a table with no names, a first row that does not fit may be a header or a title.
         if rule.name == f"column_{rule.position + 1}" and not error.row:
-            error.remedy += "; if the row is no data, see {header} and {skip_rows}"
+            error.remedy += "; if the row is not data, see {header} and {skip_rows}"
         place = f"row {cells.rows[error.row or 0]}"
         raise replace(error, file=cells.file, place=place, column=rule.name, row=None) from None
 

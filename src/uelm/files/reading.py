@@ -287,7 +287,7 @@ def read_table(
     categorical: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
 ) -> pl.DataFrame:
-    r"""Read a table as its owner saved it, with typed columns and null for each hole.
+    r"""Read a table from a file, with typed columns and null for each missing value.
 
     Every option left at `None` is inferred. Where a file can be read in two ways, the error names
     the option that settles it.
@@ -324,14 +324,14 @@ def read_table(
     date_format : str, optional
         A strftime format for dates that are not recognised, such as "%y/%m/%d %H:%M" or "%Y%m%d".
     na_values : str, number or list of these, default=()
-        Further spellings of a hole, such as -999. ``"COLUMN=VALUE"`` holds for one column.
+        Further codes for a missing value, such as -999. ``"COLUMN=VALUE"`` holds for one column.
     not_na : str or list of str, default=()
-        Usual spellings of a hole that are labels here. ``"element=Na"`` holds for one column.
+        Text such as NA that is a real value here. ``"element=Na"`` holds for one column.
     limits : mapping of str to str, str or list of str, default=()
-        Words among numbers that stand for limits, as in ``{"ND": "<0.5"}`` or ``"ND=<0.5"``.
-        ``{"lead=ND": "<0.01"}`` holds for one column.
+        Words among numbers that stand for detection limits, as in ``{"ND": "<0.5"}`` or
+        ``"ND=<0.5"``. ``{"lead=ND": "<0.01"}`` holds for one column.
     categorical : str or list of str, default=()
-        Columns whose numbers are labels.
+        Columns whose numbers are codes for categories.
     drop : str or list of str, default=()
         Columns to leave out, whatever they hold.
 
@@ -354,8 +354,8 @@ def read_table(
     Warns
     -----
     UserWarning
-        If a value such as -999 seems to stand for a hole, two labels seem to be one, or the
-        encoding or the century is a guess.
+        If a value such as -999 seems to stand for a missing value, two labels seem to be one, or
+        the encoding or the century is a guess.
 
     Examples
     --------
@@ -363,7 +363,7 @@ def read_table(
     >>> read_table(BytesIO(b"site;rain\nNorth;1,5\nSouth;n/a\n")).rows()
     [('North', 1.5), ('South', None)]
 
-    Options say what a file cannot: here, that -999 is a hole and that ND is a detection limit.
+    Options say what a file cannot: here, that -999 is missing and that ND is a detection limit.
 
     >>> results = BytesIO(b"depth,lead\n2,0.7\n-999,ND\n")
     >>> read_table(results, na_values=-999, limits={"ND": "<0.5"}).rows()

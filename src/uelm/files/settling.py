@@ -135,7 +135,7 @@ def _general_rule(column: SampledColumn, style: NumberStyle, file_day_first: boo
         ),
         zone=column.zone,
         carried=column.is_carried,
-        imposed=context.model_kinds is not None,
+        imposed=context.is_for_model,
         limits=column.named_limits,
         date_format=column.date_format,
     )

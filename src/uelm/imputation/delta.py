@@ -33,7 +33,7 @@ def read_delta(schema: Schema, table: Table, delta: Mapping[Any, Any]) -> Floats
         j = position(table, key, "delta")
         column = schema.columns[j]
         if not (column.takes_limits or column.kind == "boolean"):
-            kind = "wraps round" if column.period else f"is a {column.kind} column"
+            kind = "is cyclic" if column.period else f"is a {column.kind} column"
             raise InputError(f"shifts numbers, and {quoted(column.name)} {kind}", option="delta")
         try:
             shifts[:, j] = np.asarray(given, float)

@@ -175,7 +175,7 @@ def given_bounds(schema: Schema, table: Table, given: Mapping[Any, Any] | None) 
         j = position(table, key, "bounds")
         column = schema.columns[j]
         if not (column.takes_limits or column.kind == "empty"):
-            kind = "wraps round" if column.period else f"is a {column.kind} column"
+            kind = "is cyclic" if column.period else f"is a {column.kind} column"
             raise InputError(f"needs numbers, and {quoted(column.name)} {kind}", option="bounds")
         bounds[:, j] = _checked_ends(pair, column.name)
     return bounds
@@ -189,7 +189,7 @@ def _checked_ends(pair: Any, name: str) -> Floats:
             ends = np.where(np.isnan(ends), OPEN, ends)
             if ends[0] < ends[1]:
                 return ends
-    problem = f"needs a low end and a higher one for {quoted(name)}, or None for either"
+    problem = f"needs a low end and a higher one for {quoted(name)}, of which either may be open"
     raise InputError(f"{problem}; got {pair!r}", option="bounds")
 
 

@@ -271,7 +271,7 @@ class _Reader:
                 j = names.index(resolve_column(name, names, "analysis"))
                 column = self.schema.columns[j]
                 if column.period or not column.is_used:
-                    reason = "wraps round" if column.period else "is empty, an id or free text"
+                    reason = "is cyclic" if column.period else "is empty, an id or free text"
                     raise _refusal(f"cannot use {quoted(name)}, which {reason}")
                 return j
         return None

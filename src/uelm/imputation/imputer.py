@@ -76,7 +76,7 @@ class Imputer:
             example = cells.values[are_far[:, j], j][0]
             problem = f"{names[j]} has values far from all that were learnt, such as {example:g}"
             remedy = (
-                "they stay, but tell nothing about their rows unless you pass {outliers:'keep'}"
+                "they stay, but tell nothing about their rows unless you fit with {outliers:'keep'}"
             )
             found[j] = InputWarning(problem, remedy)
         unwatched = [self.traits.series] if self.traits else []

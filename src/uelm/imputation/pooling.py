@@ -120,7 +120,7 @@ class Pooled:
         -------
         named tuple
             The F ``statistic``, ``df_numerator``, ``df_denominator``, ``p_value``, and the relative
-            ``variance_increase`` that the holes cause.
+            ``variance_increase`` that the missing values cause.
 
         Notes
         -----
@@ -131,7 +131,7 @@ class Pooled:
             statistic = Q' inv(W) Q / (k (1 + r))
 
         The test is that of Li, Raghunathan and Rubin (1991), with the degrees of freedom of Reiter
-        (2007) where those without holes are finite.
+        (2007) where those of the complete data are finite.
 
         Examples
         --------
@@ -169,7 +169,7 @@ def pool(estimates: Any, variances: Any = None, df: float | None = None) -> Pool
     variances : array of the same shape, optional
         The squares of the estimates' standard errors. Fitted models bring their own.
     df : float, optional
-        The degrees of freedom that the analysis would have with no holes, such as the rows less
+        The degrees of freedom that the analysis would have on complete data, such as the rows less
         the coefficients; mice calls them ``dfcom``. None takes those of fitted models, and is
         infinite for plain estimates, so give them for a small table.
 
@@ -195,7 +195,7 @@ def pool(estimates: Any, variances: Any = None, df: float | None = None) -> Pool
     estimates. Then::
 
         T = W + (1 + 1/m) B                          the total variance
-        L = (1 + 1/m) B / T                          the share of it that the holes cause
+        L = (1 + 1/m) B / T                          the share that missing values cause
         df_old = (m - 1) / L²
         df_observed = df (1 - L) (df + 1) / (df + 3)
         df_pooled = 1 / (1 / df_old + 1 / df_observed)

@@ -302,7 +302,7 @@ def shared_time_warnings(stamps: Stamps) -> list[InputWarning]:
     if n_rows <= _MOST_ROWS_A_TIME * n_times:
         return []
     problem = f"The {n_rows:,} rows have only {counted(n_times, 'different time')}"
-    remedy = "if they are parallel logs, name the column that tells them apart in {series}"
+    remedy = "if they are several series, name the column that tells them apart in {series}"
     return [InputWarning(problem, remedy)]
 
 

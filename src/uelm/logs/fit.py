@@ -356,4 +356,6 @@ def _remember(
 def _length_warnings(log: LogRows) -> Iterator[InputWarning]:
     if len(log.indices) < log.n_rows:
         share = f"{len(log.indices):,} of its {log.n_rows:,} rows"
-        yield InputWarning(f"The log is learnt from {share}, in stretches from all over its time")
+        yield InputWarning(
+            f"The time series is learnt from {share}, in stretches from its whole span"
+        )

@@ -59,7 +59,7 @@ def refuse_unclear_days(seconds: Floats, series: Ints, column: str, first_row: i
         if span >= _HALF_DAY or starts_again:
             raise InputError(
                 "the time of day goes back, and with no date it is unclear which day the row is of",
-                "add the date, put the rows in order, or tell parallel logs apart with {series}",
+                "add the date, put the rows in order, or tell several series apart with {series}",
                 column=column,
                 row=first_row + int(rows[1 + goes_back.argmax()]),
             )

@@ -64,7 +64,9 @@ def next_part(
         ends[:] = max(reached.values(), default=-np.inf)
     is_early = instants < ends[series]
     if is_early.any():
-        problem = "a log that is read in parts must be in order of time, and this row is not"
+        problem = (
+            "a time series that is too large to sort must be in order of time, and this row is not"
+        )
         raise InputError(problem, "sort the rows by time", row=int(is_early.argmax()))
     np.maximum.at(ends, series, instants)
     reached |= dict(zip(names, ends.tolist(), strict=True))

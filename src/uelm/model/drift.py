@@ -18,7 +18,7 @@ from uelm.columns.schema import Schema, zone_warning
 from uelm.columns.table import Table
 from uelm.encoding.outliers import outside
 from uelm.messages import Cell, InputWarning, listed, percent, quoted
-from uelm.model.health import FAILED_SENSOR_REMEDY, Faults, fault_warnings
+from uelm.model.health import WRONG_VALUES_REMEDY, Faults, fault_warnings
 
 _RARE = 0.01  # this share of the training rows had more holes than the profile's `most_holes`
 _PROFILED_ROWS = 20_000  # enough for a column's range and shares
@@ -148,7 +148,7 @@ def drift_warnings(
     ``names`` has None for a column about which nothing is to be said.
     """
     if signs.unusual[_MANY_HOLES] > _RARE * signs.n_rows:
-        problem = "far more holes than training had"
+        problem = "far more missing values than training had"
         yield _unusual_rows_warning(signs, _MANY_HOLES, problem, "trust those predictions less")
     for j, zone in signs.other_zones.items():
         name = names[j]
@@ -171,19 +171,21 @@ def drift_warnings(
                 f"{name} has a trend that predictions do not follow past training's dates, "
                 "so intervals widen"
             )
-            remedy = "fit again on recent rows, or fit a log's model and update it"
+            remedy = "fit again on recent rows"
             yield _unusual_rows_warning(signs, j, problem, remedy)
         elif signs.unusual[j]:
             span = f"{profile.lows[j]:.6g} to {profile.highs[j]:.6g}"
             problem = f"{name} lies far outside its training range, {span},"
-            yield _unusual_rows_warning(signs, j, problem, "check the units")
+            yield _unusual_rows_warning(
+                signs, j, problem, "check its units, and trust those predictions less"
+            )
         value, count = modes.get(j, (0.0, 0))
         # A value that training often repeated, such as no rain, may fill a short file by chance.
         by_chance = (_STUCK_SHARE + 2 * profile.mode_shares[j]) * (signs.n_rows - signs.holes[j])
         if count >= max(_FEWEST_ROWS, by_chance):
             stuck.append(j)
             problem = f"{name} seems stuck on {value:.6g} in {count:,} rows"
-            yield InputWarning(problem, FAILED_SENSOR_REMEDY)
+            yield InputWarning(problem, WRONG_VALUES_REMEDY)
     if faults:
         yield from fault_warnings(faults, names, stuck)
 
@@ -201,7 +203,7 @@ def _hole_warnings(profile: Profile, signs: Signs, j: int, name: str) -> Iterato
         yield InputWarning(problem, "they count as missing")
     elif signs.n_rows >= _FEWEST_ROWS and share >= training_share + _MORE_OFTEN_MISSING:
         shares = f"{percent(share)} of the rows, against {percent(training_share)} in training"
-        yield InputWarning(f"{name} has holes in {shares}")
+        yield InputWarning(f"{name} is missing in {shares}")
 
 
 def _unusual_rows_warning(signs: Signs, entry: int, problem: str, remedy: str) -> InputWarning:

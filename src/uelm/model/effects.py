@@ -50,7 +50,7 @@ def effect(model: Model, cells: Cells, j: int, grid: Any = None) -> Effect:
     if not column.is_used:
         raise InputError(f"The model does not use column {name}, so it has no effect")
     if j in model.clock_columns:
-        raise InputError(f"Column {name} places a row in its log, and cannot be moved alone")
+        raise InputError(f"Column {name} is the time or the series, and cannot be changed alone")
     if grid is None:
         grid = default_grid(column, cells[:, j])
     else:
@@ -122,7 +122,7 @@ def _read_grid(column: Column, grid: NDArray[Any]) -> Floats:
         ) from None
     unusable = labels(grid[~np.isfinite(points)])
     if unusable:
-        value = "a hole" if unusable[0] is None else quoted(unusable[0])
+        value = "a missing value" if unusable[0] is None else quoted(unusable[0])
         wanted = f"one of {listed(column.levels)}" if column.levels else f"an exact {column.kind}"
         raise InputError(
             f"holds {value}, where {quoted(column.name)} needs {wanted}", option="grid"

@@ -20,7 +20,7 @@ from uelm.columns.schema import Schema
 from uelm.messages import Cell, InputWarning, counted, quoted
 from uelm.model.ensemble import Ensemble
 
-FAILED_SENSOR_REMEDY = "if a sensor has failed, blank its readings, as holes do less harm"
+WRONG_VALUES_REMEDY = "if those values are wrong, leave them empty, as missing values do less harm"
 
 # Suspect cells
 _MOST_SUSPECTS = 3  # in a row; more are a new state of the plant, and no sensor's fault
@@ -42,8 +42,8 @@ class Health(NamedTuple):
     """The cells of a table that seem wrong, as an estimator's ``check`` finds them.
 
     Each number is compared with its distribution given the other cells of its row and, in a log,
-    with what the earlier rows of its series predict. About one healthy row in a hundred has a
-    suspect cell. Holes, labels, dates and columns that the model does not read are not judged.
+    with what the earlier rows of its series predict. About one correct row in a hundred has a
+    suspect cell. Missing values, categories, dates and unused columns are not judged.
 
     Attributes
     ----------
@@ -229,7 +229,7 @@ def fault_warnings(
         name = quoted(names[j] or "")
         stuck_value = _main_cause(faults.values, j, count)
         partner = _main_cause(faults.swaps, j, count)
-        remedy = FAILED_SENSOR_REMEDY
+        remedy = WRONG_VALUES_REMEDY
         if stuck_value is not None:
             problem = f"{name} seems stuck on {stuck_value:.6g}"
         elif partner is not None:
@@ -239,7 +239,7 @@ def fault_warnings(
         else:
             offset = faults.offsets[j] / count
             side = f"{abs(offset):.3g} {'more' if offset > 0 else 'less'} than expected"
-            problem = f"{name} seems to have drifted: it reads {side}, on average,"
+            problem = f"{name} seems to have drifted: it is {side}, on average,"
         where = f"in {counted(count, 'row')} of {faults.n_rows:,}, from"
         yield InputWarning(f"{problem} {where}", remedy, cells=[Cell(int(faults.first_rows[j]))])
 

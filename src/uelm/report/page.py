@@ -113,7 +113,7 @@ def _target_contents(
     study = comparison.study
     progress("Explaining predictions")
     importance = insight.importance(comparison)
-    progress("Valuing the holes")
+    progress("Valuing the missing cells")
     costs = insight.cost_of_holes(comparison)
     hole_effects = insight.effect_of_holes(comparison)
     progress("Moving the columns")
@@ -209,7 +209,7 @@ def _backtest_panel(axes: Axes, strip: Axes, series: _Series, is_dated: bool) ->
     axes.tick_params(axis="x", bottom=False, labelbottom=False)
     axes.margins(x=0.005)
     strip.fill_between(times, series.hole_shares, color=ORANGE, lw=0, step="mid")
-    strip.set(yticks=[], ylim=(0, None), ylabel="holes")
+    strip.set(yticks=[], ylim=(0, None), ylabel="missing")
     if is_dated:
         strip.xaxis.set_major_formatter(ConciseDateFormatter(strip.xaxis.get_major_locator()))
 

@@ -129,7 +129,7 @@ def predictions(
 
 def _scatter(axes: Axes, actual: Floats, predicted: Floats, has_holes: Mask) -> None:
     shown = spread_out(np.arange(len(actual)), _MOST_POINTS)
-    groups = ("rows with holes", ORANGE, has_holes), ("complete rows", BLUE, ~has_holes)
+    groups = ("incomplete rows", ORANGE, has_holes), ("complete rows", BLUE, ~has_holes)
     for label, color, is_member in groups:
         rows = shown[is_member[shown]]
         if len(rows):

@@ -57,7 +57,7 @@ class Report:
     Attributes
     ----------
     scores : polars.DataFrame
-        Every error with its standard error, overall and by the number of holes in a row.
+        Every error with its standard error, overall and by the number of missing values in a row.
 
     Examples
     --------
@@ -80,11 +80,11 @@ class Report:
         Returns
         -------
         polars.DataFrame
-            A row for each target, metric, band of holes and method, with these columns:
+            A row for each target, metric, band of missing values and method, with these columns:
 
             - ``target``, ``metric`` and ``method``. A target's first metric is its main one.
               Lower is better, except for ``auc``, ``average_precision`` and ``concordance``.
-            - ``holes``: ``"all"``, or a band such as ``"2 to 5"`` of the holes in a row.
+            - ``holes``: ``"all"``, or the number of missing values in a row, such as ``"2 to 5"``.
             - ``rows``: the number of tested rows in that band.
             - ``error`` and ``error_se``: the metric on those rows, and its standard error.
             - ``difference`` and ``difference_se``: the error less the first preset's, and the
@@ -169,7 +169,7 @@ def study(
     Parameters
     ----------
     X : array or data frame of shape (n_rows, n_columns)
-        The inputs, which may have holes, as in an estimator's ``fit``.
+        The inputs, which may have missing values, as in an estimator's ``fit``.
     y : array, series or data frame of shape (n_rows,) or (n_rows, n_targets)
         Classes, one or more numeric targets, or events and times as `UELMSurvival` takes them.
     task : {"regression", "classification", "survival"}, optional
@@ -184,7 +184,8 @@ def study(
     folds : int, default=5
         The number of folds or, with ``time``, of periods.
     max_rows : int, default=20_000
-        A larger table is sampled down to this size, with a warning. A log keeps its last rows.
+        A larger table is sampled down to this size, with a warning. A time series keeps its
+        last rows.
     history : bool, default=True
         With ``time``, only later rows are tested, and each draws on the rows before it. False
         keeps those folds, but predicts each row by itself.
@@ -194,7 +195,7 @@ def study(
     random_state : int, Generator, RandomState or None, default=0
         Decides the sample, the folds and the models.
     n_jobs : int or None, default=-1
-        Threads; -1 is the cores that the process may use.
+        The number of threads; -1 uses every available core.
     **arguments
         Those of an estimator, such as ``time``, ``series``, ``loss`` or ``categorical_features``.
 

@@ -132,7 +132,7 @@ class Classes(Target):
         refuse_missing(~np.isfinite(y) if y.dtype.kind == "f" else are_holes(y), start)
         distinct = set(y.tolist())
         if any(isinstance(label, float) and not label.is_integer() for label in distinct):
-            remedy = "for a quantity use {UELMRegressor}, or pass the labels as strings"
+            remedy = "for a numeric target use {UELMRegressor}, or pass the labels as strings"
             raise InputError("Unknown label type: continuous", remedy)
         if len(distinct) > MOST_CLASSES:
             raise InputError(f"The target has over {MOST_CLASSES} classes; is it an id?")

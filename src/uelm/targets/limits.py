@@ -38,9 +38,11 @@ def quantity_cells(y: NDArray[Any], start: int = 0) -> Cells:
 def refuse_limits_in_log(known: Cells) -> None:
     """Raise for the first target that is a limit, since a log's memory holds only values."""
     if known.limits:
-        problem = f"{quoted(known.limit_texts()[0])} is a limit, and a log's target must be exact"
+        problem = (
+            f"{quoted(known.limit_texts()[0])} is a limit, and a time series needs exact targets"
+        )
         row = int(np.nonzero(known.censored)[0][0])
-        raise InputError(problem, "fit the rows as a table, without {time:...}", row=row)
+        raise InputError(problem, "fit without {time:...}", row=row)
 
 
 def inside_limits(cells: Cells) -> Floats:
@@ -64,7 +66,9 @@ def fit_normal(
 ) -> tuple[Floats, Floats]:
     """Fit each column's mean and standard deviation by EM, from those of its values at limits."""
     if cells.censored[weights > 0].all(axis=0).any():
-        raise InputError("The target holds only limits", "a fit needs some exact values too")
+        raise InputError(
+            "The target holds only limits, such as <0.5", "a fit needs some exact values too"
+        )
     units = np.where(deviations > 0, deviations, 1.0)
     ranges = (ranges_within(cells, bounds) - means) / units
     centres = np.zeros(len(means))

@@ -226,5 +226,7 @@ def _refuse_values(values: Floats, power: int) -> None:
         bad = values[values <= 0]
         needs = "gamma needs targets above 0"
     if len(bad):
-        remedy = "pass {loss:squared_error}" if bad.min() < 0 else "for zeros, pass {loss:poisson}"
+        remedy = (
+            "pass {loss:'squared_error'}" if bad.min() < 0 else "for zeros, pass {loss:'poisson'}"
+        )
         raise InputError(f"{needs}, unlike {bad.min():g}", remedy, option="loss")

@@ -67,5 +67,5 @@ def parse_bounds(bounds: Any, n_targets: int) -> Floats:
         pairs = np.array((None, None) if bounds is None else bounds, float)
         if pairs.shape in ((2,), (n_targets, 2)) and not (np.diff(pairs) <= 0).any():
             return np.broadcast_to(pairs, (n_targets, 2)).T
-    problem = f"needs a low end and a higher one, or None for either; got {bounds!r}"
+    problem = f"needs a low end and a higher one, of which either may be open; got {bounds!r}"
     raise InputError(problem, option="bounds")

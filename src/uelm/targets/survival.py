@@ -69,7 +69,7 @@ class Survival(Target):
         weights = sample.weights
         is_event = rows.events & (weights > 0)
         if not is_event.any():
-            problem = "No row that counts has an event, so every time is censored"
+            problem = "No row in use has an event, so every time is censored"
             raise InputError(problem, "check that the event is 1 or true where it was seen")
 
         def quantiles(levels: Floats) -> Floats:

@@ -52,10 +52,12 @@ def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> 
     if asked.at:
         raise InputError("is for a survival model", "fit one with {event}", option="at")
     if saved.classes and asked.quantiles:
-        raise InputError("is for a quantity, and this model predicts classes", option="quantile")
+        raise InputError(
+            "is for a numeric target, and this model predicts classes", option="quantile"
+        )
     if not saved.classes and (asked.per_class is not None or asked.threshold):
         option = {True: "per_class", False: "no_per_class", None: "threshold"}[asked.per_class]
-        raise InputError("is for classes, and this model predicts a quantity", option=option)
+        raise InputError("is for classes, and this model predicts a number", option=option)
     conformal = saved.model.calibration.conformal
     # Asking for a threshold raises if too few rows calibrated the model to promise this coverage.
     for coverage in [asked.coverage, *map(central_coverage, asked.quantiles)]:
@@ -66,12 +68,14 @@ def check_questions(saved: SavedModel, asked: Questions, listener: Listener) -> 
         rare = list(compress(saved.classes, is_rare))
         if rare:
             listener.note(
-                Note(f"sets lean to holding {listed(rare)}, whose rows are too few to judge")
+                Note(f"sets often include {listed(rare)}, whose rows are too few to calibrate on")
             )
     threshold = _read_threshold(saved, asked)
     if threshold:
         name = quoted(saved.classes[threshold.code])
-        listener.note(Note(f"predicting {name} from a probability of {threshold.probability:g} on"))
+        listener.note(
+            Note(f"predicting {name} at a probability of {threshold.probability:g} or more")
+        )
     sought = _sought_class(saved, asked) if asked.explain else None
     if sought is not None:
         listener.note(Note(f"explaining the probability of {quoted(saved.classes[sought])}"))
@@ -81,7 +85,9 @@ def _check_survival_questions(target: Survival, asked: Questions, listener: List
     others = {"interval": asked.coverage, "quantile": asked.quantiles, "threshold": asked.threshold}
     for option, value in others.items():
         if value:
-            raise InputError("is not for survival", "ask for a chance with {at}", option=option)
+            raise InputError(
+                "is not for survival", "ask for the chance of survival with {at}", option=option
+            )
     if asked.at:
         target.checked_times(asked.at, "at")
     if asked.explain:

@@ -104,7 +104,7 @@ def fit_file(
             model, findings = fit_model(rows, options, listener.step)
     kept.warn(findings)
     if roles.loss == "auto" and model.target.loss in POWERS:
-        chosen = f"loss: {model.target.loss}, with a log link, as held-out rows favour it"
+        chosen = f"loss: {model.target.loss}, with a log link, as it predicts held-out rows better"
         listener.note(Note(chosen, "or pass {loss:squared_error}"))
     notes: dict[str, Any] = {
         "targets": list(problem.targets),
@@ -126,10 +126,10 @@ def fit_file(
 def _note_unused_past(table: Scan, problem: Problem, listener: Listener) -> None:
     if not problem.time:
         inputs = table.sample[list(problem.inputs)]
-        note_if_log(inputs, listener, "to use that, pass {time:...}")
+        note_if_log(inputs, listener, "to use earlier rows, pass {time:...}")
     elif not problem.history:
-        unused = "each row is predicted alone, so the rows' past goes unused"
-        listener.note(Note(unused, "to use it, pass {history}"))
+        unused = "each row is predicted alone, without the rows before it"
+        listener.note(Note(unused, "to use them, pass {history}"))
 
 
 def open_file(data: str, reading: ReadOptions, listener: Listener, **choices: Any) -> Scan:
@@ -218,7 +218,9 @@ def note_if_log(sample: pl.DataFrame, listener: Listener, remedy: str) -> None:
     """Tell the user if a table that was given no time column looks like a log."""
     time = _likely_time(sample[:_MOST_JUDGED_ROWS])
     if time:
-        listener.note(Note(f"the table looks like a log in the order of {quoted(time)}", remedy))
+        listener.note(
+            Note(f"the table looks like a time series in the order of {quoted(time)}", remedy)
+        )
 
 
 def _likely_time(sample: pl.DataFrame) -> str | None:

@@ -143,7 +143,7 @@ def learn_imputer(
         data, reading, gridding, clock, listener, drop=asked.drop, keeps_empty_rows=not ties_rows
     )
     if not ties_rows:
-        remedy = "to fill its gaps from both sides, pass {time}"
+        remedy = "to fill its gaps from the rows before and after, pass {time}"
         note_if_log(table.sample[table.used], listener, remedy)
     with naming(table.name):
         learner = _make_learner(table, reading, asked, seed)

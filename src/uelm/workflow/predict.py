@@ -173,5 +173,5 @@ def _check_distinct(names: Sequence[str]) -> None:
     if count > 1:
         raise InputError(
             f"the output would have two columns named {quoted(name)}",
-            "set the added ones apart, as with {prefix:new_}",
+            "rename the added ones, as with {prefix:new_}",
         )

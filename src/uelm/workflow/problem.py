@@ -152,7 +152,12 @@ def pose_problem(
     problem = _find_columns(table, roles, categorical)
     ids = [name for name in problem.inputs if table.kinds[name] == "text"]
     if ids:
-        listener.note(Note(f"left out {listed(ids)}, as ids or free text", "or pass {categorical}"))
+        listener.note(
+            Note(
+                f"left out {listed(ids)}, as ids or free text",
+                "to use one, name it in {categorical}",
+            )
+        )
         problem = replace(problem, inputs=tuple(name for name in problem.inputs if name not in ids))
     _check_roles(table, problem)
 
@@ -200,7 +205,7 @@ def _with_task(options: Options, roles: Roles, targets: Sequence[str], task: Tas
         if roles.bounds or roles.loss != "auto":
             option = "bounds" if roles.bounds else "loss"
             kind = "classes" if task == "classification" else task
-            raise InputError(f"is for a quantity, and not for {kind}", option=option)
+            raise InputError(f"is for a numeric target, and not for {kind}", option=option)
         return replace(options, task=task)
     given = read_bounds(roles.bounds, targets)
     if not given:
@@ -311,7 +316,7 @@ def _check_roles(table: Scan, problem: Problem) -> None:
     if problem.time and table.kinds[problem.time] not in ("date", "time", "number"):
         raise InputError(f"needs dates or numbers, unlike {quoted(problem.time)}", option="time")
     if series and not problem.history:
-        raise InputError("is for a log", "pass {time:...} too", option="series")
+        raise InputError("is for a time series", "pass {time:...} too", option="series")
     if problem.history and not problem.time:
         raise InputError("needs the column that orders the rows", "pass {time}", option="history")
     if problem.history:
@@ -320,13 +325,13 @@ def _check_roles(table: Scan, problem: Problem) -> None:
                 fault = f"needs {quoted(name)}, which can have no other role"
                 raise InputError(fault, option="history")
     if problem.time and problem.group and not problem.history:
-        raise InputError("rows are held out by time or by group", "pass one of them")
+        raise InputError("rows are held out by time or by group", "pass only {time} or {group}")
 
 
 def _check_task(table: Scan, targets: Sequence[str], task: Task) -> None:
     """Refuse several targets for a classifier, and any but numbers for a regression."""
     if task == "classification" and len(targets) > 1:
-        raise InputError("a classifier has one target", "it takes one {target}")
+        raise InputError("a classifier has one target", "pass {target} once")
     if task == "survival" and (len(targets) > 1 or table.kinds[targets[0]] != "number"):
         problem = "takes one column of numbers for survival: the time to the event"
         raise InputError(problem, option="target")

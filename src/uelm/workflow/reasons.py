@@ -40,7 +40,7 @@ def cell_phrases(model: Model, cells: Cells, table: Table, echo: Echo, names: Na
         states[is_hole[:, j] & are_holes(column)] = "missing"
         states[is_hole[:, j] & is_recalled[:, j]] += ", and judged by its past"
         if j in model.clock_columns[:1]:
-            states[_are_corrected(cells)] += ", with the labels' offset"
+            states[_are_corrected(cells)] += ", with the correction from recent targets"
         phrases.append([f"{name or model.schema.columns[j].name} is {state}" for state in states])
     return phrases
 

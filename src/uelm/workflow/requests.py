@@ -37,22 +37,23 @@ class Roles:
     weight
         A column with each row's weight.
     group
-        A column of subjects or batches, whose rows are held out together.
+        A column of subjects or batches, so that the error is measured on unseen ones.
     time
-        A column that orders the rows, so that only later rows are held out. It stays an input,
-        unless it is dropped.
+        A column that orders the rows, so that the error is measured on later rows than those
+        learnt from. It stays an input, unless it is dropped.
     history
-        With --time, treat the table as a log: each row draws on the rows before it, the target may
-        have holes, and uelm update keeps the model current.
+        With --time, treat the table as a time series: each prediction also uses the rows before
+        it, the target may have gaps, and uelm update keeps the model current.
     series
-        With --history, a column that tells parallel logs apart, such as a station or a patient.
+        With --history, a column that tells several time series apart, such as a station or a
+        patient.
     period
-        A column that wraps round, and after how much, such as wind=360. Repeatable.
+        A cyclic column, such as an angle, and its period, as in wind=360. Repeatable.
     keep_outliers
-        Take every value as true, even a lone one that is far from all others.
+        Learn from every value. By default, a lone value far from all others is taken for an error.
     loss
         poisson and gamma give a log link, for counts, rates and costs; a rate's exposure is its
-        --weight. auto takes one if held-out rows favour it.
+        --weight. auto chooses one of them if it predicts held-out rows better.
     bounds
         The range that a target's predictions never leave, such as score=0:100. Either end may be
         empty. Repeatable.
@@ -62,7 +63,7 @@ class Roles:
     decreasing
         A column of numbers with which it may only fall. Repeatable.
     no_informative_holes
-        Learn nothing from a cell's being missing.
+        Do not use the fact that a value is missing as a predictor.
     """
 
     target: tuple[str, ...]
@@ -120,19 +121,20 @@ class Learning:
     weight
         A column with each row's weight. It passes through.
     time
-        The column that orders a log's rows. Gaps are then filled from both sides too.
+        The column that orders the rows of a time series. A gap is then also filled from the rows
+        before and after it.
     series
-        A column that tells subjects or parallel logs apart, such as a patient or a station.
+        A column that tells subjects or time series apart, such as a patient or a station.
     period
-        A column that wraps round, and after how much, such as wind=360. Repeatable.
+        A cyclic column, such as an angle, and its period, as in wind=360. Repeatable.
     bounds
         The range that a column never leaves, such as spo2=0:100. Either end may be empty.
         Repeatable.
     analysis
-        The formula of the model that will be fitted to the draws, which then keep its interactions
-        and curves: 'died ~ lab * arm', or 'Surv(days, died) ~ lab * arm'.
+        The formula of the model that you will fit to the draws, so that they keep its interactions
+        and non-linear terms: 'died ~ lab * arm', or 'Surv(days, died) ~ lab * arm'.
     keep_outliers
-        Take every value as true, even a lone one that is far from all others.
+        Learn from every value. By default, a lone value far from all others is taken for an error.
     """
 
     drop: tuple[str, ...] = ()
@@ -156,15 +158,15 @@ class ForecastRoles:
     time
         The column of dates or numbers that orders the rows.
     horizon
-        The number of steps ahead.
+        The number of time steps to forecast.
     series
-        A column that tells parallel logs apart, such as a station.
+        A column that tells several time series apart, such as a station.
     known_ahead
         A column whose coming values are known, and are in --future. Repeatable.
     drop
         A column to leave out. Repeatable.
     keep_outliers
-        Take every value as true, even a lone one that is far from all others.
+        Learn from every value. By default, a lone value far from all others is taken for an error.
     """
 
     target: str | None = None
@@ -184,11 +186,13 @@ class Gridding:
     ----------
     every
         Make one row for each step, such as 10min, 1h, 1d or 1mo. Absent times become rows, and
-        faster readings are averaged.
+        several values within a step are averaged.
     long
-        The columns of tags and of their values, as in tag=value. Each tag becomes a column.
+        For a table in long format, the column of variable names (tags) and that of their values,
+        as in tag=value. Each tag becomes a column. It needs --every.
     good
-        The quality of a good reading, as in quality=Good. All others become holes. Repeatable.
+        A column of quality flags and the flag of a good value, as in quality=Good. All other
+        values become missing. It needs --every. Repeatable.
     """
 
     every: str | None = None

@@ -72,7 +72,7 @@ class Saved(ModelFile[Fitted]):
 
         So even for a model that was saved from Python, a label such as NA stays a label.
         """
-        marker_labels = []
+        marker_labels: list[str] = []
         for column in self.columns:
             for level in column.levels:
                 if level and level.lower() in MARKERS:
@@ -82,7 +82,7 @@ class Saved(ModelFile[Fitted]):
             "decimal": agreed(spelling.decimal for spelling in spellings),
             "day_first": agreed(spelling.day_first for spelling in spellings),
         }
-        remembered = shown | self.reading.to_dict()
+        remembered: dict[str, Any] = shown | self.reading.to_dict()
         remembered["not_na"] = (*marker_labels, *self.reading.not_na)
         remembered["separator"] = self.notes.get("separator")
         return given.over(ReadOptions.from_dict(remembered))
@@ -340,8 +340,8 @@ _Saved = TypeVar("_Saved", SavedModel, SavedImputer, SavedForecaster)
 # What each kind of file holds, and the command that takes it.
 _CONTENTS = {
     SavedModel: ("a model that predicts", "apply it with {predict}"),
-    SavedImputer: ("an imputer", "apply it with {MixtureImputer} {imputer}"),
-    SavedForecaster: ("a forecaster", "apply it with {UELMForecaster} {forecaster}"),
+    SavedImputer: ("an imputer", "apply it with {imputer}"),
+    SavedForecaster: ("a forecaster", "apply it with {forecaster}"),
 }
 
 

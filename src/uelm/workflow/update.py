@@ -72,7 +72,7 @@ def update_file(matcher: Matcher, data: str, targets: Sequence[str]) -> SavedMod
         update = model.updated(columns.table(table.frame), y)
     warn_about(finding.within(table.name) for finding in update.warnings)
     rows = counted(table.frame.height, "row")
-    labels = counted(update.n_labels, "new label")
+    labels = counted(update.n_labels, "new target value")
     listener.note(Note(f"read {rows}, and learnt from {labels}"))
     return saved.holding(update.model)
 
@@ -89,7 +89,7 @@ def _all_targets(saved: SavedModel, given: Sequence[str]) -> Sequence[str]:
     targets = given or saved.target_names
     if len(targets) != len(saved.targets):
         count = counted(len(saved.targets), "target")
-        raise InputError(f"the model has {count}", "it must be named with {target}")
+        raise InputError(f"the model has {count}", "name each with {target}")
     return targets
 
 

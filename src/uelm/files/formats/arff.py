@@ -91,7 +91,7 @@ def open_arff(request: Request) -> RawTable:
         aside.append(weight_name)
         rows = {number: [*row[:-1], row[-1] or "1"] for number, row in rows.items()}
         problem = f"has row weights, which were read as the column {quoted(weight_name)}"
-        warnings.append(InputWarning(problem, "to weigh the rows, pass it as {weight}"))
+        warnings.append(InputWarning(problem, "to weigh the rows, pass it as {sample_weight}"))
     cells = text_cells(request.source.name, rows, len(names) + 1)
     return RawTable(
         names + aside,

@@ -202,7 +202,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         if path.name.startswith(".") or (path.name.startswith("_") and "=" not in path.name):
             continue
         if not path.exists():
-            raise InputError(f"holds the broken link {quoted(path.name)}", "mend or delete it")
+            raise InputError(f"holds the broken link {quoted(path.name)}", "repair or delete it")
         if path.is_file():
             yield path
         elif path.is_dir() and not any(up.is_relative_to(path.resolve()) for up in above):

@@ -57,7 +57,7 @@ def check_archive(data: bytes) -> None:
     """Refuse what is no workbook, or is too large: a sheet's whole rectangle is allocated."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if not any(re.match(r"xl[/\\]|content\.xml", name) for name in archive.namelist()):
-            raise InputError("is a zip archive but no workbook", "unpack it first")
+            raise InputError("is a zip archive, and not a workbook", "unpack it first")
         limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
         for name in archive.namelist():
             if name.startswith(_SHEETS) and name.endswith(".xml"):

@@ -179,7 +179,9 @@ def _merged_cells(sheet: CalamineSheet, lines: range) -> Iterator[InputWarning]:
         if top + 1 < lines.stop and bottom + 1 >= lines.start:
             merged.append(f"{_address(top, left)}:{_address(bottom, right)}")
     if merged:
-        problem = f"merged cells were read as holes, after the first of {listed(merged, 3)}"
+        problem = (
+            f"merged cells were read as missing values, after the first of {listed(merged, 3)}"
+        )
         yield InputWarning(problem, "unmerge them, and fill in each cell")
 
 
@@ -194,7 +196,7 @@ def _address(row: int, column: int) -> str:
 
 def _uncalculated(formulas: Formulas, lines: range) -> Iterator[InputWarning]:
     """Warnings on the formulas in the given rows that have no stored result."""
-    for found, reading in (formulas.bare, "holes"), (formulas.zeroed, "0"):
+    for found, reading in (formulas.bare, "missing values"), (formulas.zeroed, "0"):
         cells = [f"{column}{row}" for column, row in found if row in lines]
         if cells:
             count = counted(len(cells), "formula")
