@@ -5,7 +5,9 @@ After the commands come the functions that print a model's history and its error
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from uelm._output import check_output
 from uelm.cli import console
@@ -82,7 +84,7 @@ def fit(
 
 def update(
     model: str,
-    data: Data = "",
+    data: Annotated[Data, Parameter(show_default=False)] = "",
     /,
     *,
     output: ModelOutput,

@@ -165,9 +165,10 @@ class UELM(BaseEstimator):
     def held_out_(self) -> Bunch:
         """The errors on held-out rows, as a Bunch.
 
-        It holds each measure, such as ``rmse`` or ``log_loss``; under ``constant``, the same for
-        a constant prediction; the number of ``rows``; and ``left_out``, the number of targets that
-        were taken for typos.
+        A regressor has ``rmse`` and, with a log link, ``deviance``. A classifier has ``log_loss``,
+        ``error_rate``, ``brier``, ``auc`` and ``average_precision``, and a survival model ``brier``
+        and ``concordance``. ``constant`` holds the same for a constant prediction, ``rows`` is the
+        number of rows, and ``left_out`` that of the targets that were taken for errors.
         """
         check_is_fitted(self)
         holdout = self._model.calibration.holdout

@@ -56,7 +56,8 @@ class UELMClassifier(ClassifierMixin, Predictor):
         ``"keep"`` learns from every value.
     time : name or position, optional
         The column of dates or numbers that orders the rows of a time series. A prediction then
-        also uses the rows before it, and `update` keeps the model current.
+        also uses the rows before it, and `update` keeps the model current. Like ``series``, it may
+        name a level of a pandas index; an unnamed DatetimeIndex is ``"index"``.
     series : name or position, optional
         The column that tells several time series apart, such as a station or a patient.
     periods : dict, optional
@@ -83,6 +84,7 @@ class UELMClassifier(ClassifierMixin, Predictor):
 
     Examples
     --------
+    >>> import numpy as np
     >>> x = np.linspace(-1, 1, 200)
     >>> labels = np.where(x > 0, "high", "low")
     >>> model = UELMClassifier(random_state=0).fit(np.column_stack([x, 2 * x]), labels)

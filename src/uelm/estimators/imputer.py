@@ -35,7 +35,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ----------
     n_estimators : int, default=10
         The number of Gaussian mixtures, each fitted on its own bootstrap weights. `transform`
-        averages them, and they take turns in `sample`.
+        averages them, and they take turns in `sample`, so make it at least the number of draws.
     n_components : int, default=32
         The most components in a mixture. Held-out rows decide how many are used.
     categorical_features : list of names or positions, or a mask, optional

@@ -94,6 +94,7 @@ class IncompleteGaussianMixture(DensityMixin, BaseEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = [[0.0, 0.1], [1.0, 1.9], [2.0, 3.9], [3.0, 6.1], [9.0, np.nan]]
     >>> IncompleteGaussianMixture(tol=1e-9, max_iter=999).fit(X).means_.round(1)
     array([[3., 6.]])

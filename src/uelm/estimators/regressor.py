@@ -60,7 +60,8 @@ class UELMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         ``"keep"`` learns from every value.
     time : name or position, optional
         The column of dates or numbers that orders the rows of a time series. A prediction then
-        also uses the rows before it, and `update` keeps the model current.
+        also uses the rows before it, and `update` keeps the model current. Like ``series``, it may
+        name a level of a pandas index; an unnamed DatetimeIndex is ``"index"``.
     series : name or position, optional
         The column that tells several time series apart, such as a station or a patient.
     periods : dict, optional

@@ -177,7 +177,8 @@ def pool(estimates: Any, variances: Any = None, df: float | None = None) -> Pool
     -------
     Pooled
         ``estimate``, ``std_error``, ``df`` (Barnard and Rubin's), ``lower`` and ``upper`` of the
-        95% interval, the two-sided ``p_value``, and the fraction of ``missing_information``.
+        95% interval, the two-sided ``p_value``, and the fraction of ``missing_information``. Its
+        ``summary()`` gives them as a table, and ``test(names)`` tests several coefficients at once.
 
     Raises
     ------

@@ -132,6 +132,8 @@ class Model:
 
     def useless_warnings(self, names: Sequence[str] = ()) -> Iterator[InputWarning]:
         """Warn of each target whose held-out error is no lower than a constant's."""
+        if isinstance(self.target, Classes) and self.target.class_weights is not None:
+            return  # The log loss would blame probabilities that were moved on purpose.
         for t, (error, baseline) in enumerate(self.held_out_errors[self.target.main_measure].T):
             if error >= baseline > 0:
                 unnamed = f"target {t}" if self.n_targets > 1 else "y"

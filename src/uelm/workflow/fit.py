@@ -118,7 +118,9 @@ def fit_file(
     warn_about(model.useless_warnings(problem.targets))
     if options.monotonic_cst and len(model.target.classes):
         label = quoted(str(model.target.classes[1]))
-        listener.note(Note(f"what may only rise or fall is the probability of {label}"))
+        for name, direction in options.monotonic_cst.items():
+            change = "rise" if direction > 0 else "fall"
+            listener.note(Note(f"the probability of {label} may only {change} with {quoted(name)}"))
     arguments = {**options.to_arguments(), "preset": preset, "n_jobs": n_jobs}
     return SavedModel(model, arguments, notes=notes)
 

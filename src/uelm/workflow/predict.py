@@ -20,9 +20,9 @@ from uelm.files.echo import Echo
 from uelm.files.parts import StoredPart
 from uelm.logs.model import LogModel, as_log_model
 from uelm.logs.parts import LogPart, next_part
-from uelm.messages import InputError, naming, quoted, warn_about
+from uelm.messages import InputError, InputWarning, naming, quoted, warn_about
 from uelm.model.drift import Signs, drift_warnings
-from uelm.model.health import Faults, of_rows
+from uelm.model.health import WRONG_VALUES_REMEDY, Faults, of_rows
 from uelm.model.model import Model
 from uelm.workflow.answers import (
     answer_columns,
@@ -87,7 +87,16 @@ def predict_file(
     present = [None if name in table.absent else name for name in columns.names]
     all_faults = reduce(operator.add, faults) if faults else None
     findings = drift_warnings(model.profile, reduce(operator.add, signs), present, all_faults)
-    warn_about(finding.within(table.name) for finding in findings)
+    warn_about(_with_mending(finding, asked).within(table.name) for finding in findings)
+
+
+def _with_mending(finding: InputWarning, asked: Questions) -> InputWarning:
+    """Point a warning about a column's suspect cells to the flag that deals with them."""
+    if finding.remedy != WRONG_VALUES_REMEDY or not finding.cells:
+        return finding
+    if asked.mend:
+        return replace(finding, remedy="those values were taken as missing")
+    return replace(finding, remedy="if those values are wrong, pass {mend} to take them as missing")
 
 
 def _answer_part(columns: ModelColumns, asked: Questions, part: StoredPart) -> Answered | None:

@@ -310,7 +310,9 @@ def _read_percentages(
         notes.append(Note(f"read {which} as shown, so 5% is 5"))
     if trained_on_fractions:
         which = listed(trained_on_fractions, 3)
-        notes.append(Note(f"read 5% as 0.05 in {which}, as training seems to have had fractions"))
+        notes.append(
+            Note(f"read {which} as fractions, as training seems to have had, so 5% is 0.05")
+        )
     warnings = []
     if mixed:
         problem = f"has plain numbers among the percentages of {listed(mixed, 3)}, read as shown"
