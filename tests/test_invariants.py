@@ -86,6 +86,7 @@ def test_seen_cells_are_unchanged(seed):
         pd.testing.assert_frame_equal(filled.where(X.notna()), X, check_exact=True)
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_seen_cells_leave_the_commands_as_they_came(seed, tmp_path):
     X, score, _ = any_table(seed)
     born = pd.Timestamp("1940-01-13") + pd.to_timedelta(np.arange(len(X)) * 9, "D")

@@ -80,17 +80,22 @@ def test_the_command_predicts_as_python_does_from_every_file(table, succeed):
         assert_allclose(predictions, model.predict(table.drop("y")), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_observed_cells_come_back(table, succeed, name):
+def assert_observed_cells_came_back(before, output):
+    after = uelm.read_table(output)
+    for column in before:
+        seen = column.is_not_null()
+        assert after[column.name].filter(seen).to_list() == column.filter(seen).to_list(), output
+
+
+@pytest.mark.usefixtures("small_imputers")
+def test_observed_cells_come_back(table, succeed):
     uelm.UELMRegressor("fast", random_state=0).fit(table.drop("y"), table["y"]).save("m.uelm")
-    output = name.replace("rows", "out")
-    before = uelm.read_table(name)
-    for command in ["predict", "m.uelm"], ["impute"]:
-        succeed(*command, name, "-o", output)
-        after = uelm.read_table(output)
-        for column in before:
-            seen = column.is_not_null()
-            assert after[column.name].filter(seen).to_list() == column.filter(seen).to_list()
+    for name in FILES:
+        output = name.replace("rows", "out")
+        before = uelm.read_table(name)
+        for command in ["predict", "m.uelm"], ["impute"]:
+            succeed(*command, name, "-o", output)
+            assert_observed_cells_came_back(before, output)
 
 
 def test_the_imputer_hands_back_the_observed_cells_of_a_frame(table):

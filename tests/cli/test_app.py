@@ -1,6 +1,7 @@
 """How a run starts and ends, whatever the command."""
 
 import errno
+import json
 import os
 import re
 import shlex
@@ -110,43 +111,51 @@ def test_a_closed_pipe_ends_the_run_quietly(succeed, sensor_model):
     assert process.returncode == 141
 
 
+# One process runs every line, since starting it takes longer than they do. The last also ends it.
 FULL_DISK = """
-import resource, runpy
+import json, os, resource, runpy, sys
+from uelm.cli import main
 
+*lines, last = json.loads(sys.argv[1])
 resource.setrlimit(resource.RLIMIT_FSIZE, (3, 3))
+for arguments in lines:
+    status = main(arguments)
+    sys.stdout.flush()  # as the interpreter does when it ends
+    print(f"ENDED {status} {os.fstat(1).st_size}", file=sys.stderr)
+    os.ftruncate(1, 0)
+    os.lseek(1, 0, os.SEEK_SET)
+sys.argv[1:] = last
 runpy.run_module("uelm", run_name="__main__")
 """
 
 
 @posix_only
 @pytest.mark.parametrize("unbuffered", ["", "1"], ids=["buffered", "unbuffered"])
-@pytest.mark.parametrize(
-    "line",
-    [
-        "predict {model} sensors.csv",
-        "predict {model} today.csv",
-        "inspect today.csv",
-        "inspect today.csv --json",
-        "report few.csv --target yield --preset fast -o -",
-        "--help",
-        "--version",
-    ],
-)
 def test_a_full_disk_under_standard_output_is_one_line(
-    sensor_model, sensors, workspace, line, unbuffered
+    sensor_model, sensors, workspace, unbuffered
 ):
     sensors.head(60).write_csv("few.csv")
-    arguments = [word.format(model=sensor_model) for word in line.split()]
+    lines = [
+        "predict {model} sensors.csv",
+        "inspect today.csv",
+        "inspect today.csv --json",
+        "report few.csv --target yield --preset fast --folds 2 -o -",
+        "--help",
+        "--version",
+        "predict {model} today.csv",
+    ]
+    arguments = [[word.format(model=sensor_model) for word in line.split()] for line in lines]
     # The limit would cut Python's cached bytecode short, too.
     environment = os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"}
     with (workspace / "out").open("wb") as output:
-        process = start("-c", FULL_DISK, *arguments, stdout=output, env=environment)
-        said = process.communicate()[1]
+        process = start("-c", FULL_DISK, json.dumps(arguments), stdout=output, env=environment)
+        all_said = process.communicate()[1]
     assert (workspace / "out").stat().st_size == 3
     assert process.returncode == 1
-    assert said.splitlines()[-1] == f"error: {os.strerror(errno.EFBIG)}"
-    assert said.count("error") == 1
-    assert "Exception ignored" not in said
+    for line, said in zip(lines, all_said.split("ENDED 1 3\n"), strict=True):
+        assert said.splitlines()[-1] == f"error: {os.strerror(errno.EFBIG)}", line
+        assert said.count("error") == 1, line
+        assert "Exception ignored" not in said, line
 
 
 STUCK = """

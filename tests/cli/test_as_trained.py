@@ -50,6 +50,7 @@ def test_a_model_without_names(survey, succeed):
     assert_allclose(predicted, model.predict(X[FEW]), rtol=1e-4)
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_a_saved_imputer(survey, succeed):
     among_all = succeed("impute", "all", "--save", "i.uelm").table[FEW]
     assert succeed("impute", "few", "--imputer", "i.uelm").table.equals(among_all)
@@ -105,7 +106,7 @@ def test_a_workbooks_percentages(fit_fast, succeed, rates, flags, keeps_fraction
     expected = succeed("predict", "m.uelm", "train.csv").table
     assert_allclose(result.table["prediction"], expected["prediction"], rtol=1e-4)
     assert result.table["other"].equals(RATES["other"])
-    assert ("read 5% as 0.05 in 'rate'" in result.err) == keeps_fractions
+    assert ("read 'rate' as fractions" in result.err) == keeps_fractions
 
 
 @pytest.mark.parametrize("scale", [1, 100])
@@ -133,6 +134,7 @@ def test_a_target_of_percentages(fit_fast, succeed, trained_on):
     assert_allclose(table["prediction"], shown, rtol=0.2)
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_workbook_to_workbook_is_unchanged(fit_fast, succeed):
     write_percentages(RATES, "rows.xlsx")
     fit_fast("rows.xlsx", "--target", "y", "--drop", "other")
@@ -161,6 +163,7 @@ LOG = "--target", "y", "--time", "hour"
     ],
     ids=["predict", "update", "impute", "forecast", "grid"],
 )
+@pytest.mark.usefixtures("small_imputers")
 def test_a_later_file_with_decimal_commas(succeed, refuse, workspace, learning, applying):
     def answer(*arguments):
         result = succeed(*applying, *arguments)

@@ -104,27 +104,37 @@ def test_a_cost_changes_what_is_suggested(fit_fast, succeed, workspace):
         assert table["measure_next"].to_list() == [best]
 
 
+@pytest.fixture(scope="module")
+def models(succeed, tmp_path_factory):
+    """A folder with a table of costs and one of loans, and a model of each."""
+    folder = tmp_path_factory.mktemp("models")
+    for name, table in ("costs", COSTS), ("loans", LOANS):
+        table[:400].write_csv(folder / f"{name}.csv")
+        flags = "--target", "y", "--preset", "fast", "-o", folder / name
+        succeed("fit", folder / f"{name}.csv", *flags)
+    return folder
+
+
 @pytest.mark.parametrize(
-    ("table", "flags", "message"),
+    ("name", "flags", "message"),
     [
-        (COSTS, "--quantile 95", "between 0 and 1"),
-        (COSTS, "--quantile 0.999999", "calibration rows"),
-        (COSTS, "--threshold 0.2", "--threshold is for classes"),
-        (COSTS, "--interval 0.9 --per-class", "--per-class is for classes"),
-        (COSTS, "--interval 0.9 --no-per-class", "--no-per-class is for classes"),
-        (COSTS, "--cost a=2", "add --suggest"),
-        (COSTS, "--suggest --cost a=0", "a cost above 0"),
-        (COSTS, "--suggest --cost c=1", "--cost"),
-        (LOANS, "--quantile 0.5", "--quantile is for a numeric target"),
-        (LOANS, "--per-class", "add --interval"),
-        (LOANS, "--no-per-class", "--no-per-class changes only"),
-        (LOANS, "--threshold 20", "takes a probability"),
-        (LOANS, "--threshold late=0.2", "one of the classes 'default', 'paid'"),
+        ("costs", "--quantile 95", "between 0 and 1"),
+        ("costs", "--quantile 0.999999", "calibration rows"),
+        ("costs", "--threshold 0.2", "--threshold is for classes"),
+        ("costs", "--interval 0.9 --per-class", "--per-class is for classes"),
+        ("costs", "--interval 0.9 --no-per-class", "--no-per-class is for classes"),
+        ("costs", "--cost a=2", "add --suggest"),
+        ("costs", "--suggest --cost a=0", "a cost above 0"),
+        ("costs", "--suggest --cost c=1", "--cost"),
+        ("loans", "--quantile 0.5", "--quantile is for a numeric target"),
+        ("loans", "--per-class", "add --interval"),
+        ("loans", "--no-per-class", "--no-per-class changes only"),
+        ("loans", "--threshold 20", "takes a probability"),
+        ("loans", "--threshold late=0.2", "one of the classes 'default', 'paid'"),
     ],
 )
-def test_predict_refuses_what_the_model_cannot_answer(fit_fast, refuse, table, flags, message):
-    fit_fast(table[:400], "--target", "y")
-    assert message in refuse("predict", "m.uelm", "train.csv", *flags.split())
+def test_predict_refuses_what_the_model_cannot_answer(models, refuse, name, flags, message):
+    assert message in refuse("predict", models / name, models / f"{name}.csv", *flags.split())
 
 
 @pytest.mark.parametrize(

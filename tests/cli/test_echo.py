@@ -10,6 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 
+pytestmark = pytest.mark.usefixtures("small_imputers")
+
 N_ROWS = 60
 RNG = np.random.default_rng(0)
 BASE = pl.DataFrame({"x": RNG.normal(size=N_ROWS)}).with_columns(y=pl.col("x") * 2)
@@ -132,10 +134,14 @@ def test_draws_stay_within_a_small_type(succeed, workspace):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.xlsx", "x.uelm", "x.html"])
+@pytest.mark.usefixtures("few_methods")
 def test_a_full_disk_is_one_line_that_names_the_file(refuse, workspace, name):
     Path(name).symlink_to("/dev/full")
     BASE.write_csv("rows.csv")
-    commands = {"x.uelm": ["fit", "--target=y"], "x.html": ["report", "--target=y", "--folds=2"]}
+    commands = {
+        "x.uelm": ["fit", "--target=y"],
+        "x.html": ["report", "--target=y", "--folds=2", "--preset=fast"],
+    }
     error = refuse(*commands.get(name, ["impute"]), "rows.csv", "-o", name)
     assert error.startswith(f"error: {name}: ")
     assert "No space left" in error

@@ -9,6 +9,8 @@ import pytest
 
 from uelm import read_table
 
+pytestmark = pytest.mark.usefixtures("small_imputers")
+
 RNG = np.random.default_rng(0)
 TRAIN = pl.DataFrame(RNG.normal(5, size=(60, 2)).round(2), ["a", "b"]).with_columns(
     y=pl.col("a") + pl.col("b")

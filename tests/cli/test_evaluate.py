@@ -35,15 +35,17 @@ def test_the_table_has_every_method_overall_and_by_holes(visits, succeed):
     assert lines[0] == "y: 240 unseen rows in 2 random folds"
     assert lines[2].split() == ["method", "RMSE", "against", "balanced", "MAE"]
     assert [line.split()[0] for line in lines[3:10]] == ["balanced", "fast", "paper", *METHODS[1:]]
-    assert lines[11].split()[:3] == ["RMSE", "0", "holes"]
+    assert lines[11].split()[:3] == ["RMSE", "0", "missing"]
     assert "mean-filling: the fast preset, with missing values filled beforehand" in lines
 
 
+@pytest.mark.usefixtures("few_methods")
 def test_groups_take_away_what_leaks_between_a_patients_rows(scores):
     leaky, honest = (scores("--target", "y", flag, "patient") for flag in ("--drop", "--group"))
     assert honest["error"][0] > 2 * leaky["error"][0]
 
 
+@pytest.mark.usefixtures("few_methods")
 def test_time_tests_the_later_rows_only(scores):
     assert scores("--target", "z", "--time", "day")["rows"].unique().to_list() == [160]
 

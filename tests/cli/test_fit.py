@@ -147,7 +147,7 @@ def test_a_dropped_time_still_orders_the_rows(fit_fast):
         ("--target yield --time catalyst", "--time needs dates or numbers"),
         ("--target yield --time time --group catalyst", "pass only --time or --group"),
         ("--target yield --target catalyst", "'catalyst' is a category column"),
-        ("--target yield --target ph --task classification", "takes one --target"),
+        ("--target yield --target ph --task classification", "pass --target once"),
         ("--target time", "regression needs numbers"),
     ],
 )

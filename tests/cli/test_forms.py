@@ -14,6 +14,8 @@ from polars.testing import assert_frame_equal
 from uelm import read_table
 from uelm.cli import main
 
+pytestmark = pytest.mark.usefixtures("small_imputers")
+
 N_ROWS = 60
 DRAWS = np.random.default_rng(0).integers(100, 1000, N_ROWS).tolist()
 HOLES = [5, 17]

@@ -30,6 +30,7 @@ def test_draws_are_stacked_and_differ_only_at_holes(succeed):
     assert succeed(*flags).out == result.out != succeed(*flags, "--seed", 1).out
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_dropped_and_empty_columns_pass_through(succeed, today):
     today.with_columns(spare=None).write_csv("t.csv")
     result = succeed("impute", "t.csv", "--drop", "moisture")
@@ -38,12 +39,14 @@ def test_dropped_and_empty_columns_pass_through(succeed, today):
     assert "holes remain in 'spare'" in result.warnings[-1]
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_declared_codes_get_a_code(succeed):
     codes = pl.Series([10, 50] * 40).scatter([0, 1, 2], None)
     pl.DataFrame({"code": codes, "x": range(80)}).write_csv("t.csv")
     assert set(succeed("impute", "t.csv", "--categorical", "code").table["code"]) == {10, 50}
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_impossible_draws_are_refused(refuse, today):
     today.with_columns(draw=1).write_csv("t.csv")
     assert "1 or more" in refuse("impute", "today.csv", "--draws", 0)
@@ -76,6 +79,7 @@ def test_an_imputer_from_python_reads_files(succeed):
     assert (code[0], x[1]) == (2, pytest.approx(10, abs=1))
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_files_of_the_wrong_kind_and_flags_that_contradict_are_refused(
     succeed, refuse, sensor_model
 ):
@@ -91,6 +95,7 @@ def test_files_of_the_wrong_kind_and_flags_that_contradict_are_refused(
     assert "column 'flow', data row 1" in refuse("impute", "last_week.csv", "--bounds", "flow=:-1")
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_a_large_file_is_learnt_from_a_sample_and_filled_in_parts(
     succeed, small_parts, monkeypatch, sensors
 ):
@@ -109,6 +114,7 @@ def test_a_large_file_is_learnt_from_a_sample_and_filled_in_parts(
     assert in_parts["flow"].to_list() == pytest.approx(whole["flow"].to_list())
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_weights_subjects_and_a_stored_order_reach_the_imputer(succeed):
     rng, subject = np.random.default_rng(0), np.arange(200) // 4
     size = pl.Series(rng.choice(["s", "m", "l"], 200), dtype=pl.Enum(["s", "m", "l"]))
@@ -140,6 +146,7 @@ def test_the_report_shows_every_column_and_honest_coverage(succeed, sensors):
     assert 86 <= int(re.search(r"<dt>(\d+)%</dt>", page)[1]) <= 95
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_the_report_tells_when_a_saved_imputer_no_longer_fits(succeed, sensors):
     succeed("impute", "last_week.csv", "--save", "i.uelm")
     sensors[:1000].with_columns(pl.col("flow") * 3).write_csv("t.csv")

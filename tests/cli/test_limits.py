@@ -10,7 +10,7 @@ import pytest
 
 from uelm import read_table
 
-pytestmark = pytest.mark.usefixtures("workspace")
+pytestmark = pytest.mark.usefixtures("workspace", "small_imputers")
 
 
 @pytest.fixture

@@ -47,6 +47,7 @@ def remembered_rows():
     ],
     ids=["compact", "time of day", "compact day", "tenths apart", "tenths"],
 )
+@pytest.mark.usefixtures("small_imputers")
 def test_times_are_read_rightly_and_written_as_typed(fit_fast, succeed, clock, step):
     fit_fast(write_log("log.csv", slice(-1), **clock), "--target", "y", "--time", "t", "--history")
     last = write_log("last.csv", slice(-1, None), **clock)

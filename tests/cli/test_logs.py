@@ -102,6 +102,8 @@ def test_check_names_the_sensor_and_mend_makes_it_a_hole(succeed):
     assert ["'drum_temperature' seems to have drifted" in line for line in checked.warnings] == [
         True
     ]
+    assert "pass --mend" in checked.warnings[0]
+    assert mended.warnings[0].endswith("those values were taken as missing")
     assert table["prediction"].equals(plain.table["prediction"])
     faulty = pl.read_csv("fault.csv")
     faulty.with_columns(faulty["drum_temperature"].scatter(range(12, 24), None)).write_csv(
@@ -171,7 +173,10 @@ def test_flags_that_do_not_go_together(refuse, flags, message):
     )
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_a_table_that_looks_like_a_log_is_pointed_out(succeed, log):
+    log = log[:300]
+    log.write_csv("log.csv")
     log.with_columns(log["time"].shuffle(0)).write_csv("strangers.csv")
     for command in ["impute"], ["fit", "--target", "moisture", "--preset", "fast", "-o", "x.uelm"]:
         assert "looks like a time series in the order of 'time'" in succeed(*command, "log.csv").err
@@ -180,6 +185,7 @@ def test_a_table_that_looks_like_a_log_is_pointed_out(succeed, log):
 
 
 @pytest.mark.parametrize("longest", ["3", "3h", "180min"])
+@pytest.mark.usefixtures("small_imputers")
 def test_long_gaps_stay_empty_and_filled_cells_are_flagged(succeed, log, longest):
     lost = [
         0,
@@ -224,6 +230,7 @@ def test_impute_gives_the_draws_of_python(succeed):
         ("--flag", "--flag adds a column 'filled_ambient'"),
     ],
 )
+@pytest.mark.usefixtures("small_imputers")
 def test_impute_refuses_what_it_cannot_mean(refuse, log, flags, message):
     log[:300].with_columns(step=pl.int_range(300), filled_ambient=1).write_csv("steps.csv")
     assert message in refuse("impute", "steps.csv", *flags.split())
@@ -235,6 +242,7 @@ def test_evaluate_backtests_with_history(succeed):
     assert errors["fast"] < 0.75 * errors["row by row"] < errors["constant"]
 
 
+@pytest.mark.usefixtures("few_methods")
 def test_a_backtest_is_told_no_label_of_its_period(succeed, log):
     """Labels that lie above their predictions add to the absolute error all that they rise."""
     is_late = pl.int_range(pl.len()) > 1100
@@ -252,9 +260,10 @@ def test_a_backtest_is_told_no_label_of_its_period(succeed, log):
     "flags", [[], ["--series", "line", "--group", "line", "--max-rows", "400"]]
 )
 @pytest.mark.parametrize("is_classes", [False, True])
+@pytest.mark.usefixtures("few_methods")
 def test_the_report_plots_the_series(succeed, log, flags, is_classes):
     target = pl.col("moisture") > 14 if is_classes else pl.col("moisture")
-    log.with_columns(target, line=pl.int_range(pl.len()) // 90).write_csv("lines.csv")
+    log[:540].with_columns(target, line=pl.int_range(pl.len()) // 90).write_csv("lines.csv")
     page = succeed("report", "lines.csv", *ROLES, "--folds", 2, *flags).out
     assert "Through time" in page
     assert ("on the series" in page) == bool(flags)

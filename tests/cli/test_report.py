@@ -16,6 +16,7 @@ def command(tmp_path):
     return ["report", tmp_path / "plant.csv", "--target", "y", "--preset", "fast"]
 
 
+@pytest.mark.usefixtures("few_methods")
 def test_the_page_goes_to_a_file_or_to_a_pipe(command, tmp_path, succeed):
     command += ["--folds", "2", "--max-rows", "80"]
     assert succeed(*command, "-o", tmp_path / "report.html").out == ""

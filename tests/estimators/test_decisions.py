@@ -70,6 +70,16 @@ def test_an_unfitted_model_has_no_figures(name):
         getattr(UELMRegressor(), name)
 
 
+@pytest.mark.filterwarnings("error:.*no better than a constant")
+def test_class_weights_do_not_make_a_good_model_seem_useless():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    y = X[:, 0] + rng.normal(size=1000) > 2
+    model = uelm.UELMClassifier("fast", class_weight="balanced", random_state=0).fit(X, y)
+    assert model.held_out_.auc > 0.8
+    assert model.held_out_.log_loss > model.held_out_.constant.log_loss
+
+
 def test_a_format_1_model_says_what_it_lacks():
     model = uelm.load(FOLDER / "format_1_classifier.uelm")
     assert set(model.held_out_.constant) == {"log_loss", "error_rate"}

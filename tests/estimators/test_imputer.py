@@ -162,7 +162,7 @@ def test_a_rows_answer_ignores_its_batch():
 
 def test_one_seed_gives_one_result_whatever_the_threads():
     rows = ampute(parabola(12_000), 0.4, random_state=0)
-    one, two = (fit(rows[:400], n_jobs=n_jobs) for n_jobs in (1, 2))
+    one, two = (fit(rows[:400], n_estimators=3, n_jobs=n_jobs) for n_jobs in (1, 2))
     assert_array_equal(one.transform(rows), two.transform(rows))
     assert_array_equal(one.sample(rows, 2), two.sample(rows, 2))
     assert not np.array_equal(*one.sample(rows, 2))

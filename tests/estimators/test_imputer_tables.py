@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -62,14 +63,20 @@ def fit(X, **arguments):
     return MixtureImputer(n_estimators=4, random_state=0, **arguments).fit(X)
 
 
+@cache
+def fitted_in(convert):
+    """The whole table with holes in one library's form, and an imputer of it."""
+    X = convert(HOLED)
+    return X, fit(X)
+
+
 def as_polars(table):
     return pl.DataFrame(table).cast(WHOLE.schema)
 
 
 @every_library
 def test_types_and_observed_cells_stay_and_holes_are_filled(convert):
-    X = convert(HOLED)
-    imputer = fit(X)
+    X, imputer = fitted_in(convert)
     for filled in imputer.transform(X), *imputer.sample(X, 2):
         assert type(filled) is type(X)
         if isinstance(X, pd.DataFrame):
@@ -91,8 +98,7 @@ def test_types_and_observed_cells_stay_and_holes_are_filled(convert):
 
 @every_library
 def test_one_row_gets_the_answer_that_it_has_in_a_batch(convert):
-    X = convert(HOLED)
-    imputer = fit(X)
+    X, imputer = fitted_in(convert)
     batch = as_polars(imputer.transform(X))
     for i in range(8):
         assert_frame_equal(as_polars(imputer.transform(X[i : i + 1])), batch[i])
@@ -163,8 +169,9 @@ def test_a_small_integer_type_never_overflows():
 @pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])
 def test_set_output_converts_a_mixed_frame(library, output):
     X = LIBRARIES[library](HOLED["x", "name", "flag"])
-    expected = pl.DataFrame(fit(X).transform(X))
-    filled = fit(X).set_output(transform=output).transform(X)
+    imputer = fit(X)
+    expected = pl.DataFrame(imputer.transform(X))
+    filled = imputer.set_output(transform=output).transform(X)
     assert type(filled).__module__.startswith(output)
     assert_frame_equal(pl.DataFrame(filled), expected)
     assert output == "polars" or filled["x"].dtype == float
@@ -172,8 +179,7 @@ def test_set_output_converts_a_mixed_frame(library, output):
 
 @every_library
 def test_a_saved_imputer_keeps_every_type(convert, tmp_path):
-    X = convert(HOLED)
-    imputer = fit(X)
+    X, imputer = fitted_in(convert)
     imputer.save(tmp_path / "i.uelm")
     loaded = load(tmp_path / "i.uelm")
     assert_frame_equal(

@@ -126,7 +126,7 @@ def test_zeros_constrain_nothing():
         ({"monotonic_cst": {"debt": 1, 0: -1}}, "two ways"),
         ({"monotonic_cst": [1, 0]}, "each of the 4 columns"),
         ({"monotonic_cst": {"debt": 1}, "periods": {"debt": 360}}, "wraps round"),
-        ({"monotonic_cst": {"debt": 1}, "time": "years"}, "in a log"),
+        ({"monotonic_cst": {"debt": 1}, "time": "years"}, "in a time series"),
     ],
 )
 def test_a_constraint_that_cannot_hold_is_refused(arguments, message):

@@ -27,10 +27,15 @@ WEIGHTS_ARE_NOT_COPIES = {
 
 
 @parametrize_with_checks(
-    [kind(preset) for kind in KINDS for preset in ("balanced", "fast", "paper")],
-    expected_failed_checks=lambda estimator: WEIGHTS_ARE_NOT_COPIES,
+    [
+        estimator
+        for kind in KINDS
+        for estimator in (kind("balanced", n_estimators=2), kind("fast"), kind("paper"))
+    ],
 )
 def test_estimator_checks(estimator, check):
+    if check.func.__name__ in WEIGHTS_ARE_NOT_COPIES:  # whatever it gave, the suite would pass
+        pytest.xfail(WEIGHTS_ARE_NOT_COPIES[check.func.__name__])
     check(estimator)
 
 

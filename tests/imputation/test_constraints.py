@@ -148,6 +148,7 @@ def punched(table):
     return table.assign(**ampute(table[["blood", "height", "pressure"]], 0.35, random_state=0))
 
 
+@pytest.mark.usefixtures("small_imputers")
 @pytest.mark.parametrize("roles", [{}, {"time": "visit"}])
 def test_traits_are_filled_exactly_and_a_level_is_shared(roles):
     imputer, whole = fit(punched(visits()), series="patient", **roles), visits(1)

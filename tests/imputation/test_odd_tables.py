@@ -58,6 +58,7 @@ def test_the_tables_have_censored_cells_to_check():
         assert sum(name in limits for limits in found) >= 5
 
 
+@pytest.mark.usefixtures("small_imputers")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_hole_is_filled_within_its_limits(seed, tmp_path):
     rng = np.random.default_rng(seed)

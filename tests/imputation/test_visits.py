@@ -11,6 +11,14 @@ from uelm import MixtureImputer
 ROLES = {"series": "patient", "time": "visit", "n_estimators": 2, "random_state": 0}
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _one_trial_of_gaps():
+    """The trials tune how a log's gaps are filled, which the draws of visits do without."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uelm.imputation.gap_fit._MOST_TRIALS", 1)
+        yield
+
+
 @pytest.fixture(scope="module")
 def trial():
     _, holed = visits(np.random.default_rng(0))

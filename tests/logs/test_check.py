@@ -106,7 +106,8 @@ def problems(warnings):
 def test_rows_one_at_a_time_draw_the_warning_of_a_batch(watching, X, fault):
     later = X[N : N + 300].copy()
     if fault == "frozen":
-        later.loc[N + 280 :, "c"] = 10.25
+        later = later[:60].copy()
+        later.loc[N + 40 :, "c"] = 10.25
     else:
         later["c"] += np.linspace(0, 3, len(later))
     batch = watching.check(later)

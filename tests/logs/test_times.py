@@ -235,6 +235,7 @@ def test_an_unknown_name_is_told_of_the_index(log):
 
 
 @pytest.mark.parametrize("index", [TIMES.to_period(), TIMES.strftime("%H:%M")])
+@pytest.mark.usefixtures("few_methods")
 def test_a_study_tests_on_the_latest_rows(log, index):
     X, y = log
     y = np.where(np.arange(N) % 3, y, np.nan)

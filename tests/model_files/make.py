@@ -4,6 +4,7 @@ Run it once for each new format. A file that a release has kept is never written
 """
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,7 @@ def trial():
     return table.with_columns(patient=np.arange(60) // 2, visit=np.arange(60) % 2)
 
 
+@cache
 def fitted_estimators():
     X, y = plant_log()
     grades = np.array(["low", "middle", "high"])[np.digitize(y, [1, 2])]

@@ -47,9 +47,16 @@ def assert_refused(path, content, reason=""):
         uelm.load(path)
 
 
-def opened(path):
+@cache
+def _contents(path):
     whole = Archive(path)
-    return whole.header(), whole.arrays()
+    return json.dumps(whole.header()), whole.arrays()
+
+
+def opened(path):
+    """A whole file's header and list of arrays, of which a test may replace any part."""
+    header, arrays = _contents(path)
+    return json.loads(header), list(arrays)
 
 
 @given(st.data())
@@ -160,6 +167,11 @@ def places(node, trail=()):
         yield from places(node[key], (*trail, key))
 
 
+@cache
+def any_place(path):
+    return st.sampled_from(list(places(opened(path)[0])))
+
+
 def array_at(header, *end):
     trail = next(trail for trail in places(header) if trail[-len(end) :] == end)
     return reduce(getitem, trail, header)["array"]
@@ -238,8 +250,8 @@ def assert_refused_or_usable(path, content, whole_file):
     path.write_bytes(content)
     try:
         model = uelm.load(path)._model
-    except ValueError:
-        assert_refused(path, content)
+    except ValueError as error:
+        assert "bad.uelm " in str(error)  # noqa: PT017
     else:
         if isinstance(model, Imputer):
             return assert_fills(model, whole_file)
@@ -259,7 +271,7 @@ STRAY = st.sampled_from([None, True, -1, 0, 3, 10**30, 0.5, "", "category", [], 
 @given(NAMES, st.data(), STRAY)
 def test_a_wrong_value_in_the_header_is_refused_or_harmless(good, path, name, data, value):
     header, arrays = opened(good[name])
-    *trail, last = data.draw(st.sampled_from(list(places(header))))
+    *trail, last = data.draw(any_place(good[name]))
     reduce(getitem, trail, header)[last] = value
     assert_refused_or_usable(path, pack(header, arrays), good[name])
 

@@ -126,6 +126,7 @@ def test_classes_get_confusion_and_calibration(folder):
     assert page.drawn >= {"$a$", "<b>", "_low", "Probability given"}
 
 
+@pytest.mark.usefixtures("few_methods")
 def test_effects_are_drawn_for_labels_dates_and_the_class_that_is_looked_for(tmp_path):
     rng = np.random.default_rng(0)
     sites = rng.integers(0, 15, 600)
@@ -138,6 +139,7 @@ def test_effects_are_drawn_for_labels_dates_and_the_class_that_is_looked_for(tmp
     assert page.drawn >= {"probability of fault", f"$<{np.bincount(sites).argmax()}$", "1972"}
 
 
+@pytest.mark.usefixtures("few_methods")
 def test_the_rarest_of_many_classes_are_pooled(folder):
     y = np.r_[np.arange(120) % 15, [14] * 30]
     names, counts = confusion_in(report(folder, FULL, {"y": y}, "--task", "classification"))

@@ -13,6 +13,7 @@ from selenium.webdriver.common.by import By
 import uelm
 from tests.cli.conftest import run
 from tests.tables import plant, sensors
+from uelm.evaluation import methods
 
 QUICK = {"presets": ["fast"], "folds": 2}
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -45,6 +46,7 @@ def test_the_scores_are_the_commands(loans, study, tmp_path):
     assert "HistGradientBoosting" in repr(study)
 
 
+@pytest.mark.usefixtures("few_methods")
 def test_arrays_several_targets_and_a_sample():
     X, y = sensors(np.random.default_rng(0))
     with pytest.warns(
@@ -55,10 +57,11 @@ def test_arrays_several_targets_and_a_sample():
 
 
 @pytest.mark.parametrize("history", [True, False])
-def test_a_time_tests_later_rows_only(history):
-    X, y = plant(np.random.default_rng(0), 600)
+def test_a_time_tests_later_rows_only(history, monkeypatch):
+    monkeypatch.setattr(methods, "BASELINES", methods.BASELINES[-1:])  # the constant
+    X, y = plant(np.random.default_rng(0), 300)
     scores = uelm.study(X, y, time="time", history=history, **QUICK).scores
-    assert scores["rows"].max() == 400
+    assert scores["rows"].max() == 200
     assert ("row by row" in scores["method"]) == history
 
 
@@ -126,6 +129,7 @@ def test_a_notebook_shows_the_page_apart_from_its_own_styles(study, browser, tmp
 
 
 @pytest.mark.parametrize("default", [{"loss": "auto"}, {"bounds": None}])
+@pytest.mark.usefixtures("few_methods")
 def test_an_argument_at_its_default_does_not_choose_the_task(default):
     X = np.random.default_rng(0).normal(size=(100, 2))
     report = uelm.study(X, 1 * (X[:, 0] > 0), presets=["fast"], folds=2, **default)

@@ -13,6 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -151,17 +152,24 @@ def _npy_bytes(array: NDArray[Any]) -> bytes:
     return buffer.getvalue()
 
 
-def _npy_array(content: bytes) -> NDArray[Any]:
-    """Read an npy entry. Unlike `numpy.load`, test the declared shape before allocating."""
+@lru_cache(maxsize=256)
+def _npy_header(content: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Parse the start of an npy entry. That is slow, and many of a model's arrays share a shape."""
     file = io.BytesIO(content)
     npy.read_magic(file)
     try:
-        shape, is_fortran, dtype = npy.read_array_header_1_0(file)
+        return npy.read_array_header_1_0(file)
     except Exception:  # NumPy lets through whatever Python's own parser raises
         raise ValueError("an array has no readable header") from None
+
+
+def _npy_array(content: bytes) -> NDArray[Any]:
+    """Read an npy entry. Unlike `numpy.load`, test the declared shape before allocating."""
+    start = 10 + int.from_bytes(content[8:10], "little")  # after the magic, a length and the header
+    shape, is_fortran, dtype = _npy_header(content[:start])
     if is_fortran or dtype.kind not in _ARRAY_KINDS or not dtype.itemsize:
         raise ValueError(f"an array has the type {dtype}, or is not in C order")
-    if math.prod(shape) * dtype.itemsize != len(content) - file.tell():
+    if math.prod(shape) * dtype.itemsize != len(content) - start:
         raise ValueError(f"an array does not have its declared shape {shape}")
-    stored = np.frombuffer(content, dtype, offset=file.tell()).reshape(shape)
+    stored = np.frombuffer(content, dtype, offset=start).reshape(shape)
     return stored.astype(dtype.newbyteorder("="))  # a writable copy, which is what kernels expect
