@@ -38,6 +38,8 @@ import dataclasses, uelm
 from uelm.training.presets import PRESETS
 PRESETS["tiny"] = dataclasses.replace(PRESETS["fast"], neurons=(8, 8, 8), description="small")
 from uelm.cli import main
+from uelm.evaluation import methods
+methods.BASELINES = methods.BASELINES[-1:]  # the constant
 assert main("fit t.csv --target y --preset tiny -o m.uelm".split()) == 0
 assert uelm.load("m.uelm").preset == "tiny"
 main("evaluate t.csv --target y --preset tiny --folds 2".split())

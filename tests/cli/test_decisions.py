@@ -82,7 +82,7 @@ def test_a_threshold_is_for_the_rarer_class_unless_one_is_named(fit_fast, predic
         called = run.table["prediction"] == label
         assert 0 < called.sum() < len(called)
         assert called.to_list() == (run.table[f"probability_{label}"] >= least).to_list()
-        assert f"predicting {label!r} from" in run.err
+        assert f"predicting {label!r} at a probability of" in run.err
 
 
 def test_sets_by_class_hold_the_rare_one(fit_fast, predict):

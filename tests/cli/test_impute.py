@@ -20,6 +20,7 @@ def test_holes_are_filled_and_other_cells_kept(succeed):
     assert f"filled {before.null_count().sum_horizontal().item()} holes" in result.err
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_draws_are_stacked_and_differ_only_at_holes(succeed):
     holes = pl.read_csv("last_week.csv")["flow"].is_null()
     flags = ["impute", "last_week.csv", "--draws", 3]
@@ -53,6 +54,7 @@ def test_impossible_draws_are_refused(refuse, today):
     assert "t.csv: --draws adds a column 'draw'" in refuse("impute", "t.csv", "--draws", 2)
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_a_saved_imputer_gives_the_same_here_and_in_python(succeed):
     first = succeed("impute", "last_week.csv", "--save", "i.uelm", "--bounds", "flow=0:")
     assert succeed("impute", "last_week.csv", "--imputer", "i.uelm").out == first.out

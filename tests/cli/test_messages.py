@@ -94,13 +94,20 @@ def test_only_the_command_spells_flags_out():
             assert not spelt, path
 
 
+def strings_of_command(function):
+    """The strings in a function, and in those of the command's own code that it calls by name."""
+    tree = ast.parse(inspect.getsource(function))
+    yield from strings_in(tree)
+    for name in {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}:
+        called = function.__globals__.get(name)
+        if inspect.isfunction(called) and called.__module__.startswith("uelm.cli"):
+            yield from strings_of_command(called)
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_commands_help_and_checks_name_its_own_flags(succeed, monkeypatch, command):
     monkeypatch.setenv("COLUMNS", "1000")
-    texts = [
-        succeed(command, "--help").out,
-        *strings_in(ast.parse(inspect.getsource(COMMANDS[command]))),
-    ]
+    texts = [succeed(command, "--help").out, *strings_of_command(COMMANDS[command])]
     assert not unknown_flags("\n".join(texts), command)
     assert not re.search(r"(?m)^│ {12,}\S", texts[0])  # no flag's help takes a second line
     assert not re.search(r"\bholes?\b", texts[0].replace("--no-informative-holes", ""))

@@ -2,6 +2,7 @@ import re
 
 import polars as pl
 import pytest
+from numpy.random import default_rng
 
 from uelm.paper import experiment
 
@@ -30,7 +31,17 @@ def test_without_data_the_synthetic_sets_run(tmp_path, succeed):
     assert f"| balanced | {sinc['scaled_armse'].item():.3f} ± " in summary
 
 
-def test_balanced_is_well_below_u_elm_on_the_real_sets(data_dir, tmp_path, succeed):
+def test_balanced_is_well_below_u_elm_on_the_real_sets(data_dir, tmp_path, succeed, monkeypatch):
+    # Only for the sake of timing does the experiment repeat its fits, and its first case.
+    run_case, runs = experiment._run_case, {}
+
+    def run_once(case):
+        if case.seed not in runs:
+            runs[case.seed] = run_case(case)
+        return runs[case.seed]
+
+    monkeypatch.setattr(experiment, "_run_case", run_once)
+    monkeypatch.setattr(experiment, "_timed", lambda work, seed: (work(default_rng(seed)), 1.0))
     headline = succeed("reproduce", "--data", data_dir, "--rounds", 1, "-o", tmp_path).out
     gains = re.findall(r"([\d.]+)% below", headline)
     assert headline.startswith("On the four real sets together")

@@ -13,6 +13,8 @@ from uelm.logs.clock import find_clock
 from uelm.messages import InputWarning
 from uelm.options import Options
 
+pytestmark = pytest.mark.usefixtures("small_imputers")
+
 N = 300
 TIMES = pd.date_range("2023-12-31 20:00", periods=N, freq="10min")
 HOUR = 3600
