@@ -209,3 +209,9 @@ def test_an_order_that_only_training_showed_is_noted(parse):
 def test_a_new_order_of_the_day_beats_a_remembered_format(parse, date_format):
     training = parse(one_cell(",", "03/04/05"), date_format=date_format)
     assert later(training, one_cell(",", "01/02/24"), day_first=True)[0, "x"] == date(2024, 2, 1)
+
+
+def test_a_format_for_one_column_and_an_order_for_another_are_both_remembered(parse):
+    text = "made,sold\n45/07/20,03/08/2024\n46/07/21,04/08/2024\n"
+    training = parse(text, date_format="%y/%m/%d", day_first=True)
+    assert later(training, text).row(0) == (date(2045, 7, 20), date(2024, 8, 3))

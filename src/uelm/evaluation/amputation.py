@@ -39,8 +39,7 @@ def ampute(
     mechanism : {"mcar", "mar", "mnar"}, default="mcar"
         ``"mcar"`` (missing completely at random) hits every cell alike. Under ``"mar"`` (missing
         at random) a third of the columns (one, with ``per="row"``) stay whole, and their high
-        values raise the odds that the others go missing.
-        Under ``"mnar"`` (missing not at random) a
+        values raise the odds that the others go missing. Under ``"mnar"`` (missing not at random) a
         cell's own high value raises its odds.
     per : {"cell", "row"}, default="cell"
         What ``rate`` counts. With ``"row"``, each chosen row loses from one cell up to half of

@@ -158,7 +158,8 @@ class SampledColumn:
             return options.date_format
         # A later 24/07/22 that fails a model's year-first format must not pass as day first.
         year_first = re.match("%y([-/.])", options.date_format)
-        if year_first and self.context.is_for_model and options.day_first is None:
+        has_no_order = options.day_first is None and self.context.habits.day_first is None
+        if year_first and self.context.is_for_model and has_no_order:
             has_same_start = self.observed.str.contains(f"^[0-9]{{2}}[{year_first[1]}]").any()
             return options.date_format if has_same_start else None
         return None

@@ -238,12 +238,11 @@ def remembered_options(
     labels = [f"{column.name}={label}" for column in columns for label in column.labels_like_holes]
     used = [column for column in columns if not column.is_carried]
     decimal = given.decimal_mark or agreed(column.sure_decimal_mark for column in used)
+    thousands = (given.thousands or _thousands_read(columns, rules, decimal)) if decimal else None
     return ReadOptions(
         separator=context.raw.separator,
         decimal=decimal,
-        thousands=(given.thousands or _thousands_read(columns, rules, decimal))
-        if decimal
-        else None,
+        thousands=thousands,
         day_first=_first(given.day_first, agreed(column.day_first for column in used)),
         date_format=given.date_format,
         na_values=given.na_values,
