@@ -50,6 +50,7 @@ def test_a_model_without_names(survey, succeed):
     assert_allclose(predicted, model.predict(X[FEW]), rtol=1e-4)
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_a_saved_imputer(survey, succeed):
     among_all = succeed("impute", "all", "--save", "i.uelm").table[FEW]
     assert succeed("impute", "few", "--imputer", "i.uelm").table.equals(among_all)
@@ -105,7 +106,7 @@ def test_a_workbooks_percentages(fit_fast, succeed, rates, flags, keeps_fraction
     expected = succeed("predict", "m.uelm", "train.csv").table
     assert_allclose(result.table["prediction"], expected["prediction"], rtol=1e-4)
     assert result.table["other"].equals(RATES["other"])
-    assert ("read 5% as 0.05 in 'rate'" in result.err) == keeps_fractions
+    assert ("read 'rate' as fractions" in result.err) == keeps_fractions
 
 
 @pytest.mark.parametrize("scale", [1, 100])
@@ -133,6 +134,7 @@ def test_a_target_of_percentages(fit_fast, succeed, trained_on):
     assert_allclose(table["prediction"], shown, rtol=0.2)
 
 
+@pytest.mark.usefixtures("small_imputers")
 def test_workbook_to_workbook_is_unchanged(fit_fast, succeed):
     write_percentages(RATES, "rows.xlsx")
     fit_fast("rows.xlsx", "--target", "y", "--drop", "other")
@@ -141,3 +143,42 @@ def test_workbook_to_workbook_is_unchanged(fit_fast, succeed):
         for column in "AB":
             assert stored_cells("out.xlsx", column) == stored_cells("rows.xlsx", column)
     assert succeed("impute", "rows.xlsx").table["other"][0] == f"{POINTS[-1]}%"
+
+
+HOURS = pl.DataFrame({"hour": range(N_ROWS), "heat": 20 + POINTS / 16, "y": POINTS / 8 + 1})
+LOG = "--target", "y", "--time", "hour"
+
+
+@pytest.mark.parametrize(
+    ("learning", "applying"),
+    [
+        (["fit", *LOG, "--preset", "fast", "-o"], ["predict", "m.uelm"]),
+        (["fit", *LOG, "--history", "--preset", "fast", "-o"], ["update", "m.uelm", "-o", "n"]),
+        (["impute", "--save"], ["impute", "--imputer", "m.uelm"]),
+        (["forecast", *LOG, "--horizon", 1, "--save"], ["forecast", "--forecaster", "m.uelm"]),
+        (
+            ["forecast", *LOG, "--horizon", 1, "--every", 1, "--save"],
+            ["forecast", "--forecaster", "m.uelm", "--every", 1],
+        ),
+    ],
+    ids=["predict", "update", "impute", "forecast", "grid"],
+)
+@pytest.mark.usefixtures("small_imputers")
+def test_a_later_file_with_decimal_commas(succeed, refuse, workspace, learning, applying):
+    def answer(*arguments):
+        result = succeed(*applying, *arguments)
+        if applying[0] == "update":
+            return succeed("predict", "n", "points.csv").out
+        return [line.replace('"', "").replace(",", ".") for line in result.out.splitlines()]
+
+    HOURS[:100].write_csv("train.csv")
+    succeed(*learning, "m.uelm", "train.csv")
+    for digits in 3, 4:
+        HOURS.write_csv("points.csv", float_precision=digits)
+        HOURS.write_csv("commas.csv", float_precision=digits, separator=";", decimal_comma=True)
+        flags = []
+        if digits == 3:
+            error = refuse(*applying, "commas.csv")
+            assert "could be a decimal mark or separate thousands; pass --decimal ','" in error
+            flags = ["--decimal", ","]
+        assert answer("commas.csv", *flags) == answer("points.csv")

@@ -70,12 +70,22 @@ def test_an_unfitted_model_has_no_figures(name):
         getattr(UELMRegressor(), name)
 
 
+@pytest.mark.filterwarnings("error:.*no better than a constant")
+def test_class_weights_do_not_make_a_good_model_seem_useless():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    y = X[:, 0] + rng.normal(size=1000) > 2
+    model = uelm.UELMClassifier("fast", class_weight="balanced", random_state=0).fit(X, y)
+    assert model.held_out_.auc > 0.8
+    assert model.held_out_.log_loss > model.held_out_.constant.log_loss
+
+
 def test_a_format_1_model_says_what_it_lacks():
     model = uelm.load(FOLDER / "format_1_classifier.uelm")
     assert set(model.held_out_.constant) == {"log_loss", "error_rate"}
     assert not hasattr(model, "feature_importances_")
     holes = pd.DataFrame(np.nan, [0], model.feature_names_in_)
-    with pytest.warns(UserWarning, match="hole"):
+    with pytest.warns(UserWarning, match="far more missing values"):
         assert model.predict_set(holes).all()  # its rows' classes are not known, nor anything here
 
 

@@ -13,6 +13,8 @@ from uelm.logs.clock import find_clock
 from uelm.messages import InputWarning
 from uelm.options import Options
 
+pytestmark = pytest.mark.usefixtures("small_imputers")
+
 N = 300
 TIMES = pd.date_range("2023-12-31 20:00", periods=N, freq="10min")
 HOUR = 3600
@@ -87,7 +89,7 @@ def test_an_impossible_stamp_is_named():
     stamps = TIMES.strftime("%Y%m%d%H%M").astype(int).to_list()
     stamps[7] = 202402300000
     with pytest.raises(
-        ValueError, match=r"row 7.*202402300000 is no date of the form YYYYMMDDhhmm"
+        ValueError, match=r"row 7.*202402300000 is not a date of the form YYYYMMDDhhmm"
     ):
         instants(t=stamps)
 
@@ -107,7 +109,7 @@ def test_a_saved_model_reads_one_compact_stamp_as_training_did(log, tmp_path):
     model = uelm.load(tmp_path / "m.uelm")
     for row in compact[-1:], compact[-1:].astype({"t": str}), dated[-1:]:
         assert_array_equal(model.predict(row), expected)
-    with pytest.raises(ValueError, match="20240103 is no date of the form YYYYMMDDhhmm"):
+    with pytest.raises(ValueError, match="20240103 is not a date of the form YYYYMMDDhhmm"):
         model.predict(compact[-1:].assign(t=20240103))
 
 
@@ -235,6 +237,7 @@ def test_an_unknown_name_is_told_of_the_index(log):
 
 
 @pytest.mark.parametrize("index", [TIMES.to_period(), TIMES.strftime("%H:%M")])
+@pytest.mark.usefixtures("few_methods")
 def test_a_study_tests_on_the_latest_rows(log, index):
     X, y = log
     y = np.where(np.arange(N) % 3, y, np.nan)

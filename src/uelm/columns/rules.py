@@ -263,7 +263,7 @@ def _read_dates(column: pl.Series, rule: Rule) -> pl.Series:
     if column.dtype in (pl.Date, pl.Datetime):
         years = column.dt.year()
         valid_years = years.set(~years.is_between(1, 9999), None)
-        _require_parsed(valid_years, column.to_physical(), "no date", rule)
+        _require_parsed(valid_years, column.to_physical(), "not a date", rule)
         values = column
     else:
         values = _dates_from_text(rule.holes.blank(as_text(column)), rule)
@@ -320,6 +320,8 @@ def _require_parsed(values: pl.Series, cells: pl.Series, fault: str, rule: Rule)
     cell = str(cells[row])
     if rule.kind == "number" and is_limit_word(cell):
         remedy = file_advice(cell) + "; if nothing was measured, list it in {na_values}"
+    elif rule.date_format:
+        remedy = "correct it, list it in {na_values}, or give another {date_format}"
     elif rule.imposed:
         remedy = "correct it, or list it in {na_values}"
     else:

@@ -31,7 +31,7 @@ from uelm.files.formats.raw import (
     without_empty_rows,
 )
 from uelm.files.notes import describe_columns
-from uelm.files.options import ReadOptions, as_texts
+from uelm.files.options import OptionsForModel, ReadOptions, as_texts
 from uelm.files.parts import LoadedPart, Part, StoredPart, TableRules, load_all
 from uelm.files.sampling import ReadingContext, SampledColumn
 from uelm.files.selection import Selection, check_absent, select_columns
@@ -48,7 +48,7 @@ class Scan:
     kinds: dict[str, Kind]
     notes: list[Note]
     warnings: list[InputWarning]
-    options: ReadOptions  # for a model to remember: they hold however a later file is saved
+    options: ReadOptions  # for a model to remember
     absent: list[str]  # the expected columns that the file lacks; they come last, as holes
     carried: list[str]  # the columns that were dropped, or that the model does not know
     sample: pl.DataFrame  # rows from all over the table: every row, where it has one part
@@ -184,7 +184,7 @@ def scan(
         kinds={rule.name: rule.kind for rule in (*rules.present, *rules.absent)},
         notes=[*raw.notes, *selection.notes, *inferred],
         warnings=[finding.within(name) for finding in findings],
-        options=remembered_options(columns, options),
+        options=remembered_options(columns, rules.present, context),
         absent=selection.absent,
         carried=[column.name for column in columns if column.is_carried],
         sample=sample,
@@ -219,7 +219,7 @@ def _declared_columns(
     for option, entries in ("na_values", options.na_values), ("not_na", options.not_na):
         for entry in entries:
             column, _, _ = entry.rpartition("=")
-            if column:
+            if column and not isinstance(options, OptionsForModel):
                 resolve_column(column, names, option)
     categorical = {resolve_column(name, names, "categorical") for name in options.categorical}
     carried = {resolve_column(name, names, "drop") for name in drop}
@@ -290,7 +290,7 @@ def read_table(
     categorical: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
 ) -> pl.DataFrame:
-    r"""Read a table as its owner saved it, with typed columns and null for each hole.
+    r"""Read a table from a file, with typed columns and null for each missing value.
 
     Every option left at `None` is inferred. Where a file can be read in two ways, the error names
     the option that settles it.
@@ -327,14 +327,14 @@ def read_table(
     date_format : str, optional
         A strftime format for dates that are not recognised, such as "%y/%m/%d %H:%M" or "%Y%m%d".
     na_values : str, number or list of these, default=()
-        Further spellings of a hole, such as -999. ``"COLUMN=VALUE"`` holds for one column.
+        Further codes for a missing value, such as -999. ``"COLUMN=VALUE"`` holds for one column.
     not_na : str or list of str, default=()
-        Usual spellings of a hole that are labels here. ``"element=Na"`` holds for one column.
+        Text such as NA that is a real value here. ``"element=Na"`` holds for one column.
     limits : mapping of str to str, str or list of str, default=()
-        Words among numbers that stand for limits, as in ``{"ND": "<0.5"}`` or ``"ND=<0.5"``.
-        ``{"lead=ND": "<0.01"}`` holds for one column.
+        Words among numbers that stand for detection limits, as in ``{"ND": "<0.5"}`` or
+        ``"ND=<0.5"``. ``{"lead=ND": "<0.01"}`` holds for one column.
     categorical : str or list of str, default=()
-        Columns whose numbers are labels.
+        Columns whose numbers are codes for categories.
     drop : str or list of str, default=()
         Columns to leave out, whatever they hold.
 
@@ -357,8 +357,8 @@ def read_table(
     Warns
     -----
     UserWarning
-        If a value such as -999 seems to stand for a hole, two labels seem to be one, or the
-        encoding or the century is a guess.
+        If a value such as -999 seems to stand for a missing value, two labels seem to be one, or
+        the encoding or the century is a guess.
 
     Examples
     --------
@@ -366,7 +366,7 @@ def read_table(
     >>> read_table(BytesIO(b"site;rain\nNorth;1,5\nSouth;n/a\n")).rows()
     [('North', 1.5), ('South', None)]
 
-    Options say what a file cannot: here, that -999 is a hole and that ND is a detection limit.
+    Options say what a file cannot: here, that -999 is missing and that ND is a detection limit.
 
     >>> results = BytesIO(b"depth,lead\n2,0.7\n-999,ND\n")
     >>> read_table(results, na_values=-999, limits={"ND": "<0.5"}).rows()

@@ -36,7 +36,9 @@ _LARGEST_FRACTION = 10  # a column that stays below it in size is taken for frac
 
 def reading_notes(table: Scan) -> dict[str, Any]:
     """Return what a model file keeps about its training table, so as to read later ones alike."""
-    return {"reading": table.options.to_dict(), "percentages": table.percentages}
+    reading = table.options.to_dict()
+    separator = reading.pop("separator", None)  # which is compared with theirs, and not imposed
+    return {"reading": reading, "separator": separator, "percentages": table.percentages}
 
 
 class HeldOutError(NamedTuple):
@@ -70,18 +72,20 @@ class Saved(ModelFile[Fitted]):
 
         So even for a model that was saved from Python, a label such as NA stays a label.
         """
-        marker_labels = []
+        marker_labels: list[str] = []
         for column in self.columns:
             for level in column.levels:
                 if level and level.lower() in MARKERS:
                     marker_labels.append(f"{column.name}={level}")
         spellings = [column.spelling for column in self.columns if column.spelling]
-        shown = ReadOptions(
-            not_na=tuple(marker_labels),
-            decimal=agreed(spelling.decimal for spelling in spellings),
-            day_first=agreed(spelling.day_first for spelling in spellings),
-        )
-        return given.over(self.reading.over(shown))
+        shown = {
+            "decimal": agreed(spelling.decimal for spelling in spellings),
+            "day_first": agreed(spelling.day_first for spelling in spellings),
+        }
+        remembered: dict[str, Any] = shown | self.reading.to_dict()
+        remembered["not_na"] = (*marker_labels, *self.reading.not_na)
+        remembered["separator"] = self.notes.get("separator")
+        return given.over(ReadOptions.from_dict(remembered))
 
     def clock_options(self, clock: Clock | None) -> Options:
         """Name the columns that a grid needs to know: the time, the series and the angles."""
@@ -336,8 +340,8 @@ _Saved = TypeVar("_Saved", SavedModel, SavedImputer, SavedForecaster)
 # What each kind of file holds, and the command that takes it.
 _CONTENTS = {
     SavedModel: ("a model that predicts", "apply it with {predict}"),
-    SavedImputer: ("an imputer", "apply it with {MixtureImputer} {imputer}"),
-    SavedForecaster: ("a forecaster", "apply it with {UELMForecaster} {forecaster}"),
+    SavedImputer: ("an imputer", "apply it with {imputer}"),
+    SavedForecaster: ("a forecaster", "apply it with {forecaster}"),
 }
 
 
