@@ -17,7 +17,7 @@ def test_holes_are_filled_and_other_cells_kept(succeed):
     assert after.null_count().sum_horizontal().item() == 0
     assert all((after[column.name] == column).all() for column in before)
     assert set(after["catalyst"]) == {"cobalt", "nickel", "platinum"}
-    assert f"filled {before.null_count().sum_horizontal().item()} holes" in result.err
+    assert f"filled {before.null_count().sum_horizontal().item()} missing values" in result.err
 
 
 @pytest.mark.usefixtures("small_imputers")
@@ -37,7 +37,7 @@ def test_dropped_and_empty_columns_pass_through(succeed, today):
     result = succeed("impute", "t.csv", "--drop", "moisture")
     assert result.table.columns == [*today.columns, "spare"]
     assert result.table["moisture"].equals(today["moisture"])
-    assert "holes remain in 'spare'" in result.warnings[-1]
+    assert "missing values remain in 'spare'" in result.warnings[-1]
 
 
 @pytest.mark.usefixtures("small_imputers")
@@ -106,7 +106,7 @@ def test_a_large_file_is_learnt_from_a_sample_and_filled_in_parts(
         "impute", "sensors.csv", "--draws", 2, "--flag", "--save", "i.uelm", "-o", "d.parquet"
     )
     assert f"learning from 300 of {sensors.height:,} rows" in result.err
-    assert f"filled {sensors.null_count().sum_horizontal().item():,} holes" in result.err
+    assert f"filled {sensors.null_count().sum_horizontal().item():,} missing values" in result.err
     draws = pl.read_parquet("d.parquet")
     assert draws["draw"].to_list() == [1] * sensors.height + [2] * sensors.height
     assert draws["filled_flow"].sum() == 2 * sensors["flow"].null_count()

@@ -74,7 +74,7 @@ def test_impute_fills_and_flags_them(succeed, lab, source):
     result, is_low = succeed("impute", source, "--flag"), lab["level"] == "<0.10"
     assert result.table["filled_level"].equals(is_low)
     assert result.table["level"].filter(is_low).is_between(0, 0.1, "none").all()
-    assert f"filled 0 holes and {is_low.sum()} censored cells" in result.err
+    assert f"filled 0 missing values and {is_low.sum()} censored cells" in result.err
 
 
 def test_a_target_may_have_them_in_some_parts_only(fit_fast, succeed, sensors, small_parts):

@@ -208,7 +208,7 @@ def test_long_gaps_stay_empty_and_filled_cells_are_flagged(succeed, log, longest
     result = succeed("impute", "gaps.csv", "--time", "time", "--max-gap", longest, "--flag")
     assert result.table["filled_ambient"].arg_true().to_list() == lost[:6]
     assert result.table["ambient"].null_count() == 6
-    assert "filled 6 holes, and left 6 in longer gaps" in result.err
+    assert "filled 6 missing values, and left 6 in longer gaps" in result.err
     assert not result.warnings
 
 
@@ -224,7 +224,7 @@ def test_impute_gives_the_draws_of_python(succeed):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--max-gap 3", "--max-gap is for a log"),
+        ("--max-gap 3", "--max-gap is for a time series"),
         ("--time time --max-gap 3m", "such as 6h"),
         ("--time step --max-gap 3h", "where the times are numbers"),
         ("--flag", "--flag adds a column 'filled_ambient'"),

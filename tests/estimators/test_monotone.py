@@ -125,7 +125,7 @@ def test_zeros_constrain_nothing():
         ({"monotonic_cst": {"debt": 2}}, "and not 2"),
         ({"monotonic_cst": {"debt": 1, 0: -1}}, "two ways"),
         ({"monotonic_cst": [1, 0]}, "each of the 4 columns"),
-        ({"monotonic_cst": {"debt": 1}, "periods": {"debt": 360}}, "wraps round"),
+        ({"monotonic_cst": {"debt": 1}, "periods": {"debt": 360}}, "is cyclic"),
         ({"monotonic_cst": {"debt": 1}, "time": "years"}, "in a time series"),
     ],
 )

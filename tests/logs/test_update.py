@@ -100,7 +100,7 @@ def test_the_state_is_bounded(log, model, tmp_path):
         sizes.append((tmp_path / "m.uelm").stat().st_size)
     assert sizes[1] < 1.03 * sizes[0]
     assert_array_equal(uelm.load(tmp_path / "m.uelm").predict(X[-9:]), model.predict(X[-9:]))
-    with pytest.warns(UserWarning, match="5 labels came for rows older than any remembered"):
+    with pytest.warns(UserWarning, match="5 target values came for rows older than any remembered"):
         model.update(X[N : N + 5], y[N : N + 5])
 
 
@@ -142,7 +142,7 @@ def steady():
     return X, y, UELMRegressor("fast", time="time", random_state=0).fit(X[:N], y[:N])
 
 
-@pytest.mark.filterwarnings("ignore:A label that lies")
+@pytest.mark.filterwarnings("ignore:A target value that lies")
 @pytest.mark.parametrize("step", [3, 30, 300, -300])
 def test_a_step_is_followed_past_any_range_that_training_saw(steady, step):
     X, y, model = steady[0], steady[1] + 0.3 * step, copy.copy(steady[2])

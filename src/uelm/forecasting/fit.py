@@ -105,7 +105,7 @@ def fit_forecaster(
     )
     warnings = [*reader.schema.unused_warnings(), *log.rows.warnings]
     if n_ahead.max() < reader.horizon:
-        problem = f"The log is too short to try forecasts over {counted(n_ahead.max(), 'step')}"
+        problem = f"The series is too short to try forecasts over {counted(n_ahead.max(), 'step')}"
         warnings.append(InputWarning(problem, "later steps' intervals are extrapolated"))
     return forecaster, warnings
 
@@ -122,7 +122,7 @@ def _draw_pairs(
     n_choices = reader.reaches(log).clip(max=max(counts.max() // 2, 1))
     if np.count_nonzero(n_choices) < _FEWEST_READINGS:
         n_values = counted(counts.sum(), "value")
-        raise InputError(f"The log is too short to learn from: the target has {n_values}")
+        raise InputError(f"The series is too short to learn from: the target has {n_values}")
 
     ends = n_choices.cumsum()
     chosen = np.sort(rng.choice(ends[-1], min(ends[-1], _MOST_PAIRS), replace=False))

@@ -51,7 +51,7 @@ def read_future(
         if lacks.all():
             problem = f"has no known value of {quoted(name)} at any time that is to be forecast"
             raise InputError(
-                problem, "those are the steps after the log's last row", option="future"
+                problem, "those are the steps after the table's last row", option="future"
             )
         if lacks.any():
             problem = f"has no known value of {quoted(name)} for {counted(lacks.sum(), 'forecast')}"

@@ -38,7 +38,7 @@ def on_grid(
     good: Sequence[Any] | None = None,
     periods: Mapping[str, float] | None = None,
 ) -> Any:
-    """Put a log on a regular grid: one row for each step, from each series' first time to its last.
+    """Resample a time series to one row for each step, from its first time to its last.
 
     Absent times become rows of missing values. A row stands for the step that starts at its time,
     and holds the mean of that step's readings or, of labels and limits, the last. A column that was
@@ -55,7 +55,7 @@ def on_grid(
         The step, in ``ms``, ``s``, ``min``, ``h``, ``d``, ``w``, ``mo``, ``q`` or ``y``; or a
         number, if the times are numbers. Days and months follow the local clock.
     series : name or position, optional
-        The column that tells parallel logs apart.
+        The column that tells several time series apart.
     long : pair of names, optional
         The columns of tags and of their values, as in ``("tag", "value")``. Each tag becomes a
         column, and the table's other columns are left out.
@@ -63,7 +63,7 @@ def on_grid(
         A column of quality, and its value or list of values for a good reading, as in
         ``("quality", "Good")``. All other readings become missing, and the column is left out.
     periods : dict, optional
-        Columns or tags that wrap round, such as ``{"wind": 360}``. They are averaged as angles.
+        Cyclic columns or tags and their periods, as in ``{"wind": 360}``, to average as angles.
 
     Returns
     -------
@@ -233,5 +233,5 @@ def _warn_of_repeats(export: Export) -> None:
     n_repeats = len(rows) - len(np.unique(series[rows] + 1j * instants[rows]))
     if n_repeats:
         problem = f"{counted(n_repeats, 'reading')} had the time of another, and joined its row"
-        remedy = "for parallel logs pass {series}, and if the clocks went back give a time zone"
+        remedy = "for several series pass {series}, and if the clocks went back give a time zone"
         InputWarning(problem, remedy).warn()

@@ -181,7 +181,9 @@ class LogModel(Model):
             blanks = tuple(f"(forgotten {k + 1})" for k in range(len(columns[j].levels)))
             columns[j] = replace(columns[j], levels=blanks, spelling=None)
             problem = "The model had learnt each series' own level, and now takes them all for new"
-            findings.append(InputWarning(problem, "their labels will teach it those levels again"))
+            findings.append(
+                InputWarning(problem, "new target values will teach it those levels again")
+            )
         return replace(self, schema=Schema(tuple(columns)), memory=memory), findings
 
     def dimensions(self) -> Sizes:
@@ -194,7 +196,7 @@ class LogModel(Model):
 
 def _label_warnings(learnt: Learnt) -> Iterator[InputWarning]:
     if len(learnt.held_back):
-        problem = "A label that lies very far from its prediction is held back, in"
+        problem = "A target value that lies very far from its prediction is held back, in"
         remedy = (
             "if it is a typo, give the row again with the right one; three that agree are believed"
         )
@@ -202,7 +204,9 @@ def _label_warnings(learnt: Learnt) -> Iterator[InputWarning]:
             problem, remedy, cells=[Cell(row) for row in sorted(learnt.held_back.tolist())]
         )
     if learnt.n_late:
-        problem = f"{counted(learnt.n_late, 'label')} came for rows older than any remembered"
+        problem = (
+            f"{counted(learnt.n_late, 'target value')} came for rows older than any remembered"
+        )
         yield InputWarning(
             problem, "unless the model has them already, fit again to learn from them"
         )
@@ -212,7 +216,7 @@ def _broken_warning(name: str, is_broken: Mask) -> InputWarning:
     count = int(is_broken.sum())
     where = f"in {count:,} rows, from" if count > 1 else "in"
     problem = f"{quoted(name)} seems broken, far outside its range, and is not learnt from {where}"
-    remedy = "check its units; if the plant has really changed, fit again"
+    remedy = "check its units; if the change is real, fit again"
     return InputWarning(problem, remedy, cells=[Cell(int(is_broken.argmax()))])
 
 
@@ -228,6 +232,6 @@ def as_log_model(model: Model) -> LogModel:
     """Return the model if it is a log's, and refuse a model of independent rows."""
     if not isinstance(model, LogModel):
         problem = "The model was fitted without history, so it remembers no rows"
-        remedy = "use {recalibrate} to renew its intervals, or fit with {time:...}"
+        remedy = "use {recalibrate} to renew its intervals, or refit with {time:...}"
         raise InputError(problem, remedy)
     return model

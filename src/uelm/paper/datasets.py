@@ -121,7 +121,7 @@ def _load(name: str, path: Path) -> RealSet:
     for column in frame:
         if not column.dtype.is_numeric() or column.null_count():
             raise InputError(
-                f"column {column.name!r} must hold numbers and no holes, since the experiment "
+                f"column {column.name!r} must hold only numbers, since the experiment "
                 "makes its own",
                 file=str(path),
             )

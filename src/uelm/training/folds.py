@@ -90,7 +90,7 @@ def _deal_groups(
         raise InputError("A row has no group. Give every row one, or leave such rows out.")
     distinct, group_sizes = np.unique(np.array(names, dtype=object), return_counts=True)
     if len(distinct) < 2:
-        raise InputError("All rows are in one group, so none can be held out. Pass no groups.")
+        raise InputError("All rows are in one group, so none can be held out", "leave out {groups}")
     group_folds: dict[str | None, int] = {}
     fold_sizes = np.zeros(n_folds)
     for group in rng.permutation(len(distinct)):

@@ -48,7 +48,7 @@ def check_directions(directions: Ints, schema: Schema, target: Target) -> None:
         column = schema.columns[j]
         name = quoted(column.name)
         if column.period:
-            raise InputError(f"cannot hold for {name}, which wraps round", option=_OPTION)
+            raise InputError(f"cannot hold for {name}, which is cyclic", option=_OPTION)
         if column.kind not in ("number", "empty"):
             problem = f"needs columns of numbers, and {name} is a {column.kind} column"
             raise InputError(problem, "code it as numbers if it has an order", option=_OPTION)

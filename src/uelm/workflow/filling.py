@@ -102,7 +102,7 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
     passes = [[key] for key in keys] if len(groups) > 1 and keys else [keys]
     tally = _Tally()
     for pass_keys in passes:
-        step = f"Draw {pass_keys[0].draw + 1}" if len(passes) > 1 else "Filling holes"
+        step = f"Draw {pass_keys[0].draw + 1}" if len(passes) > 1 else "Filling"
         first_row = 0
         for number, group in enumerate(listener.track(step, groups, len(groups))):
             frames, echoes = zip(*(part.load_with_echo() for part in group), strict=True)
@@ -132,7 +132,7 @@ def impute_file(job: Imputation, asked: Filling) -> Iterator[Echo]:
     listener.note(_summary(tally, max_gap))
     if tally.unfilled:
         reason = "ids, free text and empty columns stay as they are"
-        InputWarning(f"holes remain in {listed(list(tally.unfilled))}: {reason}").warn()
+        InputWarning(f"missing values remain in {listed(list(tally.unfilled))}: {reason}").warn()
 
 
 def _read_max_gap(text: str | None, imputer: Imputer) -> _MaxGap | None:
@@ -140,7 +140,7 @@ def _read_max_gap(text: str | None, imputer: Imputer) -> _MaxGap | None:
     if text is None:
         return None
     if not imputer.clock:
-        raise InputError("is for a log", "pass {time} too", option="max_gap")
+        raise InputError("is for a time series", "fit the imputer with {time}", option="max_gap")
     return _MaxGap(*read_duration(text, "max_gap"))
 
 
@@ -255,7 +255,7 @@ def _note_absent_times(job: Imputation, frame: pl.DataFrame) -> None:
     step = find_step(timeline, column)
     n_absent = count_absent(timeline, step)
     if n_absent:
-        problem = f"{counted(n_absent, 'time')} absent from the log, and not filled"
+        problem = f"{counted(n_absent, 'time')} absent from the table, and not filled"
         job.source.listener.note(Note(problem, f"to add those, pass {{every:{step.text(column)}}}"))
 
 
@@ -284,7 +284,7 @@ def _output_rows(
 
 def _summary(tally: _Tally, max_gap: _MaxGap | None) -> Note:
     """Say how many cells were filled, and how many were left in long gaps."""
-    text = f"filled {counted(tally.n_holes, 'hole')}"
+    text = f"filled {counted(tally.n_holes, 'missing value')}"
     if tally.n_limits:
         text += f" and {counted(tally.n_limits, 'censored cell')}"
     if max_gap:

@@ -46,7 +46,7 @@ def learn_forecaster(
     """Open a log, and fit a forecaster to it."""
     if not (roles.target and roles.time and roles.horizon):
         lacking = next(name for name in ("target", "time", "horizon") if not getattr(roles, name))
-        raise InputError("is required", "or apply a saved {forecaster}", option=lacking)
+        raise InputError("is required", "or pass {forecaster} to apply a saved one", option=lacking)
     clock = Options(time=roles.time, series=roles.series)
     reading = with_series(reading, roles.series)
     choices = {"drop": roles.drop, "targets": [roles.target], "has_classes": False}

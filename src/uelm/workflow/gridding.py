@@ -47,7 +47,8 @@ def open_log(
     if long:
         table = _open_long(data, reading, long, options, listener)
     else:
-        table = open_file(data, reading, listener, drop=choices.get("drop", ()))
+        drop = choices.get("drop", ())
+        table = open_file(data, reading, listener, drop=drop, training=choices.get("training"))
     frame = pl.DataFrame([limits_as_text(column) for column in table.frame])
     with naming(table.name):
         export = Export.of(frame, (), options, long=long, good=good)
