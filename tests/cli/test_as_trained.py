@@ -82,6 +82,17 @@ def write_percentages(table, name, columns=("rate", "other")):
     table.write_excel(name, column_formats=dict.fromkeys(columns, "0.0%"))
 
 
+@pytest.mark.usefixtures("small_imputers")
+def test_a_saved_imputer_keeps_its_fractions_on_a_grid(succeed):
+    hours = np.datetime64("2024-01-01T00", "us") + np.arange(N_ROWS) * np.timedelta64(1, "h")
+    log = RATES.with_columns(time=hours)
+    log.write_csv("log.csv")
+    write_percentages(log, "log.xlsx")
+    succeed("impute", "log.csv", "--time", "time", "--save", "i.uelm")
+    filled = succeed("impute", "log.xlsx", "--imputer", "i.uelm", "--every", "30min").table
+    assert_allclose(filled["rate"][::2], RATES["rate"])
+
+
 def stored_cells(name, column):
     return [(cell.value, "%" in cell.number_format) for cell in sheet_of(name)[column][1:]]
 

@@ -3,14 +3,28 @@
 Run it once for each new format. A file that a release has kept is never written again.
 """
 
+import io
 import json
+from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
-from uelm import MixtureImputer, UELMClassifier, UELMForecaster, UELMRegressor, UELMSurvival
+from uelm import (
+    MixtureImputer,
+    UELMClassifier,
+    UELMForecaster,
+    UELMRegressor,
+    UELMSurvival,
+    cli,
+    load,
+)
+from uelm.forecasting import fit as forecasting
 from uelm.storage.upgrades import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -70,6 +84,14 @@ def trial():
     return table.with_columns(patient=np.arange(60) // 2, visit=np.arange(60) % 2)
 
 
+def small_forecaster():
+    """No argument sets the size of its networks."""
+    small = replace(forecasting._TABLE_MODEL, n_neurons=SMALL["n_neurons"])
+    forecaster = UELMForecaster("heat", 2, time="day", series="site", random_state=0)
+    with patch.object(forecasting, "_TABLE_MODEL", small):
+        return forecaster.fit(stations()[:24])
+
+
 @cache
 def fitted_estimators():
     X, y = plant_log()
@@ -105,9 +127,7 @@ def fitted_estimators():
         .update(log[-24:], earlier_heat[-24:]),
         "regressor": UELMRegressor(**SMALL).fit(X, np.column_stack([y, y**2])),
         "classifier": UELMClassifier(**SMALL, class_weight={"low": 2.0}).fit(X, grades),
-        "forecaster": UELMForecaster("heat", 2, time="day", series="site", random_state=0).fit(
-            stations()[:24]
-        ),
+        "forecaster": small_forecaster(),
         "survival": UELMSurvival(**SMALL).fit(
             X, np.column_stack([y < 2, np.exp(np.minimum(y, 2))])
         ),
@@ -152,6 +172,41 @@ def answers_of(estimator, inputs):
     return answers | {"explain": [part.tolist() for part in estimator.explain(inputs)]}
 
 
+def run(*arguments):
+    """Run a command, and return what it prints."""
+    with redirect_stdout(io.StringIO()) as printed:
+        assert cli.main(list(map(str, arguments))) == 0
+    return printed.getvalue()
+
+
+def keep_command(model, scratch):
+    """A model of the command, which must remember how its file was written.
+
+    The later table shows neither its decimal mark nor the order of its days.
+    """
+    rows = ["day;heat;lead;output"]
+    for k in range(60):
+        lead = k % 5 or "ND"
+        rows.append(f"{k % 28 + 1:02}/{k % 12 + 1:02}/2021;{k % 7},5;{lead};{2 * (k % 7) + k % 5}")
+    training = scratch / "train.csv"
+    training.write_text("\n".join(rows))
+    reading = "--limit", "ND=<0.5", "--na-values=-999"
+    run("fit", training, "--target", "output", "--preset", "paper", *reading, "-o", model)
+
+    table = "day;heat;lead\n01/02/2021;1,250;ND\n03/04/2021;-999;3\n"
+    flags = ["--interval", "0.8", "--suggest"]
+    (scratch / "new.csv").write_text(table)
+    written = pl.read_csv(io.StringIO(run("predict", model, scratch / "new.csv", *flags)))
+    kept = {
+        "table": table,
+        "flags": flags,
+        "added": written.drop("day", "heat", "lead").to_dict(as_series=False),
+        "facts": json.loads(run("inspect", model, "--json")),
+        "parameters": load(model).get_params(),
+    }
+    model.with_suffix(".json").write_text(json.dumps(kept) + "\n")
+
+
 def main():
     kept = sorted(FOLDER.glob(f"format_{FORMAT_VERSION}_*"))
     if kept:
@@ -161,6 +216,8 @@ def main():
         estimator.save(path)
         kept = {"inputs": inputs.to_dict(as_series=False), "answers": answers_of(estimator, inputs)}
         path.with_suffix(".json").write_text(json.dumps(kept) + "\n")
+    with TemporaryDirectory() as scratch:
+        keep_command(FOLDER / f"format_{FORMAT_VERSION}_command.uelm", Path(scratch))
 
 
 if __name__ == "__main__":

@@ -121,8 +121,8 @@ def _load(name: str, path: Path) -> RealSet:
     for column in frame:
         if not column.dtype.is_numeric() or column.null_count():
             raise InputError(
-                f"column {column.name!r} must hold only numbers, since the experiment "
-                "makes its own",
+                f"column {column.name!r} must hold a number in every row, since the experiment "
+                "hides values itself",
                 file=str(path),
             )
     return RealSet(name, *REAL_SIZES[name], frame.to_numpy().astype(float))
