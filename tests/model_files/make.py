@@ -85,8 +85,8 @@ def trial():
 
 
 def small_forecaster():
-    """No argument sets the size of its networks."""
-    small = replace(forecasting._TABLE_MODEL, n_neurons=SMALL["n_neurons"])
+    """No argument sets the number or the size of its networks."""
+    small = replace(forecasting._TABLE_MODEL, n_estimators=2, n_neurons=16)
     forecaster = UELMForecaster("heat", 2, time="day", series="site", random_state=0)
     with patch.object(forecasting, "_TABLE_MODEL", small):
         return forecaster.fit(stations()[:24])
