@@ -83,7 +83,7 @@ def write_percentages(table, name, columns=("rate", "other")):
 
 
 @pytest.mark.usefixtures("small_imputers")
-def test_a_saved_imputer_keeps_its_fractions_on_a_grid(succeed):
+def test_a_saved_imputer_keeps_its_fractions_on_a_grid(succeed, workspace):
     hours = np.datetime64("2024-01-01T00", "us") + np.arange(N_ROWS) * np.timedelta64(1, "h")
     log = RATES.with_columns(time=hours)
     log.write_csv("log.csv")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import dask.array as da
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -107,6 +108,15 @@ def test_held_out_errors_and_intervals_include_the_trees(model):
     assert 0.88 < is_covered.mean() < 0.94
     assert is_covered[has_hole].mean() > 0.84
     assert np.mean((upper - lower)[has_hole]) > 1.5 * np.mean((upper - lower)[~has_hole])
+
+
+def test_noise_that_the_trees_learn_does_not_narrow_the_intervals(data_dir):
+    table = pl.read_csv(data_dir / "categories" / "bike_sharing.csv")
+    table = table.sample(fraction=1, shuffle=True, seed=0)
+    X, y = table.drop("target"), table["target"].to_numpy()
+    model = UELMRegressor(loss="poisson", random_state=0).fit(X[:6000], y[:6000])
+    lower, upper = model.predict_interval(X[6000:], 0.9).T
+    assert np.mean((lower <= y[6000:]) & (y[6000:] <= upper)) > 0.885
 
 
 def test_trees_cannot_learn_held_out_groups_by_heart():

@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uelm._typing import Floats, Ints
+from uelm.cells import Cells
 from uelm.columns.table import labels
 from uelm.encoding.flags import fit_patterns
 from uelm.engine.rows import Batch, Rows
@@ -292,12 +293,22 @@ def _try_held_rows(
             return answers
         compared = slice(None, None, n_held // (_COMPARED_ROWS + 1) + 1)
         cells = rows.cells[compared]
-        outputs = [member.outputs(member.network.encode(cells)) for member in members]
+        outputs = [_network_part(member, cells) for member in members]
         averaged_away = np.full(answers.outputs.shape, np.nan)
         averaged_away[compared] = np.var(outputs, axis=0, ddof=1) * (1 - 1 / n_networks)
         return answers._replace(averaged_away=averaged_away)
 
     return HeldOutAnswers.join(ordered_map(run, held))
+
+
+def _network_part(member: Member, cells: Cells) -> Floats:
+    """Give a member's outputs without what its trees add.
+
+    Trees learn their rows' noise. Those of the other members have seen a held-out row, and so would
+    differ from its holder's far more than they will on a new row.
+    """
+    share = member.boost.network_share if member.boost else 1.0
+    return share * replace(member, boost=None).outputs(member.network.encode(cells))
 
 
 def _surprises(
