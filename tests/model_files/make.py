@@ -84,6 +84,12 @@ def trial():
     return table.with_columns(patient=np.arange(60) // 2, visit=np.arange(60) % 2)
 
 
+def with_commas():
+    """A frame of text, whose few first rows do not show that a comma is the decimal mark."""
+    doses = [f"{1 + row / 8:.{3 if row < N_KEPT else 4}f}" for row in range(N_ROWS)]
+    return plant_log()[0].with_columns(dose=pl.Series(doses).str.replace(".", ",", literal=True))
+
+
 def small_forecaster():
     """No argument sets the number or the size of its networks."""
     small = replace(forecasting._TABLE_MODEL, n_estimators=2, n_neurons=16)
@@ -132,6 +138,7 @@ def fitted_estimators():
             X, np.column_stack([y < 2, np.exp(np.minimum(y, 2))])
         ),
         "trees": UELMRegressor(**SMALL, monotonic_cst={"heat": 1}).fit(X, y),
+        "commas": UELMRegressor("paper", n_neurons=16, random_state=0).fit(with_commas(), y),
         "paper": UELMRegressor("paper", n_neurons=16, random_state=0).fit(X, y),
     }
 
@@ -141,6 +148,8 @@ def inputs_for(estimator):
     rows = plant_log()[0].head(N_KEPT)
     if "patient" in getattr(estimator, "feature_names_in_", ()):
         return trial().head(N_KEPT)
+    if "dose" in getattr(estimator, "feature_names_in_", ()):
+        return with_commas().head(N_KEPT)
     if isinstance(estimator, MixtureImputer):
         rows = study().head(N_KEPT).with_columns(height=1.0)
         for turn, name in enumerate(["heat", "spill", "total", "height"]):

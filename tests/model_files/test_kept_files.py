@@ -11,26 +11,10 @@ from numpy.testing import assert_allclose
 import uelm
 from tests.model_files import make
 from uelm._shapes import check_record, field_names
-from uelm.cells import Limits
 from uelm.cli import main
-from uelm.columns.schema import Spelling
-from uelm.imputation.analysis import Analysis
-from uelm.imputation.compatible import CompatibleChain, Outcome
-from uelm.imputation.formula import Factor, Term
-from uelm.imputation.outcomes import OutcomeModel
-from uelm.imputation.schedule import Schedule
-from uelm.imputation.tilts import Tilt
-from uelm.imputation.visits import Visits, WideImputer
-from uelm.logs.patterns import FixedPhases
-from uelm.logs.seasons import Period, Season
-from uelm.logs.watch import Watch
-from uelm.network.trees import Boost, Trees
 from uelm.storage.archive import Archive
-from uelm.storage.records import FORECASTER_RECORDS, build, decode, record_classes, transform
+from uelm.storage.records import build, decode, record_classes, transform
 from uelm.storage.upgrades import FORMAT_VERSION, upgrade
-from uelm.targets.risk_link import RiskLink
-from uelm.targets.survival import Survival
-from uelm.uncertainty.inputs import Curve, Trend
 
 BY_COMMAND = sorted(make.FOLDER.glob("format_*_command.json"))
 BY_PYTHON = sorted(set(make.FOLDER.glob("format_*.json")) - set(BY_COMMAND))
@@ -112,21 +96,14 @@ def record_types(value):
     return set().union(*map(record_types, value)) if isinstance(value, tuple) else set()
 
 
-def test_the_kept_files_hold_every_record_that_their_formats_had():
+def test_the_kept_files_hold_every_record():
     models = tuple(uelm.load(path)._model for path in make.FOLDER.glob("*.uelm"))
-    new_in_format_3 = {FixedPhases, Limits, Period, Season, Watch}
-    new_in_format_3 |= {Curve, Trend}
-    new_in_format_3 |= set(FORECASTER_RECORDS.values())
-    new_in_format_3 |= {Boost, Trees}
-    new_in_format_3 |= {RiskLink, Survival}
-    new_in_format_3 |= {Analysis, CompatibleChain, Factor, OutcomeModel, Term}
-    new_in_format_3 |= {Outcome, Schedule, Tilt, Visits, WideImputer}
-    assert record_types(models) == set(record_classes().values()) - {Spelling} - new_in_format_3
+    assert record_types(models) == set(record_classes().values())
 
 
 def test_the_files_to_be_kept_hold_every_record():
     models = tuple(estimator._model for estimator in make.fitted_estimators().values())
-    assert record_types(models) == set(record_classes().values()) - {Spelling}
+    assert record_types(models) == set(record_classes().values())
 
 
 def test_the_kept_files_are_small():
