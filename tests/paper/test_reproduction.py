@@ -109,7 +109,7 @@ def test_the_real_sets_load_from_their_folder_or_its_parent(data_dir, inside):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [("1,2,3\n" * 10, "has 10 rows"), ("1,2,3\n" * 4499 + "1,,3\n", "'b' must hold numbers")],
+    [("1,2,3\n" * 10, "has 10 rows"), ("1,2,3\n" * 4499 + "1,,3\n", "'b' must hold a number")],
     ids=["short", "holed"],
 )
 def test_an_unfit_file_is_named(tmp_path, rows, message):

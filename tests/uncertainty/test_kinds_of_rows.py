@@ -85,15 +85,21 @@ def test_intervals_cover_the_population_that_the_weights_describe():
     assert deviations.mean() == pytest.approx(np.std(y[N:] - X[N:, 0]), rel=0.1)
 
 
-@pytest.mark.parametrize("per_class", [False, True])
-def test_sets_cover_the_population_that_the_weights_describe(per_class):
-    rng = np.random.default_rng(0)
+def coverages_of_weighted_sets(seed):
+    """Train where hard rows are rare and weigh more, and test where they are half of the rows."""
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(4 * N, 2))
     is_hard = rng.random(4 * N) < np.repeat([1 / 7, 1 / 2], [N, 3 * N])
     y = (X[:, 0] + np.where(is_hard, 2, 0.1) * rng.normal(size=4 * N) > 0).astype(int)
     model = UELMClassifier("fast", random_state=0).fit(X[:N], y[:N], np.where(is_hard[:N], 6, 1))
-    sets = model.predict_set(X[N:], per_class=per_class)
-    assert sets[np.arange(3 * N), y[N:]].mean() == pytest.approx(0.905, abs=0.025)
+    sets = [model.predict_set(X[N:], per_class=per_class) for per_class in (False, True)]
+    return [each[np.arange(3 * N), y[N:]].mean() for each in sets]
+
+
+def test_sets_cover_the_population_that_the_weights_describe():
+    # One table's coverage has a standard deviation of 0.013.
+    coverages = np.mean([coverages_of_weighted_sets(seed) for seed in range(8)], axis=0)
+    assert coverages == pytest.approx([0.905, 0.905], abs=0.025)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
