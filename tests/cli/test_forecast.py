@@ -95,6 +95,7 @@ def test_intervals_of_independent_rows_cover_as_asked(uelm):
         ("impute plant.csv --every 1h", "pass --time too"),
         ("impute export.csv --time time --long tag=value", "pass --every too"),
         ("impute export.csv --time time --every 1h --long tag", "--long takes TAG=VALUE"),
+        (f"impute export.csv --time time {GRID} --na-values typo=0", "'typo' is not a column"),
         ("impute plant.csv --time time --every 1ms", "would make 860,400,001 rows"),
         ("impute plant.csv --interval 0.9 --draws 2", "is for a single imputation"),
         (

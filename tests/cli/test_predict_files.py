@@ -37,6 +37,29 @@ def test_absent_column_is_an_error_or_like_an_empty_one(predict, refuse, sensor_
     assert "--allow-absent" in error
 
 
+@pytest.mark.parametrize(
+    ("flag", "value"), [("--na-values", "-999"), ("--not-na", "NA"), ("--limit", "ND=<0.5")]
+)
+def test_a_mistyped_column_in_an_option_is_refused(refuse, sensor_model, flag, value):
+    error = refuse("predict", sensor_model, "today.csv", flag, f"presure={value}")
+    assert f"{flag} 'presure' is not a column; did you mean 'pressure'?" in error
+
+
+def test_an_option_may_name_a_column_of_training_that_the_file_lacks(
+    fit_fast, succeed, sensors, today
+):
+    flags = "--target", "yield", "--drop", "batch", "--na-values", "batch=0"
+    fit_fast(sensors.with_columns(batch=1), *flags)
+    today.drop("flow").write_csv("new.csv")
+    sensors.rename({"yield": "lab"}).write_csv("recent.csv")
+    command = "predict", "m.uelm", "new.csv", "--allow-absent"
+    named = [f"--na-values={column}=0" for column in ("batch", "flow", "yield")]
+    assert succeed(*command, *named).out == succeed(*command).out
+
+    command += "--interval", "0.9", "--recalibrate", "recent.csv", "--target", "lab"
+    assert succeed(*command, "--na-values=lab=0").out == succeed(*command).out
+
+
 def test_kinds_are_never_guessed_anew(fit_fast, succeed, refuse, workspace):
     frame = pl.DataFrame({"grade": ["1", "2", "x", "y"] * 25, "size": 1.5, "y": [5, 9, 0, 0] * 25})
     fit_fast(frame, "--target", "y", "--categorical", "grade")

@@ -119,7 +119,8 @@ def predict(
 
     check_destination(output, model, data, recalibrate)
     with console.working(jobs) as terminal:
-        matcher = Matcher(load_as(SavedModel, model), reading, terminal, allow_absent=allow_absent)
+        saved = load_as(SavedModel, model)
+        matcher = Matcher(saved, reading, terminal, allow_absent=allow_absent, named_targets=target)
         if recalibrate:
             matcher = replace(matcher, saved=recalibrate_file(matcher, recalibrate, target))
         terminal.write(predict_file(matcher, data, questions, scheduler), output)

@@ -141,8 +141,11 @@ class ReadOptions:
             raise InputError(f"unknown reading option {unknown[0]!r}")
         return cls(**values)
 
-    def over(self, remembered: "ReadOptions") -> "OptionsForModel":
-        """Lay these options over those that a model remembers. Repeatable options add up."""
+    def over(self, remembered: "ReadOptions", columns: Iterable[str] = ()) -> "OptionsForModel":
+        """Lay these options over those that a model of these ``columns`` remembers.
+
+        Repeatable options add up.
+        """
         values = self.to_dict()
         for name in _LISTS:
             values[name] = getattr(remembered, name) + getattr(self, name)
@@ -156,7 +159,16 @@ class ReadOptions:
         habits = Habits(
             remembered.separator, remembered.decimal, remembered.thousands, remembered.day_first
         )
-        return OptionsForModel(**values, habits=habits)
+        known_columns = (*columns, *(name for _, name in remembered.named_columns))
+        return OptionsForModel(**values, habits=habits, known_columns=known_columns)
+
+    @property
+    def named_columns(self) -> list[tuple[str, str]]:
+        """The option and the column of each entry that holds for one column only."""
+        named = [("na_values", entry.rpartition("=")[0]) for entry in self.na_values]
+        named += [("not_na", entry.rpartition("=")[0]) for entry in self.not_na]
+        named += [("limits", entry.column) for entry in self.limit_entries]
+        return [(option, column) for option, column in named if column]
 
     @property
     def limit_entries(self) -> list[LimitEntry]:
@@ -212,6 +224,7 @@ class OptionsForModel(ReadOptions):
     """How to read a table for a saved model, which may have brought some of the options along."""
 
     habits: Habits
+    known_columns: tuple[str, ...]  # which an option may name although this table lacks them
 
 
 def _parse_limit(entry: str) -> LimitEntry:

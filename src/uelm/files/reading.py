@@ -31,7 +31,7 @@ from uelm.files.formats.raw import (
     without_empty_rows,
 )
 from uelm.files.notes import describe_columns
-from uelm.files.options import OptionsForModel, ReadOptions, as_texts
+from uelm.files.options import ReadOptions, as_texts
 from uelm.files.parts import LoadedPart, Part, StoredPart, TableRules, load_all
 from uelm.files.sampling import ReadingContext, SampledColumn
 from uelm.files.selection import Selection, check_absent, select_columns
@@ -209,18 +209,9 @@ def _declared_columns(
     model_kinds: Mapping[str, Kind] | None,
     drop: Collection[str],
 ) -> tuple[set[str], set[str]]:
-    """Return the columns that are declared categorical, and those that are only carried through.
-
-    An option that names no column of the table is refused, unless the table is read for a model,
-    which may have brought the option along.
-    """
+    """Return the columns that are declared categorical, and those that are only carried through."""
     if model_kinds is not None:
         return set(), {name for name in names if name not in model_kinds}
-    for option, entries in ("na_values", options.na_values), ("not_na", options.not_na):
-        for entry in entries:
-            column, _, _ = entry.rpartition("=")
-            if column and not isinstance(options, OptionsForModel):
-                resolve_column(column, names, option)
     categorical = {resolve_column(name, names, "categorical") for name in options.categorical}
     carried = {resolve_column(name, names, "drop") for name in drop}
     return categorical, carried

@@ -25,7 +25,7 @@ from uelm.columns.numbers import NumberStyle, are_elapsed, has_fractions
 from uelm.columns.rules import Rule
 from uelm.columns.spellings import ISO_DAY, OTHER_MARK, ZONED
 from uelm.files.formats.raw import Shortcut
-from uelm.files.options import ReadOptions
+from uelm.files.options import OptionsForModel, ReadOptions
 from uelm.files.sampling import ReadingContext, SampledColumn, agreed
 from uelm.messages import InputError, InputWarning, quoted
 
@@ -70,14 +70,16 @@ def _check_options(columns: Sequence[SampledColumn]) -> None:
     options = columns[0].context.options
     if options.date_format is not None:
         check_format(options.date_format)
+    names = dict.fromkeys(column.name for column in columns)
+    if isinstance(options, OptionsForModel):
+        names |= dict.fromkeys(options.known_columns)
+    for option, name in options.named_columns:
+        resolve_column(name, names, option)
     if columns[0].context.is_for_model:
         return
     if options.date_format and not any(column.fits_date_format for column in columns):
         problem = f"{quoted(options.date_format)} fits no column"
         raise InputError(problem, "it must match whole cells, with any time", option="date_format")
-    for entry in options.limit_entries:
-        if entry.column:
-            resolve_column(entry.column, [column.name for column in columns], "limits")
 
 
 def _may_have_short_years(column: SampledColumn) -> bool:

@@ -73,6 +73,7 @@ class Matcher:
     reading: ReadOptions  # the user's, which are laid over those that the model remembers
     listener: Listener
     allow_absent: bool = False  # an input that a file lacks is all holes, and not an error
+    named_targets: Sequence[str] = ()  # by the user, for a table other than the one to predict
 
     def open(
         self,
@@ -91,7 +92,7 @@ class Matcher:
         expected = kinds if saved.has_feature_names else None
         table = open_file(
             data,
-            saved.options(self.reading),
+            saved.options(self.reading, [*saved.target_names, *self.named_targets]),
             self.listener,
             kinds=expected,
             allow_absent=self.allow_absent or bool(targets),

@@ -67,10 +67,11 @@ class Saved(ModelFile[Fitted]):
         """The reading options that were remembered from the training table."""
         return ReadOptions.from_dict(self.notes.get("reading", {}))
 
-    def options(self, given: ReadOptions) -> ReadOptions:
+    def options(self, given: ReadOptions, targets: Sequence[str] = ()) -> ReadOptions:
         """Lay the given options over the remembered ones, and those over what the columns show.
 
-        So even for a model that was saved from Python, a label such as NA stays a label.
+        So even for a model that was saved from Python, a label such as NA stays a label. An option
+        may name one of the model's columns or of the ``targets``, even for a file that lacks it.
         """
         marker_labels: list[str] = []
         for column in self.columns:
@@ -85,7 +86,8 @@ class Saved(ModelFile[Fitted]):
         remembered: dict[str, Any] = shown | self.reading.to_dict()
         remembered["not_na"] = (*marker_labels, *self.reading.not_na)
         remembered["separator"] = self.notes.get("separator")
-        return given.over(ReadOptions.from_dict(remembered))
+        names = [*(column.name for column in self.columns), *targets]
+        return given.over(ReadOptions.from_dict(remembered), names)
 
     def clock_options(self, clock: Clock | None) -> Options:
         """Name the columns that a grid needs to know: the time, the series and the angles."""
