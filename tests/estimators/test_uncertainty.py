@@ -94,6 +94,15 @@ def test_intervals_cover_rows_with_few_and_with_many_holes(preset):
     assert coverage(model, X, y, 0.5) == pytest.approx(0.5, abs=0.04)
 
 
+def test_a_few_rows_on_which_the_networks_differ_do_not_narrow_every_interval():
+    # With so little noise, the networks differ by many times its size in the outermost rows.
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(17_000, 4))
+    y = X @ [1, 2, 3, 4] + 0.001 * rng.normal(size=len(X))
+    model = UELMRegressor(random_state=0).fit(X[:15_000], y[:15_000])
+    assert coverage(model, X[15_000:], y[15_000:]) == pytest.approx(0.9, abs=0.04)
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_label_sets_cover(preset):
     X, y = sensors(np.random.default_rng(0), 6000, holes=0.3)

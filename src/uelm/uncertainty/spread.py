@@ -118,6 +118,14 @@ def _fit_sum_of_parts(parts: VarianceParts, errors: Floats, weights: Floats) -> 
     return Spread(knots, np.array(by_target)).renewed(parts, errors, weights)
 
 
+def typical_share(variances: Floats, deviations: Floats) -> Floats:
+    """For each target, the mean share that these variances have of the errors'. NaN is skipped.
+
+    Each row's share is capped, or one row far outside the data would decide the mean.
+    """
+    return np.asarray(np.nanmean(np.minimum(variances / deviations**2, _OUTLIER), axis=0))
+
+
 def _mean_squares(values: Floats, weights: Floats) -> Floats:
     return np.asarray(np.maximum(np.average(values**2, axis=0, weights=weights), _FLOOR))
 
