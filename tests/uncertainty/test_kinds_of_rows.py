@@ -98,8 +98,9 @@ def coverages_of_weighted_sets(seed):
 
 def test_sets_cover_the_population_that_the_weights_describe():
     # One table's coverage has a standard deviation of 0.013.
-    coverages = np.mean([coverages_of_weighted_sets(seed) for seed in range(8)], axis=0)
-    assert coverages == pytest.approx([0.905, 0.905], abs=0.025)
+    overall, per_class = np.transpose([coverages_of_weighted_sets(seed) for seed in range(8)])
+    assert per_class[0] == pytest.approx(0.905, abs=0.025)
+    assert [overall.mean(), per_class.mean()] == pytest.approx([0.905, 0.905], abs=0.025)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
