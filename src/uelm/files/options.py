@@ -159,8 +159,8 @@ class ReadOptions:
         habits = Habits(
             remembered.separator, remembered.decimal, remembered.thousands, remembered.day_first
         )
-        known_columns = (*columns, *(name for _, name in remembered.named_columns))
-        return OptionsForModel(**values, habits=habits, known_columns=known_columns)
+        model_columns = (*columns, *(name for _, name in remembered.named_columns))
+        return OptionsForModel(**values, habits=habits, model_columns=model_columns)
 
     @property
     def named_columns(self) -> list[tuple[str, str]]:
@@ -224,7 +224,7 @@ class OptionsForModel(ReadOptions):
     """How to read a table for a saved model, which may have brought some of the options along."""
 
     habits: Habits
-    known_columns: tuple[str, ...]  # which an option may name although this table lacks them
+    model_columns: tuple[str, ...]  # its inputs, its targets, and those that its options name
 
 
 def _parse_limit(entry: str) -> LimitEntry:

@@ -56,6 +56,11 @@ class ReadingContext:
         return self.model_kinds is not None or isinstance(self.options, OptionsForModel)
 
     @property
+    def model_columns(self) -> tuple[str, ...]:
+        """The names of the columns that a saved model knows of, which this table may lack."""
+        return self.options.model_columns if isinstance(self.options, OptionsForModel) else ()
+
+    @property
     def trained(self) -> Habits:
         """The habits of a saved model's training file."""
         return self.options.habits if isinstance(self.options, OptionsForModel) else Habits()

@@ -25,7 +25,7 @@ from uelm.columns.numbers import NumberStyle, are_elapsed, has_fractions
 from uelm.columns.rules import Rule
 from uelm.columns.spellings import ISO_DAY, OTHER_MARK, ZONED
 from uelm.files.formats.raw import Shortcut
-from uelm.files.options import OptionsForModel, ReadOptions
+from uelm.files.options import ReadOptions
 from uelm.files.sampling import ReadingContext, SampledColumn, agreed
 from uelm.messages import InputError, InputWarning, quoted
 
@@ -43,7 +43,9 @@ def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
     A column that does not show its own decimal mark or date order follows the used columns, where
     those agree, and else the habits of a saved model's training file.
     """
-    _check_options(columns)
+    if columns:
+        _check_date_format(columns)
+        _check_named_columns(columns)
     used = [column for column in columns if not column.is_carried]
     for column in used:
         known_order = _first(column.context.options.day_first, column.context.habits.day_first)
@@ -63,23 +65,24 @@ def settle(columns: Sequence[SampledColumn]) -> list[Rule]:
     return rules
 
 
-def _check_options(columns: Sequence[SampledColumn]) -> None:
-    """Refuse an option that applies to no column, unless a model may have brought it along."""
-    if not columns:
+def _check_date_format(columns: Sequence[SampledColumn]) -> None:
+    """Refuse an invalid format, or one that fits no column unless a model may have brought it."""
+    context = columns[0].context
+    date_format = context.options.date_format
+    if date_format is None:
         return
-    options = columns[0].context.options
-    if options.date_format is not None:
-        check_format(options.date_format)
-    names = dict.fromkeys(column.name for column in columns)
-    if isinstance(options, OptionsForModel):
-        names |= dict.fromkeys(options.known_columns)
-    for option, name in options.named_columns:
-        resolve_column(name, names, option)
-    if columns[0].context.is_for_model:
-        return
-    if options.date_format and not any(column.fits_date_format for column in columns):
-        problem = f"{quoted(options.date_format)} fits no column"
+    check_format(date_format)
+    if not context.is_for_model and not any(column.fits_date_format for column in columns):
+        problem = f"{quoted(date_format)} fits no column"
         raise InputError(problem, "it must match whole cells, with any time", option="date_format")
+
+
+def _check_named_columns(columns: Sequence[SampledColumn]) -> None:
+    """Refuse an option for a column that neither the table nor a saved model has."""
+    context = columns[0].context
+    names = dict.fromkeys([*(column.name for column in columns), *context.model_columns])
+    for option, name in context.options.named_columns:
+        resolve_column(name, names, option)
 
 
 def _may_have_short_years(column: SampledColumn) -> bool:

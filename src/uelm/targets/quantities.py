@@ -46,7 +46,7 @@ from uelm.uncertainty.calibration import (
 )
 from uelm.uncertainty.inputs import Layout, Trend
 from uelm.uncertainty.measures import Estimate, mean_of, root_mean_square
-from uelm.uncertainty.spread import Skew, Spread, VarianceParts, fit_spread, typical_share
+from uelm.uncertainty.spread import Skew, Spread, VarianceParts, fit_spread, mean_variance_ratio
 from uelm.uncertainty.truncated import Truncated
 
 _LEAST_VARIANCE_LEFT = 0.6  # of one network's squared error, however much the networks differ
@@ -267,7 +267,7 @@ class Quantities(Target):
         values = self.truth(held.y)
         scores = self._scores(skews, held.outputs, values, deviations, np.arange(len(values)))
         # A mean's squared error is its members' less their variance about it.
-        share_averaged_away = typical_share(held.averaged_away, deviations)
+        share_averaged_away = mean_variance_ratio(held.averaged_away, deviations)
         share_left = np.maximum(1 - share_averaged_away, _LEAST_VARIANCE_LEFT)
         return Calibration(
             spread=spread.times(share_left),

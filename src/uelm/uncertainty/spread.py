@@ -118,10 +118,10 @@ def _fit_sum_of_parts(parts: VarianceParts, errors: Floats, weights: Floats) -> 
     return Spread(knots, np.array(by_target)).renewed(parts, errors, weights)
 
 
-def typical_share(variances: Floats, deviations: Floats) -> Floats:
-    """For each target, the mean share that these variances have of the errors'. NaN is skipped.
+def mean_variance_ratio(variances: Floats, deviations: Floats) -> Floats:
+    """For each target, the winsorised mean of ``variances / deviations²`` over rows without NaN.
 
-    Each row's share is capped, or one row far outside the data would decide the mean.
+    Uncapped, the ratio of one row far outside the data would decide the mean.
     """
     return np.asarray(np.nanmean(np.minimum(variances / deviations**2, _OUTLIER), axis=0))
 

@@ -73,7 +73,7 @@ class Matcher:
     reading: ReadOptions  # the user's, which are laid over those that the model remembers
     listener: Listener
     allow_absent: bool = False  # an input that a file lacks is all holes, and not an error
-    named_targets: Sequence[str] = ()  # by the user, for a table other than the one to predict
+    named_targets: Sequence[str] = ()  # the user's names for them in a table to recalibrate on
 
     def open(
         self,
